@@ -1,0 +1,1 @@
+//! Run, report on, convert and view rocinstr recordings.

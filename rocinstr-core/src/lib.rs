@@ -1,0 +1,1 @@
+//! Sites, bundles, clock, settings and the journal of rocinstr.

@@ -1,0 +1,1 @@
+//! True GPU time per Rust function, at the cost of reading the clock.

@@ -1,0 +1,3 @@
+//! The rocinstr commands and this repository's chores.
+
+fn main() {}
