@@ -1,1 +1,8 @@
 //! The back ends of rocinstr, each behind its feature.
+
+#[cfg(feature = "cuda")]
+pub mod cuda;
+
+#[cfg(any(feature = "cuda", feature = "hsa"))]
+#[allow(dead_code, unused_imports, unused_macros)]
+mod library;

@@ -1,0 +1,176 @@
+//! CUPTI admits one subscriber a process. This is it; [`Listener`]s share its callbacks.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::{env, ptr};
+
+use super::libraries;
+use super::sys::{self, CallbackData, Cupti, ResourceData};
+
+/// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
+/// exits in reverse.
+pub(crate) trait Listener: Sync {
+    /// Whether to hear of a driver function, asked once for each. See [`Call::name`].
+    fn wants(&self, name: &str) -> bool;
+    /// The driver is about to run a call.
+    fn enter(&self, _call: &Call) {}
+    /// A call has run. One in flight during [`listen`] may have had no `enter`.
+    fn exit(&self, _call: &Call) {}
+    /// A call is about to run inside [`quiet`].
+    fn enter_quietly(&self, _call: &Call) {}
+    /// One of the `sys::CBID_RESOURCE_…` events, inside [`quiet`] too.
+    fn resource(&self, _id: u32, _data: &ResourceData) {}
+}
+
+/// One call of a driver function.
+pub(crate) struct Call<'a> {
+    /// CUPTI's id, which tells the variants of a function apart.
+    pub id: u32,
+    /// The function without its `_v2`, `_ptsz` or `_ptds`, such as `cuMemAlloc`.
+    pub name: &'static str,
+    pub data: &'a CallbackData,
+}
+
+/// Above every driver callback id: CUDA 13.0 ends near 800.
+pub(super) const FUNCTION_IDS: usize = 2048;
+const RESOURCE_EVENTS: [u32; 5] = [
+    sys::CBID_RESOURCE_CONTEXT_CREATED,
+    sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+    sys::CBID_RESOURCE_CU_INIT_FINISHED,
+    sys::CBID_RESOURCE_MODULE_LOADED,
+    sys::CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+];
+/// Set by Nsight Systems and Nsight Compute, which subscribe only once CUDA starts: after us.
+const RIVAL_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NV_NSIGHT_INJECTION_TRANSPORT_TYPE"];
+
+struct Subscriber {
+    cupti: &'static Cupti,
+    handle: usize,
+    /// By callback id.
+    functions: Vec<Function>,
+}
+
+struct Function {
+    name: &'static str,
+    /// One bit for each entry of [`LISTENERS`].
+    listeners: AtomicU8,
+}
+
+static SUBSCRIBER: OnceLock<Result<Subscriber, String>> = OnceLock::new();
+static LISTENERS: [OnceLock<&dyn Listener>; 8] = [const { OnceLock::new() }; 8];
+
+thread_local! {
+    static QUIET: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Adds a listener for the rest of the process, subscribing on first use.
+pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), String> {
+    let subscriber = SUBSCRIBER.get_or_init(subscribe).as_ref().map_err(Clone::clone)?;
+    let slot = LISTENERS.iter().position(|slot| slot.set(listener).is_ok());
+    let slot = slot.ok_or("too many CUPTI listeners")?;
+    for (id, function) in (0..).zip(&subscriber.functions) {
+        if !function.name.is_empty() && listener.wants(function.name) {
+            function.listeners.fetch_or(1 << slot, Relaxed);
+            subscriber.enable(sys::CB_DOMAIN_DRIVER_API, id)?;
+        }
+    }
+    Ok(())
+}
+
+/// Runs driver calls of rocinstr's own, which are not heard of or recorded as the program's.
+///
+/// Inside a callback they share the correlation id of the program's call, so a kernel launched
+/// there is told apart by a name that starts with `rocinstr_`.
+pub(crate) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            QUIET.set(self.0);
+        }
+    }
+    let _restore = Restore(QUIET.replace(true));
+    calls()
+}
+
+fn subscribe() -> Result<Subscriber, String> {
+    let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+    libraries::driver()?;
+    if let Some(variable) = RIVAL_VARIABLES.into_iter().find(is_set) {
+        return Err(format!("another profiler is attached ({variable} is set)"));
+    }
+    let cupti = &libraries::cupti()?.functions;
+    let mut handle = 0;
+    // SAFETY: the pointer is valid, and `dispatch` takes no user data.
+    match unsafe { cupti.cuptiSubscribe(&mut handle, dispatch, ptr::null_mut()) } {
+        sys::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
+            return Err("another profiler is attached (it holds CUPTI's one slot)".into());
+        }
+        status => cupti.check("cuptiSubscribe", status)?,
+    }
+    let function = |id| Function { name: function_name(cupti, id), listeners: AtomicU8::new(0) };
+    let functions = (0..FUNCTION_IDS as u32).map(function).collect();
+    let subscriber = Subscriber { cupti, handle, functions };
+    for id in RESOURCE_EVENTS {
+        subscriber.enable(sys::CB_DOMAIN_RESOURCE, id)?;
+    }
+    Ok(subscriber)
+}
+
+/// The [`Call::name`] of a callback id, or nothing where this CUPTI has no such id.
+pub(super) fn function_name(cupti: &Cupti, id: u32) -> &'static str {
+    let mut name = ptr::null();
+    // SAFETY: the pointer is valid.
+    let status = unsafe { cupti.cuptiGetCallbackName(sys::CB_DOMAIN_DRIVER_API, id, &mut name) };
+    if status != sys::SUCCESS || name.is_null() {
+        return "";
+    }
+    // SAFETY: CUPTI's names are static strings, and the library stays loaded.
+    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
+    name.split('_').next().unwrap_or_default()
+}
+
+impl Subscriber {
+    fn enable(&self, domain: u32, id: u32) -> Result<(), String> {
+        // SAFETY: the handle came from `cuptiSubscribe` and is never released.
+        let status = unsafe { self.cupti.cuptiEnableCallback(1, self.handle, domain, id) };
+        self.cupti.check("cuptiEnableCallback", status)
+    }
+}
+
+unsafe extern "C" fn dispatch(_user: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    // A fault of ours must not unwind into the driver.
+    let _ = catch_unwind(AssertUnwindSafe(|| match domain {
+        // SAFETY: this domain passes a `CUpti_CallbackData` that outlives the callback.
+        sys::CB_DOMAIN_DRIVER_API => dispatch_call(id, unsafe { &*data.cast() }),
+        sys::CB_DOMAIN_RESOURCE => {
+            let null = ptr::null_mut();
+            let none =
+                ResourceData { context: null, resource_handle: null, resource_descriptor: null };
+            // SAFETY: this domain passes a `CUpti_ResourceData` that outlives the callback, or null.
+            let data = unsafe { data.cast::<ResourceData>().as_ref() }.unwrap_or(&none);
+            listeners(u8::MAX).for_each(|listener| listener.resource(id, data));
+        }
+        _ => {}
+    }));
+}
+
+fn dispatch_call(id: u32, data: &CallbackData) {
+    let Some(Ok(subscriber)) = SUBSCRIBER.get() else { return };
+    let Some(function) = subscriber.functions.get(id as usize) else { return };
+    let call = Call { id, name: function.name, data };
+    let listeners = listeners(function.listeners.load(Relaxed));
+    match (data.callback_site == sys::API_ENTER, QUIET.get()) {
+        (true, false) => listeners.for_each(|listener| listener.enter(&call)),
+        (false, false) => listeners.rev().for_each(|listener| listener.exit(&call)),
+        (true, true) => listeners.for_each(|listener| listener.enter_quietly(&call)),
+        (false, true) => {}
+    }
+}
+
+fn listeners(mask: u8) -> impl DoubleEndedIterator<Item = &'static dyn Listener> {
+    let chosen = (0..LISTENERS.len()).filter(move |slot| mask & (1 << slot) != 0);
+    chosen.filter_map(|slot| LISTENERS[slot].get().copied())
+}

@@ -1,0 +1,100 @@
+//! Vendor libraries opened at run time, so that every feature builds and runs without them.
+
+use std::ffi::{OsStr, c_void};
+use std::mem::ManuallyDrop;
+
+use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
+
+/// A shared library. It is never closed: it holds our callbacks, and we hold its functions.
+pub(crate) struct Library(ManuallyDrop<unix::Library>);
+
+impl Library {
+    /// Opens a file, or a bare name from the loader's search path.
+    pub(crate) fn open(path: impl AsRef<OsStr>) -> Result<Self, String> {
+        Self::open_with(path.as_ref(), 0)
+    }
+
+    /// The copy of `name` that the program has already loaded, if any.
+    pub(crate) fn loaded(name: impl AsRef<OsStr>) -> Option<Self> {
+        Self::open_with(name.as_ref(), libc::RTLD_NOLOAD).ok()
+    }
+
+    fn open_with(path: &OsStr, flags: i32) -> Result<Self, String> {
+        // SAFETY: callers name vendor libraries, whose initialisers ask nothing of the caller.
+        unsafe { unix::Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL | flags) }
+            .map(|library| Self(ManuallyDrop::new(library)))
+            .map_err(|error| error.to_string())
+    }
+
+    /// The address of an exported symbol, which is never null.
+    pub(crate) fn symbol(&self, name: &str) -> Result<*mut c_void, String> {
+        // SAFETY: any symbol's address is a valid raw pointer.
+        let symbol = unsafe { self.0.get::<*mut c_void>(name.as_bytes()) };
+        let address = symbol.map_err(|error| error.to_string())?.into_raw();
+        if address.is_null() { Err(format!("{name} is null")) } else { Ok(address) }
+    }
+}
+
+/// Declares a table of C functions: `Table::load(&library)` finds them all or names the one that
+/// is missing, and each becomes an unsafe method of the same name.
+macro_rules! functions {
+    (
+        $(#[$meta:meta])*
+        $vis:vis struct $table:ident {
+            $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[allow(non_snake_case)]
+        $vis struct $table {
+            $($name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        impl $table {
+            $vis fn load(library: &$crate::library::Library) -> Result<Self, String> {
+                Ok(Self {$($name: {
+                    type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                    let address = library.symbol(stringify!($name))?;
+                    // SAFETY: the address is not null, and only an unsafe method calls it.
+                    unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(address) }
+                },)*})
+            }
+
+            $(
+                #[inline]
+                $vis unsafe fn $name(&self, $($argument: $type),*) $(-> $result)? {
+                    // SAFETY: the caller keeps the C function's contract.
+                    unsafe { (self.$name)($($argument),*) }
+                }
+            )*
+        }
+    };
+}
+pub(crate) use functions;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    functions! {
+        struct Arithmetic {
+            fn abs(value: i32) -> i32;
+        }
+    }
+
+    #[test]
+    fn a_table_calls_into_a_loaded_library() {
+        let arithmetic = Arithmetic::load(&Library::loaded("libc.so.6").unwrap()).unwrap();
+        // SAFETY: `abs` is defined for this argument.
+        assert_eq!(unsafe { arithmetic.abs(-3) }, 3);
+    }
+
+    #[test]
+    fn errors_name_what_is_missing() {
+        assert!(Library::loaded("libabsent.so.1").is_none());
+        assert!(Library::open("libabsent.so.1").err().unwrap().contains("libabsent.so.1"));
+        let libc = Library::open("libc.so.6").unwrap();
+        assert!(libc.symbol("absent_function").unwrap_err().contains("absent_function"));
+    }
+}
