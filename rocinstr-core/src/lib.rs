@@ -1,1 +1,43 @@
-//! Sites, bundles, clock, settings and the journal of rocinstr.
+//! The core of [rocinstr](https://docs.rs/rocinstr): sites, bundles, the clock, settings, and the
+//! journal's writer and reader. Programs depend on `rocinstr`; tools that read recordings
+//! depend on this crate with the `read` feature.
+
+mod site;
+pub mod sync;
+mod value;
+
+pub use site::{Name, Site, SiteInfo, SiteKind};
+pub use value::Value;
+
+#[cfg(feature = "format")]
+mod filter;
+#[cfg(feature = "format")]
+#[cfg_attr(not(all(feature = "record", feature = "read")), allow(dead_code))]
+pub mod format;
+#[cfg(feature = "format")]
+pub use filter::Filter;
+
+#[cfg(feature = "read")]
+pub mod reader;
+#[cfg(feature = "read")]
+pub mod symbol;
+
+/// Declares items that exist where recording does: with the feature, on a supported system.
+macro_rules! recording {
+    ($($item:item)*) => {$(
+        #[cfg(all(
+            feature = "record",
+            target_os = "linux",
+            any(target_arch = "x86_64", target_arch = "aarch64")
+        ))]
+        $item
+    )*};
+}
+
+recording! {
+    pub mod clock;
+    #[cfg(not(all(loom, test)))]
+    pub mod recorder;
+    pub mod settings;
+    pub mod writer;
+}

@@ -1,0 +1,129 @@
+//! Choosing sites and kernels by name.
+
+use wildmatch::WildMatch;
+
+/// Names or categories to keep; one that starts with `-` is dropped, and `*` matches anything.
+///
+/// Commas, semicolons or line ends separate the patterns; a list with none of those is split at
+/// spaces. Letter case is ignored. A pattern matches any run of whole path segments, so `decode`
+/// and `app::model` both match `app::model::decode`.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    patterns: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug)]
+struct Pattern {
+    text: String,
+    drops: bool,
+    glob: WildMatch,
+}
+
+impl Filter {
+    /// Reads a list of patterns. An empty one keeps everything.
+    pub fn new(list: &str) -> Self {
+        const SEPARATORS: [char; 3] = [',', ';', '\n'];
+        let list = list.trim_start_matches('\u{feff}').trim();
+        let mut words: Vec<&str> = list.split(SEPARATORS).collect();
+        if words.len() == 1 {
+            words = list.split_whitespace().collect();
+        }
+        let mut patterns: Vec<_> = words.into_iter().filter_map(Pattern::new).collect();
+        // `load model` may be two names or one; keeping both readings loses nothing.
+        if patterns.len() > 1 && !list.contains(SEPARATORS) && !patterns.iter().any(|p| p.drops) {
+            let whole = Pattern::new(list).map(|whole| Pattern { text: String::new(), ..whole });
+            patterns.extend(whole);
+        }
+        Self { patterns }
+    }
+
+    /// Whether the list has no pattern.
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    /// Whether something with this name and category is kept.
+    pub fn keeps(&self, name: &str, category: &str) -> bool {
+        let keeps_all = self.patterns.iter().all(|pattern| pattern.drops);
+        (keeps_all || self.asks_for(name, category)) && !self.drops(name, category)
+    }
+
+    /// Whether a pattern without `-` matches.
+    pub fn asks_for(&self, name: &str, category: &str) -> bool {
+        self.patterns.iter().any(|pattern| !pattern.drops && pattern.matches(name, category))
+    }
+
+    /// Whether a pattern with `-` matches.
+    pub fn drops(&self, name: &str, category: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.drops && pattern.matches(name, category))
+    }
+
+    /// The patterns that match none of these names and categories, and so are probably misspelt.
+    pub fn unmatched(&self, known: &[(&str, &str)]) -> Vec<&str> {
+        let matched = |pattern: &Pattern| known.iter().any(|(n, c)| pattern.matches(n, c));
+        if self.patterns.iter().any(|whole| whole.text.is_empty() && matched(whole)) {
+            return Vec::new();
+        }
+        let typed = self.patterns.iter().filter(|pattern| !pattern.text.is_empty());
+        typed.filter(|pattern| !matched(pattern)).map(|pattern| pattern.text.as_str()).collect()
+    }
+}
+
+impl Pattern {
+    fn new(word: &str) -> Option<Self> {
+        let word = word.trim().trim_matches(['"', '\'']);
+        let text = word.strip_prefix('-').unwrap_or(word).trim();
+        (!text.is_empty()).then(|| Self {
+            text: text.to_owned(),
+            drops: word.starts_with('-'),
+            glob: WildMatch::new_case_insensitive(text),
+        })
+    }
+
+    fn matches(&self, name: &str, category: &str) -> bool {
+        let mut starts = [0].into_iter().chain(name.match_indices("::").map(|(at, _)| at + 2));
+        let matches_from = |start: usize| {
+            let tail = &name[start..];
+            let mut ends = tail.match_indices("::").map(|(at, _)| at).chain([tail.len()]);
+            ends.any(|end| self.glob.matches(&tail[..end]))
+        };
+        (!category.is_empty() && self.glob.matches(category)) || starts.any(matches_from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Filter;
+
+    fn kept(list: &str) -> Vec<&'static str> {
+        let sites = [("app::decode", ""), ("app::io::load", "disk"), ("load model", "")];
+        let filter = Filter::new(list);
+        sites.into_iter().filter(|(n, c)| filter.keeps(n, c)).map(|(name, _)| name).collect()
+    }
+
+    #[test]
+    fn lists_as_people_type_them_mean_the_same() {
+        for list in ["decode,disk", "DECODE disk", " decode ; Disk; ", "\u{feff}decode\r\ndisk\r\n"]
+        {
+            assert_eq!(kept(list), ["app::decode", "app::io::load"], "{list:?}");
+        }
+    }
+
+    #[test]
+    fn patterns_match_whole_segments_and_drops_win() {
+        assert_eq!(kept("").len(), 3);
+        assert_eq!(kept("code"), [""; 0]);
+        assert_eq!(kept("*code"), ["app::decode"]);
+        assert_eq!(kept("app -app::io"), ["app::decode"]);
+        assert_eq!(kept("-disk"), ["app::decode", "load model"]);
+        assert_eq!(kept("-load model,"), ["app::decode", "app::io::load"]);
+        assert_eq!(kept("load model"), ["app::io::load", "load model"]);
+    }
+
+    #[test]
+    fn a_misspelt_pattern_is_found() {
+        let known = [("app::decode", ""), ("load model", "")];
+        assert_eq!(Filter::new("decode -lod").unmatched(&known), ["lod"]);
+        assert_eq!(Filter::new("load model").unmatched(&known), [""; 0]);
+    }
+}

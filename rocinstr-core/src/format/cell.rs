@@ -1,0 +1,119 @@
+//! The entries of a table. Each takes a whole number of cells and starts with a [`Tag`]; the
+//! first zero tag ends the table.
+
+use super::Id;
+use crate::sync::own::{AtomicU64, Ordering};
+
+/// Words in a cell: one cache line, so threads never share one.
+pub const WORDS: usize = 8;
+pub type Cell = [AtomicU64; WORDS];
+
+/// Claimed but not yet filled in.
+pub const PENDING: u8 = 1;
+/// The tag's subject is a length; that many bytes of a `Definition` follow the tag.
+pub const DEFINITION: u8 = 2;
+pub const NODE: u8 = 3;
+pub const WORK_TOTAL: u8 = 4;
+pub const VALUE_TOTAL: u8 = 5;
+pub const LANE: u8 = 6;
+
+/// An entry's first word.
+#[derive(Clone, Copy, Debug)]
+pub struct Tag {
+    pub kind: u8,
+    pub cells: usize,
+    pub subject: u32,
+}
+
+impl Tag {
+    pub fn pack(self) -> u64 {
+        u64::from(self.kind) | (self.cells as u64) << 8 | u64::from(self.subject) << 32
+    }
+
+    pub fn unpack(word: u64) -> Self {
+        let cells = (word >> 8 & 0xff_ffff) as usize;
+        Self { kind: word as u8, cells, subject: (word >> 32) as u32 }
+    }
+}
+
+/// One step of one lane's call tree. The subject is its site, or 0 for an entered context.
+///
+/// A site that is already on the stack becomes a recursive leaf and its callees hang beside it.
+/// So the tree stays small, and a node's total is the sum of the self times below it.
+pub mod node {
+    /// A pair: the parent, and for an entered context the node it was taken at.
+    pub const LINKS: usize = 1;
+    /// A pair: the lane, and the number that its events call this node by.
+    pub const PLACE: usize = 2;
+    pub const RECURSIVE: usize = 3;
+    pub const CALLS: usize = 4;
+    pub const ENDED: usize = 5;
+    pub const SELF_TICKS: usize = 6;
+    pub const WAITING_TICKS: usize = 7;
+}
+
+/// Device work by operation, in ticks; or values by site, as the bits of `f64`s.
+pub mod total {
+    /// A pair: the node it belongs to, and for work the queue.
+    pub const OWNER: usize = 1;
+    pub const FLAGS: usize = 2;
+    pub const COUNT: usize = 3;
+    pub const SUM: usize = 4;
+    pub const MIN: usize = 5;
+    pub const MAX: usize = 6;
+    pub const BYTES: usize = 7;
+
+    /// Flag: hardware counters slowed this work.
+    pub const COUNTED: u64 = 1;
+    /// Flag: nobody knows which call launched it.
+    pub const UNATTRIBUTED: u64 = 2;
+}
+
+/// A stream of events, written by one thread at a time.
+pub mod lane {
+    /// Twice the chunk's sequence number; one less while the chunk is being reused.
+    pub const TURN: usize = 1;
+    /// Event words written to the chunk.
+    pub const USED: usize = 2;
+    /// The chunk's offset in the file.
+    pub const CHUNK: usize = 3;
+    /// The time that the chunk's first event counts from.
+    pub const START: usize = 4;
+    /// The time of the latest event.
+    pub const LAST: usize = 5;
+    /// The innermost open node, which has been running since `LAST`.
+    pub const TOP: usize = 6;
+    /// Once the timeline has ended: one more than the words used by then.
+    pub const FROZEN: usize = 7;
+}
+
+pub fn pair(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+pub fn unpair(word: u64) -> (u32, u32) {
+    (word as u32, (word >> 32) as u32)
+}
+
+/// The entries of a table that may still be growing, with their words.
+pub fn entries(table: &[AtomicU64], first: Id) -> impl Iterator<Item = (Id, Tag, &[AtomicU64])> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let tag = Tag::unpack(load_acquire(table.get(at * WORDS)?));
+        let words = table.get(at * WORDS..(at + tag.cells) * WORDS).filter(|w| !w.is_empty())?;
+        let id = Id(first.0.wrapping_add(at as u32));
+        at += tag.cells;
+        Some((id, tag, words))
+    })
+}
+
+/// Only relaxed loads are allowed on a read-only mapping.
+pub fn load_acquire(word: &AtomicU64) -> u64 {
+    let value = word.load(Ordering::Relaxed);
+    crate::sync::own::fence(Ordering::Acquire);
+    value
+}
+
+pub fn load_bytes(words: &[AtomicU64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.load(Ordering::Relaxed).to_le_bytes()).collect()
+}

@@ -1,0 +1,183 @@
+//! What a journal says once, and events refer to by [`Id`].
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Mode, Ticks};
+use crate::SiteKind;
+
+/// Something described once. Stored in journals: append only.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Definition<'a> {
+    /// The recording process; always the first definition.
+    Process(Box<ProcessInfo>),
+    /// An annotation.
+    Site(SiteDefinition<'a>),
+    /// A GPU.
+    Device(Device),
+    /// A stream or hardware queue.
+    Queue(Queue),
+    /// A kernel, or a kind of copy or fill.
+    Operation(Operation),
+    /// A loaded module of device code.
+    CodeObject(CodeObject),
+    /// A fact for the report to show.
+    Note {
+        /// What it is about.
+        topic: Cow<'a, str>,
+        /// The fact.
+        text: Cow<'a, str>,
+    },
+}
+
+/// Names and values with no fixed meaning.
+pub type Properties = Vec<(String, String)>;
+
+/// The process that wrote a journal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProcessInfo {
+    /// The executable's file name.
+    pub program: String,
+    /// Its command line, the program first.
+    pub command: Vec<String>,
+    /// The host's name.
+    pub host: String,
+    /// Equal for processes that share a kernel, and so a raw clock.
+    pub boot_id: String,
+    /// The process id.
+    pub pid: u32,
+    /// Its parent's.
+    pub parent_pid: u32,
+    /// Its rank in a parallel job.
+    pub rank: Option<u32>,
+    /// What was kept.
+    pub mode: Mode,
+    /// When recording began.
+    pub start: Ticks,
+    /// The same moment on `CLOCK_MONOTONIC_RAW`.
+    pub start_raw_ns: u64,
+    /// The same moment since 1970.
+    pub start_unix_ns: u64,
+}
+
+/// An annotation, as in [`SiteInfo`](crate::SiteInfo).
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SiteDefinition<'a> {
+    /// What it records.
+    pub kind: SiteKind,
+    /// Its name.
+    pub name: Cow<'a, str>,
+    /// Its category; may be empty.
+    pub category: Cow<'a, str>,
+    /// Its source file; may be empty.
+    pub file: Cow<'a, str>,
+    /// The line in that file.
+    pub line: u32,
+    /// The unit of its values; may be empty.
+    pub unit: Cow<'a, str>,
+    /// The names of its fields.
+    pub fields: FieldNames<'a>,
+}
+
+/// The names of a site's fields: borrowed when written, so that writing allocates nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged, from = "Vec<String>")]
+pub enum FieldNames<'a> {
+    /// As in the source.
+    Borrowed(&'a [&'a str]),
+    /// As read back.
+    Owned(Vec<String>),
+}
+
+impl From<Vec<String>> for FieldNames<'_> {
+    fn from(names: Vec<String>) -> Self {
+        Self::Owned(names)
+    }
+}
+
+impl FieldNames<'_> {
+    /// The name of the field at `index`.
+    pub fn get(&self, index: usize) -> Option<&str> {
+        match self {
+            Self::Borrowed(names) => names.get(index).copied(),
+            Self::Owned(names) => names.get(index).map(String::as_str),
+        }
+    }
+}
+
+/// Who made a GPU. Append only.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Vendor {
+    /// AMD.
+    #[default]
+    Amd,
+    /// NVIDIA.
+    Nvidia,
+}
+
+/// A GPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// Who made it.
+    pub vendor: Vendor,
+    /// Its number among the process's GPUs.
+    pub index: u32,
+    /// The product's name.
+    pub name: String,
+    /// Its instruction set, as `gfx942` or `sm_90`.
+    pub architecture: String,
+    /// Whatever else the vendor's library says of it.
+    pub properties: Properties,
+}
+
+/// A line of device work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    /// Its [`Device`].
+    pub device: Id,
+    /// The vendor's number for it.
+    pub number: u64,
+    /// Its track's name, as `stream 7`.
+    pub name: String,
+}
+
+/// What a piece of device work does. Append only.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum OperationKind {
+    /// Runs a kernel.
+    #[default]
+    Kernel,
+    /// Copies memory.
+    Copy,
+    /// Sets memory to a value.
+    Fill,
+}
+
+/// A kernel, or a kind of copy or fill.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    /// What it does.
+    pub kind: OperationKind,
+    /// A kernel's symbol, still mangled; or words such as `copy host to device`.
+    pub name: String,
+    /// The [`CodeObject`] a kernel is in.
+    pub code_object: Option<Id>,
+    /// Registers, argument size and the like.
+    pub properties: Properties,
+}
+
+/// A loaded module of device code.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CodeObject {
+    /// The [`Device`] it was loaded on.
+    pub device: Option<Id>,
+    /// Where it came from.
+    pub uri: String,
+    /// Its lowest address.
+    pub base: u64,
+    /// Its size in memory.
+    pub size: u64,
+    /// Its loaded addresses less those in the file.
+    pub delta: i64,
+}

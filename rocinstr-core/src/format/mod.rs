@@ -1,0 +1,73 @@
+//! The journal's format, shared by the writer and the reader. Little-endian throughout.
+//!
+//! | part | found by | mapped | holds |
+//! |---|---|---|---|
+//! | header | offset 0 | yes | version, tick length, loss counts, the directory of tables |
+//! | tables | the directory | yes | 64-byte cells: definitions, call-tree nodes, totals, lanes |
+//! | chunks | a lane's cell | yes | the events a thread is writing now |
+//! | blocks | their own checksummed heads | no | full chunks, appended |
+//!
+//! Everything starts at a multiple of 64 bytes, in the order it was needed. Definitions and
+//! records are [postcard](https://postcard.jamesmunns.com/wire-format): adding a variant at the
+//! end of an enum keeps old journals readable; any other change needs a new [`VERSION`].
+
+pub(crate) mod block;
+pub(crate) mod cell;
+pub(crate) mod chunk;
+mod definition;
+pub(crate) mod header;
+mod record;
+pub(crate) mod word;
+
+use serde::{Deserialize, Serialize};
+
+pub use definition::*;
+pub use record::*;
+
+/// The version this release writes.
+pub const VERSION: u64 = 1;
+/// The extension of a journal's file name.
+pub const EXTENSION: &str = "journal";
+/// Where runs go unless `ROCINSTR_OUT` says otherwise.
+pub const DEFAULT_FOLDER: &str = "rocinstr-out";
+
+/// Every part of the file starts at a multiple of this many bytes.
+pub(crate) const ALIGN: u64 = 64;
+
+/// A moment on the recording process's clock, whose rate the journal states.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Ticks(pub u64);
+
+/// A definition or a call-tree node of one journal. The default names nothing.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Id(pub u32);
+
+/// What is kept. The totals are exact in every mode that records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    /// Every event, up to the size cap.
+    #[default]
+    Timeline,
+    /// No events.
+    Summary,
+    /// The latest events.
+    Ring,
+    /// Nothing, and no file.
+    Off,
+}
+
+/// The names of the metrics that rocinstr itself records.
+pub mod metric {
+    /// `bytes` of `#[profile_kernel]`.
+    pub const BYTES: &str = "bytes";
+    /// `flops` of `#[profile_kernel]`.
+    pub const FLOPS: &str = "flops";
+    /// The sizes of allocations by a GPU runtime.
+    pub const ALLOCATED: &str = "runtime allocations";
+    /// The sizes of its frees.
+    pub const FREED: &str = "runtime frees";
+}

@@ -1,0 +1,316 @@
+//! Turning one lane's words into slices and events.
+
+use super::shared::Shared;
+use super::tree::Step;
+use super::{Begin, Ending, Nanos, Process, Sink, Slice, Thread};
+use crate::format::chunk::Snapshot;
+use crate::format::{Id, Record, Ticks, word};
+
+struct Open {
+    step: Step,
+    start: Nanos,
+    resumed: bool,
+    /// The sink has been told that it began.
+    shown: bool,
+    /// Where its details start in the lane's.
+    details: usize,
+}
+
+pub struct LaneReader<'p> {
+    steps: &'p [Step],
+    thread: Thread,
+    has_thread: bool,
+    ticks: Ticks,
+    now: Nanos,
+    next_sequence: u64,
+    /// The open spans are not known until a `Thread` record restates them.
+    lost: bool,
+    stack: Vec<Open>,
+    details: Vec<u8>,
+    inside_cut: bool,
+    /// The next time at which `inside_cut` changes.
+    edge: Nanos,
+}
+
+impl<'p> LaneReader<'p> {
+    pub fn new(index: usize, lane: Id, process: &'p Process) -> Self {
+        Self {
+            steps: process.ids.steps.get(&lane).map_or(&[], Vec::as_slice),
+            thread: Thread { lane: index, ..Thread::default() },
+            has_thread: false,
+            ticks: Ticks(0),
+            now: Nanos(0),
+            next_sequence: 0,
+            lost: true,
+            stack: Vec::new(),
+            details: Vec::new(),
+            inside_cut: false,
+            edge: Nanos(0),
+        }
+    }
+
+    /// Whether every chunk up to the lane's last has been read.
+    pub fn has_reached(&self, last: &Snapshot) -> bool {
+        self.next_sequence == last.sequence.saturating_add(u64::from(!last.events.is_empty()))
+    }
+
+    /// Reads a chunk. `None` if it breaks off inside an event.
+    pub fn read(
+        &mut self,
+        sequence: u64,
+        start: Ticks,
+        events: &[u8],
+        shared: &mut Shared,
+        sink: &mut impl Sink,
+    ) -> Option<()> {
+        if sequence != self.next_sequence {
+            self.gap(shared, sink);
+        }
+        self.next_sequence = sequence.saturating_add(1);
+        self.pass(start.0.saturating_sub(self.ticks.0), shared, sink);
+        let (words, mut at) = (events.as_chunks::<2>().0, 0);
+        let word_at = |at: usize| words.get(at).copied().map(u16::from_le_bytes);
+        while let Some(head) = word_at(at) {
+            let ticks = u64::from(head >> 2);
+            at += match head & 0b11 {
+                word::START => {
+                    let number = word_at(at + 1)?;
+                    self.pass(ticks, shared, sink);
+                    let resumed = number & word::RESUMED != 0;
+                    self.start((number & !word::RESUMED).into(), resumed, shared, sink);
+                    2
+                }
+                how @ (word::END | word::PAUSE) => {
+                    self.pass(ticks, shared, sink);
+                    let ending = if how == word::END { Ending::Finished } else { Ending::Paused };
+                    self.end(ending, shared, sink);
+                    1
+                }
+                _ if head & 0b111 == word::ADVANCE => {
+                    self.pass(
+                        u64::from(head >> 3) << 16 | u64::from(word_at(at + 1)?),
+                        shared,
+                        sink,
+                    );
+                    2
+                }
+                _ => {
+                    let length = usize::from(head >> 3);
+                    self.record(events.get(2 * (at + 1)..)?.get(..length)?, shared, sink);
+                    1 + length.div_ceil(2)
+                }
+            };
+        }
+        Some(())
+    }
+
+    /// Ends what is still open: at the process's end if the lane is `whole`, else where it stops.
+    pub fn finish(&mut self, whole: bool, shared: &mut Shared, sink: &mut impl Sink) {
+        if !whole {
+            return self.gap(shared, sink);
+        }
+        self.now = self.now.max(shared.process.end);
+        if self.now >= self.edge {
+            self.cross_edge(shared, sink);
+        }
+        self.end_all(Ending::Unfinished, shared, sink);
+    }
+
+    fn gap(&mut self, shared: &mut Shared, sink: &mut impl Sink) {
+        self.end_all(Ending::Clipped, shared, sink);
+        if self.has_thread && self.inside_cut {
+            sink.gap(&self.thread, self.now);
+        }
+        (self.lost, shared.gaps) = (true, true);
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, ticks: u64, shared: &Shared, sink: &mut impl Sink) {
+        self.ticks.0 = self.ticks.0.wrapping_add(ticks);
+        self.now = shared.process.clock.moment(self.ticks);
+        if self.now >= self.edge {
+            self.cross_edge(shared, sink);
+        }
+    }
+
+    #[cold]
+    fn cross_edge(&mut self, shared: &Shared, sink: &mut impl Sink) {
+        if self.now < shared.from || shared.from > shared.to {
+            self.edge = if shared.from > shared.to { Nanos(u64::MAX) } else { shared.from };
+            return;
+        }
+        if !self.inside_cut && self.edge <= shared.from {
+            self.inside_cut = true;
+            for open in &mut self.stack {
+                (open.start, open.resumed) = (shared.from, true);
+                open.show(&self.thread, shared, sink);
+            }
+        }
+        self.edge = Nanos(shared.to.0.saturating_add(1));
+        if self.now > shared.to {
+            let mut details = &self.details[..];
+            for open in self.stack.iter_mut().rev() {
+                let own;
+                (details, own) = details.split_at(open.details);
+                open.close(shared.to, Ending::Clipped, own, &self.thread, shared, sink);
+            }
+            (self.inside_cut, self.edge) = (false, Nanos(u64::MAX));
+        }
+    }
+
+    #[inline(always)]
+    fn start(&mut self, number: u32, resumed: bool, shared: &mut Shared, sink: &mut impl Sink) {
+        let step = self.steps.get(number as usize).copied().unwrap_or_default();
+        let mut open =
+            Open { step, start: self.now, resumed, shown: false, details: self.details.len() };
+        shared.spans += u64::from(!resumed);
+        if self.inside_cut {
+            open.show(&self.thread, shared, sink);
+        }
+        self.stack.push(open);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Sink) {
+        // After a gap, only the innermost spans are restated: the others end unseen.
+        let Some(mut open) = self.stack.pop() else { return };
+        let details = self.details.get(open.details..).unwrap_or_default();
+        open.close(self.now, ending, details, &self.thread, shared, sink);
+        self.details.truncate(open.details);
+    }
+
+    fn end_all(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Sink) {
+        while !self.stack.is_empty() {
+            self.end(ending, shared, sink);
+        }
+    }
+
+    /// Keeps a record with the span that has `above` others open above it.
+    fn attach(&mut self, above: u32, bytes: &[u8]) {
+        let Some(index) = self.stack.len().checked_sub(above as usize + 1) else { return };
+        let end = self.stack.get(index + 1).map_or(self.details.len(), |next| next.details);
+        self.details.splice(end..end, bytes.iter().copied());
+        self.stack[index + 1..].iter_mut().for_each(|open| open.details += bytes.len());
+    }
+
+    fn record(&mut self, bytes: &[u8], shared: &mut Shared, sink: &mut impl Sink) {
+        let Ok(record) = postcard::from_bytes(bytes) else {
+            shared.unknown += 1;
+            return;
+        };
+        let process = shared.process;
+        let shown = |site| process.ids.site(site).filter(|s| self.inside_cut && shared.keeps(*s));
+        match record {
+            Record::Thread { tid, name, innermost, .. } => {
+                self.restate(tid, name, &innermost, shared, sink)
+            }
+            Record::ThreadEnd => {
+                self.end_all(Ending::Unfinished, shared, sink);
+                self.has_thread = false;
+            }
+            Record::Time(time) => self.pass(time.0.saturating_sub(self.ticks.0), shared, sink),
+            Record::Start { number, resumed } => self.start(number, resumed, shared, sink),
+            Record::Fields { .. } => self.attach(0, bytes),
+            Record::Measure { above, .. } => {
+                shared.values += 1;
+                self.attach(above, bytes);
+            }
+            Record::Counter { site, value } => {
+                if let Some(site) = shown(site) {
+                    sink.counter(&self.thread, self.now, site, value);
+                }
+                shared.values += 1;
+            }
+            Record::Mark { site, values } => {
+                if let Some(site) = shown(site) {
+                    sink.mark(&self.thread, self.now, site, &values);
+                }
+                shared.values += 1;
+            }
+            Record::TaskStart => {
+                if let Some(open) = self.stack.last() {
+                    shared.count_task((open.step.node, self.ticks), 1);
+                }
+            }
+            Record::TaskEnd { node, start, busy, cancelled } => {
+                shared.count_task((node, start), -1);
+                let ending = if cancelled { Ending::Cancelled } else { Ending::Finished };
+                let busy_ns = Some(process.clock.length(busy));
+                if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
+                    sink.task(&task);
+                }
+            }
+            Record::Work(work) => {
+                shared.work += 1;
+                let launch = shared.launch(work.launch);
+                let inside = shared.clip(process.moment(work.start), process.moment(work.end));
+                if let Some((start, end)) =
+                    inside.filter(|_| shared.keeps_work(work.operation, launch))
+                {
+                    sink.work(&work.with(start, end, launch));
+                }
+            }
+            Record::Memory(memory) => {
+                shared.values += 1;
+                let at = process.moment(memory.at);
+                if shared.clip(at, at).is_some() {
+                    shared.order_memory(memory.with(at, shared.launch(memory.launch)), sink);
+                }
+            }
+            #[allow(
+                unreachable_patterns,
+                reason = "records that need no work here go to sinks raw"
+            )]
+            other if self.inside_cut => sink.record(&self.thread, self.now, &other),
+            #[allow(unreachable_patterns)]
+            _ => {}
+        }
+    }
+
+    fn restate(
+        &mut self,
+        tid: u32,
+        name: &str,
+        open: &[u32],
+        shared: &mut Shared,
+        sink: &mut impl Sink,
+    ) {
+        if !self.has_thread || self.thread.tid != tid {
+            self.end_all(Ending::Unfinished, shared, sink);
+            (self.thread.tid, self.has_thread) = (tid, true);
+            name.clone_into(&mut self.thread.name);
+            sink.thread(&self.thread);
+        }
+        if std::mem::take(&mut self.lost) {
+            open.iter().for_each(|number| self.start(*number, true, shared, sink));
+        }
+    }
+}
+
+impl Open {
+    #[inline(always)]
+    fn show(&mut self, thread: &Thread, shared: &Shared, sink: &mut impl Sink) {
+        let Step { path, site, .. } = self.step;
+        if let Some(path) = path.filter(|_| shared.keeps(site)) {
+            self.shown = true;
+            sink.begin(thread, &Begin { path, site, at: self.start, resumed: self.resumed });
+        }
+    }
+
+    #[inline(always)]
+    fn close(
+        &mut self,
+        end: Nanos,
+        ending: Ending,
+        details: &[u8],
+        thread: &Thread,
+        shared: &Shared,
+        sink: &mut impl Sink,
+    ) {
+        let Self { step: Step { path, site, .. }, start, resumed, .. } = *self;
+        if let Some(path) = path.filter(|_| std::mem::take(&mut self.shown)) {
+            let ids = &shared.process.ids;
+            sink.end(thread, &Slice { path, site, start, end, resumed, ending, details, ids });
+        }
+    }
+}

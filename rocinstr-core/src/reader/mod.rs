@@ -1,0 +1,39 @@
+//! The one reader of journals. It works on a process that has exited, was killed or is still
+//! running, in memory that does not grow with the count of events.
+//!
+//! ```no_run
+//! use rocinstr_core::reader::{Cut, Run, Sink, Slice, Thread};
+//!
+//! struct Longest(u64);
+//!
+//! impl Sink for Longest {
+//!     fn end(&mut self, _: &Thread, slice: &Slice) {
+//!         self.0 = self.0.max(slice.end.since(slice.start));
+//!     }
+//! }
+//!
+//! let mut longest = Longest(0);
+//! for process in Run::open("rocinstr-out")?.processes() {
+//!     process?.replay(&Cut::default(), &mut longest)?;
+//! }
+//! # Ok::<(), rocinstr_core::reader::Error>(())
+//! ```
+
+mod decode;
+mod error;
+mod file;
+mod process;
+mod replay;
+mod run;
+mod shared;
+mod sink;
+mod time;
+mod tree;
+
+pub use error::Error;
+pub use process::{Exit, Loss, Process};
+pub use replay::Coverage;
+pub use run::{JournalEntry, Run};
+pub use sink::*;
+pub use time::{Cut, Nanos};
+pub use tree::{CallPath, Owner, PathId, SiteId, ValueTotal, WorkTotal};

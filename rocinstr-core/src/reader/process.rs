@@ -1,0 +1,233 @@
+//! One process's journal: its definitions and its totals.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::file::{self, JournalFile};
+use super::time::Clock;
+use super::tree::{Ids, Tree};
+use super::{CallPath, Error, JournalEntry, Nanos, PathId, SiteId, ValueTotal, WorkTotal};
+use crate::format::block::Head;
+use crate::format::cell::{self, lane};
+use crate::format::chunk::{self, Snapshot};
+use crate::format::{Definition, Device, Id, Operation, ProcessInfo, Queue, SiteDefinition};
+use crate::format::{Ticks, header};
+
+/// How a recording ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// The process returned from `main` or called `exit`.
+    Normal,
+    /// It crashed, was killed, or left by `_exit` or `exec`.
+    Abrupt,
+    /// It is still running.
+    Running,
+}
+
+/// Things that are missing from a recording.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loss {
+    /// What and why, in the plural.
+    pub reason: String,
+    /// How many.
+    pub count: u64,
+}
+
+/// One process of a run, as its journal stood when it was opened. The totals are exact in every
+/// mode; [`Process::replay`] gives the events.
+#[non_exhaustive]
+pub struct Process {
+    /// Its place in [`Run::journals`](super::Run::journals).
+    pub index: usize,
+    /// Who it was.
+    pub info: ProcessInfo,
+    /// How it ended.
+    pub exit: Exit,
+    /// When it began recording.
+    pub start: Nanos,
+    /// Its exit, or its last event.
+    pub end: Nanos,
+    /// Its annotations, hit or not.
+    pub sites: Vec<SiteDefinition<'static>>,
+    /// Its call tree.
+    pub paths: Vec<CallPath>,
+    /// Its kernels, copies and fills.
+    pub work_totals: Vec<WorkTotal>,
+    /// Its counters, marks and metrics.
+    pub value_totals: Vec<ValueTotal>,
+    /// Everything else that it described, in order.
+    pub definitions: BTreeMap<Id, Definition<'static>>,
+    /// What is missing from the totals too.
+    pub losses: Vec<Loss>,
+    pub(super) file: JournalFile,
+    pub(super) clock: Clock,
+    pub(super) ids: Ids,
+    pub(super) lanes: BTreeMap<Id, Snapshot>,
+    pub(super) blocks: Vec<(Head, u64)>,
+}
+
+impl Process {
+    pub(super) fn open(index: usize, journal: &JournalEntry) -> Result<Self, Error> {
+        let file = JournalFile::open(&journal.path)?;
+        let exited_at = file.word(header::EXITED_AT);
+        let exit = match exited_at {
+            0 if file.is_being_written() => Exit::Running,
+            0 => Exit::Abrupt,
+            _ => Exit::Normal,
+        };
+        // Lanes first: whatever their events refer to is then in the file when it is looked for.
+        let (lanes, running) = snapshot_lanes(&file);
+        let mut blocks = file.blocks().map_err(Error::io(&journal.path))?;
+        blocks.retain(|(head, _)| lanes.get(&head.lane).is_some_and(|l| head.sequence < l.sequence));
+        let tick_ns = f64::from_bits(file.word(header::TICK_NS));
+        let clock = Clock::new(journal.info.start, journal.start, tick_ns);
+        let end = running.iter().map(|(_, last)| *last).fold(exited_at, u64::max);
+        let mut process = Self {
+            index,
+            info: journal.info.clone(),
+            exit,
+            start: journal.start,
+            end: clock.moment(Ticks(end)),
+            sites: Vec::new(),
+            paths: Vec::new(),
+            work_totals: Vec::new(),
+            value_totals: Vec::new(),
+            definitions: BTreeMap::new(),
+            losses: counted_losses(&file),
+            file,
+            clock,
+            ids: Ids::default(),
+            lanes,
+            blocks,
+        };
+        let mut tree = process.read_tables();
+        for (top, last) in running {
+            tree.extend(top, end - last);
+        }
+        tree.sum_times(&clock);
+        (process.sites, process.paths, process.ids) = (tree.sites, tree.paths, tree.ids);
+        Ok(process)
+    }
+
+    fn read_tables(&mut self) -> Tree {
+        let (mut tree, mut damaged) = (Tree::default(), 0);
+        let mut unread = self.file.word(header::CELLS);
+        for table in self.file.tables() {
+            for (id, tag, words) in cell::entries(table.words.as_ref(), table.first) {
+                let read = match tag.kind {
+                    cell::PENDING | cell::LANE => Some(()),
+                    cell::NODE => tree.add_node(id, tag, words, &self.clock),
+                    cell::WORK_TOTAL => {
+                        self.work_totals.push(tree.work_total(tag, words, &self.clock));
+                        Some(())
+                    }
+                    cell::VALUE_TOTAL => {
+                        tree.value_total(tag, words).map(|t| self.value_totals.push(t))
+                    }
+                    _ => file::definition(tag, words).map(|definition| match definition {
+                        Definition::Site(site) => tree.add_site(id, site),
+                        other => drop(self.definitions.insert(id, other)),
+                    }),
+                };
+                damaged += u64::from(read.is_none());
+                unread = unread.saturating_sub(tag.cells as u64);
+            }
+        }
+        self.work_totals.retain(|total| total.count > 0);
+        self.value_totals.retain(|total| total.count > 0);
+        let cut = self.file.word(header::WRITTEN).saturating_sub(self.file.length());
+        Loss::add(&mut self.losses, "bytes cut from the end of the journal", cut);
+        let reason = "definitions and totals that are cut off, damaged or from a later release";
+        Loss::add(&mut self.losses, reason, damaged.saturating_add(unread));
+        tree
+    }
+
+    /// The journal's file.
+    pub fn file(&self) -> &Path {
+        &self.file.path
+    }
+
+    /// A site.
+    #[inline]
+    pub fn site(&self, site: SiteId) -> &SiteDefinition<'static> {
+        &self.sites[site.0 as usize]
+    }
+
+    /// A call path.
+    #[inline]
+    pub fn path(&self, path: PathId) -> &CallPath {
+        &self.paths[path.0 as usize]
+    }
+
+    /// A call path and its callers, innermost first.
+    pub fn callers(&self, path: PathId) -> impl Iterator<Item = &CallPath> {
+        std::iter::successors(Some(self.path(path)), |path| Some(self.path(path.parent?)))
+    }
+
+    /// Whom a node in a raw [`Record`](crate::format::Record) or definition stands for.
+    pub fn owner(&self, node: Id) -> super::Owner {
+        self.ids.owner(node)
+    }
+
+    /// A time in a raw record or definition, on the run's clock.
+    pub fn moment(&self, at: Ticks) -> Nanos {
+        self.clock.moment(at)
+    }
+
+    /// A device, unless its definition was lost.
+    pub fn device(&self, id: Id) -> Option<&Device> {
+        let Definition::Device(device) = self.definitions.get(&id)? else { return None };
+        Some(device)
+    }
+
+    /// A queue, unless its definition was lost.
+    pub fn queue(&self, id: Id) -> Option<&Queue> {
+        let Definition::Queue(queue) = self.definitions.get(&id)? else { return None };
+        Some(queue)
+    }
+
+    /// An operation, unless its definition was lost.
+    pub fn operation(&self, id: Id) -> Option<&Operation> {
+        let Definition::Operation(operation) = self.definitions.get(&id)? else { return None };
+        Some(operation)
+    }
+
+    /// An operation's name for people: a kernel's is demangled.
+    pub fn operation_name(&self, id: Id) -> String {
+        self.operation(id).map_or("(unknown)".into(), |known| crate::symbol::demangle(&known.name))
+    }
+}
+
+impl Loss {
+    pub(super) fn add(losses: &mut Vec<Self>, reason: &str, count: u64) {
+        if count > 0 {
+            losses.push(Self { reason: reason.to_owned(), count });
+        }
+    }
+}
+
+/// Each lane's chunk; and each lane's innermost open node with the time of its last event.
+fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Vec<(Id, u64)>) {
+    let (mut lanes, mut running) = (BTreeMap::new(), Vec::new());
+    for table in file.tables() {
+        for (id, tag, words) in cell::entries(table.words.as_ref(), table.first) {
+            let Some(cell) = words.first_chunk().filter(|_| tag.kind == cell::LANE) else {
+                continue;
+            };
+            lanes.insert(id, chunk::snapshot(cell, |offset, count| file.chunk(offset, count)));
+            let top = Id(cell::load_acquire(&cell[lane::TOP]) as u32);
+            running.push((top, cell::load_acquire(&cell[lane::LAST])));
+        }
+    }
+    (lanes, running)
+}
+
+fn counted_losses(file: &JournalFile) -> Vec<Loss> {
+    let mut losses = Vec::new();
+    for slot in file.header()[header::LOSSES].chunks(header::LOSS_WORDS) {
+        let count = cell::load_acquire(&slot[0]);
+        let reason = cell::load_bytes(&slot[1..]);
+        Loss::add(&mut losses, String::from_utf8_lossy(&reason).trim_end_matches('\0'), count);
+    }
+    losses
+}

@@ -1,0 +1,118 @@
+//! Streaming a process's events to a sink, block by block.
+
+use std::collections::BTreeMap;
+
+use super::decode::LaneReader;
+use super::shared::Shared;
+use super::{Cut, Error, Loss, Process, Sink};
+use crate::format::{Id, Mode, Ticks};
+
+/// What a replay found missing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// Whether the events are all there, as in timeline mode under the size cap.
+    pub complete: bool,
+    /// [`Process::losses`], then what the totals count and the timeline lacks.
+    pub losses: Vec<Loss>,
+}
+
+/// A lane's chunk: a block of the file, or the one it was still writing.
+struct Piece {
+    start: Ticks,
+    lane: Id,
+    sequence: u64,
+    block: Option<usize>,
+}
+
+impl Process {
+    /// Gives `sink` the events inside `cut`.
+    pub fn replay(&self, cut: &Cut, sink: &mut impl Sink) -> Result<Coverage, Error> {
+        let mut shared = Shared::new(self, cut);
+        let mut readers = BTreeMap::new();
+        let (mut buffer, mut damaged) = (Vec::new(), 0);
+        for Piece { start, lane, sequence, block } in self.pieces() {
+            let count = readers.len();
+            let reader = readers.entry(lane).or_insert_with(|| LaneReader::new(count, lane, self));
+            let events = match block.map(|block| &self.blocks[block]) {
+                Some((head, offset)) => {
+                    let whole = self.file.events(head, *offset, &mut buffer);
+                    whole.map_err(Error::io(self.file()))?.then_some(&buffer)
+                }
+                None => self.lanes.get(&lane).map(|lane| &lane.events),
+            };
+            let read =
+                events.and_then(|events| reader.read(sequence, start, events, &mut shared, sink));
+            // The ring overwrites blocks as it pleases, also while they are being read.
+            damaged += u64::from(read.is_none() && self.info.mode != Mode::Ring);
+            if sink.progress(events.map_or(0, |events| events.len() as u64)).is_break() {
+                return Ok(Coverage::default());
+            }
+        }
+        for (lane, reader) in &mut readers {
+            let last = self.lanes.get(lane).filter(|last| !last.frozen && !last.missing);
+            let whole = last.is_some_and(|last| reader.has_reached(last));
+            reader.finish(whole, &mut shared, sink);
+        }
+        shared.finish(sink);
+        let unread = |(id, last): (&Id, &crate::format::chunk::Snapshot)| {
+            !readers.contains_key(id) && (last.frozen || last.missing || last.sequence > 0)
+        };
+        let gaps = shared.gaps || damaged > 0 || self.lanes.iter().any(unread);
+        Ok(self.coverage(&shared, gaps, damaged))
+    }
+
+    /// Every chunk, earliest first, which also keeps each lane's in order.
+    fn pieces(&self) -> Vec<Piece> {
+        let blocks = self.blocks.iter().enumerate().map(|(block, (head, _))| Piece {
+            start: head.start,
+            lane: head.lane,
+            sequence: head.sequence,
+            block: Some(block),
+        });
+        let live = self.lanes.iter().filter(|(_, lane)| !lane.events.is_empty());
+        let live = live.map(|(id, lane)| Piece {
+            start: lane.start,
+            lane: *id,
+            sequence: lane.sequence,
+            block: None,
+        });
+        let mut pieces: Vec<_> = blocks.chain(live).collect();
+        pieces.sort_unstable_by_key(|piece| (piece.start, piece.sequence));
+        pieces
+    }
+
+    fn coverage(&self, seen: &Shared, gaps: bool, damaged: u64) -> Coverage {
+        let mut losses = self.losses.clone();
+        if self.info.mode == Mode::Summary {
+            return Coverage { complete: false, losses };
+        }
+        Loss::add(&mut losses, "damaged blocks of events", damaged);
+        Loss::add(&mut losses, "events that are damaged, or from a later release", seen.unknown);
+        if gaps {
+            let why = match self.info.mode {
+                Mode::Ring => "that the ring overwrote",
+                _ if self.lanes.values().any(|lane| lane.frozen) => "after the timeline ended",
+                _ => "in missing parts of the journal",
+            };
+            let sum = |counts: &mut dyn Iterator<Item = u64>| counts.fold(0, u64::saturating_add);
+            let kinds = [
+                ("spans", sum(&mut self.paths.iter().map(|path| path.calls)), seen.spans),
+                (
+                    "device operations",
+                    sum(&mut self.work_totals.iter().map(|t| t.count)),
+                    seen.work,
+                ),
+                (
+                    "marks and values",
+                    sum(&mut self.value_totals.iter().map(|t| t.count)),
+                    seen.values,
+                ),
+            ];
+            for (what, total, seen) in kinds {
+                let reason = format!("{what} {why} (the totals include them)");
+                Loss::add(&mut losses, &reason, total.saturating_sub(seen));
+            }
+        }
+        Coverage { complete: !gaps, losses }
+    }
+}

@@ -1,0 +1,119 @@
+//! What the lanes of one replay share: the cut, the futures in flight, and the counts.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Cut, Ending, Launch, Memory, Nanos, Owner, Process, Sink, SiteId, Task};
+use crate::format::{Id, LaunchRecord, Ticks};
+
+/// Far more allocations than the chunks that overlap in time can hold.
+const MEMORY_WINDOW: usize = 1 << 16;
+
+pub struct Shared<'p> {
+    pub process: &'p Process,
+    cut: &'p Cut,
+    pub from: Nanos,
+    pub to: Nanos,
+    kept_sites: Vec<bool>,
+    kept_work: FxHashMap<(Id, Owner), bool>,
+    /// Starts less ends, by first poll. Either may be read first, on another lane.
+    open_tasks: FxHashMap<(Id, Ticks), i32>,
+    /// Allocations and frees waiting for earlier ones from other lanes, by time and arrival.
+    memory: BTreeMap<(Nanos, u64), Memory>,
+    pub gaps: bool,
+    pub spans: u64,
+    pub work: u64,
+    pub values: u64,
+    pub unknown: u64,
+}
+
+impl<'p> Shared<'p> {
+    pub fn new(process: &'p Process, cut: &'p Cut) -> Self {
+        let keeps = process.sites.iter().map(|site| cut.filter.keeps(&site.name, &site.category));
+        Self {
+            process,
+            cut,
+            from: cut.from.unwrap_or(Nanos(0)),
+            to: cut.to.unwrap_or(Nanos(u64::MAX)),
+            kept_sites: keeps.collect(),
+            kept_work: FxHashMap::default(),
+            open_tasks: FxHashMap::default(),
+            memory: BTreeMap::new(),
+            gaps: false,
+            spans: 0,
+            work: 0,
+            values: 0,
+            unknown: 0,
+        }
+    }
+
+    #[inline]
+    pub fn keeps(&self, site: SiteId) -> bool {
+        self.kept_sites.get(site.0 as usize) == Some(&true)
+    }
+
+    /// The part of an interval inside the cut.
+    pub fn clip(&self, start: Nanos, end: Nanos) -> Option<(Nanos, Nanos)> {
+        Some((start.max(self.from), end.max(start).min(self.to)))
+            .filter(|(start, end)| start <= end)
+    }
+
+    pub fn launch(&self, launch: Option<LaunchRecord>) -> Option<Launch> {
+        let LaunchRecord { node, tid, at } = launch?;
+        Some(Launch { owner: self.process.owner(node), tid, at: self.process.moment(at) })
+    }
+
+    pub fn keeps_work(&mut self, operation: Id, launch: Option<Launch>) -> bool {
+        let Self { process, cut, .. } = *self;
+        let owner = launch.map_or(Owner::Unknown, |launch| launch.owner);
+        cut.filter.is_empty()
+            || *self
+                .kept_work
+                .entry((operation, owner))
+                .or_insert_with(|| cut.keeps_work(process, operation, owner))
+    }
+
+    pub fn count_task(&mut self, key: (Id, Ticks), change: i32) {
+        let open = self.open_tasks.entry(key).or_default();
+        *open = open.saturating_add(change);
+        if *open == 0 {
+            self.open_tasks.remove(&key);
+        }
+    }
+
+    pub fn task(
+        &self,
+        (node, start): (Id, Ticks),
+        end: Nanos,
+        busy_ns: Option<u64>,
+        ending: Ending,
+    ) -> Option<Task> {
+        let Owner::Path(path) = self.process.owner(node) else { return None };
+        let site = Some(self.process.path(path).site).filter(|site| self.keeps(*site))?;
+        let (start, clipped_end) = self.clip(self.process.moment(start), end)?;
+        let ending = if clipped_end < end { Ending::Clipped } else { ending };
+        Some(Task { path, site, start, end: clipped_end, busy_ns, ending })
+    }
+
+    pub fn order_memory(&mut self, memory: Memory, sink: &mut impl Sink) {
+        self.memory.insert((memory.at, self.values), memory);
+        if self.memory.len() > MEMORY_WINDOW {
+            self.memory.pop_first().inspect(|(_, earliest)| sink.memory(earliest));
+        }
+    }
+
+    /// Reports what is held back, and the futures that never ended. One whose end fell in a gap
+    /// is left out.
+    pub fn finish(&mut self, sink: &mut impl Sink) {
+        self.memory.values().for_each(|memory| sink.memory(memory));
+        let mut open: Vec<_> = self.open_tasks.drain().filter(|(_, open)| *open > 0).collect();
+        open.sort_unstable();
+        let tasks = open
+            .into_iter()
+            .filter_map(|(key, _)| self.task(key, self.process.end, None, Ending::Unfinished));
+        tasks
+            .filter(|task| self.process.path(task.path).unfinished > 0)
+            .for_each(|task| sink.task(&task));
+    }
+}

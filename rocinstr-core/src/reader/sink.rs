@@ -1,0 +1,171 @@
+//! What an output is told.
+
+use std::ops::ControlFlow;
+
+use super::tree::Ids;
+use super::{Nanos, Owner, PathId, SiteId};
+use crate::Value;
+use crate::format::{self, Record};
+
+/// A kernel, copy or fill, as read.
+pub type Work = format::Work<Nanos, Launch>;
+/// An allocation or a free, as read.
+pub type Memory = format::Memory<Nanos, Launch>;
+
+/// An output. One thread's events come in order, and its slices nest; threads come interleaved
+/// in pieces, only roughly in order of time.
+#[allow(unused_variables)]
+pub trait Sink {
+    /// A thread appears, before its events.
+    fn thread(&mut self, thread: &Thread) {}
+    /// A slice begins. Every one that does will end.
+    fn begin(&mut self, thread: &Thread, begin: &Begin) {}
+    /// The thread's innermost slice ends.
+    fn end(&mut self, thread: &Thread, slice: &Slice) {}
+    /// A counter takes a value.
+    fn counter(&mut self, thread: &Thread, at: Nanos, site: SiteId, value: f64) {}
+    /// A moment is marked. `fields` are in the order of the site's.
+    fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {}
+    /// A future's whole life. Its polls come as slices.
+    fn task(&mut self, task: &Task) {}
+    /// A device finished something.
+    fn work(&mut self, work: &Work) {}
+    /// Memory was allocated or freed. These come in order of time, over all threads.
+    fn memory(&mut self, memory: &Memory) {}
+    /// A record that the reader has no more to say about.
+    fn record(&mut self, thread: &Thread, at: Nanos, record: &Record) {}
+    /// The thread's events are missing from here on, or up to its next one.
+    fn gap(&mut self, thread: &Thread, at: Nanos) {}
+    /// That many more bytes of the journal are done. `Break` ends the replay.
+    fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+/// A recording thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Thread {
+    /// A small index that no other thread of the process has until this one's events end.
+    pub lane: usize,
+    /// The kernel's id of it.
+    pub tid: u32,
+    /// Its name.
+    pub name: String,
+}
+
+/// The start of a [`Slice`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Begin {
+    /// Its call path.
+    pub path: PathId,
+    /// Its site.
+    pub site: SiteId,
+    /// When.
+    pub at: Nanos,
+    /// The call began earlier: this is a later poll, or what follows a gap, an edge of the cut
+    /// or a span that ended out of order.
+    pub resumed: bool,
+}
+
+/// An unbroken stretch of a span on one thread.
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    /// Its call path.
+    pub path: PathId,
+    /// Its site.
+    pub site: SiteId,
+    /// When it began.
+    pub start: Nanos,
+    /// When it ended.
+    pub end: Nanos,
+    /// As [`Begin::resumed`].
+    pub resumed: bool,
+    /// Why it ended.
+    pub ending: Ending,
+    /// Its `Fields` and `Measure` records, back to back.
+    pub(super) details: &'a [u8],
+    pub(super) ids: &'a Ids,
+}
+
+/// Why a slice or a task ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The call returned or unwound.
+    Finished,
+    /// A poll ended, or the span goes on in another slice.
+    Paused,
+    /// The future was dropped before it completed.
+    Cancelled,
+    /// The thread or the recording ended first.
+    Unfinished,
+    /// The timeline or the cut ends here; the call went on.
+    Clipped,
+}
+
+/// Something recorded about a slice.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detail<'a> {
+    /// A field, by its index among the site's.
+    Field(usize, Value<'a>),
+    /// A metric.
+    Measure(SiteId, f64),
+}
+
+impl<'a> Slice<'a> {
+    /// Whether the slice is a call from start to finish.
+    #[inline]
+    pub fn is_whole_call(&self) -> bool {
+        !self.resumed && self.ending == Ending::Finished
+    }
+
+    /// Whether it has any fields or metrics.
+    #[inline]
+    pub fn has_details(&self) -> bool {
+        !self.details.is_empty()
+    }
+
+    /// Shows `visit` each field and metric.
+    pub fn details(&self, mut visit: impl FnMut(Detail<'a>)) {
+        let mut rest = self.details;
+        while let Ok((record, after)) = postcard::take_from_bytes(rest) {
+            rest = after;
+            match record {
+                Record::Fields { first, values } => (first as usize..)
+                    .zip(values.iter())
+                    .for_each(|(index, value)| visit(Detail::Field(index, *value))),
+                Record::Measure { site, value, .. } => {
+                    self.ids.site(site).into_iter().for_each(|s| visit(Detail::Measure(s, value)));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// A future, from its first poll to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task {
+    /// The call path of its first poll.
+    pub path: PathId,
+    /// Its site.
+    pub site: SiteId,
+    /// Its first poll.
+    pub start: Nanos,
+    /// Its end.
+    pub end: Nanos,
+    /// The time in its polls; known only if it ended.
+    pub busy_ns: Option<u64>,
+    /// How it ended.
+    pub ending: Ending,
+}
+
+/// The host's side of a launch. All the work of one graph launch has the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// The call stack.
+    pub owner: Owner,
+    /// The launching thread.
+    pub tid: u32,
+    /// When; this may be before the cut.
+    pub at: Nanos,
+}

@@ -1,0 +1,202 @@
+//! The process's recorder. It starts at the first event, and every function here may be called
+//! from any thread at any time: none fails or panics, and with recording off each does nothing.
+//!
+//! Events made while the recorder is itself at work on the thread, as from a signal handler,
+//! are counted and dropped.
+
+mod message;
+mod names;
+mod process;
+mod run_folder;
+mod session;
+mod thread;
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use crate::clock::{self, Ticks};
+use crate::format::{self, Definition, Id, Record};
+use crate::settings::Settings;
+pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
+use crate::{Site, Value};
+pub use message::{debug, say};
+pub use session::{Finished, finish, watch_forks};
+use thread::{with_lane, with_lane_for};
+
+/// A kernel, copy or fill, as a back end reports it.
+pub type Work = format::Work<Ticks, Launch>;
+/// An allocation or a free, as a back end reports it.
+pub type Memory = format::Memory<Ticks, Launch>;
+
+/// Starts a span. `None` if it is not recorded.
+#[inline(always)]
+pub fn enter(site: &'static Site) -> Option<Frame> {
+    if site.is_off() { None } else { enter_site(site) }
+}
+
+#[inline(never)]
+fn enter_site(site: &'static Site) -> Option<Frame> {
+    with_lane_for(site, |lane| lane.enter(site, clock::now()))?
+}
+
+/// Ends a span, on the thread that started it. Spans may end in any order.
+#[inline(never)]
+pub fn leave(frame: Frame) {
+    let now = clock::now();
+    thread::with_lane_if_any(|lane| lane.leave(frame, now));
+}
+
+/// Gives the innermost span values for its site's fields, from the one at `first`.
+pub fn fields(first: usize, values: &[Value]) {
+    with_lane(|lane| lane.fields(first, values));
+}
+
+/// Gives the innermost span a value of a metric, such as [`BYTES`].
+pub fn measure(metric: &'static Site, value: f64) {
+    with_lane(|lane| lane.measure(None, metric, value));
+}
+
+/// As [`measure`], for an open span that may not be the innermost.
+pub fn measure_in(frame: Frame, metric: &'static Site, value: f64) {
+    with_lane(|lane| lane.measure(Some(frame), metric, value));
+}
+
+/// Whether the site records. Ask before working out a counter's value or a mark's fields.
+#[inline]
+pub fn is_on(site: &'static Site) -> bool {
+    !site.is_off() && thread::decide(site)
+}
+
+/// Sets a counter.
+pub fn counter(site: &'static Site, value: f64) {
+    if !site.is_off() {
+        with_lane_for(site, |lane| lane.counter(site, value, clock::now()));
+    }
+}
+
+/// Marks a moment.
+pub fn mark(site: &'static Site, values: &[Value]) {
+    if !site.is_off() {
+        with_lane_for(site, |lane| lane.mark(site, values, clock::now()));
+    }
+}
+
+impl Task {
+    /// Starts a poll. The site must be of kind `Async`.
+    #[inline]
+    pub fn resume(&mut self, site: &'static Site) -> Option<Frame> {
+        if site.is_off() { None } else { self.resume_site(site) }
+    }
+
+    fn resume_site(&mut self, site: &'static Site) -> Option<Frame> {
+        with_lane_for(site, |lane| lane.resume(self, site, clock::now()))?
+    }
+
+    /// Ends a poll.
+    pub fn pause(&mut self, frame: Frame) {
+        let now = clock::now();
+        thread::with_lane_if_any(|lane| lane.pause(self, frame, now));
+    }
+
+    /// Ends the call, after its last poll or when it is dropped. Only the first time counts.
+    #[inline]
+    pub fn finish(&mut self, cancelled: bool) {
+        if self.is_running() {
+            self.finish_running(cancelled);
+        }
+    }
+
+    fn finish_running(&mut self, cancelled: bool) {
+        with_lane(|lane| lane.finish(self, cancelled, clock::now()));
+    }
+}
+
+impl Origin {
+    /// This thread's open spans.
+    pub fn current() -> Self {
+        thread::with_lane_if_any(|lane| lane.origin()).unwrap_or_default()
+    }
+
+    /// Until the frame is given to [`leave`], this thread's spans and launches belong under
+    /// these. `None` if that changes nothing.
+    pub fn enter(self) -> Option<Frame> {
+        self.stack().next()?;
+        with_lane(|lane| lane.enter_origin(self, clock::now()))?
+    }
+}
+
+/// Notes that this thread is launching device work now.
+pub fn launch() -> Launch {
+    with_lane(|lane| lane.launch(clock::now())).unwrap_or_default()
+}
+
+/// Records finished device work.
+pub fn device_work(work: &Work) {
+    with_lane(|lane| lane.device_work(work, clock::now()));
+    if let Some(tap) = WORK_TAP.get() {
+        tap(work);
+    }
+}
+
+static WORK_TAP: OnceLock<fn(&Work)> = OnceLock::new();
+
+/// Shows all later device work to `tap`, on the thread that reports it. The first tap stays.
+pub fn tap_work(tap: fn(&Work)) {
+    let _ = WORK_TAP.set(tap);
+}
+
+/// Records an allocation or a free.
+pub fn memory(memory: &Memory) {
+    with_lane(|lane| lane.memory(memory, clock::now()));
+}
+
+/// Writes a record that has no totals, at the time now.
+pub fn record(record: &Record) {
+    with_lane(|lane| lane.record(clock::now(), record));
+}
+
+/// Describes something for events to refer to. A forked child must describe it again.
+pub fn define(definition: &Definition) -> Option<Id> {
+    thread::session()?.journal.define(definition)
+}
+
+/// Adds a fact for the report to show.
+pub fn note(topic: &str, text: &str) {
+    define(&Definition::Note { topic: topic.into(), text: text.into() });
+}
+
+/// Counts things that were not recorded. `reason` names them in the plural, in 120 bytes.
+pub fn lose(reason: &'static str, count: u64) {
+    if let Some(session) = (count > 0).then(thread::session).flatten() {
+        session.journal.lose(reason, count);
+    }
+}
+
+/// Lists the program's sites, so that those never hit can be shown, and warns of filter
+/// patterns that match none. It does not start the recorder.
+pub fn catalogue(sites: impl IntoIterator<Item = &'static Site>) {
+    let Some(session) = session::started() else { return };
+    for site in sites {
+        session.journal.site(site);
+    }
+    let known: Vec<_> =
+        session.journal.sites().map(|site| (site.name(), site.info().category)).collect();
+    for pattern in session.settings.filter.unmatched(&known) {
+        say(format_args!("ROCINSTR_FILTER: {pattern:?} matches no name or category"));
+    }
+}
+
+/// The settings in force, starting the recorder if need be; `None` when nothing is recorded.
+pub fn settings() -> Option<&'static Settings> {
+    Some(thread::session()?.settings)
+}
+
+/// The run's folder, starting the recorder if need be; `None` when nothing is recorded.
+pub fn run_dir() -> Option<&'static Path> {
+    thread::session()?.path.parent()
+}
+
+/// This process's journal, if it has started one.
+pub fn journal_path() -> Option<&'static Path> {
+    Some(&session::started()?.path)
+}

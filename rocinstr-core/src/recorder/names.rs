@@ -1,0 +1,61 @@
+//! Sites whose names are known only at run time.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+
+use crate::writer::{Registry, leak, leak_str};
+use crate::{Name, Site, SiteInfo};
+
+/// Each distinct name stays in memory and in the journal, so their count is bounded.
+const MOST_NAMES: usize = 1 << 16;
+const LONGEST_NAME: usize = 1024;
+/// What spans are called once the names have run out.
+const OVERFLOW: &str = "(too many names)";
+
+struct Named {
+    template: &'static Site,
+    site: Site,
+}
+
+impl Site {
+    /// The site that is like this one but has the name given, of which 1,024 bytes are kept.
+    /// After 65,536 distinct names, new ones are counted and share one name.
+    #[inline]
+    pub fn named(&'static self, name: &str) -> &'static Site {
+        if self.is_off() { self } else { self.find_named(name) }
+    }
+
+    fn find_named(&'static self, name: &str) -> &'static Site {
+        let Some(session) = super::thread::session_for(Some(self)) else { return self };
+        let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
+        intern(self, name, MOST_NAMES).unwrap_or_else(|| {
+            session.journal.lose("run-time names past the limit of 65,536", 1);
+            intern(self, OVERFLOW, usize::MAX).unwrap_or(self)
+        })
+    }
+}
+
+fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static Site> {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let hash = rustc_hash::FxBuildHasher.hash_one((std::ptr::from_ref(template).addr(), name));
+    let is = |named: &Named| std::ptr::eq(named.template, template) && named.site.name() == name;
+    let make = || {
+        (COUNT.fetch_add(1, Ordering::Relaxed) < limit).then_some(())?;
+        let info = SiteInfo { name: Name::Text(leak_str(name)?), ..*template.info() };
+        Some(Named { template, site: Site::new(info) })
+    };
+    Some(&registry()?.get_or_insert(hash, is, make)?.site)
+}
+
+/// Nobody waits for it to be made, so a fork cannot leave it half made.
+fn registry() -> Option<&'static Registry<Named>> {
+    static NAMES: AtomicPtr<Registry<Named>> = AtomicPtr::new(std::ptr::null_mut());
+    let mut names = NAMES.load(Ordering::Acquire);
+    if names.is_null() {
+        let made: *mut _ = leak(Registry::new(MOST_NAMES / 4)?)?;
+        let exchanged = NAMES.compare_exchange(names, made, Ordering::Release, Ordering::Acquire);
+        names = exchanged.map_or_else(|winner| winner, |_| made);
+    }
+    // SAFETY: it points at a leaked registry, which this thread made or acquired.
+    unsafe { names.as_ref() }
+}

@@ -1,0 +1,221 @@
+//! The `ROCINSTR_*` settings, from the environment or from code.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use crate::Filter;
+pub use crate::format::Mode;
+
+/// The smallest size cap: room for the header, the first table and a few chunks.
+const LEAST_MAX_SIZE: u64 = 64 << 10;
+
+/// What the recorder was asked to do. Back ends read their own settings with [`text`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// `ROCINSTR_OUT`: the folder of runs.
+    pub out: PathBuf,
+    /// `ROCINSTR_RUN`: the run's name.
+    pub run: Option<String>,
+    /// `ROCINSTR_MODE`.
+    pub mode: Mode,
+    /// `ROCINSTR_MAX_SIZE`, in bytes.
+    pub max_size: Option<u64>,
+    /// `ROCINSTR_FILTER`.
+    pub filter: Filter,
+    /// `ROCINSTR_COUNTERS`, as typed.
+    pub counters: Option<String>,
+    /// `ROCINSTR_RECORD`.
+    pub record: Option<Filter>,
+    /// `ROCINSTR_EXPORT`, as typed.
+    pub export: Option<String>,
+    /// `ROCINSTR_DEBUG`.
+    pub debug: bool,
+}
+
+/// Why a setting was not taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettingError {
+    /// The value is not one the setting takes.
+    #[error("{name} is {value:?}, but must be {expected}")]
+    Invalid {
+        /// The variable.
+        name: String,
+        /// What it was set to.
+        value: String,
+        /// What it takes.
+        expected: &'static str,
+    },
+    /// Recording has begun, so the settings are fixed.
+    #[error("{0} was set after the first span; set it earlier")]
+    TooLate(String),
+}
+
+struct FromCode {
+    values: Vec<(String, OsString)>,
+    fixed: bool,
+}
+
+static FROM_CODE: Mutex<FromCode> = Mutex::new(FromCode { values: Vec::new(), fixed: false });
+
+/// Sets one setting in place of its environment variable. The `ROCINSTR_` prefix may be left out.
+pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
+    let name = name.trim().to_uppercase();
+    let name = format!("ROCINSTR_{}", name.strip_prefix("ROCINSTR_").unwrap_or(&name));
+    let entry = (name.clone(), value.as_ref().to_owned());
+    let (_, errors) = Settings::parse(|asked| (asked == name).then(|| entry.1.clone()));
+    errors.into_iter().next().map_or(Ok(()), Err)?;
+    let mut from_code = FROM_CODE.lock().unwrap_or_else(PoisonError::into_inner);
+    if from_code.fixed {
+        return Err(SettingError::TooLate(name));
+    }
+    from_code.values.push(entry);
+    Ok(())
+}
+
+/// A setting's text, trimmed; `None` if unset or blank. It does not start the recorder.
+pub fn text(name: &str) -> Option<String> {
+    clean(&raw(name)?)
+}
+
+fn raw(name: &str) -> Option<OsString> {
+    // A traced allocator starts the recorder from inside `set`; waiting here would never end.
+    let from_code = (0..1000).find_map(|_| {
+        FROM_CODE.try_lock().inspect_err(|_| std::thread::yield_now()).ok()
+    });
+    let set = from_code.and_then(|code| code.values.iter().rfind(|(n, _)| n == name).cloned());
+    set.map(|(_, value)| value).or_else(|| std::env::var_os(name))
+}
+
+fn clean(value: &OsStr) -> Option<String> {
+    let value = value.to_string_lossy();
+    let value = value.trim_start_matches('\u{feff}').trim();
+    let unquoted = ['"', '\''].iter().find_map(|q| value.strip_prefix(*q)?.strip_suffix(*q));
+    Some(unquoted.unwrap_or(value).trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl Settings {
+    /// The settings as they stand, and what is wrong with them. A bad one keeps its default.
+    pub fn current() -> (Self, Vec<SettingError>) {
+        Self::parse(raw)
+    }
+
+    /// As [`Settings::current`]; from here on, [`set`] refuses.
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub(crate) fn fix() -> (Self, Vec<SettingError>) {
+        if let Ok(mut from_code) = FROM_CODE.try_lock() {
+            from_code.fixed = true;
+        }
+        Self::current()
+    }
+
+    fn parse(lookup: impl Fn(&str) -> Option<OsString>) -> (Self, Vec<SettingError>) {
+        let mut source = Source { lookup, errors: Vec::new() };
+        let out = (source.lookup)("ROCINSTR_OUT").and_then(|out| match out.to_str() {
+            Some(_) => clean(&out).map(PathBuf::from),
+            None => Some(PathBuf::from(out)),
+        });
+        let settings = Self {
+            out: out.unwrap_or_else(|| crate::format::DEFAULT_FOLDER.into()),
+            run: source.parsed("ROCINSTR_RUN", "a folder name, without `/`", |name| {
+                (!name.contains('/') && name != "." && name != "..").then(|| name.to_owned())
+            }),
+            mode: source
+                .parsed("ROCINSTR_MODE", "timeline, summary, ring or off", parse_mode)
+                .unwrap_or(Mode::Timeline),
+            max_size: source.parsed("ROCINSTR_MAX_SIZE", "a size of 64KiB or more", |size| {
+                parse_size(size).filter(|bytes| *bytes >= LEAST_MAX_SIZE)
+            }),
+            filter: Filter::new(&source.text("ROCINSTR_FILTER").unwrap_or_default()),
+            counters: source.text("ROCINSTR_COUNTERS"),
+            record: source.text("ROCINSTR_RECORD").as_deref().map(Filter::new),
+            export: source.text("ROCINSTR_EXPORT"),
+            debug: source.parsed("ROCINSTR_DEBUG", "on or off", parse_switch).unwrap_or(false),
+        };
+        (settings, source.errors)
+    }
+}
+
+struct Source<Lookup> {
+    lookup: Lookup,
+    errors: Vec<SettingError>,
+}
+
+impl<Lookup: Fn(&str) -> Option<OsString>> Source<Lookup> {
+    fn text(&self, name: &str) -> Option<String> {
+        clean(&(self.lookup)(name)?)
+    }
+
+    fn parsed<T>(
+        &mut self,
+        name: &str,
+        expected: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        let value = self.text(name)?;
+        let parsed = parse(&value);
+        if parsed.is_none() {
+            self.errors.push(SettingError::Invalid { name: name.to_owned(), value, expected });
+        }
+        parsed
+    }
+}
+
+fn parse_mode(text: &str) -> Option<Mode> {
+    match text.to_lowercase().as_str() {
+        "timeline" => Some(Mode::Timeline),
+        "summary" => Some(Mode::Summary),
+        "ring" => Some(Mode::Ring),
+        _ => (parse_switch(text) == Some(false)).then_some(Mode::Off),
+    }
+}
+
+/// Reads a size such as `64MiB`, `1.5 gb` or `65536`, in bytes.
+pub fn parse_size(text: &str) -> Option<u64> {
+    text.replace('_', "").parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64())
+}
+
+/// Reads `on` or `off`, in any of their usual spellings.
+pub fn parse_switch(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" | "none" => Some(false),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> (Settings, Vec<SettingError>) {
+        Settings::parse(|asked| (asked == name).then(|| value.into()))
+    }
+
+    #[test]
+    fn values_as_people_type_them() {
+        for mode in ["summary", " Summary\r", "\"SUMMARY\"", "\u{feff}summary"] {
+            assert_eq!(with("ROCINSTR_MODE", mode).0.mode, Mode::Summary, "{mode:?}");
+        }
+        for size in ["64MiB", "64 mib", "64Mi", "67108864", "67_108_864", "0.0625GiB\r"] {
+            assert_eq!(with("ROCINSTR_MAX_SIZE", size).0.max_size, Some(64 << 20), "{size:?}");
+        }
+        assert_eq!(with("ROCINSTR_OUT", "my runs\r").0.out, PathBuf::from("my runs"));
+        assert_eq!(with("ROCINSTR_OUT", "").0.out, PathBuf::from("rocinstr-out"));
+    }
+
+    #[test]
+    fn a_bad_value_is_named_and_the_default_stays() {
+        let (settings, errors) = with("ROCINSTR_MODE", "sumary");
+        assert_eq!(settings.mode, Mode::Timeline);
+        let message = "ROCINSTR_MODE is \"sumary\", but must be timeline, summary, ring or off";
+        assert_eq!(errors[0].to_string(), message);
+        for size in ["64", "-1", "1,5GiB", "lots"] {
+            let (settings, errors) = with("ROCINSTR_MAX_SIZE", size);
+            assert_eq!((settings.max_size, errors.len()), (None, 1), "{size:?}");
+        }
+        assert_eq!(with("ROCINSTR_RUN", "../elsewhere").1.len(), 1);
+    }
+}

@@ -1,0 +1,32 @@
+//! Kernel symbols, for people.
+
+/// A C++ or Rust symbol as its source has it; any other as it is. AMD's `.kd` suffix is dropped.
+pub fn demangle(symbol: &str) -> String {
+    let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
+    let rust = || rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}"));
+    // Without the prefix, a plain `f` would come out as the type `float`.
+    let cpp = || {
+        let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
+        parsed.demangle(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()
+    };
+    rust().or_else(cpp).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// A demangled name without its template arguments and parameters.
+pub fn short_name(name: &str) -> &str {
+    let name = name.strip_prefix("(anonymous namespace)::").unwrap_or(name);
+    name.split(['<', '(']).next().filter(|short| !short.is_empty()).unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernels_of_each_language() {
+        assert_eq!(demangle("_Z3addIfEvPT_i.kd"), "add<float>(float*, int)");
+        assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
+        assert_eq!(demangle("f"), "f");
+        assert_eq!(short_name("ops::add<float>(float*, int)"), "ops::add");
+    }
+}

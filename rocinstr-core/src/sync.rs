@@ -1,0 +1,67 @@
+//! The synchronisation primitives of rocinstr's protocols: the standard ones, or loom's under
+//! `--cfg loom`, so that the models run the shipped code.
+
+#[cfg(loom)]
+pub use loom::{
+    hint,
+    sync::{Arc, Condvar, Mutex, atomic},
+    thread,
+};
+#[cfg(not(loom))]
+pub use std::{
+    hint,
+    sync::{Arc, Condvar, Mutex, atomic},
+    thread,
+};
+
+/// The primitives of this crate's own protocols. They are loom's only in this crate's models,
+/// so the recorder's statics still exist under another crate's.
+#[cfg(feature = "format")]
+#[allow(unused_imports, dead_code, reason = "the writer and the reader each use a part")]
+pub(crate) mod own {
+    #[cfg(all(loom, test))]
+    pub use loom::{
+        sync::{Mutex, atomic::*},
+        thread::yield_now,
+    };
+    #[cfg(not(all(loom, test)))]
+    pub use std::{
+        sync::{Mutex, atomic::*},
+        thread::yield_now,
+    };
+
+    /// Each place where one thread publishes to another. A model can weaken one to prove that
+    /// it would notice.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub enum Publish {
+        Events,
+        ChunkReuse,
+        Cell,
+        Registration,
+        StartUp,
+    }
+
+    #[cfg(all(loom, test))]
+    std::thread_local! {
+        pub static WEAKENED: std::cell::Cell<Option<Publish>> = const { std::cell::Cell::new(None) };
+    }
+
+    impl Publish {
+        #[cfg(not(all(loom, test)))]
+        #[inline(always)]
+        pub const fn ordering(self) -> Ordering {
+            Ordering::Release
+        }
+
+        #[cfg(all(loom, test))]
+        pub fn ordering(self) -> Ordering {
+            if WEAKENED.get() == Some(self) { Ordering::Relaxed } else { Ordering::Release }
+        }
+
+        pub fn fence(self) {
+            if self.ordering() == Ordering::Release {
+                fence(Ordering::Release);
+            }
+        }
+    }
+}

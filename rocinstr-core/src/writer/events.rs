@@ -1,0 +1,225 @@
+//! One thread's events: writing them to its chunk, and handing a full chunk to the file.
+
+use super::errno::Errno;
+use super::heap::Slab;
+use super::journal::Journal;
+use super::lane::Lane;
+use super::space::Chunk;
+use super::{bytes, loss};
+use crate::format::cell::{Cell, lane};
+use crate::format::{Mode, Record, Ticks, chunk, word};
+use crate::sync::own::{AtomicU16, Ordering::Relaxed, Publish};
+
+/// A chunk restates at most this many open spans.
+const RESTATED: usize = 64;
+/// Words that spans are written to, and forgotten, when only totals are kept. The span path is
+/// then the same in every mode, with no test for it.
+const SCRATCH_WORDS: usize = if cfg!(all(loom, test)) { 8 } else { 512 };
+
+pub struct Events {
+    words: &'static [AtomicU16],
+    used: usize,
+    offset: u64,
+    sequence: u64,
+    start: Ticks,
+    /// Set aside at the start: when the disk is full, memory may be too.
+    scratch: &'static [AtomicU16],
+    frozen: bool,
+}
+
+impl Events {
+    pub fn new(journal: &Journal, cell: &Cell, now: Ticks) -> Option<Self> {
+        let scratch = &*Slab::new(SCRATCH_WORDS, |_| AtomicU16::new(0))?.leak();
+        let mut events =
+            Self { words: &[], used: 0, offset: 0, sequence: 0, start: now, scratch, frozen: false };
+        let space = &journal.space;
+        let wanted = journal.mode != Mode::Summary;
+        match wanted.then(|| journal.checked(space.chunk(space.sizes.chunks[0]))).flatten() {
+            Some(Chunk { offset, words }) => (events.offset, events.words) = (offset, words),
+            None => events.freeze(cell),
+        }
+        Some(events)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.used == 0 && !self.frozen
+    }
+
+    /// Empties the chunk; its events will count from `start`.
+    pub fn restart(&mut self, cell: &Cell, start: Ticks) {
+        (self.used, self.start) = (0, start);
+        chunk::reuse(cell, self.sequence, self.offset, start);
+    }
+
+    /// Ends the timeline. The chunk stays in the mapping as its last part.
+    fn freeze(&mut self, cell: &Cell) {
+        cell[lane::FROZEN].store(self.used as u64 + 1, Publish::Events.ordering());
+        (self.words, self.used, self.frozen) = (self.scratch, 0, true);
+    }
+
+    /// Writes whole events, or nothing if they do not fit.
+    #[inline(always)]
+    fn put<const COUNT: usize>(&mut self, cell: &Cell, words: [u16; COUNT]) -> bool {
+        let end = self.used + COUNT;
+        if end > self.words.len() {
+            return false;
+        }
+        let mut index = 0;
+        while index < COUNT {
+            // SAFETY: `used + index` is below `end`, which is within the chunk.
+            unsafe { self.words.get_unchecked(self.used + index) }.store(words[index], Relaxed);
+            index += 1;
+        }
+        self.commit(cell, end);
+        true
+    }
+
+    #[inline]
+    fn put_record(&mut self, cell: &Cell, record: &Record) -> bool {
+        let Some((head, body)) = self.words[self.used..].split_first() else { return false };
+        let limit = word::MAX_RECORD.min(2 * body.len());
+        let store = |index: usize, word| body[index].store(word as u16, Relaxed);
+        let Some(length) = bytes::pack::<2>(record, limit, store) else { return false };
+        head.store((length as u16) << 3 | word::RECORD, Relaxed);
+        self.commit(cell, self.used + 1 + length.div_ceil(2));
+        true
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, cell: &Cell, used: usize) {
+        self.used = used;
+        cell[lane::USED].store(used as u64, Publish::Events.ordering());
+    }
+}
+
+fn start_words(number: u32, ticks: u64, resumed: bool) -> [u16; 2] {
+    [(ticks as u16) << 2 | word::START, number as u16 | if resumed { word::RESUMED } else { 0 }]
+}
+
+impl Lane {
+    /// Writes any record, at the time given.
+    pub fn record(&mut self, now: Ticks, record: &Record) {
+        self.advance(now);
+        self.write(record);
+    }
+
+    #[inline(always)]
+    pub(super) fn write_start(&mut self, number: u32, now: Ticks, resumed: bool) {
+        let ticks = now.0.wrapping_sub(self.last);
+        if ticks < word::SHORT_TICKS
+            && number < word::RESUMED.into()
+            && self.events.put(self.cell, start_words(number, ticks, resumed))
+        {
+            self.spend(ticks);
+        } else {
+            self.write_long_start(number, now, resumed);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_long_start(&mut self, number: u32, now: Ticks, resumed: bool) {
+        self.advance(now);
+        if number < word::RESUMED.into() {
+            self.write_words(start_words(number, 0, resumed));
+        } else {
+            self.write(&Record::Start { number, resumed });
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn write_end(&mut self, now: Ticks, how: u16) {
+        let ticks = now.0.wrapping_sub(self.last);
+        if ticks < word::SHORT_TICKS && self.events.put(self.cell, [(ticks as u16) << 2 | how]) {
+            self.spend(ticks);
+        } else {
+            self.write_long_end(now, how);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_long_end(&mut self, now: Ticks, how: u16) {
+        self.advance(now);
+        self.write_words([how]);
+    }
+
+    /// Moves the lane's time to `now`.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Ticks) {
+        let ticks = now.0.saturating_sub(self.last);
+        match ticks {
+            0 => return,
+            1..word::ADVANCE_TICKS => {
+                self.write_words([((ticks >> 16) as u16) << 3 | word::ADVANCE, ticks as u16]);
+            }
+            _ => self.write(&Record::Time(now)),
+        }
+        self.spend(ticks);
+        self.journal.calibrate(now);
+    }
+
+    #[inline]
+    fn write_words<const COUNT: usize>(&mut self, words: [u16; COUNT]) {
+        if !self.events.put(self.cell, words) {
+            self.hand_over(0);
+            self.events.put(self.cell, words);
+        }
+    }
+
+    /// Writes a record at the time of the latest event.
+    #[inline]
+    pub(super) fn write(&mut self, record: &Record) {
+        if !self.events.frozen && !self.events.put_record(self.cell, record) {
+            self.write_to_next_chunk(record);
+        }
+    }
+
+    #[cold]
+    fn write_to_next_chunk(&mut self, record: &Record) {
+        let Some(length) = bytes::pack::<2>(record, word::MAX_RECORD, |_, _| {}) else {
+            return self.journal.lose(loss::TOO_LONG, 1);
+        };
+        self.hand_over(length / 2 + 2);
+        if !self.events.frozen && !self.events.put_record(self.cell, record) {
+            self.journal.lose(loss::NO_ROOM, 1);
+        }
+    }
+
+    /// Appends the chunk to the file and starts the next, with room for `words`.
+    #[cold]
+    #[inline(never)]
+    fn hand_over(&mut self, words: usize) {
+        let Self { events, journal, cell, .. } = self;
+        if events.frozen {
+            events.used = 0;
+            return;
+        }
+        let (space, full) = (&journal.space, &events.words[..events.used]);
+        let _errno = Errno::save();
+        if journal.checked(space.append(self.id, events.sequence, events.start, full)).is_none() {
+            return events.freeze(cell);
+        }
+        // The second size holds the longest record, whatever the budget says.
+        let (size, second) = (events.words.len(), space.sizes.chunks[1]);
+        let must_grow = 2 * words > size && size < second;
+        let larger = if must_grow { space.chunk(second).ok() } else { space.larger_chunk(size) };
+        if let Some(Chunk { offset, words }) = larger {
+            (events.offset, events.words) = (offset, words);
+        }
+        events.sequence += 1;
+        events.restart(cell, Ticks(self.last));
+        self.restate();
+    }
+
+    /// Says whose events follow and which spans are open.
+    pub(super) fn restate(&mut self) {
+        let open = &self.stack[1..=self.depth];
+        let innermost = &open[open.len().saturating_sub(RESTATED)..];
+        let mut numbers = [0; RESTATED];
+        numbers.iter_mut().zip(innermost).for_each(|(number, open)| *number = open.node.number);
+        let (thread, depth) = (self.thread, self.depth as u32);
+        let innermost = numbers[..innermost.len()].into();
+        self.write(&Record::Thread { tid: thread.tid, name: thread.name(), depth, innermost });
+    }
+}

@@ -1,0 +1,216 @@
+//! What the threads of one process share.
+
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::{fmt, io};
+
+use super::file::JournalFile;
+use super::lane::{Lane, Thread};
+use super::loss::{self, Losses};
+use super::registry::Registry;
+use super::space::{Sizes, Space, Stop, Storage};
+use super::table::Tables;
+use super::{bytes, heap};
+use crate::clock::Reading;
+use crate::format::cell::{self, Cell};
+use crate::format::{self, Definition, FieldNames, Id, Mode, ProcessInfo, Ticks, header};
+use crate::sync::own::{AtomicU64, Mutex, Ordering};
+use crate::{Filter, Site, SiteKind};
+
+/// The longest definition, in bytes.
+const MAX_DEFINITION: usize = 1 << 20;
+
+/// How a journal is written.
+pub struct Options {
+    /// The size cap in bytes.
+    pub max_size: u64,
+    /// Sites that it does not keep are turned off.
+    pub filter: Filter,
+    /// The length of a tick in nanoseconds; `None` measures [`clock`](crate::clock)'s.
+    pub tick_ns: Option<f64>,
+    /// Told, once, why the timeline ended early.
+    pub say: fn(fmt::Arguments),
+}
+
+impl Default for Options {
+    /// No cap and no filter; times are nanoseconds.
+    fn default() -> Self {
+        Self { max_size: u64::MAX, filter: Filter::default(), tick_ns: Some(1.0), say: |_| {} }
+    }
+}
+
+/// One process's recording. It is never closed: threads may write until the process ends.
+pub struct Journal {
+    pub(super) space: Space,
+    pub(super) mode: Mode,
+    tables: Tables,
+    sites: Registry<(&'static Site, Id)>,
+    losses: Losses,
+    idle_lanes: Mutex<Option<&'static mut Lane>>,
+    filter: Filter,
+    say: fn(fmt::Arguments),
+    start: Reading,
+    /// When the tick length is next measured.
+    calibrate_at: AtomicU64,
+}
+
+impl Journal {
+    /// Starts a journal in an empty file that is open for reading and writing.
+    pub fn create(file: File, process: ProcessInfo, options: Options) -> io::Result<&'static Self> {
+        let salt = rustc_hash::FxBuildHasher.hash_one((process.pid, process.start_unix_ns)) as u32;
+        Self::on(Box::new(JournalFile::new(file, salt)?), salt, process, options, Sizes::DEFAULT)
+    }
+
+    pub(super) fn on(
+        storage: Box<dyn Storage>,
+        salt: u32,
+        process: ProcessInfo,
+        options: Options,
+        sizes: Sizes,
+    ) -> io::Result<&'static Self> {
+        let no_memory = || io::Error::from(io::ErrorKind::OutOfMemory);
+        let journal = Self {
+            space: Space::new(storage, process.mode, options.max_size, sizes)?,
+            mode: process.mode,
+            tables: Tables::new(),
+            sites: Registry::new(sizes.site_buckets).ok_or_else(no_memory)?,
+            losses: Losses::new(),
+            idle_lanes: Mutex::new(None),
+            filter: options.filter,
+            say: options.say,
+            start: Reading { ticks: process.start, raw_ns: process.start_raw_ns },
+            calibrate_at: AtomicU64::new(if options.tick_ns.is_some() { u64::MAX } else { 0 }),
+        };
+        journal.try_define(&Definition::Process(Box::new(process))).map_err(|stop| match stop {
+            Stop::Storage(error) => error,
+            Stop::Cap => io::Error::other(stop),
+        })?;
+        let header = journal.space.header;
+        header[header::TICK_NS].store(options.tick_ns.unwrap_or(1.0).to_bits(), Ordering::Relaxed);
+        journal.calibrate(Ticks(1));
+        header[header::SALT].store(salt.into(), Ordering::Relaxed);
+        header[header::VERSION].store(format::VERSION, Ordering::Relaxed);
+        header[header::MAGIC].store(header::SIGNATURE, Ordering::Release);
+        Ok(heap::leak(journal).ok_or_else(no_memory)?)
+    }
+
+    /// A lane for a thread: that of one that has ended, or a new one.
+    pub fn lane(&'static self, thread: Thread, now: Ticks) -> Option<&'static mut Lane> {
+        let idle = self.idle_lanes.lock().ok().and_then(|mut idle| {
+            let lane = idle.take()?;
+            *idle = lane.next_idle.take();
+            Some(lane)
+        });
+        let lane = idle.or_else(|| heap::leak(Lane::new(self, now)?))?;
+        lane.begin_thread(thread, now);
+        Some(lane)
+    }
+
+    /// Ends a thread's turn on its lane. Spans still open stay unfinished.
+    pub fn release(&self, lane: &'static mut Lane, now: Ticks) {
+        lane.end_thread(now);
+        if let Ok(mut idle) = self.idle_lanes.lock() {
+            lane.next_idle = idle.take();
+            *idle = Some(lane);
+        }
+    }
+
+    /// Describes something for events to refer to.
+    pub fn define(&self, definition: &Definition) -> Option<Id> {
+        self.checked(self.try_define(definition)).or_else(|| self.lose_one())
+    }
+
+    fn try_define(&self, definition: &Definition) -> Result<Id, Stop> {
+        let length = bytes::pack::<8>(definition, MAX_DEFINITION, |_, _| {}).ok_or(Stop::Cap)?;
+        let entry = self.tables.claim(&self.space, (1 + length.div_ceil(8)).div_ceil(cell::WORDS))?;
+        let store = |index: usize, word| entry.words[1 + index].store(word, Ordering::Relaxed);
+        bytes::pack::<8>(definition, length, store);
+        entry.publish(cell::DEFINITION, length as u32);
+        Ok(entry.id)
+    }
+
+    /// A site's id, defining it on first use. A site that the filter drops is turned off.
+    pub fn site(&self, site: &'static Site) -> Option<Id> {
+        let info = site.info();
+        let define = || {
+            let name = site.name();
+            if info.kind != SiteKind::Metric && !self.filter.keeps(name, info.category) {
+                site.turn_off();
+                return Some((site, Id::default()));
+            }
+            let definition = Definition::Site(format::SiteDefinition {
+                kind: info.kind,
+                name: name.into(),
+                category: info.category.into(),
+                file: info.file.into(),
+                line: info.line,
+                unit: info.unit.into(),
+                fields: FieldNames::Borrowed(info.fields),
+            });
+            Some((site, self.define(&definition)?))
+        };
+        let hash = rustc_hash::FxBuildHasher.hash_one(std::ptr::from_ref(site).addr());
+        let known = self.sites.get_or_insert(hash, |known| std::ptr::eq(known.0, site), define)?;
+        Some(known.1).filter(|id| *id != Id::default())
+    }
+
+    /// Every site met so far, kept or not.
+    pub fn sites(&self) -> impl Iterator<Item = &'static Site> {
+        self.sites.values().map(|(site, _)| *site)
+    }
+
+    /// Counts things that were not recorded. `reason` names them in the plural.
+    pub fn lose(&self, reason: &str, count: u64) {
+        if count > 0 {
+            self.losses.add(self.space.header, reason, count);
+        }
+    }
+
+    /// Marks a normal exit. Threads may go on writing.
+    pub fn mark_exit(&self, now: Ticks) {
+        if self.calibrate_at.load(Ordering::Relaxed) != u64::MAX {
+            self.measure_tick();
+        }
+        self.space.header[header::EXITED_AT].store(now.0.max(1), Ordering::Release);
+    }
+
+    /// Measures the tick again each time the run has doubled in length.
+    #[inline]
+    pub(super) fn calibrate(&self, now: Ticks) {
+        if now.0 > self.calibrate_at.load(Ordering::Relaxed) {
+            self.measure_tick();
+        }
+    }
+
+    #[cold]
+    fn measure_tick(&self) {
+        let now = Reading::now();
+        let length = now.ticks.0.saturating_sub(self.start.ticks.0);
+        self.calibrate_at.store(now.ticks.0 + length, Ordering::Relaxed);
+        let tick_ns = now.tick_ns_since(self.start);
+        self.space.header[header::TICK_NS].store(tick_ns.to_bits(), Ordering::Relaxed);
+    }
+
+    pub(super) fn add_cell(
+        &self,
+        tag: (u8, u32),
+        fields: &[(usize, u64)],
+    ) -> Option<(Id, &'static Cell)> {
+        self.checked(self.tables.add(&self.space, tag, fields))
+    }
+
+    pub(super) fn lose_one<T>(&self) -> Option<T> {
+        self.lose(loss::NO_ROOM, 1);
+        None
+    }
+
+    /// Passes a success on; the first failure ends the timeline, and says so.
+    pub(super) fn checked<T>(&self, result: Result<T, Stop>) -> Option<T> {
+        let stop = |why: &Stop| {
+            if self.space.stop() {
+                (self.say)(format_args!("{why}; the timeline ends here and the totals go on"));
+            }
+        };
+        result.inspect_err(stop).ok()
+    }
+}

@@ -1,0 +1,42 @@
+//! Counting what could not be recorded.
+
+use std::hash::BuildHasher;
+
+use crate::format::header::{LOSS_WORDS, LOSSES};
+use crate::sync::own::{AtomicU64, Ordering};
+
+pub const NO_ROOM: &str = "events with no room in the journal or in memory";
+pub const TOO_LONG: &str = "records longer than 8 KiB";
+
+const SLOTS: usize = (LOSSES.end - LOSSES.start) / LOSS_WORDS;
+
+/// Which reason each of the header's slots counts, by a hash of its text.
+pub struct Losses([AtomicU64; SLOTS]);
+
+impl Losses {
+    pub fn new() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::new(0)))
+    }
+
+    pub fn add(&self, header: &[AtomicU64], reason: &str, count: u64) {
+        let key = rustc_hash::FxBuildHasher.hash_one(reason) | 1;
+        let slots = header[LOSSES].chunks(LOSS_WORDS).zip(&self.0).enumerate();
+        for (index, (slot, owner)) in slots {
+            let is_last = index + 1 == SLOTS;
+            match owner.compare_exchange(0, key, Ordering::Relaxed, Ordering::Relaxed) {
+                Ok(_) => write_text(&slot[1..], if is_last { "other events" } else { reason }),
+                Err(other) if other != key && !is_last => continue,
+                Err(_) => {}
+            }
+            slot[0].fetch_add(count, Ordering::Release);
+            return;
+        }
+    }
+}
+
+fn write_text(words: &[AtomicU64], text: &str) {
+    for (word, bytes) in words.iter().zip(text.as_bytes().chunks(8)) {
+        let value = bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte));
+        word.store(value, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,33 @@
+//! The journal's writer, with no global state: the caller holds the [`Journal`], gives each
+//! thread a [`Lane`], and says what time it is. The [`recorder`](crate::recorder) does that for
+//! a running program; an importer does it for a recording in another format.
+//!
+//! A span takes no lock, allocates nothing and makes no system call. A lane's first visit to a
+//! call path allocates a little from the system allocator, and a full chunk costs one write.
+//! When the file can take no more, the lane's timeline ends and its totals go on.
+
+mod bytes;
+mod errno;
+mod events;
+mod file;
+mod heap;
+mod journal;
+mod lane;
+mod loss;
+#[cfg(all(loom, test))]
+mod models;
+mod node;
+mod registry;
+mod space;
+mod start_up;
+mod table;
+mod task;
+mod totals;
+
+pub use journal::{Journal, Options};
+pub use lane::{Frame, Lane, Thread};
+pub use node::{Launch, Origin};
+#[cfg_attr(all(loom, test), allow(unused_imports))]
+pub(crate) use {errno::Errno, heap::leak, heap::leak_str, registry::Registry, start_up::StartUp};
+pub use task::Task;
+pub use totals::{BYTES, FLOPS};

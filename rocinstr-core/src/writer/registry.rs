@@ -1,0 +1,62 @@
+//! A lock-free set that only grows, for what threads register on first use.
+
+use std::ptr;
+
+use super::heap::{Slab, leak};
+use crate::sync::own::{AtomicPtr, Ordering, Publish};
+
+pub struct Registry<T: 'static> {
+    buckets: Slab<AtomicPtr<Entry<T>>>,
+}
+
+struct Entry<T: 'static> {
+    hash: u64,
+    value: T,
+    next: *const Entry<T>,
+}
+
+impl<T: Send + Sync> Registry<T> {
+    pub fn new(buckets: usize) -> Option<Self> {
+        let buckets = Slab::new(buckets.next_power_of_two(), |_| AtomicPtr::new(ptr::null_mut()))?;
+        Some(Self { buckets })
+    }
+
+    /// The value that `is` accepts, made by `make` if there is none. Threads that race may each
+    /// make one, but all get the same one back.
+    pub fn get_or_insert(
+        &self,
+        hash: u64,
+        is: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Option<T>,
+    ) -> Option<&'static T> {
+        let bucket = &self.buckets[hash as usize & (self.buckets.len() - 1)];
+        let find = |head| entries(head).find(|entry| entry.hash == hash && is(&entry.value));
+        let mut head = bucket.load(Ordering::Acquire);
+        if let Some(found) = find(head) {
+            return Some(&found.value);
+        }
+        let entry: *mut Entry<T> = leak(Entry { hash, value: make()?, next: head })?;
+        let publish = Publish::Registration.ordering();
+        while bucket.compare_exchange(head, entry, publish, Ordering::Relaxed).is_err() {
+            head = bucket.load(Ordering::Acquire);
+            if let Some(found) = find(head) {
+                return Some(&found.value);
+            }
+            // SAFETY: the entry is not published yet, so it is still ours alone.
+            unsafe { (*entry).next = head };
+        }
+        entries(entry).next().map(|entry| &entry.value)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &'static T> {
+        let heads = self.buckets.iter().map(|bucket| bucket.load(Ordering::Acquire));
+        heads.flat_map(|head| entries(head)).map(|entry| &entry.value)
+    }
+}
+
+fn entries<T>(head: *const Entry<T>) -> impl Iterator<Item = &'static Entry<T>> {
+    // SAFETY: a published entry is never changed or freed, and the load of `head` acquired it
+    // and those behind it.
+    let follow = |entry: *const Entry<T>| unsafe { entry.as_ref() };
+    std::iter::successors(follow(head), move |entry| follow(entry.next))
+}

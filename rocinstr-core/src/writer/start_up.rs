@@ -1,0 +1,56 @@
+//! Starting once, from whichever thread comes first. Unlike `std::sync::OnceLock`, it can be
+//! reset in a forked child, where the starting thread may no longer exist.
+
+use std::ptr;
+
+use crate::sync::own::{AtomicPtr, Ordering, Publish, yield_now};
+
+const STARTING: usize = 1;
+const DECLINED: usize = 2;
+
+pub struct StartUp<T: 'static> {
+    /// Null, `STARTING`, `DECLINED`, or the value.
+    state: AtomicPtr<T>,
+}
+
+impl<T: Sync> StartUp<T> {
+    #[cfg(not(all(loom, test)))]
+    pub const fn new() -> Self {
+        Self { state: AtomicPtr::new(ptr::null_mut()) }
+    }
+
+    #[cfg(all(loom, test))]
+    pub fn new() -> Self {
+        Self { state: AtomicPtr::new(ptr::null_mut()) }
+    }
+
+    #[inline]
+    pub fn get(&self) -> Option<&'static T> {
+        let state = self.state.load(Ordering::Acquire);
+        // SAFETY: any other state came from a `&'static T`, and the load acquired it.
+        (state.addr() > DECLINED).then(|| unsafe { &*state })
+    }
+
+    /// Runs `start` unless some thread has. The others wait for it, so that no span is lost.
+    pub fn get_or_start(&self, start: impl FnOnce() -> Option<&'static T>) -> Option<&'static T> {
+        let starting = ptr::without_provenance_mut(STARTING);
+        let relaxed = Ordering::Relaxed;
+        if self.state.load(relaxed).is_null()
+            && self.state.compare_exchange(ptr::null_mut(), starting, relaxed, relaxed).is_ok()
+        {
+            let declined = ptr::without_provenance_mut(DECLINED);
+            let state = start().map_or(declined, |value| ptr::from_ref(value).cast_mut());
+            self.state.store(state, Publish::StartUp.ordering());
+        }
+        while self.state.load(relaxed) == starting {
+            yield_now();
+        }
+        self.get()
+    }
+
+    /// Makes the next `get_or_start` start afresh. For a process's only thread.
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub fn reset(&self) {
+        self.state.store(ptr::null_mut(), Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,66 @@
+//! Futures: a span for each poll, and one call from the first poll to the end.
+
+use super::lane::{Frame, Lane};
+use super::node::Node;
+use crate::Site;
+use crate::format::cell::node;
+use crate::format::{Record, Ticks, word};
+use crate::sync::own::Ordering::Relaxed;
+
+/// A future's state between polls. It may move between threads.
+#[derive(Default)]
+pub struct Task {
+    /// The node of the first poll, which counts the call.
+    node: Option<&'static Node>,
+    start: u64,
+    /// Ticks in finished polls, less the start of the current one.
+    busy: u64,
+}
+
+impl Task {
+    /// A future that has not been polled.
+    pub const fn new() -> Self {
+        Self { node: None, start: 0, busy: 0 }
+    }
+
+    /// Whether it has been polled and has not finished.
+    #[inline]
+    pub fn is_running(&self) -> bool {
+        self.node.is_some()
+    }
+}
+
+impl Lane {
+    /// Starts a poll. The site must be of kind `Async`.
+    #[inline]
+    pub fn resume(&mut self, task: &mut Task, site: &'static Site, now: Ticks) -> Option<Frame> {
+        let node = self.child(site)?;
+        let resumed = task.node.is_some_and(|first| self.owns(first));
+        let frame = self.open(node, now, resumed)?;
+        if !resumed {
+            *task = Task { node: Some(node), start: self.last, busy: 0 };
+            self.write(&Record::TaskStart);
+        }
+        task.busy = task.busy.wrapping_sub(self.last);
+        Some(frame)
+    }
+
+    /// Ends a poll.
+    #[inline]
+    pub fn pause(&mut self, task: &mut Task, frame: Frame, now: Ticks) {
+        self.close(frame, now, word::PAUSE);
+        task.busy = task.busy.wrapping_add(self.last);
+    }
+
+    /// Ends the call, after its last poll or when it is dropped.
+    pub fn finish(&mut self, task: &mut Task, cancelled: bool, now: Ticks) {
+        let Some(node) = task.node.take().filter(|first| self.owns(first)) else { return };
+        self.advance(now);
+        let length = self.last.saturating_sub(task.start);
+        let busy = task.busy.min(length);
+        // The node may be another thread's. Polls never touch these two words.
+        node.cell[node::WAITING_TICKS].fetch_add(length - busy, Relaxed);
+        node.cell[node::ENDED].fetch_add(1, Relaxed);
+        self.write(&Record::TaskEnd { node: node.id, start: Ticks(task.start), busy, cancelled });
+    }
+}

@@ -1,0 +1,115 @@
+//! What is not a span: values, marks and device work. Each is an event and a running total.
+
+use super::lane::{Frame, Lane, add};
+use super::node::{Launch, Node, address};
+use crate::format::cell::{self, total};
+use crate::format::{Id, Memory, Record, Ticks, Work, metric};
+use crate::sync::own::Ordering::Relaxed;
+use crate::{Site, SiteInfo, SiteKind, Value};
+
+const fn metric(name: &'static str, unit: &'static str) -> Site {
+    Site::new(SiteInfo { unit, ..SiteInfo::new(SiteKind::Metric, name) })
+}
+
+/// The bytes that a span's kernels move.
+pub static BYTES: Site = metric(metric::BYTES, "B");
+/// The floating-point operations that a span's kernels do.
+pub static FLOPS: Site = metric(metric::FLOPS, "FLOP");
+static ALLOCATED: Site = metric(metric::ALLOCATED, "B");
+static FREED: Site = metric(metric::FREED, "B");
+
+impl Lane {
+    /// Gives the innermost span values for its site's fields, from the one at `first`.
+    #[inline]
+    pub fn fields(&mut self, first: usize, values: &[Value]) {
+        self.write(&Record::Fields { first: first as u32, values: values.into() });
+    }
+
+    /// Gives an open span, by default the innermost, a value of a metric.
+    pub fn measure(&mut self, frame: Option<Frame>, metric: &'static Site, value: f64) {
+        let Some(at) = frame.map_or(Some(self.depth), |frame| self.position(frame)) else { return };
+        if let Some(site) = self.add_value(self.stack[at].node, metric, value) {
+            self.write(&Record::Measure { above: (self.depth - at) as u32, site, value });
+        }
+    }
+
+    /// Sets a counter.
+    pub fn counter(&mut self, counter: &'static Site, value: f64, now: Ticks) {
+        if let Some(site) = self.add_value(self.stack[0].node, counter, value) {
+            self.record(now, &Record::Counter { site, value });
+        }
+    }
+
+    /// Marks a moment.
+    pub fn mark(&mut self, mark: &'static Site, values: &[Value], now: Ticks) {
+        if let Some(site) = self.add_value(self.top, mark, 1.0) {
+            self.record(now, &Record::Mark { site, values: values.into() });
+        }
+    }
+
+    /// Records an allocation or a free.
+    pub fn memory(&mut self, memory: &Memory<Ticks, Launch>, now: Ticks) {
+        let (launch, owner) = self.owner(memory.launch);
+        self.add_value(owner, if memory.freed { &FREED } else { &ALLOCATED }, memory.bytes as f64);
+        self.record(now, &Record::Memory(memory.with(memory.at, launch.map(|l| l.record()))));
+    }
+
+    /// Records finished device work. Where the device's clock has it start before its launch,
+    /// it is moved to the launch and keeps its length.
+    pub fn device_work(&mut self, work: &Work<Ticks, Launch>, now: Ticks) {
+        let (launch, owner) = self.owner(work.launch);
+        let ticks = work.end.0.saturating_sub(work.start.0);
+        let start = launch.map_or(work.start, |launch| launch.at.max(work.start));
+        let flags = if work.counted { total::COUNTED } else { 0 }
+            | if launch.is_none() { total::UNATTRIBUTED } else { 0 };
+        // Odd, unlike the addresses that other keys hold.
+        let subject = cell::pair(work.queue.0 << 3 | (flags as u32) << 1 | 1, work.operation.0);
+        let key = (address(owner), subject as usize);
+        let node = self.index.get(key).or_else(|| {
+            let owner = cell::pair(owner.id.0, work.queue.0);
+            let fields = [(total::OWNER, owner), (total::FLAGS, flags), (total::MIN, u64::MAX)];
+            self.insert(key, (cell::WORK_TOTAL, work.operation.0), &fields, |node| node)
+        });
+        let Some(Node { cell, .. }) = node else { return };
+        cell[total::MIN].store(cell[total::MIN].load(Relaxed).min(ticks), Relaxed);
+        cell[total::MAX].store(cell[total::MAX].load(Relaxed).max(ticks), Relaxed);
+        add(&cell[total::SUM], ticks);
+        add(&cell[total::BYTES], work.bytes);
+        add(&cell[total::COUNT], 1);
+        let end = Ticks(start.0.saturating_add(ticks));
+        self.record(now, &Record::Work(work.with(start, end, launch.map(|l| l.record()))));
+    }
+
+    /// A launch if it is this journal's, and the node that its totals hang from.
+    fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, &'static Node) {
+        let launch = launch.filter(|launch| launch.origin.0.is_none_or(|node| self.owns(node)));
+        (launch, launch.and_then(|launch| launch.origin.0).unwrap_or(self.stack[0].node))
+    }
+
+    /// Adds to the site's total under `owner`, and returns the site's id.
+    #[inline]
+    fn add_value(&mut self, owner: &'static Node, site: &'static Site, value: f64) -> Option<Id> {
+        // Not a span's key, even if the site is also entered.
+        let key = (address(owner), address(site) | 2);
+        let node = self.index.get(key).or_else(|| {
+            let number = self.journal.site(site)?.0;
+            let fields = [
+                (total::OWNER, owner.id.0.into()),
+                (total::MIN, f64::INFINITY.to_bits()),
+                (total::MAX, f64::NEG_INFINITY.to_bits()),
+            ];
+            self.insert(key, (cell::VALUE_TOTAL, number), &fields, |node| Node { number, ..node })
+        })?;
+        let update = |index: usize, with: fn(f64, f64) -> f64| {
+            let word = &node.cell[index];
+            word.store(with(f64::from_bits(word.load(Relaxed)), value).to_bits(), Relaxed);
+        };
+        if value.is_finite() {
+            update(total::MIN, f64::min);
+            update(total::MAX, f64::max);
+            update(total::SUM, |sum, value| sum + value);
+        }
+        add(&node.cell[total::COUNT], 1);
+        Some(Id(node.number))
+    }
+}
