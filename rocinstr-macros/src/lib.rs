@@ -1,1 +1,60 @@
-//! The attributes of rocinstr.
+//! The attributes and expression macros of rocinstr. Use them through the `rocinstr` crate.
+//!
+//! This crate has no cargo features, because cargo would unify them between host and target
+//! builds. Each macro has a twin that checks its input and records nothing; `rocinstr` exports one
+//! of the two.
+//!
+//! Function bodies are never parsed. That keeps builds quick, and leaves errors in them to rustc.
+
+mod asynchronous;
+mod attribute;
+mod container;
+mod expression;
+mod facade;
+mod function;
+mod item;
+mod options;
+mod precedence;
+mod site;
+
+use options::Annotation;
+use proc_macro::TokenStream;
+
+/// Whether an expansion records, or only has the compiler check its arguments.
+#[derive(Clone, Copy, PartialEq)]
+enum Recording {
+    On,
+    Off,
+}
+
+macro_rules! attributes {
+    ($($name:ident: $annotation:ident, $recording:ident;)*) => {$(
+        #[allow(missing_docs, reason = "documented where `rocinstr` exports it")]
+        #[proc_macro_attribute]
+        pub fn $name(arguments: TokenStream, item: TokenStream) -> TokenStream {
+            let (annotation, recording) = (Annotation::$annotation, Recording::$recording);
+            attribute::expand(annotation, recording, arguments.into(), item.into()).into()
+        }
+    )*};
+}
+
+attributes! {
+    trace: Trace, On;
+    trace_off: Trace, Off;
+    profile_kernel: ProfileKernel, On;
+    profile_kernel_off: ProfileKernel, Off;
+    __rocinstr_inherited: Inherited, On;
+    __rocinstr_inherited_off: Inherited, Off;
+}
+
+/// Expands `span!` and its kin. The input is `$crate`, the macro's name, then its arguments.
+#[proc_macro]
+pub fn expression(input: TokenStream) -> TokenStream {
+    expression::expand(Recording::On, input.into()).into()
+}
+
+/// The twin of [`expression!`] that records nothing.
+#[proc_macro]
+pub fn expression_off(input: TokenStream) -> TokenStream {
+    expression::expand(Recording::Off, input.into()).into()
+}
