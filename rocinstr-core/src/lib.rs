@@ -2,10 +2,12 @@
 //! journal's writer and reader. Programs depend on `rocinstr`; tools that read recordings
 //! depend on this crate with the `read` feature.
 
+mod bundle;
 mod site;
 pub mod sync;
 mod value;
 
+pub use bundle::Component;
 pub use site::{Name, Site, SiteInfo, SiteKind};
 pub use value::Value;
 

@@ -88,11 +88,13 @@ fn rebind((index, parameter): (usize, &mut FnArg)) -> TokenStream {
     let (name, rebinding) = match &*parameter.pat {
         Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
             let mut name = plain.ident.clone();
-            // Clippy objects when the user's own `_name` is read.
+            let mut value = name.to_token_stream();
+            // Clippy objects when the user's own `_name` is read, or is bound to a bare variable.
             if name.to_string().starts_with('_') {
                 name.set_span(generated(name.span()));
+                value = quote!(::core::convert::identity(#name));
             }
-            let rebinding = quote!(#(#attributes)* let #pattern = #name;);
+            let rebinding = quote!(#(#attributes)* let #pattern = #value;);
             (name, rebinding)
         }
         _ => {

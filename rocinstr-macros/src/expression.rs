@@ -75,10 +75,10 @@ impl Call {
             None => self.site.listed(),
             Some(name) => {
                 let template = self.site.template();
-                quote!(if #support::is_recording() {
-                    #support::Site::named(#template, #name)
-                } else {
-                    #support::nowhere()
+                let any = local("template");
+                quote!({
+                    let #any = #template;
+                    if #support::wants_name(#any) { #any.named(#name) } else { #any }
                 })
             }
         };
@@ -90,7 +90,7 @@ impl Call {
             Annotation::Future => self.around_value(open(quote!(open_task))),
             _ => {
                 let record = self.record_instant(&quote!(#here));
-                quote!({ let #here = #site; if #support::is_wanted(#here) { #record } })
+                quote!({ let #here = #site; if #support::is_on(#here) { #record } })
             }
         }
     }
@@ -104,10 +104,10 @@ impl Call {
         }
         let checks = self.site.checks(more);
         match self.annotation {
-            Annotation::Span | Annotation::Kernel | Annotation::Future => {
+            Annotation::Span | Annotation::Kernel => {
                 self.around_value(quote!({ #checks #support::open::<#bundle>() }))
             }
-            _ => quote!({ #checks }),
+            _ => self.around_value(quote!({ #checks })),
         }
     }
 

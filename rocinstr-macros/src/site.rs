@@ -114,7 +114,8 @@ impl Site {
         quote_spanned!(generated(value.span())=> #support::Number::to_f64(&(#value)))
     }
 
-    /// Statements that attach fields, bytes and FLOPs to the span just opened.
+    /// A closure that attaches fields, bytes and FLOPs to the span just opened; empty if there are
+    /// none. In a closure they cannot `return` or `.await`, so recording never changes control flow.
     fn details(&self) -> TokenStream {
         let Self { options, support, .. } = self;
         let mut details = TokenStream::new();
@@ -127,30 +128,32 @@ impl Site {
             let value = value.as_ref().map(|value| self.number(value));
             details.extend(value.map(|value| quote!(#support::#function(#value);)));
         }
-        details
+        if details.is_empty() { details } else { quote!(|| { #details }) }
     }
 
     /// A statement that evaluates the details only if `recording` is true; none if there are none.
     pub fn details_if(&self, recording: TokenStream) -> TokenStream {
         let details = self.details();
-        if details.is_empty() { details } else { quote!(if #recording { #details }) }
+        if details.is_empty() { details } else { quote!(if #recording { (#details)(); }) }
     }
 
     /// With recording off: dead code in which every argument, and `more`, is checked and counts as
     /// used. Empty if there is nothing to check.
     pub fn checks(&self, more: TokenStream) -> TokenStream {
         let Self { options, support, .. } = self;
-        let mut checks = self.details();
+        let details = self.details();
+        let mut checks = if details.is_empty() { details } else { quote!(let _ = #details;) };
         let texts = options.name.iter().chain(&options.category).chain(&options.unit);
         for text in texts.chain(&options.counters).filter(|text| !is_string_literal(text)) {
             checks.extend(quote!(const _: &str = #text;));
         }
-        if !options.bundle.is_empty() {
+        if !options.bundle.is_empty() || options.facade.is_some() {
             let bundle = self.bundle();
             checks.extend(quote!(#support::is_bundle::<#bundle>();));
         }
         checks.extend(more);
-        if checks.is_empty() { checks } else { quote!(if false { #checks }) }
+        // The branch never rejoins, so its borrows keep no variable alive across an `.await`.
+        if checks.is_empty() { checks } else { quote!(if false { #checks loop {} }) }
     }
 }
 

@@ -1,1 +1,62 @@
-//! True GPU time per Rust function, at the cost of reading the clock.
+#![doc = include_str!("../../docs/annotations.md")]
+
+pub mod bundle;
+mod context;
+mod field;
+mod macros;
+mod span;
+
+// The two modules have the same items, and everything else is written once on top of them.
+cfg_select! {
+    all(
+        feature = "journal",
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ) => {
+        mod on;
+        use on as recording;
+    }
+    _ => {
+        mod off;
+        use off as recording;
+    }
+}
+
+pub use context::{Context, Entered};
+pub use field::Field;
+pub use rocinstr_core::{Component, Site, Value};
+pub use span::Span;
+
+/// Records each call of a function, or of every function in an `impl`, a `trait` or an inline `mod`.
+///
+/// It takes `name`, `category`, `fields`, `bundle`, `skip` and `crate`: see the [crate's
+/// manual](crate#arguments).
+///
+/// ```
+/// #[rocinstr::trace(category = "io", fields(rows = batch.len()))]
+/// async fn load(batch: &[u32]) {}
+/// ```
+pub use recording::trace;
+
+/// Marks a function that launches kernels: it names them, gives their bytes and FLOPs, and selects
+/// them for counters and capture.
+///
+/// It takes `bytes`, `flops`, `counters` and `record`, beside the arguments of [`trace`].
+///
+/// ```
+/// #[rocinstr::profile_kernel(bytes = 12 * n, flops = n, counters("SQ_WAVES"))]
+/// fn add(n: usize) { /* any launch, by any library */ }
+/// ```
+pub use recording::profile_kernel;
+
+/// What expansions call. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::field::{Field, Number, debug, display, text};
+    pub use crate::recording::support::*;
+    pub use crate::span::close;
+
+    pub mod attributes {
+        pub use crate::{profile_kernel, trace};
+    }
+}

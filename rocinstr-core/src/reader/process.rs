@@ -78,7 +78,8 @@ impl Process {
         // Lanes first: whatever their events refer to is then in the file when it is looked for.
         let (lanes, running) = snapshot_lanes(&file);
         let mut blocks = file.blocks().map_err(Error::io(&journal.path))?;
-        blocks.retain(|(head, _)| lanes.get(&head.lane).is_some_and(|l| head.sequence < l.sequence));
+        blocks
+            .retain(|(head, _)| lanes.get(&head.lane).is_some_and(|l| head.sequence < l.sequence));
         let tick_ns = f64::from_bits(file.word(header::TICK_NS));
         let clock = Clock::new(journal.info.start, journal.start, tick_ns);
         let end = running.iter().map(|(_, last)| *last).fold(exited_at, u64::max);

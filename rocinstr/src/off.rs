@@ -1,0 +1,72 @@
+//! With no back end: the twins of the items in `on`, which compile to nothing.
+
+use crate::Context;
+use std::marker::PhantomData;
+
+pub use rocinstr_macros::{profile_kernel_off as profile_kernel, trace_off as trace};
+
+/// There are none, so an `Option` of one takes no room and needs no test.
+#[derive(Clone, Copy, Debug)]
+pub enum Frame {}
+
+#[inline(always)]
+pub fn leave(frame: Frame) {
+    match frame {}
+}
+
+pub struct OpenSpan<B>(Frame, PhantomData<B>);
+
+impl<B> OpenSpan<B> {
+    #[inline(always)]
+    pub fn close(self) {
+        leave(self.0);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Origin;
+
+impl Origin {
+    #[inline(always)]
+    pub fn current() -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub fn enter(self) -> Option<Frame> {
+        None
+    }
+}
+
+#[inline(always)]
+pub fn in_context<F: Future>(_: Context, future: F) -> F {
+    future
+}
+
+/// What expansions call. Those without a result stand in dead code, where they check types.
+#[allow(missing_docs, reason = "each is documented on its twin")]
+pub mod support {
+    use crate::{Component, Span, Value};
+
+    pub use rocinstr_macros::{
+        __rocinstr_inherited_off as __rocinstr_inherited, expression_off as expression,
+    };
+
+    #[inline(always)]
+    pub fn open<B: Component>() -> Span<B> {
+        Span::new(None)
+    }
+
+    #[inline(always)]
+    pub fn hand_over<F: IntoFuture>((): (), future: F) -> impl Future<Output = F::Output> {
+        future.into_future()
+    }
+
+    pub fn is_bundle<B: Component>() {}
+
+    pub fn fields(_: &[Value]) {}
+
+    pub fn bytes(_: f64) {}
+
+    pub fn flops(_: f64) {}
+}

@@ -1,0 +1,48 @@
+//! What expansions call.
+
+use super::OpenSpan;
+use crate::{Component, Span, Value};
+use rocinstr_core::recorder;
+
+pub use super::future::{hand_over, open_task, traced};
+pub use rocinstr_core::recorder::{counter, is_on, mark, measure};
+pub use rocinstr_core::{Name, Site, SiteInfo, SiteKind};
+pub use rocinstr_macros::{__rocinstr_inherited, expression};
+
+/// A site named after the function in which the type `Here` is declared.
+pub const fn info<Here>(kind: SiteKind, file: &'static str, line: u32) -> SiteInfo {
+    SiteInfo { name: Name::Of(std::any::type_name::<Here>), file, line, ..SiteInfo::new(kind, "") }
+}
+
+/// Opens a span with the bundle `B`.
+#[inline(always)]
+pub fn open<B: Component>(site: &'static Site) -> Span<B> {
+    Span::new(OpenSpan::open(site))
+}
+
+/// Whether a name given at run time is worth working out. If not, `template` is turned off.
+#[inline]
+pub fn wants_name(template: &'static Site) -> bool {
+    if !template.is_off() && recorder::settings().is_none() {
+        template.turn_off();
+    }
+    !template.is_off()
+}
+
+/// Gives the span just opened its fields.
+#[inline]
+pub fn fields(values: &[Value]) {
+    recorder::fields(0, values);
+}
+
+/// Gives it the bytes that its kernels move.
+#[inline]
+pub fn bytes(amount: f64) {
+    measure(&recorder::BYTES, amount);
+}
+
+/// Gives it the operations that they do.
+#[inline]
+pub fn flops(amount: f64) {
+    measure(&recorder::FLOPS, amount);
+}
