@@ -6,3 +6,6 @@ pub mod cuda;
 #[cfg(any(feature = "cuda", feature = "hsa"))]
 #[allow(dead_code, unused_imports, unused_macros)]
 mod library;
+
+#[cfg(feature = "cuda")]
+mod signals;

@@ -1,6 +1,55 @@
 //! NVIDIA GPUs, through CUPTI.
+//!
+//! A callback on the launching thread notes the open call stack under the call's correlation id
+//! (`tracer`). Later CUPTI hands over buffers of records with the device's timestamps
+//! (`activity`), and each record picks its launch up again (`ledger`).
 #![allow(dead_code)]
 
+pub(crate) mod activity;
+mod calls;
+pub(crate) mod catalog;
+#[cfg(test)]
+mod layout;
+mod ledger;
 pub(crate) mod libraries;
+mod pending;
 pub(crate) mod subscriber;
 pub(crate) mod sys;
+pub(crate) mod tracer;
+
+use std::sync::OnceLock;
+
+use rocinstr_core::recorder;
+
+/// Why GPU work is not recorded, where that was known before the journal started.
+static FAILURE: OnceLock<String> = OnceLock::new();
+
+/// Subscribes to CUPTI. Recording starts when the program initialises CUDA, which this does not.
+pub fn attach() {
+    if let Err(cause) = tracer::attach() {
+        // Without a driver the machine has no NVIDIA GPU, and the news can wait for the exit.
+        if libraries::driver().is_ok() {
+            say_not_recorded(&cause);
+        }
+        FAILURE.get_or_init(|| cause);
+    }
+}
+
+/// Collects the last device records, or notes in the journal why there are none.
+pub fn finish() {
+    activity::stop();
+    if let Some(cause) = FAILURE.get().filter(|_| recorder::journal_path().is_some()) {
+        if libraries::driver().is_err() {
+            say_not_recorded(cause);
+        }
+        note_not_recorded(cause);
+    }
+}
+
+fn say_not_recorded(cause: &str) {
+    recorder::say(format_args!("CUDA work is not recorded: {cause}"));
+}
+
+fn note_not_recorded(cause: &str) {
+    recorder::note("cuda", &format!("CUDA work is not recorded: {cause}"));
+}

@@ -9,6 +9,7 @@ use std::{env, ptr};
 
 use super::libraries;
 use super::sys::{self, CallbackData, Cupti, ResourceData};
+use crate::signals;
 
 /// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
 /// exits in reverse.
@@ -104,7 +105,9 @@ fn subscribe() -> Result<Subscriber, String> {
     let cupti = &libraries::cupti()?.functions;
     let mut handle = 0;
     // SAFETY: the pointer is valid, and `dispatch` takes no user data.
-    match unsafe { cupti.cuptiSubscribe(&mut handle, dispatch, ptr::null_mut()) } {
+    let subscribe = || unsafe { cupti.cuptiSubscribe(&mut handle, dispatch, ptr::null_mut()) };
+    // It starts CUPTI's worker thread.
+    match signals::blocked(subscribe) {
         sys::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
             return Err("another profiler is attached (it holds CUPTI's one slot)".into());
         }

@@ -3,7 +3,7 @@
 //! Each activity record is the prefix that CUDA 12 and 13 share: newer versions only append
 //! fields. The tests in `layout.rs` check every offset and constant against NVIDIA's headers.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 
 use crate::library::functions;
 
@@ -12,6 +12,7 @@ pub(crate) type Status = u32;
 pub(crate) type Context = *mut c_void;
 
 pub(crate) const SUCCESS: Status = 0;
+pub(crate) const ERROR_MAX_LIMIT_REACHED: Status = 12;
 pub(crate) const ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: Status = 39;
 
 pub(crate) const CB_DOMAIN_DRIVER_API: u32 = 1;
@@ -39,6 +40,10 @@ pub(crate) const ACTIVITY_MEMCPY_KIND_PTOP: u8 = 10;
 pub(crate) const ACTIVITY_MEMORY_KIND_PAGEABLE: u32 = 1;
 pub(crate) const ACTIVITY_MEMORY_KIND_PINNED: u32 = 2;
 pub(crate) const ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION: u32 = 1;
+
+pub(crate) const DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
+pub(crate) const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
+pub(crate) const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
 
 /// `CUpti_CallbackData`: one driver call, on entry or exit.
 #[repr(C)]
@@ -130,6 +135,42 @@ pub(crate) struct Memory {
     _pc: u64,
     _process_id: u32,
     pub device_id: u32,
+}
+
+/// An activity record, by kind.
+pub(crate) enum Record<'a> {
+    /// With its name.
+    Kernel(&'a Kernel, &'a CStr),
+    /// With its correlation id.
+    Transfer(&'a Transfer, u32),
+    Memory(&'a Memory),
+    Other,
+}
+
+impl Record<'_> {
+    /// # Safety
+    /// `kind` comes from `cuptiActivityGetNextRecord`, and its buffer outlives the result.
+    pub(crate) unsafe fn at(kind: *const u32) -> Self {
+        // SAFETY: records are aligned to 8 bytes and start with the kind that gives their layout.
+        // A kernel's name is null or a C string that CUPTI keeps.
+        unsafe {
+            match *kind {
+                ACTIVITY_KIND_CONCURRENT_KERNEL => {
+                    let kernel = &*kind.cast::<Kernel>();
+                    let name = kernel.name;
+                    Self::Kernel(kernel, if name.is_null() { c"?" } else { CStr::from_ptr(name) })
+                }
+                ACTIVITY_KIND_MEMCPY | ACTIVITY_KIND_MEMSET => {
+                    Self::Transfer(&*kind.cast(), (*kind.cast::<Transfer>()).correlation_id)
+                }
+                ACTIVITY_KIND_MEMCPY2 => {
+                    Self::Transfer(&*kind.cast(), (*kind.cast::<PeerCopy>()).correlation_id)
+                }
+                ACTIVITY_KIND_MEMORY2 => Self::Memory(&*kind.cast()),
+                _ => Self::Other,
+            }
+        }
+    }
 }
 
 pub(crate) type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_void);

@@ -1,0 +1,100 @@
+//! The journal's ids for devices, streams and kernels, each defined at its first use.
+
+use std::ffi::CStr;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rocinstr_core::format::{Definition, Device, Id, Operation, OperationKind, Queue, Vendor};
+use rocinstr_core::recorder;
+use rustc_hash::FxHashMap;
+
+use super::subscriber::quiet;
+use super::{libraries, sys};
+
+#[derive(Default)]
+struct Ids {
+    devices: FxHashMap<u32, Option<Id>>,
+    queues: FxHashMap<(u32, u32), Option<Id>>,
+    /// By content, as a name's address may be used again once its module is unloaded.
+    kernels: FxHashMap<Box<CStr>, Option<Id>>,
+    transfers: FxHashMap<&'static str, Option<Id>>,
+}
+
+static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
+
+fn ids() -> MutexGuard<'static, Ids> {
+    static IDS: LazyLock<Mutex<Ids>> = LazyLock::new(Mutex::default);
+    IDS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Asks the driver about its devices, once. That is safe in a call's callback, and not where
+/// records arrive.
+pub(super) fn learn_devices() {
+    DEVICES.get_or_init(|| {
+        let Ok(driver) = libraries::driver() else { return Vec::new() };
+        let mut count = 0;
+        quiet(|| {
+            // SAFETY: the pointer is valid.
+            unsafe { driver.functions.cuDeviceGetCount(&mut count) };
+            (0..count).map(|ordinal| describe(&driver.functions, ordinal)).collect()
+        })
+    });
+}
+
+fn describe(driver: &sys::Driver, ordinal: i32) -> Device {
+    let attribute = |attribute| {
+        let mut value = 0;
+        // SAFETY: the pointer is valid.
+        unsafe { driver.cuDeviceGetAttribute(&mut value, attribute, ordinal) };
+        value
+    };
+    let mut name = [0u8; 256];
+    // SAFETY: the buffer is longer than the length given.
+    unsafe { driver.cuDeviceGetName(name.as_mut_ptr().cast(), 255, ordinal) };
+    let major = attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    let minor = attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    let multiprocessors = attribute(sys::DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    Device {
+        vendor: Vendor::Nvidia,
+        index: ordinal as u32,
+        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        architecture: format!("sm_{major}{minor}"),
+        properties: vec![("multiprocessors".into(), multiprocessors.to_string())],
+    }
+}
+
+pub(crate) fn device(ordinal: u32) -> Option<Id> {
+    *ids().devices.entry(ordinal).or_insert_with(|| {
+        let known = DEVICES.get().and_then(|devices| devices.get(ordinal as usize).cloned());
+        let unnamed = Device { vendor: Vendor::Nvidia, index: ordinal, ..Device::default() };
+        recorder::define(&Definition::Device(known.unwrap_or(unnamed)))
+    })
+}
+
+/// `stream` is CUPTI's id for it, as from `cuptiGetStreamIdEx`.
+pub(crate) fn queue(ordinal: u32, stream: u32) -> Option<Id> {
+    let device = device(ordinal)?;
+    *ids().queues.entry((ordinal, stream)).or_insert_with(|| {
+        let queue = Queue { device, number: stream.into(), name: format!("stream {stream}") };
+        recorder::define(&Definition::Queue(queue))
+    })
+}
+
+pub(crate) fn kernel(name: &CStr, registers: Option<u16>) -> Option<Id> {
+    let mut ids = ids();
+    if let Some(&id) = ids.kernels.get(name) {
+        return id;
+    }
+    let properties = Vec::from_iter(registers.map(|count| ("registers".into(), count.to_string())));
+    let kernel =
+        Operation { name: name.to_string_lossy().into(), properties, ..Operation::default() };
+    let id = recorder::define(&Definition::Operation(kernel));
+    ids.kernels.insert(name.into(), id);
+    id
+}
+
+pub(super) fn transfer(kind: OperationKind, name: &'static str) -> Option<Id> {
+    *ids().transfers.entry(name).or_insert_with(|| {
+        let operation = Operation { kind, name: name.into(), ..Operation::default() };
+        recorder::define(&Definition::Operation(operation))
+    })
+}

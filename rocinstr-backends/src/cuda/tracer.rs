@@ -1,0 +1,137 @@
+//! What happens on the program's threads: launches are noted, and waits become spans.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
+
+use rocinstr_core::recorder::{self, Frame, Launch};
+use rocinstr_core::{Site, SiteInfo, SiteKind};
+
+use super::calls::{Role, Shown, Yields, role};
+use super::ledger::{self, Parked};
+use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
+use super::sys::{self, ResourceData};
+use super::{activity, catalog, libraries};
+
+const fn call_site(kind: SiteKind) -> Site {
+    Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
+}
+
+static WAIT: Site = call_site(SiteKind::Wait);
+static API: Site = call_site(SiteKind::Api);
+/// By callback id.
+static ROLES: [OnceLock<Role>; FUNCTION_IDS] = [const { OnceLock::new() }; FUNCTION_IDS];
+/// A forked child has CUPTI's state without its worker thread, so a flush would never return.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static LAUNCH: Cell<Option<Launch>> = const { Cell::new(None) };
+    /// The span of the call in flight, and that call's callback id.
+    static SPAN: Cell<Option<(Frame, u32)>> = const { Cell::new(None) };
+}
+
+pub(super) fn attach() -> Result<(), String> {
+    extern "C" fn in_child() {
+        FORKED.store(true, Relaxed);
+    }
+    subscriber::listen(&Tracer)?;
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // In a library that was loaded late, CUDA may be running already.
+    // SAFETY: the pointer is valid, and before `cuInit` the call just fails.
+    if unsafe { libraries::driver()?.functions.cuDeviceGetCount(&mut 0) } == sys::SUCCESS {
+        start();
+    }
+    Ok(())
+}
+
+/// Whether this process was forked after CUPTI was attached, and so cannot use it.
+pub(crate) fn is_forked() -> bool {
+    FORKED.load(Relaxed)
+}
+
+/// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.
+pub(crate) fn current_launch() -> Option<Launch> {
+    LAUNCH.get()
+}
+
+/// For a listener's `enter`: this kernel launch will be slowed, so its time is not typical.
+pub(crate) fn mark_disturbed(call: &Call) {
+    if let Some(launch) = current_launch() {
+        let parked = Parked::Launch { launch, yields: Yields::Kernel, disturbed: true };
+        ledger::park(call.data.correlation_id, parked);
+    }
+}
+
+fn start() {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        let started = match recorder::settings() {
+            None => Ok(()),
+            Some(_) if is_forked() => Err("this process was forked without an exec".into()),
+            Some(_) => activity::start(),
+        };
+        if let Err(cause) = started {
+            super::say_not_recorded(&cause);
+            super::note_not_recorded(&cause);
+        }
+    });
+}
+
+fn role_of(call: &Call) -> Role {
+    *ROLES[call.id as usize].get_or_init(|| role(call.name))
+}
+
+struct Tracer;
+
+impl Listener for Tracer {
+    fn wants(&self, name: &str) -> bool {
+        role(name) != Role::default()
+    }
+
+    fn enter(&self, call: &Call) {
+        let Role { yields, shown } = role_of(call);
+        let yields = yields.filter(|_| activity::is_running());
+        LAUNCH.set(yields.map(|yields| {
+            catalog::learn_devices();
+            let launch = recorder::launch();
+            let parked = Parked::Launch { launch, yields, disturbed: false };
+            ledger::park(call.data.correlation_id, parked);
+            launch
+        }));
+        if let Some(shown) = shown.filter(|_| SPAN.get().is_none()) {
+            let site = if shown == Shown::Wait { &WAIT } else { &API };
+            SPAN.set(recorder::enter(site.named(call.name)).map(|frame| (frame, call.id)));
+        }
+    }
+
+    fn exit(&self, call: &Call) {
+        if let Some((frame, _)) = SPAN.get().filter(|&(_, id)| id == call.id) {
+            SPAN.set(None);
+            recorder::leave(frame);
+        }
+    }
+
+    fn enter_quietly(&self, call: &Call) {
+        if role_of(call).yields.is_some() && activity::is_running() {
+            ledger::park(call.data.correlation_id, Parked::Quiet);
+        }
+    }
+
+    fn resource(&self, id: u32, _: &ResourceData) {
+        static FIRST_CONTEXT: Once = Once::new();
+        extern "C" fn at_exit() {
+            activity::stop();
+        }
+        match id {
+            sys::CBID_RESOURCE_CU_INIT_FINISHED => start(),
+            sys::CBID_RESOURCE_CONTEXT_CREATED => FIRST_CONTEXT.call_once(|| {
+                start();
+                // Registered after the driver's and CUPTI's own handlers, so it runs before them.
+                // SAFETY: the recorder keeps this code loaded.
+                unsafe { libc::atexit(at_exit) };
+            }),
+            _ => {}
+        }
+    }
+}
