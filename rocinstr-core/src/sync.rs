@@ -4,13 +4,13 @@
 #[cfg(loom)]
 pub use loom::{
     hint,
-    sync::{Arc, Condvar, Mutex, atomic},
+    sync::{Arc, Condvar, Mutex, MutexGuard, atomic},
     thread,
 };
 #[cfg(not(loom))]
 pub use std::{
     hint,
-    sync::{Arc, Condvar, Mutex, atomic},
+    sync::{Arc, Condvar, Mutex, MutexGuard, atomic},
     thread,
 };
 

@@ -29,6 +29,10 @@ pub enum Definition<'a> {
         /// The fact.
         text: Cow<'a, str>,
     },
+    /// A hardware counter.
+    HardwareCounter(super::Counter),
+    /// A launch's hardware counters. They are few, and every mode keeps them.
+    Counted(Box<super::CountedRecord>),
 }
 
 /// Names and values with no fixed meaning.

@@ -14,6 +14,7 @@
 pub(crate) mod block;
 pub(crate) mod cell;
 pub(crate) mod chunk;
+mod counter;
 mod definition;
 pub(crate) mod header;
 mod record;
@@ -21,6 +22,7 @@ pub(crate) mod word;
 
 use serde::{Deserialize, Serialize};
 
+pub use counter::*;
 pub use definition::*;
 pub use record::*;
 

@@ -19,6 +19,7 @@
 //! # Ok::<(), rocinstr_core::reader::Error>(())
 //! ```
 
+mod counted;
 mod decode;
 mod error;
 mod file;
@@ -30,6 +31,7 @@ mod sink;
 mod time;
 mod tree;
 
+pub use counted::{Counted, CounterTotal};
 pub use error::Error;
 pub use process::{Exit, Loss, Process};
 pub use replay::Coverage;
