@@ -6,6 +6,7 @@
 
 mod message;
 mod names;
+mod nesting;
 mod process;
 mod run_folder;
 mod session;
@@ -20,6 +21,7 @@ use crate::settings::Settings;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
 use crate::{Site, Value};
 pub use message::{debug, say};
+pub use nesting::{enter_again, leave_again, nesting};
 pub use session::{Finished, finish, watch_forks};
 use thread::{with_lane, with_lane_for};
 

@@ -16,6 +16,7 @@ mod lane;
 mod loss;
 #[cfg(all(loom, test))]
 mod models;
+mod nesting;
 mod node;
 mod registry;
 mod space;
@@ -26,8 +27,10 @@ mod totals;
 
 pub use journal::{Journal, Options};
 pub use lane::{Frame, Lane, Thread};
+pub use nesting::Nesting;
 pub use node::{Launch, Origin};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
-pub(crate) use {errno::Errno, heap::leak, heap::leak_str, registry::Registry, start_up::StartUp};
+pub(crate) use {errno::Errno, heap::leak, heap::leak_str, start_up::StartUp};
+pub use registry::Registry;
 pub use task::Task;
 pub use totals::{BYTES, FLOPS};

@@ -5,6 +5,7 @@ use std::ptr;
 use super::heap::{Slab, leak};
 use crate::sync::own::{AtomicPtr, Ordering, Publish};
 
+/// A lock-free set whose values are never freed.
 pub struct Registry<T: 'static> {
     buckets: Slab<AtomicPtr<Entry<T>>>,
 }
@@ -16,6 +17,7 @@ struct Entry<T: 'static> {
 }
 
 impl<T: Send + Sync> Registry<T> {
+    /// `None` if there is no memory.
     pub fn new(buckets: usize) -> Option<Self> {
         let buckets = Slab::new(buckets.next_power_of_two(), |_| AtomicPtr::new(ptr::null_mut()))?;
         Some(Self { buckets })
@@ -48,6 +50,7 @@ impl<T: Send + Sync> Registry<T> {
         entries(entry).next().map(|entry| &entry.value)
     }
 
+    /// Every value, in no order.
     pub fn values(&self) -> impl Iterator<Item = &'static T> {
         let heads = self.buckets.iter().map(|bucket| bucket.load(Ordering::Acquire));
         heads.flat_map(|head| entries(head)).map(|entry| &entry.value)

@@ -1,0 +1,37 @@
+//! Where an open span stands, and spans that go on after they have ended once.
+
+use super::lane::{Frame, Lane};
+use crate::Site;
+use crate::format::{Ticks, word};
+
+/// An open span's place on its thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Nesting {
+    /// No span is open inside it.
+    pub innermost: bool,
+    /// It is inside another span of the same site.
+    pub recursive: bool,
+}
+
+impl Lane {
+    /// `None` if the frame is not open here.
+    #[inline]
+    pub fn nesting(&self, frame: Frame) -> Option<Nesting> {
+        let at = self.position(frame)?;
+        let node = self.stack[at].node;
+        Some(Nesting { innermost: at == self.depth, recursive: !std::ptr::eq(node.scope(), node) })
+    }
+
+    /// Starts another slice of a call that has been counted. End it with [`Lane::leave_again`].
+    #[inline]
+    pub fn enter_again(&mut self, site: &'static Site, now: Ticks) -> Option<Frame> {
+        let node = self.child(site)?;
+        self.open(node, now, true)
+    }
+
+    /// Ends such a slice.
+    #[inline]
+    pub fn leave_again(&mut self, frame: Frame, now: Ticks) {
+        self.close(frame, now, word::PAUSE);
+    }
+}
