@@ -4,6 +4,10 @@
 pub mod cuda;
 
 #[cfg(any(feature = "cuda", feature = "hsa"))]
+#[allow(dead_code, reason = "capture and counters each use a part")]
+mod gate;
+
+#[cfg(any(feature = "cuda", feature = "hsa"))]
 #[allow(dead_code, unused_imports, unused_macros)]
 mod library;
 

@@ -7,7 +7,9 @@
 
 pub(crate) mod activity;
 mod calls;
+pub(crate) mod captures;
 pub(crate) mod catalog;
+pub(crate) mod launch;
 #[cfg(test)]
 mod layout;
 mod ledger;

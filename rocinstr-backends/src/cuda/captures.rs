@@ -1,0 +1,66 @@
+//! Knows whether any stream is being captured into a graph. Waiting for the device would then
+//! end that capture with an error.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::subscriber::{self, Call, Listener};
+use super::sys::{SUCCESS, Status};
+
+const STREAM_PER_THREAD: u64 = 2;
+/// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` and `…_WRONG_THREAD`, after which the capture goes on.
+const NOT_ENDED: [Status; 2] = [903, 908];
+
+/// The stream that began each open capture, and its thread if the handle is per thread.
+static OPEN: Mutex<Vec<(u64, usize)>> = Mutex::new(Vec::new());
+
+/// Starts to watch. Call it before adding a listener that asks [`any_open`].
+pub(crate) fn watch() -> Result<(), String> {
+    static WATCHING: OnceLock<Result<(), String>> = OnceLock::new();
+    WATCHING.get_or_init(|| subscriber::listen(&Captures)).clone()
+}
+
+pub(crate) fn any_open() -> bool {
+    !open().is_empty()
+}
+
+pub(crate) fn is_begun_by(name: &str) -> bool {
+    name.starts_with("cuStreamBeginCapture")
+}
+
+fn open() -> MutexGuard<'static, Vec<(u64, usize)>> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn stream_of(call: &Call) -> (u64, usize) {
+    // SAFETY: every function that `Captures` wants takes the stream first.
+    match unsafe { call.parameter(0) } {
+        // SAFETY: `pthread_self` has no preconditions.
+        0 | STREAM_PER_THREAD => (STREAM_PER_THREAD, unsafe { libc::pthread_self() } as usize),
+        stream => (stream, 0),
+    }
+}
+
+struct Captures;
+
+impl Listener for Captures {
+    fn wants(&self, name: &str) -> bool {
+        is_begun_by(name) || matches!(name, "cuStreamEndCapture" | "cuStreamDestroy")
+    }
+
+    fn enter(&self, call: &Call) {
+        if is_begun_by(call.name) {
+            open().push(stream_of(call));
+        }
+    }
+
+    fn exit(&self, call: &Call) {
+        let over = match call.status() {
+            status if is_begun_by(call.name) => status != SUCCESS,
+            status => !NOT_ENDED.contains(&status),
+        };
+        let (mut open, stream) = (open(), stream_of(call));
+        if let Some(index) = open.iter().position(|other| over && *other == stream) {
+            open.swap_remove(index);
+        }
+    }
+}
