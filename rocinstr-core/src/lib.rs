@@ -24,22 +24,28 @@ pub mod reader;
 #[cfg(feature = "read")]
 pub mod symbol;
 
-/// Declares items that exist where recording does: with the feature, on a supported system.
-macro_rules! recording {
-    ($($item:item)*) => {$(
-        #[cfg(all(
-            feature = "record",
-            target_os = "linux",
-            any(target_arch = "x86_64", target_arch = "aarch64")
-        ))]
-        $item
-    )*};
-}
-
-recording! {
-    pub mod clock;
-    #[cfg(not(all(loom, test)))]
-    pub mod recorder;
-    pub mod settings;
-    pub mod writer;
-}
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub mod clock;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+#[cfg(not(all(loom, test)))]
+pub mod recorder;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub mod settings;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub mod writer;

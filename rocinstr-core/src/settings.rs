@@ -82,9 +82,8 @@ pub fn text(name: &str) -> Option<String> {
 
 fn raw(name: &str) -> Option<OsString> {
     // A traced allocator starts the recorder from inside `set`; waiting here would never end.
-    let from_code = (0..1000).find_map(|_| {
-        FROM_CODE.try_lock().inspect_err(|_| std::thread::yield_now()).ok()
-    });
+    let from_code =
+        (0..1000).find_map(|_| FROM_CODE.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
     let set = from_code.and_then(|code| code.values.iter().rfind(|(n, _)| n == name).cloned());
     set.map(|(_, value)| value).or_else(|| std::env::var_os(name))
 }

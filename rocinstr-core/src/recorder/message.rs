@@ -19,7 +19,8 @@ pub fn say(message: fmt::Arguments) {
 /// As [`say`], if `ROCINSTR_DEBUG` is on. It does not start the recorder.
 pub fn debug(message: fmt::Arguments) {
     let asked = || settings::text("ROCINSTR_DEBUG").and_then(|on| settings::parse_switch(&on));
-    if super::session::started().map(|session| session.settings.debug).or_else(asked) == Some(true) {
+    if super::session::started().map(|session| session.settings.debug).or_else(asked) == Some(true)
+    {
         say(message);
     }
 }

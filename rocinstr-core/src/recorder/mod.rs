@@ -23,6 +23,7 @@ use crate::{Site, Value};
 pub use message::{debug, say};
 pub use nesting::{enter_again, leave_again, nesting};
 pub use session::{Finished, finish, watch_forks};
+pub use thread::unobserved;
 use thread::{with_lane, with_lane_for};
 
 /// A kernel, copy or fill, as a back end reports it.

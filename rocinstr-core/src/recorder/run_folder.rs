@@ -19,12 +19,16 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<PathBuf>
     let start = UNIX_EPOCH + Duration::from_nanos(process.start_unix_ns);
     let time = humantime::format_rfc3339_seconds(start).to_string().replace([':', '-'], "");
     let stem = format!("{}-{time}", file_name_part(&process.program));
-    first_free(|suffix| out.join(format!("{stem}{suffix}")), |path| fs::create_dir(path)).map(|f| f.0)
+    first_free(|suffix| out.join(format!("{stem}{suffix}")), |path| fs::create_dir(path))
+        .map(|f| f.0)
 }
 
 pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, File)> {
     let stem = format!("{}-{}", file_name_part(&process.host), process.pid);
-    first_free(|suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")), |path| File::create_new(path))
+    first_free(
+        |suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")),
+        |path| File::create_new(path),
+    )
 }
 
 fn file_name_part(text: &str) -> String {

@@ -109,7 +109,10 @@ fn stay_loaded() {
         if libc::dladdr(stay_loaded as *const _, &mut library) != 0
             && library.dli_fbase != program.dli_fbase
         {
-            libc::dlopen(library.dli_fname, libc::RTLD_NOLOAD | libc::RTLD_NODELETE | libc::RTLD_LAZY);
+            libc::dlopen(
+                library.dli_fname,
+                libc::RTLD_NOLOAD | libc::RTLD_NODELETE | libc::RTLD_LAZY,
+            );
         }
     }
 }
@@ -148,7 +151,7 @@ pub fn finish(then: impl FnOnce(Finished)) {
         return;
     }
     session.journal.mark_exit(clock::now());
-    thread::doing_chores(|| match restore_if_deleted(session) {
+    thread::unobserved(|| match restore_if_deleted(session) {
         Ok(()) => then(Finished { journal: &session.path, settings: session.settings }),
         Err(error) => say(format_args!("{} is gone: {error}", session.path.display())),
     });

@@ -68,14 +68,16 @@ fn attach(site: Option<&'static Site>) {
     match LANE.get() {
         UNATTACHED => {}
         state if state == BUSY => {
-            return session.journal.lose("events made inside the recorder, as by a signal handler", 1);
+            return session
+                .journal
+                .lose("events made inside the recorder, as by a signal handler", 1);
         }
         _ => return,
     }
-    let lane = doing_chores(|| session.journal.lane(identify(), clock::now()));
+    let lane = unobserved(|| session.journal.lane(identify(), clock::now()));
     match lane {
         Some(lane) => {
-            doing_chores(release_at_thread_exit);
+            unobserved(release_at_thread_exit);
             LANE.set(lane);
         }
         None => session.journal.lose("events of threads with no room in the journal", 1),
@@ -94,7 +96,7 @@ pub fn session_for(site: Option<&'static Site>) -> Option<&'static Session> {
     if LANE.get() == CHORES {
         return None;
     }
-    let session = doing_chores(session::start);
+    let session = unobserved(session::start);
     if let (None, Some(site)) = (session, site) {
         site.turn_off();
     }
@@ -103,7 +105,7 @@ pub fn session_for(site: Option<&'static Site>) -> Option<&'static Session> {
 
 /// Runs `chores` with this thread's events ignored: they may allocate, and the program's
 /// allocator may be traced.
-pub fn doing_chores<T>(chores: impl FnOnce() -> T) -> T {
+pub fn unobserved<T>(chores: impl FnOnce() -> T) -> T {
     let _errno = Errno::save();
     let before = LANE.replace(CHORES);
     let result = chores();

@@ -30,8 +30,15 @@ pub struct Events {
 impl Events {
     pub fn new(journal: &Journal, cell: &Cell, now: Ticks) -> Option<Self> {
         let scratch = &*Slab::new(SCRATCH_WORDS, |_| AtomicU16::new(0))?.leak();
-        let mut events =
-            Self { words: &[], used: 0, offset: 0, sequence: 0, start: now, scratch, frozen: false };
+        let mut events = Self {
+            words: &[],
+            used: 0,
+            offset: 0,
+            sequence: 0,
+            start: now,
+            scratch,
+            frozen: false,
+        };
         let space = &journal.space;
         let wanted = journal.mode != Mode::Summary;
         match wanted.then(|| journal.checked(space.chunk(space.sizes.chunks[0]))).flatten() {

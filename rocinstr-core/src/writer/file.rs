@@ -76,12 +76,14 @@ impl Storage for JournalFile {
     fn write_block(&self, offset: u64, head: Head, events: &[AtomicU16]) -> io::Result<()> {
         self.check(offset + head.extent())?;
         // SAFETY: the words are plain integers in memory, and their only writer is the caller.
-        let events = unsafe { std::slice::from_raw_parts(events.as_ptr().cast(), size_of_val(events)) };
+        let events =
+            unsafe { std::slice::from_raw_parts(events.as_ptr().cast(), size_of_val(events)) };
         let head = Head { checksum: crc32fast::hash(events), ..head }.encode(self.salt);
         let parts = [io::IoSlice::new(&head), io::IoSlice::new(events)];
         // SAFETY: an `IoSlice` is an `iovec`, and both slices outlive the call.
-        let written =
-            unsafe { libc::pwritev(self.file.as_raw_fd(), parts.as_ptr().cast(), 2, offset as i64) };
+        let written = unsafe {
+            libc::pwritev(self.file.as_raw_fd(), parts.as_ptr().cast(), 2, offset as i64)
+        };
         if usize::try_from(written) == Ok(HEAD_BYTES + events.len()) {
             return Ok(());
         }

@@ -122,7 +122,8 @@ impl Journal {
 
     fn try_define(&self, definition: &Definition) -> Result<Id, Stop> {
         let length = bytes::pack::<8>(definition, MAX_DEFINITION, |_, _| {}).ok_or(Stop::Cap)?;
-        let entry = self.tables.claim(&self.space, (1 + length.div_ceil(8)).div_ceil(cell::WORDS))?;
+        let entry =
+            self.tables.claim(&self.space, (1 + length.div_ceil(8)).div_ceil(cell::WORDS))?;
         let store = |index: usize, word| entry.words[1 + index].store(word, Ordering::Relaxed);
         bytes::pack::<8>(definition, length, store);
         entry.publish(cell::DEFINITION, length as u32);

@@ -1,1 +1,0 @@
-//! Programs as users write them.

@@ -1,0 +1,45 @@
+//! Perfetto's trace format, as a sink of the reader.
+
+mod identity;
+mod proto;
+mod rows;
+mod schema;
+mod sequence;
+mod sink;
+mod tracks;
+
+use std::io::{self, Write};
+
+use rocinstr_core::reader::{self, Cut, Run};
+
+use identity::Identities;
+use sink::TraceSink;
+
+/// Why a trace was not written whole.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The recording could not be read.
+    #[error(transparent)]
+    Read(#[from] reader::Error),
+    /// The trace could not be written.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+/// Writes the part of `run` inside `cut` as a `.pftrace`. `progress` is told each further count
+/// of journal bytes that is done.
+pub fn write(
+    run: &Run,
+    cut: &Cut,
+    out: &mut dyn Write,
+    progress: &mut dyn FnMut(u64),
+) -> Result<(), Error> {
+    let mut identities = Identities::default();
+    for process in run.processes() {
+        let process = process?;
+        let mut sink = TraceSink::new(&process, &mut identities, out, progress);
+        let coverage = process.replay(cut, &mut sink)?;
+        sink.finish(&coverage, cut)?;
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,239 @@
+//! One process's events as track events.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use rocinstr_core::Value;
+use rocinstr_core::format::{Id, Mode, OperationKind, SiteDefinition};
+use rocinstr_core::reader::{Begin, Coverage, Cut, Detail, Ending, Launch, Memory, Nanos, Owner};
+use rocinstr_core::reader::{Process, Sink, SiteId, Slice, Task, Thread, Work};
+
+use super::identity::Identities;
+use super::proto::Proto;
+use super::schema::event;
+use super::sequence::{Label, Sequence};
+use super::tracks::{Key, Tracks};
+
+/// Bytes gathered before each write.
+const BATCH: usize = 256 << 10;
+
+pub struct TraceSink<'a> {
+    process: &'a Process,
+    tracks: Tracks<'a>,
+    /// By [`Thread::lane`].
+    lanes: Vec<Option<Sequence>>,
+    counters: HashMap<SiteId, u64>,
+    /// Each operation's label number, after the sites', and its name.
+    operations: HashMap<Id, (usize, String)>,
+    /// Each thread's latest launch: a graph's kernels share one.
+    launches: HashMap<u32, Nanos>,
+    held_bytes: HashMap<Option<Id>, f64>,
+    out: &'a mut dyn Write,
+    progress: &'a mut dyn FnMut(u64),
+    written: io::Result<()>,
+}
+
+impl<'a> TraceSink<'a> {
+    pub fn new(
+        process: &'a Process,
+        identities: &'a mut Identities,
+        out: &'a mut dyn Write,
+        progress: &'a mut dyn FnMut(u64),
+    ) -> Self {
+        let (lanes, counters, operations, launches, held_bytes) = Default::default();
+        let tracks = Tracks::new(process, identities);
+        let written = Ok(());
+        Self { process, tracks, lanes, counters, operations, launches, held_bytes, out, progress, written }
+    }
+
+    /// Adds what is missing to the trace, where a viewer shows it, and writes the rest.
+    pub fn finish(mut self, coverage: &Coverage, cut: &Cut) -> io::Result<()> {
+        let at = self.process.end.min(cut.to.unwrap_or(Nanos(u64::MAX)));
+        for loss in &coverage.losses {
+            self.tracks.remark(at, &format!("dropped: {}", loss.reason), loss.count);
+        }
+        if self.process.info.mode == Mode::Summary {
+            let calls = self.process.paths.iter().fold(0, |sum, path| path.calls.saturating_add(sum));
+            self.tracks.remark(at, "summary mode keeps no timeline", calls);
+        }
+        self.flush();
+        self.written
+    }
+
+    fn flush(&mut self) {
+        if self.written.is_ok() {
+            self.written = self.out.write_all(&self.tracks.out.0);
+        }
+        self.tracks.out.0.clear();
+    }
+
+    #[inline(always)]
+    fn label(&self, site: SiteId) -> Label<'a> {
+        Label::of(site.0 as usize, self.process.site(site))
+    }
+
+    #[inline(always)]
+    fn on_thread(
+        &mut self,
+        thread: &Thread,
+        at: Nanos,
+        kind: u64,
+        label: Option<Label>,
+        rest: impl FnOnce(&mut Proto),
+    ) {
+        if let Some(Some(sequence)) = self.lanes.get_mut(thread.lane) {
+            sequence.event(&mut self.tracks.out, at, kind, label, rest);
+        }
+    }
+
+    /// Marks a launch on its thread, once, and returns the arrow that starts there.
+    fn arrow_from(&mut self, launch: Launch) -> u64 {
+        let identity = (self.process.index, launch.tid, launch.at);
+        let arrow = BuildHasherDefault::<DefaultHasher>::default().hash_one(identity);
+        if self.launches.insert(launch.tid, launch.at) != Some(launch.at) {
+            let thread = self.tracks.thread(launch.tid, None);
+            self.tracks.shared.event(&mut self.tracks.out, launch.at, event::INSTANT, None, |out| {
+                out.uint(event::TRACK_UUID, thread);
+                out.text(event::NAME, "launch");
+                out.fixed64(event::FLOW_ID, arrow);
+            });
+        }
+        arrow
+    }
+}
+
+impl Sink for TraceSink<'_> {
+    fn thread(&mut self, thread: &Thread) {
+        let track = self.tracks.thread(thread.tid, Some(&thread.name));
+        self.lanes.resize_with(self.lanes.len().max(thread.lane + 1), || None);
+        let Tracks { out, identities, .. } = &mut self.tracks;
+        let new = || Sequence::ordered(out, identities.sequence());
+        self.lanes[thread.lane].get_or_insert_with(new).follow(&mut self.tracks.out, track);
+    }
+
+    #[inline]
+    fn begin(&mut self, thread: &Thread, begin: &Begin) {
+        self.on_thread(thread, begin.at, event::BEGIN, Some(self.label(begin.site)), |_| {});
+    }
+
+    #[inline]
+    fn end(&mut self, thread: &Thread, slice: &Slice) {
+        if !slice.has_details() && matches!(slice.ending, Ending::Finished | Ending::Paused) {
+            return self.on_thread(thread, slice.end, event::END, None, |_| {});
+        }
+        let process = self.process;
+        self.on_thread(thread, slice.end, event::END, None, |out| {
+            slice.details(|detail| match detail {
+                Detail::Field(index, value) => field(out, process.site(slice.site), index, value),
+                Detail::Measure(site, value) => out.argument(&process.site(site).name, Value::Float(value)),
+            });
+            ending(out, slice.ending);
+        });
+    }
+
+    fn counter(&mut self, _: &Thread, at: Nanos, site: SiteId, value: f64) {
+        let SiteDefinition { name, unit, .. } = self.process.site(site);
+        let track = self.counters.entry(site).or_insert_with(|| self.tracks.counter(name, unit, None));
+        self.tracks.set_counter(*track, at, value);
+    }
+
+    fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {
+        let definition = self.process.site(site);
+        self.on_thread(thread, at, event::INSTANT, Some(self.label(site)), |out| {
+            fields.iter().enumerate().for_each(|(index, value)| field(out, definition, index, *value));
+        });
+    }
+
+    fn task(&mut self, task: &Task) {
+        let (key, label) = (Key::Tasks(task.site), self.label(task.site));
+        self.tracks.slice(key, (task.start, task.end), label, |out| {
+            if let Some(busy) = task.busy_ns.filter(|_| task.ending != Ending::Clipped) {
+                out.argument("busy_ns", Value::Uint(busy));
+                out.argument("waiting_ns", Value::Uint(task.end.since(task.start).saturating_sub(busy)));
+            }
+            ending(out, task.ending);
+        });
+    }
+
+    fn work(&mut self, work: &Work) {
+        let process = self.process;
+        let arrow = work.launch.map(|launch| self.arrow_from(launch));
+        let next = process.sites.len() + self.operations.len();
+        let known = self.operations.entry(work.operation);
+        let (number, name) = known.or_insert_with(|| (next, process.operation_name(work.operation)));
+        let kind = process.operation(work.operation).map(|operation| operation.kind);
+        let category = match kind.unwrap_or_default() {
+            OperationKind::Kernel => "kernel",
+            OperationKind::Copy => "copy",
+            OperationKind::Fill => "fill",
+        };
+        let label = Label { number: *number, name, category, file: "", line: 0 };
+        self.tracks.slice(Key::Queue(work.queue), (work.start, work.end), label, |out| {
+            arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
+            work_arguments(out, process, work);
+        });
+    }
+
+    fn memory(&mut self, memory: &Memory) {
+        let held = self.held_bytes.entry(memory.device).or_default();
+        *held += if memory.freed { -(memory.bytes as f64) } else { memory.bytes as f64 };
+        let name = if memory.device.is_some() { "device memory" } else { "pinned host memory" };
+        let track = self.tracks.counter(name, "B", memory.device);
+        self.tracks.set_counter(track, memory.at, *held);
+    }
+
+    fn gap(&mut self, thread: &Thread, at: Nanos) {
+        let name = |out: &mut Proto| out.text(event::NAME, "events are missing from here");
+        self.on_thread(thread, at, event::INSTANT, None, name);
+    }
+
+    fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
+        (self.progress)(bytes);
+        if self.tracks.out.0.len() >= BATCH {
+            self.flush();
+        }
+        if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
+}
+
+fn field(out: &mut Proto, site: &SiteDefinition, index: usize, value: Value) {
+    out.argument(site.fields.get(index).unwrap_or("field"), value);
+}
+
+fn ending(out: &mut Proto, ending: Ending) {
+    let flag = match ending {
+        Ending::Finished | Ending::Paused => return,
+        Ending::Cancelled => "cancelled",
+        Ending::Unfinished => "unfinished",
+        Ending::Clipped => "clipped",
+    };
+    out.argument(flag, Value::Bool(true));
+}
+
+fn work_arguments(out: &mut Proto, process: &Process, work: &Work) {
+    let launched_by = match work.launch.map_or(Owner::Unknown, |launch| launch.owner) {
+        Owner::Path(path) => &process.site(process.path(path).site).name,
+        Owner::Outside => "(outside any annotation)",
+        Owner::Unknown => "(unknown)",
+    };
+    out.argument("launched_by", Value::Text(launched_by));
+    for (name, [x, y, z]) in [("grid", work.grid), ("block", work.block)] {
+        if x > 0 {
+            out.argument(name, Value::Text(&format!("{x}, {y}, {z}")));
+        }
+    }
+    let sizes = [
+        ("bytes", work.bytes),
+        ("shared_bytes", work.shared_bytes.into()),
+        ("scratch_bytes", work.scratch_bytes.into()),
+        ("correlation", work.correlation),
+    ];
+    for (name, size) in sizes.into_iter().filter(|(_, size)| *size > 0) {
+        out.argument(name, Value::Uint(size));
+    }
+    if work.counted {
+        out.argument("counted", Value::Bool(true));
+    }
+}
