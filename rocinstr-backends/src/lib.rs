@@ -13,3 +13,9 @@ mod library;
 
 #[cfg(feature = "cuda")]
 mod signals;
+
+#[cfg(all(feature = "record", target_os = "linux"))]
+pub mod exports;
+
+#[cfg(feature = "perfetto")]
+pub mod perfetto;

@@ -13,6 +13,7 @@ cfg_select! {
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64")
     ) => {
+        mod lifecycle;
         mod on;
         use on as recording;
     }

@@ -43,3 +43,14 @@ pub fn write(
     }
     Ok(out.flush()?)
 }
+
+/// The export at exit.
+#[cfg(all(feature = "record", target_os = "linux"))]
+pub const FORMAT: crate::exports::Format = crate::exports::Format {
+    feature: "perfetto",
+    extension: "pftrace",
+    export: |journal, trace| {
+        let mut file = std::fs::File::create(trace)?;
+        Ok(write(&Run::open(journal)?, &Cut::default(), &mut file, &mut |_| {})?)
+    },
+};

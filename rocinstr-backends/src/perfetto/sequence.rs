@@ -19,7 +19,13 @@ pub struct Label<'a> {
 impl<'a> Label<'a> {
     #[inline(always)]
     pub fn of(number: usize, site: &'a SiteDefinition) -> Self {
-        Self { number, name: &site.name, category: &site.category, file: &site.file, line: site.line }
+        Self {
+            number,
+            name: &site.name,
+            category: &site.category,
+            file: &site.file,
+            line: site.line,
+        }
     }
 
     #[inline(always)]
@@ -73,10 +79,14 @@ impl Sequence {
 
     #[inline(always)]
     pub fn packet(&self, out: &mut Proto, body: impl FnOnce(&mut Proto)) {
-        out.message(PACKET, #[inline(always)] |out| {
-            out.uint(packet::SEQUENCE_ID, self.id);
-            body(out);
-        });
+        out.message(
+            PACKET,
+            #[inline(always)]
+            |out| {
+                out.uint(packet::SEQUENCE_ID, self.id);
+                body(out);
+            },
+        );
     }
 
     /// A track event of a `kind`; `rest` adds its other fields.
@@ -96,22 +106,30 @@ impl Sequence {
             Some(previous) => at.since(std::mem::replace(previous, at.max(*previous))),
             None => at.0,
         };
-        self.packet(out, #[inline(always)] |out| {
-            out.uint(packet::TIMESTAMP, timestamp);
-            out.message(packet::EVENT, #[inline(always)] |out| {
-                out.uint(event::TYPE, kind);
-                if let Some(label) = label {
-                    out.uint(event::NAME_IID, label.iid());
-                    if !label.category.is_empty() {
-                        out.uint(event::CATEGORY_IID, label.iid());
-                    }
-                    if !label.file.is_empty() {
-                        out.uint(event::LOCATION_IID, label.iid());
-                    }
-                }
-                rest(out);
-            });
-        });
+        self.packet(
+            out,
+            #[inline(always)]
+            |out| {
+                out.uint(packet::TIMESTAMP, timestamp);
+                out.message(
+                    packet::EVENT,
+                    #[inline(always)]
+                    |out| {
+                        out.uint(event::TYPE, kind);
+                        if let Some(label) = label {
+                            out.uint(event::NAME_IID, label.iid());
+                            if !label.category.is_empty() {
+                                out.uint(event::CATEGORY_IID, label.iid());
+                            }
+                            if !label.file.is_empty() {
+                                out.uint(event::LOCATION_IID, label.iid());
+                            }
+                        }
+                        rest(out);
+                    },
+                );
+            },
+        );
     }
 
     #[inline(always)]
@@ -128,7 +146,8 @@ impl Sequence {
             (interned::CATEGORY, label.category),
             (interned::LOCATION, label.file),
         ];
-        let is_used = |(field, text): &(u32, &str)| *field == interned::EVENT_NAME || !text.is_empty();
+        let is_used =
+            |(field, text): &(u32, &str)| *field == interned::EVENT_NAME || !text.is_empty();
         self.packet(out, |out| {
             out.message(packet::INTERNED, |out| {
                 for (field, text) in texts.into_iter().filter(is_used) {

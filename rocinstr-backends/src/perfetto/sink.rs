@@ -45,7 +45,18 @@ impl<'a> TraceSink<'a> {
         let (lanes, counters, operations, launches, held_bytes) = Default::default();
         let tracks = Tracks::new(process, identities);
         let written = Ok(());
-        Self { process, tracks, lanes, counters, operations, launches, held_bytes, out, progress, written }
+        Self {
+            process,
+            tracks,
+            lanes,
+            counters,
+            operations,
+            launches,
+            held_bytes,
+            out,
+            progress,
+            written,
+        }
     }
 
     /// Adds what is missing to the trace, where a viewer shows it, and writes the rest.
@@ -55,7 +66,8 @@ impl<'a> TraceSink<'a> {
             self.tracks.remark(at, &format!("dropped: {}", loss.reason), loss.count);
         }
         if self.process.info.mode == Mode::Summary {
-            let calls = self.process.paths.iter().fold(0, |sum, path| path.calls.saturating_add(sum));
+            let calls =
+                self.process.paths.iter().fold(0, |sum, path| path.calls.saturating_add(sum));
             self.tracks.remark(at, "summary mode keeps no timeline", calls);
         }
         self.flush();
@@ -94,11 +106,17 @@ impl<'a> TraceSink<'a> {
         let arrow = BuildHasherDefault::<DefaultHasher>::default().hash_one(identity);
         if self.launches.insert(launch.tid, launch.at) != Some(launch.at) {
             let thread = self.tracks.thread(launch.tid, None);
-            self.tracks.shared.event(&mut self.tracks.out, launch.at, event::INSTANT, None, |out| {
-                out.uint(event::TRACK_UUID, thread);
-                out.text(event::NAME, "launch");
-                out.fixed64(event::FLOW_ID, arrow);
-            });
+            self.tracks.shared.event(
+                &mut self.tracks.out,
+                launch.at,
+                event::INSTANT,
+                None,
+                |out| {
+                    out.uint(event::TRACK_UUID, thread);
+                    out.text(event::NAME, "launch");
+                    out.fixed64(event::FLOW_ID, arrow);
+                },
+            );
         }
         arrow
     }
@@ -127,7 +145,9 @@ impl Sink for TraceSink<'_> {
         self.on_thread(thread, slice.end, event::END, None, |out| {
             slice.details(|detail| match detail {
                 Detail::Field(index, value) => field(out, process.site(slice.site), index, value),
-                Detail::Measure(site, value) => out.argument(&process.site(site).name, Value::Float(value)),
+                Detail::Measure(site, value) => {
+                    out.argument(&process.site(site).name, Value::Float(value))
+                }
             });
             ending(out, slice.ending);
         });
@@ -135,14 +155,18 @@ impl Sink for TraceSink<'_> {
 
     fn counter(&mut self, _: &Thread, at: Nanos, site: SiteId, value: f64) {
         let SiteDefinition { name, unit, .. } = self.process.site(site);
-        let track = self.counters.entry(site).or_insert_with(|| self.tracks.counter(name, unit, None));
+        let track =
+            self.counters.entry(site).or_insert_with(|| self.tracks.counter(name, unit, None));
         self.tracks.set_counter(*track, at, value);
     }
 
     fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {
         let definition = self.process.site(site);
         self.on_thread(thread, at, event::INSTANT, Some(self.label(site)), |out| {
-            fields.iter().enumerate().for_each(|(index, value)| field(out, definition, index, *value));
+            fields
+                .iter()
+                .enumerate()
+                .for_each(|(index, value)| field(out, definition, index, *value));
         });
     }
 
@@ -151,7 +175,10 @@ impl Sink for TraceSink<'_> {
         self.tracks.slice(key, (task.start, task.end), label, |out| {
             if let Some(busy) = task.busy_ns.filter(|_| task.ending != Ending::Clipped) {
                 out.argument("busy_ns", Value::Uint(busy));
-                out.argument("waiting_ns", Value::Uint(task.end.since(task.start).saturating_sub(busy)));
+                out.argument(
+                    "waiting_ns",
+                    Value::Uint(task.end.since(task.start).saturating_sub(busy)),
+                );
             }
             ending(out, task.ending);
         });
@@ -162,7 +189,8 @@ impl Sink for TraceSink<'_> {
         let arrow = work.launch.map(|launch| self.arrow_from(launch));
         let next = process.sites.len() + self.operations.len();
         let known = self.operations.entry(work.operation);
-        let (number, name) = known.or_insert_with(|| (next, process.operation_name(work.operation)));
+        let (number, name) =
+            known.or_insert_with(|| (next, process.operation_name(work.operation)));
         let kind = process.operation(work.operation).map(|operation| operation.kind);
         let category = match kind.unwrap_or_default() {
             OperationKind::Kernel => "kernel",

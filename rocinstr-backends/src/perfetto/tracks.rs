@@ -89,7 +89,8 @@ impl<'a> Tracks<'a> {
         let known = self.known.get(&Key::Device(id)).copied();
         known.unwrap_or_else(|| {
             let device = self.process.device(id);
-            let name = device.map_or("GPU".into(), |gpu| format!("GPU {}: {}", gpu.index, gpu.name));
+            let name =
+                device.map_or("GPU".into(), |gpu| format!("GPU {}: {}", gpu.index, gpu.name));
             self.child(Key::Device(id), self.root, &name, None)
         })
     }

@@ -1,6 +1,5 @@
 //! With a back end: the annotations' calls into the recorder. `off` has a twin of each public item.
 
-#[allow(dead_code)]
 pub mod catalogue;
 mod future;
 mod span;

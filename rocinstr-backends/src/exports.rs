@@ -1,0 +1,90 @@
+//! What is written and said as a recorded process exits.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use rocinstr_core::recorder::{self, Finished};
+
+/// Past this size of journal (about five million spans) exit would be slow, and Perfetto's UI
+/// would struggle with the result.
+const LARGEST_JOURNAL: u64 = 32 << 20;
+
+/// Turns a journal, the first path, into a new file at the second.
+pub type Export = fn(&Path, &Path) -> Result<(), Box<dyn Error>>;
+
+/// An output that can be written at exit.
+pub struct Format {
+    /// Its cargo feature.
+    pub feature: &'static str,
+    /// Its file name's extension.
+    pub extension: &'static str,
+    /// Writes it.
+    pub export: Export,
+}
+
+/// Writes those of `formats` that `ROCINSTR_EXPORT` asks for, and says where the run is.
+pub fn conclude(finished: Finished, formats: &[Format]) {
+    let journal = finished.journal;
+    let run = journal.parent().unwrap_or(journal).display();
+    let mut line = format!("run in {run}");
+    let too_large = journal.metadata().is_ok_and(|file| file.len() > LARGEST_JOURNAL);
+    for format in chosen(finished.settings.export.as_deref(), formats) {
+        let extension = format.extension;
+        let _ = if too_large {
+            let command = format!("cargo rocinstr convert -o cut.{extension} --from 0s --to 1s");
+            write!(line, "; too large to export at exit, cut it with `{command}`")
+        } else {
+            match export(journal, format) {
+                Ok(file) => {
+                    write!(line, "; wrote {}", file.file_name().unwrap_or_default().display())
+                }
+                Err(error) => write!(line, "; no .{extension} written: {error}"),
+            }
+        };
+    }
+    recorder::say(format_args!("{line}"));
+}
+
+/// Under its own name only once it is whole.
+fn export(journal: &Path, format: &Format) -> Result<PathBuf, Box<dyn Error>> {
+    let file = journal.with_extension(format.extension);
+    let partial = file.with_added_extension("partial");
+    let exported = without_size_signal(|| (format.export)(journal, &partial));
+    let renamed = exported.and_then(|()| Ok(std::fs::rename(&partial, &file)?));
+    renamed.inspect_err(|_| drop(std::fs::remove_file(&partial))).map(|()| file)
+}
+
+/// Writing past `RLIMIT_FSIZE` raises a signal that would change the program's exit status.
+fn without_size_signal<T>(write: impl FnOnce() -> T) -> T {
+    // SAFETY: the sets are plain data that the calls fill, and only this thread's mask changes.
+    unsafe {
+        let (mut size, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigemptyset(&mut size);
+        libc::sigaddset(&mut size, libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &size, &mut before);
+        let written = write();
+        libc::sigtimedwait(&size, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        written
+    }
+}
+
+fn chosen<'a>(setting: Option<&str>, formats: &'a [Format]) -> Vec<&'a Format> {
+    let Some(setting) = setting.map(str::to_lowercase) else { return formats.iter().collect() };
+    let words = setting.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words: Vec<&str> = words.collect();
+    let names = |format: &Format, word: &&str| [format.feature, format.extension].contains(word);
+    let is_known = |word: &&str| {
+        rocinstr_core::settings::parse_switch(word) == Some(false)
+            || formats.iter().any(|format| names(format, word))
+    };
+    if let Some(unknown) = words.iter().find(|word| !is_known(word)) {
+        let built: String = formats.iter().map(|format| format!("{}, ", format.feature)).collect();
+        recorder::say(format_args!(
+            "ROCINSTR_EXPORT has {unknown:?}, but this build takes {built}none; using the default"
+        ));
+        return formats.iter().collect();
+    }
+    formats.iter().filter(|format| words.iter().any(|word| names(format, word))).collect()
+}

@@ -1,0 +1,63 @@
+//! Start-up and exit, with no call from the program.
+
+use std::panic::catch_unwind;
+
+use rocinstr_backends::exports;
+use rocinstr_core::recorder;
+use rocinstr_core::settings::{Mode, Settings};
+
+/// A back end that watches the process.
+struct Watcher {
+    /// Before `main`: a GPU runtime must be hooked before it starts.
+    attach: fn(),
+    /// At exit, before the exports.
+    finish: fn(),
+}
+
+const WATCHERS: &[Watcher] = &[
+    #[cfg(feature = "cuda")]
+    Watcher { attach: rocinstr_backends::cuda::attach, finish: rocinstr_backends::cuda::finish },
+];
+
+/// By this crate's features: a dependency may switch on more in `rocinstr-backends`.
+const EXPORTS: &[exports::Format] = &[
+    #[cfg(feature = "perfetto")]
+    rocinstr_backends::perfetto::FORMAT,
+];
+
+#[used]
+// SAFETY: the section holds pointers to functions that the loader calls once.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = before_main;
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+}
+
+/// Only hooks. The journal starts at the first event, so settings can still come from code.
+extern "C" fn before_main() {
+    recorder::watch_forks();
+    atexit(at_exit);
+    if !WATCHERS.is_empty() && recorder::unobserved(|| Settings::current().0.mode) != Mode::Off {
+        for watcher in WATCHERS {
+            let _ = recorder::unobserved(|| catch_unwind(watcher.attach));
+        }
+    }
+}
+
+extern "C" fn at_exit() {
+    finish();
+}
+
+/// Drains the back ends, writes the exports and says where the run is. Only the first call does.
+pub fn finish() {
+    for watcher in WATCHERS {
+        let _ = catch_unwind(watcher.finish);
+    }
+    recorder::finish(|finished| {
+        let _ = catch_unwind(|| {
+            recorder::catalogue(crate::on::catalogue::sites());
+            exports::conclude(finished, EXPORTS);
+        });
+    });
+}
