@@ -1,1 +1,58 @@
-//! Run, report on, convert and view rocinstr recordings.
+//! The commands of `cargo rocinstr`. To have them in your own `xtask`, flatten [`Command`] into
+//! its subcommands and call [`Command::execute`].
+
+mod convert;
+mod input;
+mod run;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A rocinstr command.
+#[derive(Debug, Subcommand)]
+#[non_exhaustive]
+pub enum Command {
+    /// Build with recording on, run, and print the report
+    Run(run::Args),
+    /// Write a run in another format, chosen by the extension
+    Convert(convert::Args),
+    /// Open a run in Perfetto's UI
+    View(view::Args),
+}
+
+impl Command {
+    /// Carries the command out. The status is 0 if all is well, 1 if a check failed and 2 for
+    /// bad input, which is explained on standard error.
+    pub fn execute(self) -> ExitCode {
+        let outcome = match self {
+            Self::Run(args) => run::run(args),
+            Self::Convert(args) => convert::run(args),
+            Self::View(args) => view::run(args),
+        };
+        outcome.unwrap_or_else(|error| {
+            let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+            if io.is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) {
+                return ExitCode::SUCCESS;
+            }
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        })
+    }
+}
+
+/// Profile Rust programs that drive GPUs
+#[derive(Parser)]
+#[command(name = "cargo-rocinstr", bin_name = "cargo rocinstr", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    // Cargo passes the subcommand's name first; a direct call does not.
+    let words = std::env::args_os().enumerate().filter(|(at, word)| *at != 1 || word != "rocinstr");
+    Arguments::parse_from(words.map(|(_, word)| word)).command.execute()
+}

@@ -1,1 +1,7 @@
-//! End-to-end tests.
+//! What the end-to-end tests share.
+
+mod recorded;
+mod trace;
+
+pub use recorded::{Recorded, Sandbox, example};
+pub use trace::Trace;

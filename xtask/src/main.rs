@@ -1,3 +1,39 @@
-//! The rocinstr commands and this repository's chores.
+//! The rocinstr commands, and this repository's chores.
 
-fn main() {}
+mod bench;
+mod lint;
+mod setup;
+mod shell;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    #[command(flatten)]
+    Rocinstr(cargo_rocinstr::Command),
+    /// Install what the tests need
+    Setup,
+    /// Install what the tests need, and run them all
+    Test,
+    /// Check formatting, lints, documentation and each feature
+    Lint,
+    /// Run benchmarks
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    let chore = match Task::parse() {
+        Task::Rocinstr(command) => return command.execute(),
+        Task::Setup => setup::run(),
+        Task::Test => setup::run().and_then(|()| test::run()),
+        Task::Lint => setup::run().and_then(|()| lint::run()),
+        Task::Bench(args) => bench::run(&args),
+    };
+    chore
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

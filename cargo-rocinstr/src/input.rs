@@ -1,0 +1,72 @@
+//! The arguments that say which recording to read, and which part of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rocinstr_core::Filter;
+use rocinstr_core::format::DEFAULT_FOLDER;
+use rocinstr_core::reader::{Cut, Nanos, Run};
+
+/// The folder of runs that programs started from here write to.
+pub fn default_folder() -> PathBuf {
+    let set = std::env::var_os("ROCINSTR_OUT").filter(|folder| !folder.is_empty());
+    set.unwrap_or_else(|| DEFAULT_FOLDER.into()).into()
+}
+
+/// Opens a journal, a run, or the latest run in a folder; by default, in the default folder.
+pub fn open(path: Option<&Path>) -> Result<Run> {
+    let run = Run::open(path.map_or_else(default_folder, Path::to_owned))?;
+    for error in &run.unreadable {
+        eprintln!("warning: left out: {error}");
+    }
+    Ok(run)
+}
+
+/// The part of a run to keep.
+#[derive(Debug, Default, clap::Args)]
+pub struct CutArgs {
+    /// Keep nothing before this time since the run began, as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<Nanos>,
+    /// Keep nothing after this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<Nanos>,
+    /// Names or categories to keep; - drops, * matches anything
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    filter: Option<String>,
+}
+
+impl CutArgs {
+    pub fn cut(&self) -> Result<Cut> {
+        let is_ordered = self.from.zip(self.to).is_none_or(|(from, to)| from < to);
+        ensure!(is_ordered, "--from must be earlier than --to");
+        let filter = Filter::new(self.filter.as_deref().unwrap_or_default());
+        Ok(Cut { from: self.from, to: self.to, filter })
+    }
+}
+
+/// A time with a unit; a bare number is seconds.
+fn parse_time(text: &str) -> Result<Nanos> {
+    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
+    let time = match text.parse() {
+        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text).ok(),
+    };
+    let nanos = time.and_then(|time| time.as_nanos().try_into().ok());
+    nanos.map(Nanos).context("give a time such as 1.5s, 200ms or 40us")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_as_people_type_them() {
+        for text in ["1.5s", "1.5", " 1500MS ", "1500 ms", "1s 500ms", "1500000µs"] {
+            assert_eq!(parse_time(text).unwrap(), Nanos(1_500_000_000), "{text}");
+        }
+        for text in ["-1", "soon", "1,5s", "", "nan"] {
+            assert!(parse_time(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! `cargo rocinstr`.
+
+fn main() -> std::process::ExitCode {
+    cargo_rocinstr::main()
+}

@@ -1,0 +1,110 @@
+//! `run`: build with recording on, run, report.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::input;
+
+/// The back end for each kind of GPU, and the device file that shows its driver is here.
+const VENDORS: [(&str, &str); 2] = [("hsa", "/dev/kfd"), ("cuda", "/dev/nvidiactl")];
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Arguments of `cargo run`, then `--` and the program's own
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "CARGO ARGUMENTS")]
+    arguments: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let arguments = with_leading_separator(args.arguments);
+    let own = arguments.split(|word| word == "--").next().unwrap_or_default();
+    let dependency = dependency_name(own)?;
+    let vendors = VENDORS.iter().filter(|(_, device)| Path::new(device).exists());
+    let features = ["perfetto"].into_iter().chain(vendors.map(|(feature, _)| *feature));
+    let features: Vec<_> = features.map(|feature| format!("{dependency}/{feature}")).collect();
+
+    let out = std::path::absolute(input::default_folder())?;
+    let name = std::env::var_os("ROCINSTR_RUN").filter(|name| !name.is_empty());
+    let name = name.unwrap_or_else(|| new_run_name().into());
+    // Ctrl-C is for the program; its recording is still worth a report.
+    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
+    let status = cargo()
+        .args(["run", "--features", &features.join(",")])
+        .args(&arguments)
+        .env("ROCINSTR_OUT", &out)
+        .env("ROCINSTR_RUN", &name)
+        .status()
+        .context("cannot start cargo")?;
+
+    let run = out.join(name);
+    if run.exists() {
+        report(run)?;
+    } else if status.success() {
+        eprintln!("warning: nothing was recorded: the program ran no annotation and no kernel");
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(ExitCode::from(code.unwrap_or(1) as u8))
+}
+
+fn report(_run: PathBuf) -> Result<()> {
+    Ok(())
+}
+
+/// Clap swallows a `--` that comes first, which here means that all the rest is the program's.
+fn with_leading_separator(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    if std::env::args_os().rev().nth(arguments.len()).is_some_and(|before| before == "--") {
+        arguments.insert(0, "--".into());
+    }
+    arguments
+}
+
+fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+fn new_run_name() -> String {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    format!("run-{}-{}", time.replace([':', '-'], ""), std::process::id())
+}
+
+/// What the package calls its dependency on rocinstr, which it may have renamed.
+fn dependency_name(arguments: &[OsString]) -> Result<String> {
+    let mut metadata = cargo();
+    metadata.args(["metadata", "--no-deps", "--format-version=1"]).stderr(Stdio::inherit());
+    if let Some(manifest) = option(arguments, &["--manifest-path"]) {
+        metadata.args(["--manifest-path", manifest]);
+    }
+    let metadata = metadata.output().context("cannot start cargo")?;
+    ensure!(metadata.status.success(), "`run` needs a cargo project");
+    let metadata: Value = serde_json::from_slice(&metadata.stdout)?;
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let is_chosen = |package: &Value| match option(arguments, &["--package", "-p"]) {
+        Some(name) => package["name"].as_str() == name.split('@').next(),
+        None => list(&metadata["workspace_default_members"]).contains(&package["id"]),
+    };
+    let packages = list(&metadata["packages"]).into_iter().filter(is_chosen);
+    let mut dependencies = packages.flat_map(|package| list(&package["dependencies"]));
+    let dependency = dependencies
+        .find(|dependency| dependency["name"] == "rocinstr")
+        .context("no chosen package depends on rocinstr; add it with `cargo add rocinstr`")?;
+    Ok(dependency["rename"].as_str().unwrap_or("rocinstr").to_owned())
+}
+
+/// The value of one of cargo's options, given as `--name value` or `--name=value`.
+fn option<'a>(arguments: &'a [OsString], names: &[&str]) -> Option<&'a str> {
+    arguments.iter().enumerate().find_map(|(at, word)| {
+        let rest = names.iter().find_map(|name| word.to_str()?.strip_prefix(name))?;
+        if rest.is_empty() {
+            arguments.get(at + 1)?.to_str()
+        } else {
+            Some(rest.trim_start_matches('='))
+        }
+    })
+}

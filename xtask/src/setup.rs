@@ -1,0 +1,53 @@
+//! Installing what the tests need.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::shell::{command, root, run as execute};
+
+/// Debian's packages, each with a command that succeeds when it is there by any means.
+const DEBIAN: &[(&str, &str)] = &[
+    // Perfetto's trace processor, as WebAssembly, and its UI.
+    ("nodejs", "node --version"),
+    ("python3-venv", "python3 -m ensurepip --version"),
+    ("chromium", "chromium --version"),
+];
+
+pub fn run() -> Result<()> {
+    debian()?;
+    python()
+}
+
+fn debian() -> Result<()> {
+    let is_there = |probe: &str| {
+        let (program, arguments) = probe.split_once(' ').unwrap_or((probe, ""));
+        command(program, arguments).output().is_ok_and(|output| output.status.success())
+    };
+    let missing = DEBIAN.iter().filter(|(_, probe)| !is_there(probe));
+    let missing = missing.map(|(package, _)| *package).collect::<Vec<_>>().join(" ");
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let is_root = command("id", "-u").output()?.stdout == b"0\n";
+    let apt = |arguments: &str| {
+        let line = format!("DEBIAN_FRONTEND=noninteractive apt-get -qq {arguments}");
+        execute(&mut command(if is_root { "env" } else { "sudo" }, &line))
+    };
+    apt("update")
+        .and_then(|()| apt(&format!("install --yes --no-install-recommends {missing}")))
+        .with_context(|| format!("install these Debian packages or their equivalents: {missing}"))
+}
+
+/// The tests look for the environment in the same place.
+fn python() -> Result<()> {
+    let wanted = fs::read(root().join("tests/perfetto/requirements.txt"))?;
+    let installed = root().join("target/python/requirements.txt");
+    if fs::read(&installed).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    execute(&mut command("python3", "-m venv target/python"))?;
+    let install = "install --quiet --disable-pip-version-check -r tests/perfetto/requirements.txt";
+    execute(&mut command(root().join("target/python/bin/pip"), install))?;
+    Ok(fs::write(installed, wanted)?)
+}

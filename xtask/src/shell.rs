@@ -1,0 +1,55 @@
+//! Running other programs from the repository's root.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+}
+
+/// A program with arguments that are separated by spaces.
+pub fn command(program: impl AsRef<OsStr>, arguments: &str) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments.split_whitespace()).current_dir(root());
+    // What `cargo run` sets for xtask would make build scripts that watch it run again.
+    let is_ours =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
+        command.env_remove(name);
+    }
+    command
+}
+
+pub fn cargo(arguments: &str) -> Command {
+    command(env!("CARGO"), arguments)
+}
+
+/// Shows a command, runs it, and fails if it does.
+pub fn run(command: &mut Command) -> Result<()> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
+    eprintln!("$ {line}");
+    let status = command.status().with_context(|| format!("cannot start `{line}`"))?;
+    ensure!(status.success(), "`{line}` ended with {status}");
+    Ok(())
+}
+
+/// What cargo knows of the package called `name`, in the workspace that `manifest` belongs to.
+pub fn package(manifest: &str, name: &str) -> Result<Value> {
+    let arguments = format!("metadata --no-deps --format-version=1 --manifest-path={manifest}");
+    let metadata: Value = serde_json::from_slice(&cargo(&arguments).output()?.stdout)?;
+    let found = list(&metadata["packages"]).find(|package| package["name"] == name);
+    found.cloned().with_context(|| format!("no package {name}"))
+}
+
+pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub fn texts(value: &Value) -> Vec<&str> {
+    list(value).filter_map(Value::as_str).collect()
+}
