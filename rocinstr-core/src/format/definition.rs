@@ -33,6 +33,19 @@ pub enum Definition<'a> {
     HardwareCounter(super::Counter),
     /// A launch's hardware counters. They are few, and every mode keeps them.
     Counted(Box<super::CountedRecord>),
+    /// Something that the whole process used, from its start to a normal exit.
+    Usage(Usage),
+}
+
+/// An amount that the whole process used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// What, as in `cpu_time`.
+    pub name: String,
+    /// `ns`, `B`, `%`, or empty for a count.
+    pub unit: String,
+    /// How much.
+    pub value: f64,
 }
 
 /// Names and values with no fixed meaning.

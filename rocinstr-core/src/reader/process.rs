@@ -148,6 +148,14 @@ impl Process {
         &self.file.path
     }
 
+    /// What the whole process used; empty unless it exited normally.
+    pub fn usage(&self) -> impl Iterator<Item = &crate::format::Usage> {
+        self.definitions.values().filter_map(|definition| match definition {
+            Definition::Usage(usage) => Some(usage),
+            _ => None,
+        })
+    }
+
     /// A site.
     #[inline]
     pub fn site(&self, site: SiteId) -> &SiteDefinition<'static> {
