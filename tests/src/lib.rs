@@ -1,7 +1,8 @@
 //! What the end-to-end tests share.
 
+pub mod gpu;
 mod recorded;
 mod trace;
 
-pub use recorded::{Recorded, Sandbox, example};
+pub use recorded::{Recorded, Sandbox, example, sibling};
 pub use trace::Trace;

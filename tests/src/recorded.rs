@@ -15,7 +15,7 @@ pub(crate) fn root() -> &'static Path {
 }
 
 /// A program of this package, beside the running test's `deps` folder.
-fn sibling(name: &str) -> PathBuf {
+pub fn sibling(name: &str) -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
 }
 

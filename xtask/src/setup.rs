@@ -14,9 +14,28 @@ const DEBIAN: &[(&str, &str)] = &[
     ("chromium", "chromium --version"),
 ];
 
+/// NVIDIA's headers and libraries, oldest and newest, that our declarations are checked against.
+const CUPTI: [(&str, &str); 2] = [
+    ("cupti-12", "nvidia-cuda-cupti-cu12==12.0.146 nvidia-cuda-runtime-cu12==12.0.146"),
+    ("cupti-13", "nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76"),
+];
+
 pub fn run() -> Result<()> {
     debian()?;
-    python()
+    python()?;
+    cupti()
+}
+
+fn cupti() -> Result<()> {
+    for (name, wheels) in CUPTI {
+        let folder = format!("target/tools/{name}");
+        if !root().join(&folder).join("nvidia").exists() {
+            let options = "--quiet --disable-pip-version-check --no-deps --no-compile";
+            let install = format!("install {options} --target {folder} {wheels}");
+            execute(&mut command(root().join("target/python/bin/pip"), &install))?;
+        }
+    }
+    Ok(())
 }
 
 fn debian() -> Result<()> {

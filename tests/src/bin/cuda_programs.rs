@@ -1,0 +1,158 @@
+//! The GPU-time scenarios on CUDA, and those that only CUPTI has.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, process};
+
+use cudarc::cublas::{CudaBlas, sys::cublasSscal_v2};
+use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use cudarc::driver::{
+    CudaContext, CudaFunction, CudaGraph, CudaStream, DevicePtr, LaunchConfig, PushKernelArg,
+};
+use cudarc::nvrtc::Ptx;
+use rocinstr_tests::gpu::{Gpu, programs};
+
+/// `spin` watches the device's own nanosecond timer, so its length is known without CUPTI.
+const KERNELS: &str = "
+.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry tick() { ret; }
+.visible .entry spin(.param .u64 nanoseconds) {
+    .reg .u64 now, end;
+    .reg .pred early;
+    ld.param.u64 end, [nanoseconds];
+    mov.u64 now, %globaltimer;
+    add.u64 end, end, now;
+again:
+    mov.u64 now, %globaltimer;
+    setp.lt.u64 early, now, end;
+    @early bra again;
+    ret;
+}";
+const ONE_THREAD: LaunchConfig =
+    LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+
+struct Cuda;
+
+struct Stream {
+    stream: Arc<CudaStream>,
+    spin: CudaFunction,
+    tick: CudaFunction,
+}
+
+impl Gpu for Cuda {
+    type Stream = Stream;
+    type Graph = CudaGraph;
+
+    fn devices(&self) -> usize {
+        CudaContext::device_count().unwrap() as usize
+    }
+
+    fn stream(&self, device: usize) -> Stream {
+        let context = CudaContext::new(device).unwrap();
+        let module = context.load_module(Ptx::from_src(KERNELS)).unwrap();
+        let [spin, tick] = ["spin", "tick"].map(|name| module.load_function(name).unwrap());
+        Stream { stream: context.new_stream().unwrap(), spin, tick }
+    }
+
+    fn spin(&self, on: &Stream, time: Duration) {
+        let nanoseconds = time.as_nanos() as u64;
+        // SAFETY: the kernel takes one `u64`.
+        unsafe { on.stream.launch_builder(&on.spin).arg(&nanoseconds).launch(ONE_THREAD) }.unwrap();
+    }
+
+    fn tick(&self, on: &Stream) {
+        // SAFETY: the kernel takes nothing.
+        unsafe { on.stream.launch_builder(&on.tick).launch(ONE_THREAD) }.unwrap();
+    }
+
+    fn call_library(&self, on: &Stream) {
+        let blas = CudaBlas::new(on.stream.clone()).unwrap();
+        let vector = on.stream.clone_htod(&[1.0f32; 64]).unwrap();
+        let (address, _in_use) = vector.device_ptr(&on.stream);
+        // SAFETY: the address holds 64 floats.
+        unsafe { cublasSscal_v2(*blas.handle(), 64, &2.0, address as *mut f32, 1) }
+            .result()
+            .unwrap();
+        assert_eq!(on.stream.clone_dtoh(&vector).unwrap(), [2.0; 64]);
+    }
+
+    fn round_trip(&self, on: &Stream, bytes: usize) {
+        let sent = vec![7u8; bytes];
+        let on_device = on.stream.clone_htod(&sent).unwrap();
+        assert!(on.stream.clone_dtoh(&on_device).unwrap() == sent);
+    }
+
+    fn capture(&self, on: &Stream, launches: &dyn Fn()) -> CudaGraph {
+        // The strictest mode, held across a flush: a forbidden call on any thread would break it.
+        on.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+        launches();
+        std::thread::sleep(Duration::from_millis(300));
+        let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+        on.stream.end_capture(flags).unwrap().unwrap()
+    }
+
+    fn launch_graph(&self, _: &Stream, graph: &CudaGraph) {
+        graph.launch().unwrap();
+    }
+
+    fn sync(&self, on: &Stream) {
+        on.stream.synchronize().unwrap();
+    }
+}
+
+fn one_tick(name: &str) {
+    let stream = Cuda.stream(0);
+    let _span = rocinstr::span!(name);
+    Cuda.tick(&stream);
+    Cuda.sync(&stream);
+}
+
+/// Runs `body` in a forked child that leaves through `exit`, and so through every exit handler.
+fn in_child(body: fn()) {
+    // SAFETY: the child only runs `body`; that this works is what the test shows.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        // SAFETY: no preconditions. A child that hangs dies, and fails the test.
+        unsafe { libc::alarm(15) };
+        body();
+        process::exit(0);
+    }
+    let mut status = -1;
+    // SAFETY: the pointer is valid.
+    unsafe { libc::waitpid(child, &mut status, 0) };
+    assert_eq!(status, 0);
+}
+
+fn has_gpu() -> bool {
+    // SAFETY: this only opens the driver.
+    let has_driver = unsafe { cudarc::driver::sys::is_culib_present() };
+    has_driver && CudaContext::device_count().is_ok_and(|count| count > 0)
+}
+
+fn main() {
+    match env::args().nth(1).expect("a scenario").as_str() {
+        "has_gpu" => println!("{}", has_gpu()),
+        "host_only" => drop(rocinstr::span!("host")),
+        "hide_devices" => {
+            let _span = rocinstr::span!("host");
+            // SAFETY: no other thread reads the environment before CUDA starts.
+            unsafe { env::set_var("CUDA_VISIBLE_DEVICES", "") };
+            println!("{}", has_gpu());
+        }
+        "contexts" => ["first", "second"].into_iter().for_each(one_tick),
+        "fork_before_cuda" => {
+            drop(rocinstr::span!("host"));
+            in_child(|| one_tick("child"));
+            one_tick("parent");
+        }
+        "fork_after_cuda" => {
+            let _keeps_the_context = Cuda.stream(0);
+            one_tick("parent");
+            in_child(|| ());
+            one_tick("parent");
+        }
+        _ => programs::run(&Cuda),
+    }
+}

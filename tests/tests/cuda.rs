@@ -1,0 +1,174 @@
+//! The `cuda` back end on a real GPU. Without one, the tests that need it say "skipped".
+//!
+//! They need neither cargo nor Python, so they can be built here and run elsewhere.
+
+use std::io::Write;
+use std::ops::{Deref, DerefMut};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::{io, thread};
+
+use rocinstr_core::format::OperationKind::Kernel;
+use rocinstr_tests::gpu::Recording;
+use rocinstr_tests::sibling;
+
+const NOT_RECORDED: &str = "CUDA work is not recorded";
+
+fn program() -> Command {
+    Command::new(sibling("cuda_programs"))
+}
+
+/// The program, and the GPU to itself: processes that share one stretch each other's kernels.
+struct OnGpu {
+    program: Command,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Deref for OnGpu {
+    type Target = Command;
+
+    fn deref(&self) -> &Command {
+        &self.program
+    }
+}
+
+impl DerefMut for OnGpu {
+    fn deref_mut(&mut self) -> &mut Command {
+        &mut self.program
+    }
+}
+
+fn on_gpu() -> Option<OnGpu> {
+    static TURN: Mutex<()> = Mutex::new(());
+    static HAS_GPU: LazyLock<bool> = LazyLock::new(|| {
+        let output = program().arg("has_gpu").env("ROCINSTR_MODE", "off").output().unwrap();
+        String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
+    });
+    if !*HAS_GPU {
+        return skip("no NVIDIA GPU");
+    }
+    Some(OnGpu { program: program(), _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) })
+}
+
+/// Nsight Compute, set to time each kernel as it would run alone.
+fn ncu() -> Option<Command> {
+    if Command::new("ncu").arg("--version").output().is_err() {
+        return skip("ncu is not on the path");
+    }
+    let mut ncu = Command::new("ncu");
+    ncu.args(["--clock-control=none", "--cache-control=none", "--csv", "--print-units=base"]);
+    ncu.arg("--metrics=gpu__time_duration.sum");
+    Some(ncu)
+}
+
+/// Writes past the test harness, which would hide a passing test's output.
+fn skip<T>(reason: &str) -> Option<T> {
+    let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap());
+    io::stderr().write_all(line.as_bytes()).unwrap();
+    None
+}
+
+rocinstr_tests::gpu_time_tests!(on_gpu);
+
+#[track_caller]
+fn assert_one_message_and_host_spans(run: &Recording, cause: &str, span: &str) {
+    let messages = run.messages(NOT_RECORDED);
+    assert!(messages.len() == 1 && messages[0].contains(cause), "{:?}", run.output);
+    assert_eq!((run.spans(span).len(), run.work(Kernel).len()), (1, 0));
+}
+
+#[test]
+fn without_a_driver_host_spans_are_recorded() {
+    // The loader stops at a file that is no library, so this holds on a GPU machine too.
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("libcuda.so.1"), "").unwrap();
+    let run = Recording::of(program().arg("host_only").env("LD_LIBRARY_PATH", folder.path()));
+    assert_one_message_and_host_spans(&run, "no NVIDIA driver", "host");
+}
+
+#[test]
+fn without_cupti_the_program_runs_on() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("contexts").env("ROCINSTR_CUPTI", "/absent/libcupti.so"));
+    assert_one_message_and_host_spans(&run, "/absent/libcupti.so", "first");
+}
+
+#[test]
+fn nsight_compute_keeps_the_profiling_slot() {
+    let Some(program) = on_gpu() else { return };
+    let Some(mut ncu) = ncu() else { return };
+    let run = Recording::of(ncu.arg(program.get_program()).arg("contexts"));
+    assert_one_message_and_host_spans(&run, "another profiler", "first");
+    assert!(String::from_utf8_lossy(&run.output.stdout).contains("gpu__time_duration"));
+}
+
+#[test]
+fn the_program_can_still_choose_its_devices() {
+    let Some(mut program) = on_gpu() else { return };
+    assert_eq!(Recording::of(program.arg("hide_devices")).output.stdout, b"false\n");
+}
+
+#[test]
+fn a_destroyed_context_keeps_its_kernels() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("contexts"));
+    assert_eq!(["first", "second"].map(|span| run.work_in(Kernel, span).len()), [1, 1]);
+}
+
+#[test]
+fn a_child_forked_before_cuda_runs_and_says_it_is_not_recorded() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("fork_before_cuda"));
+    assert_eq!(run.messages("forked").len(), 1, "{:?}", run.output);
+    assert_eq!(run.work_in(Kernel, "parent").len(), 1);
+}
+
+#[test]
+fn a_child_forked_after_cuda_exits_and_leaves_the_parent_whole() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("fork_after_cuda"));
+    assert_eq!(run.work_in(Kernel, "parent").len(), 2);
+}
+
+/// Each launching function of the example, a part of its kernel's name, and its launches.
+const EXAMPLE: [(&str, &str, usize); 3] = [
+    ("cuda_example::Batch::project", "gemm", 16),
+    ("cuda_example::Batch::activate", "bias_relu", 16),
+    ("cuda_example::step", "relax", 200),
+];
+
+#[test]
+fn the_example_gives_each_kernel_to_its_function() {
+    let Some(_gpu) = on_gpu() else { return };
+    let run = Recording::of(&mut Command::new(sibling("cuda_example")));
+    for (function, kernel, launches) in EXAMPLE {
+        let names: Vec<_> =
+            run.work_in(Kernel, function).iter().map(|work| run.name(work)).collect();
+        assert_eq!(names.len(), launches, "{function}: {:?}", run.process.sites);
+        assert!(names.iter().all(|name| name.contains(kernel)), "{names:?}");
+    }
+    assert_eq!(run.work(Kernel).len(), 232);
+}
+
+#[test]
+fn the_examples_kernel_times_agree_with_nsight_compute() {
+    let Some(_gpu) = on_gpu() else { return };
+    let Some(mut ncu) = ncu() else { return };
+    let theirs = ncu.arg(sibling("cuda_example")).env("ROCINSTR_MODE", "off").output().unwrap();
+    let theirs = String::from_utf8(theirs.stdout).unwrap();
+    // ncu runs one kernel at a time, and kernels that overlap take longer.
+    let ours =
+        Recording::of(Command::new(sibling("cuda_example")).env("CUDA_LAUNCH_BLOCKING", "1"));
+    let ratios = EXAMPLE.map(|(function, kernel, launches)| {
+        let rows = theirs.lines().filter(|row| row.contains(kernel));
+        let last_cells = rows.map(|row| row.rsplit('"').nth(1).unwrap().replace(',', ""));
+        let their_ns: Vec<f64> = last_cells.map(|cell| cell.parse().unwrap()).collect();
+        assert_eq!(their_ns.len(), launches, "{theirs}");
+        let our_ns =
+            ours.work_in(Kernel, function).into_iter().map(|work| work.end.since(work.start));
+        let (our_ns, their_ns) = (our_ns.sum::<u64>() as f64, their_ns.iter().sum::<f64>());
+        println!("{kernel}: {our_ns} ns here, {their_ns} ns by ncu");
+        our_ns / their_ns
+    });
+    assert!(ratios.iter().all(|ratio| (0.95..1.05).contains(ratio)), "{ratios:?}");
+}
