@@ -19,3 +19,6 @@ pub mod exports;
 
 #[cfg(feature = "perfetto")]
 pub mod perfetto;
+
+#[cfg(feature = "rocpd")]
+pub mod rocpd;
