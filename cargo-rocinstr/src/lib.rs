@@ -2,7 +2,13 @@
 //! its subcommands and call [`Command::execute`].
 
 mod convert;
+mod destination;
+mod diff;
+mod document;
+mod folded;
 mod input;
+mod progress;
+mod report;
 mod run;
 mod view;
 
@@ -16,6 +22,10 @@ use clap::{Parser, Subcommand};
 pub enum Command {
     /// Build with recording on, run, and print the report
     Run(run::Args),
+    /// Say where the time went
+    Report(report::Args),
+    /// Say what got slower between two runs, beyond noise
+    Diff(diff::Args),
     /// Write a run in another format, chosen by the extension
     Convert(convert::Args),
     /// Open a run in Perfetto's UI
@@ -28,6 +38,8 @@ impl Command {
     pub fn execute(self) -> ExitCode {
         let outcome = match self {
             Self::Run(args) => run::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Diff(args) => diff::run(args),
             Self::Convert(args) => convert::run(args),
             Self::View(args) => view::run(args),
         };

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::input;
+use crate::{input, report};
 
 /// The back end for each kind of GPU, and the device file that shows its driver is here.
 const VENDORS: [(&str, &str); 2] = [("hsa", "/dev/kfd"), ("cuda", "/dev/nvidiactl")];
@@ -45,16 +45,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let run = out.join(name);
     if run.exists() {
-        report(run)?;
+        report::run(report::Args { path: Some(run), ..Default::default() })?;
     } else if status.success() {
         eprintln!("warning: nothing was recorded: the program ran no annotation and no kernel");
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(ExitCode::from(code.unwrap_or(1) as u8))
-}
-
-fn report(_run: PathBuf) -> Result<()> {
-    Ok(())
 }
 
 /// Clap swallows a `--` that comes first, which here means that all the rest is the program's.

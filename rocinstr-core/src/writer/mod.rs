@@ -29,8 +29,8 @@ pub use journal::{Journal, Options};
 pub use lane::{Frame, Lane, Thread};
 pub use nesting::Nesting;
 pub use node::{Launch, Origin};
-#[cfg_attr(all(loom, test), allow(unused_imports))]
-pub(crate) use {errno::Errno, heap::leak, heap::leak_str, start_up::StartUp};
 pub use registry::Registry;
 pub use task::Task;
 pub use totals::{BYTES, FLOPS};
+#[cfg_attr(all(loom, test), allow(unused_imports))]
+pub(crate) use {errno::Errno, heap::leak, heap::leak_str, start_up::StartUp};

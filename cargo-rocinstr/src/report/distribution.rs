@@ -1,0 +1,147 @@
+//! Percentiles of durations, in bounded space.
+
+use crate::document::{Cell, Column};
+
+/// Up to this many durations are kept as they are, so a short run's percentiles are exact.
+const KEPT_EXACTLY: usize = 512;
+/// Past that, each doubling is cut into 2^6 buckets: a percentile is then within 0.8%.
+const PRECISION_BITS: u32 = 6;
+
+/// The durations of one function's calls, or one kernel's launches.
+#[derive(Clone, Default)]
+pub struct Distribution {
+    exact: Vec<u64>,
+    buckets: Vec<u64>,
+}
+
+#[inline(always)]
+fn bucket_of(duration: u64) -> usize {
+    let shift = (duration | 1 << PRECISION_BITS).ilog2() - PRECISION_BITS;
+    ((shift as usize) << PRECISION_BITS) + (duration >> shift) as usize
+}
+
+fn middle_of(bucket: usize) -> u64 {
+    let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
+    (((bucket - (shift << PRECISION_BITS)) as u64) << shift) + (1 << shift >> 1)
+}
+
+impl Distribution {
+    #[inline(always)]
+    pub fn add(&mut self, duration: u64) {
+        match self.buckets.get_mut(bucket_of(duration)) {
+            Some(count) => *count += 1,
+            None => self.add_beyond_buckets(duration),
+        }
+    }
+
+    #[cold]
+    fn add_beyond_buckets(&mut self, duration: u64) {
+        self.exact.push(duration);
+        if self.exact.len() > KEPT_EXACTLY || !self.buckets.is_empty() {
+            for bucket in std::mem::take(&mut self.exact).into_iter().map(bucket_of) {
+                self.buckets.resize(self.buckets.len().max(bucket + 1), 0);
+                self.buckets[bucket] += 1;
+            }
+        }
+    }
+
+    pub fn summary(&self) -> Option<Summary> {
+        let bucketed =
+            self.buckets.iter().enumerate().map(|(bucket, &count)| (middle_of(bucket), count));
+        let exact = self.exact.iter().map(|&duration| (duration, 1));
+        let mut counts: Vec<_> = exact.chain(bucketed).filter(|&(_, count)| count > 0).collect();
+        counts.sort_unstable();
+        let (min, max) = (counts.first()?.0, counts.last()?.0);
+        let samples: u64 = counts.iter().map(|&(_, count)| count).sum();
+        let n = samples as f64;
+        let mean_of = |term: &dyn Fn(f64) -> f64| {
+            counts
+                .iter()
+                .map(|&(duration, count)| term(duration as f64) * count as f64)
+                .sum::<f64>()
+                / n
+        };
+        let mean = mean_of(&|duration| duration);
+        // The nearest-rank percentile.
+        let at = |share: f64| {
+            let (rank, mut seen) = ((share * n).ceil() as u64, 0);
+            let reached = counts.iter().find(|&&(_, count)| {
+                seen += count;
+                seen >= rank
+            });
+            reached.map_or(max, |&(duration, _)| duration)
+        };
+        // The rank of the true median is binomial; this reaches 2.6 deviations (99%) either way.
+        let reach = 1.3 / n.sqrt();
+        Some(Summary {
+            samples,
+            percentiles: [at(0.5), at(0.9), at(0.99), max, min],
+            median_range: [at(0.5 - reach), at(0.5 + reach)],
+            deviation: mean_of(&|duration| (duration - mean).powi(2)).sqrt(),
+        })
+    }
+}
+
+pub struct Summary {
+    pub samples: u64,
+    /// The 50th, 90th and 99th, the maximum and the minimum.
+    pub percentiles: [u64; 5],
+    median_range: [u64; 2],
+    deviation: f64,
+}
+
+impl Summary {
+    pub fn columns() -> [Column; 9] {
+        [
+            Column::time("p50_ns", "p50").if_room(),
+            Column::time("p90_ns", "p90").if_room(),
+            Column::time("p99_ns", "p99").if_room(),
+            Column::time("max_ns", "max").if_room(),
+            Column::time("min_ns", "min").data_only(),
+            Column::time("p50_low_ns", "p50 at least").data_only(),
+            Column::time("p50_high_ns", "p50 at most").data_only(),
+            Column::time("stddev_ns", "deviation").data_only(),
+            Column::count("samples", "samples").data_only(),
+        ]
+    }
+
+    pub fn cells(summary: Option<Self>) -> Vec<Cell> {
+        let Some(it) = summary else { return vec![Cell::Empty; Self::columns().len()] };
+        let rest = [it.deviation.round() as u64, it.samples];
+        it.percentiles.into_iter().chain(it.median_range).chain(rest).map(Cell::from).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn percentiles(durations: impl Iterator<Item = u64>) -> [u64; 5] {
+        let mut distribution = Distribution::default();
+        durations.for_each(|duration| distribution.add(duration));
+        distribution.summary().unwrap().percentiles
+    }
+
+    #[test]
+    fn few_durations_give_exact_percentiles() {
+        assert_eq!(
+            percentiles((1..=200).rev().map(|n| n * 1001)),
+            [100_100, 180_180, 198_198, 200_200, 1001]
+        );
+    }
+
+    #[test]
+    fn many_durations_give_percentiles_within_a_hundredth() {
+        let found = percentiles((1..=100_000).map(|n| n * 1001));
+        for (found, rank) in found.into_iter().zip([50_000, 90_000, 99_000, 100_000, 1]) {
+            assert!(found.abs_diff(rank * 1001) * 125 <= rank * 1001, "{found} for rank {rank}");
+        }
+    }
+
+    #[test]
+    fn every_size_of_duration_is_near_its_buckets_middle() {
+        for duration in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
+            assert!(middle_of(bucket_of(duration)).abs_diff(duration) <= duration / 128);
+        }
+    }
+}

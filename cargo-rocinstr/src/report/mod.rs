@@ -1,0 +1,97 @@
+//! The `report` command: where the time went, and the few things that matter most about it.
+
+mod calls;
+mod distribution;
+mod recount;
+mod section;
+mod sections;
+mod stacks;
+
+use crate::document::{Document, Frame, Output};
+use crate::input::{self, CutArgs};
+use crate::progress::Progress;
+use calls::{Calls, add};
+use rocinstr_core::reader::{Cut, Run};
+use section::{Dispatcher, Reading, Totals};
+use stacks::Stacks;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// The findings that a report opens with, apart from those about missing or suspect data.
+const MOST_FINDINGS: usize = 4;
+
+/// The arguments of `report`.
+#[derive(Debug, Default, clap::Args)]
+pub struct Args {
+    /// A journal, a run, a folder of runs (its latest), or a rocpd database
+    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub cut: CutArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let cut = args.cut.cut()?;
+    args.output.write(build(&input::open(args.path.as_deref())?, &cut)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Reads a run, one process at a time.
+pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
+    let progress = Progress::of_reading(run);
+    let mut sections = sections::all(run);
+    let (calls, durations) = Default::default();
+    let mut totals = Totals { calls, durations, process_ns: 0, unannotated_ns: Some(0) };
+    for process in run.processes() {
+        let mut process = process?;
+        recount::apply(cut, &mut process, &progress)?;
+        totals.calls.add_process(&process, &cut.filter);
+        let is_one_of_many = run.journals.len() > 1;
+        let reading = Reading {
+            process: &process,
+            calls: &totals.calls,
+            cut,
+            progress: &progress,
+            is_one_of_many,
+        };
+        sections.iter_mut().for_each(|section| section.begin(&reading));
+        let mut dispatcher = Dispatcher::new(&reading, &mut sections, &mut totals.durations);
+        let coverage = process.replay(cut, &mut dispatcher)?;
+        let annotated_ns = dispatcher.annotated_ns.filter(|_| coverage.complete);
+        sections.iter_mut().try_for_each(|section| section.end(&reading, &coverage))?;
+
+        let length = process.end.since(process.start);
+        add(&mut totals.process_ns, length);
+        totals.unannotated_ns = (totals.unannotated_ns.zip(annotated_ns))
+            .map(|(sum, annotated)| sum.saturating_add(length.saturating_sub(annotated)));
+    }
+    totals.calls.sum();
+
+    let mut report = Document { title: title(run), ..Default::default() };
+    sections.into_iter().for_each(|section| section.write(&totals, &mut report));
+    let about_data = report.findings.partition_point(|finding| finding.weight >= 1.0);
+    report.findings.truncate(about_data + MOST_FINDINGS);
+    Ok(report)
+}
+
+fn title(run: &Run) -> String {
+    let program = run.journals.first().map_or("", |journal| &journal.info.program);
+    match run.journals.len() {
+        1 => format!("{program}: {}", run.path.display()),
+        count => format!("{program}, {count} processes: {}", run.path.display()),
+    }
+}
+
+/// Host time and device time by call stack.
+pub fn stacks(run: &Run, cut: &Cut, progress: &Progress) -> anyhow::Result<[Vec<Frame>; 2]> {
+    let (mut calls, mut stacks) = (Calls::default(), Stacks::default());
+    for process in run.processes() {
+        let mut process = process?;
+        recount::apply(cut, &mut process, progress)?;
+        calls.add_process(&process, &cut.filter);
+        stacks.add_process(&process, &calls);
+    }
+    calls.sum();
+    Ok([Stacks::host(&calls), stacks.device(&calls)])
+}

@@ -1,0 +1,114 @@
+//! Each function over all its callers; and apart from them, the calls into vendors' libraries.
+
+use crate::document::{Column, Document, Table, Unit};
+use crate::report::calls::{Cost, Function};
+use crate::report::distribution::Summary;
+use crate::report::section::{Section, Totals};
+
+/// A span costs tens of nanoseconds, which is a large part of a call this short.
+const TOO_SHORT_NS: u64 = 100;
+const MANY_CALLS: u64 = 100_000;
+
+pub struct Functions;
+
+impl Section for Functions {
+    fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
+        let mut functions = Table::new("functions", "Functions, by self time", columns("function"));
+        let mut api_calls = Table::new("api_calls", "Runtime calls", columns("call")).showing(5);
+        let host_ns: f64 = totals.calls.functions.iter().map(|it| it.cost.self_ns as f64).sum();
+        for (function, durations) in totals.calls.functions.iter().zip(&totals.durations) {
+            let Function { name, category, source, cost, .. } = function;
+            if cost.calls | cost.total_ns | cost.device_ns == 0 {
+                continue;
+            }
+            let summary = durations.summary();
+            find_uneven_calls(function, summary.as_ref(), host_ns, report);
+            let first = [
+                name.as_str().into(),
+                cost.calls.into(),
+                cost.total_ns.into(),
+                cost.self_ns.into(),
+                cost.device_ns.into(),
+                cost.waiting_ns.into(),
+                cost.blocked_ns.into(),
+                mean(cost).into(),
+            ];
+            let last = [cost.unfinished.into(), category.as_str().into(), source.as_str().into()];
+            let table = if function.is_annotation() { &mut functions } else { &mut api_calls };
+            table.push(first.into_iter().chain(Summary::cells(summary)).chain(last));
+        }
+        report.tables.extend([functions, api_calls].map(|table| table.sorted_by("self_ns")));
+
+        let annotated = || totals.calls.functions.iter().filter(|it| it.is_annotation());
+        if let Some(hottest) = annotated().max_by_key(|it| it.cost.self_ns) {
+            let share = hottest.cost.self_ns as f64 / host_ns;
+            if share >= 0.25 && annotated().count() > 1 {
+                let text = format!(
+                    "`{}` itself takes {} of the host time.",
+                    hottest.name,
+                    Unit::percent(share)
+                );
+                report.finding("hot_function", share / 2.0, text);
+            }
+        }
+        let is_too_short =
+            |it: &&Function| it.cost.calls >= MANY_CALLS && mean(&it.cost) < Some(TOO_SHORT_NS);
+        if let Some(it) = annotated().filter(is_too_short).max_by_key(|it| it.cost.calls) {
+            let text = format!(
+                "`{}` is called {} times and takes {} a call, much of it the cost of timing it. \
+                 Annotate its caller instead.",
+                it.name,
+                Unit::Count.of(it.cost.calls as f64),
+                Unit::Nanoseconds.of(mean(&it.cost).unwrap_or(0) as f64),
+            );
+            report.finding("short_spans", it.cost.total_ns as f64 / host_ns, text);
+        }
+    }
+}
+
+fn columns(heading: &'static str) -> impl Iterator<Item = Column> {
+    let first = [
+        Column::name("name", heading),
+        Column::count("calls", "calls"),
+        Column::time("total_ns", "total"),
+        Column::time("self_ns", "self"),
+        Column::time("device_ns", "device"),
+        Column::time("waiting_ns", "waiting").if_room(),
+        Column::time("blocked_ns", "blocked").data_only(),
+        Column::time("mean_ns", "mean").if_room(),
+    ];
+    let last = [
+        Column::count("unfinished", "unfinished").data_only(),
+        Column::text("category", "category").data_only(),
+        Column::name("source", "source").data_only(),
+    ];
+    first.into_iter().chain(Summary::columns()).chain(last)
+}
+
+/// A future's call lasts from its first poll to its end.
+fn mean(cost: &Cost) -> Option<u64> {
+    cost.total_ns.saturating_add(cost.waiting_ns).checked_div(cost.calls)
+}
+
+/// Says so if a few slow calls hold most of a function's time, and that time matters.
+fn find_uneven_calls(
+    function: &Function,
+    summary: Option<&Summary>,
+    host_ns: f64,
+    report: &mut Document,
+) {
+    let Some(&Summary { samples: 20.., percentiles: [p50, p90, _, max, _], .. }) = summary else {
+        return;
+    };
+    let Cost { calls, total_ns, self_ns, .. } = function.cost;
+    let beyond_usual = total_ns.saturating_sub(p90.saturating_mul(calls));
+    let share = beyond_usual.min(self_ns) as f64 / host_ns;
+    if beyond_usual >= total_ns / 2 && share >= 0.1 && function.is_annotation() {
+        let [p50, max] = [p50, max].map(|ns| Unit::Nanoseconds.of(ns as f64));
+        let text = format!(
+            "A few slow calls hold most of the time of `{}`: the median is {p50}, the slowest {max}.",
+            function.name
+        );
+        report.finding("uneven_calls", share, text);
+    }
+}

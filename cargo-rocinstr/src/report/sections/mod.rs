@@ -1,0 +1,34 @@
+//! The parts of a report, a file each.
+
+mod blocked;
+mod busy;
+mod call_tree;
+mod devices;
+mod functions;
+mod hardware;
+mod idle;
+mod memory;
+mod never_hit;
+mod operations;
+mod overview;
+mod throughput;
+mod values;
+
+use super::section::Section;
+use rocinstr_core::reader::Run;
+
+/// Every section, in the order its tables are shown.
+pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
+    vec![
+        Box::<call_tree::CallTree>::default(),
+        Box::new(functions::Functions),
+        Box::<operations::Operations>::default(),
+        Box::<hardware::HardwareCounters>::default(),
+        Box::<devices::Devices>::default(),
+        Box::new(blocked::Blocked),
+        Box::<memory::DeviceMemory>::default(),
+        Box::<values::Values>::default(),
+        Box::<never_hit::NeverHit>::default(),
+        Box::new(overview::Overview::new(&run.unreadable)),
+    ]
+}

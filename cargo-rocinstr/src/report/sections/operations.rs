@@ -1,0 +1,241 @@
+//! What ran on the devices: kernels, and copies with their bandwidth.
+
+use super::throughput::{Load, Throughput};
+use crate::document::{Cell, Column, Document, Table, Unit};
+use crate::report::calls::{OUTSIDE, add};
+use crate::report::distribution::{Distribution, Summary};
+use crate::report::section::{Reading, Section, Totals};
+use rocinstr_core::format::{Id, OperationKind};
+use rocinstr_core::reader::Work;
+use rocinstr_core::symbol::short_name;
+use std::collections::BTreeMap;
+
+/// A kernel this short takes about as long to launch as to run.
+const TINY_KERNEL_NS: u64 = 5_000;
+const MANY_LAUNCHES: u64 = 1_000;
+
+#[derive(Default)]
+pub struct Operations {
+    all: Vec<Operation>,
+    by_name: BTreeMap<(String, bool), usize>,
+    /// For the process being read.
+    by_id: BTreeMap<Id, usize>,
+    throughput: Throughput,
+}
+
+/// All the operations of one name.
+#[derive(Default)]
+struct Operation {
+    name: String,
+    is_kernel: bool,
+    count: u64,
+    /// The launches that a counter pass or a capture slowed, and their time.
+    counted: u64,
+    counted_ns: u64,
+    device_ns: u64,
+    bytes: u64,
+    load: Load,
+    durations: Distribution,
+    device_ns_by_caller: BTreeMap<String, u64>,
+}
+
+impl Operation {
+    fn mean_ns(&self) -> Option<u64> {
+        self.device_ns.checked_div(self.count - self.counted)
+    }
+
+    /// The caller that launched most of its time, and how many others there are.
+    fn callers(&self) -> Cell {
+        let main = self.device_ns_by_caller.iter().max_by_key(|&(_, ns)| ns);
+        let others = self.device_ns_by_caller.len().saturating_sub(1);
+        main.map(|(name, _)| if others == 0 { name.clone() } else { format!("{name} +{others}") })
+            .into()
+    }
+}
+
+impl Section for Operations {
+    fn begin(&mut self, reading: &Reading) {
+        let process = reading.process;
+        self.by_id.clear();
+        for total in &process.work_totals {
+            let index = *self.by_id.entry(total.operation).or_insert_with(|| {
+                let name = process.operation_name(total.operation);
+                let is_kernel = process
+                    .operation(total.operation)
+                    .is_none_or(|it| it.kind == OperationKind::Kernel);
+                *self.by_name.entry((name.clone(), is_kernel)).or_insert_with(|| {
+                    self.all.push(Operation { name, is_kernel, ..Default::default() });
+                    self.all.len() - 1
+                })
+            });
+            let it = &mut self.all[index];
+            add(&mut it.count, total.count);
+            let device_ns = if total.counted { 0 } else { total.total_ns };
+            add(&mut it.counted, if total.counted { total.count } else { 0 });
+            add(&mut it.counted_ns, total.total_ns - device_ns);
+            add(&mut it.device_ns, device_ns);
+            add(&mut it.bytes, total.bytes);
+            let caller = reading.calls.caller(total.owner).to_owned();
+            add(it.device_ns_by_caller.entry(caller).or_default(), device_ns);
+        }
+        for (operation, load) in self.throughput.add_process(reading) {
+            self.all[self.by_id[&operation]].load += load;
+        }
+    }
+
+    fn work(&mut self, _: &Reading, work: &Work) {
+        if let Some(&index) = self.by_id.get(&work.operation).filter(|_| !work.counted) {
+            self.all[index].durations.add(work.end.since(work.start));
+        }
+    }
+
+    fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
+        let device_ns = totals.calls.device_ns as f64;
+        let (kernels, copies): (Vec<_>, Vec<_>) = self.all.iter().partition(|it| it.is_kernel);
+        report.tables.push(kernel_table(&kernels, device_ns));
+        self.throughput.write(report);
+        report.tables.push(copy_table(&copies, device_ns));
+        report.tables.push(caller_table(&self.all));
+        find_faults(&kernels, &copies, device_ns, report);
+
+        let outside = totals.calls.outside_device_ns as f64 / device_ns;
+        let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).copied();
+        if let Some(most) = self.all.iter().max_by_key(outside_ns).filter(|_| outside >= 0.2) {
+            let text = format!(
+                "{} of the device time is launched outside any annotation, most by `{}`.",
+                Unit::percent(outside),
+                short_name(&most.name)
+            );
+            report.finding("outside_annotations", outside / 2.0, text);
+        }
+    }
+}
+
+fn kernel_table(kernels: &[&Operation], device_ns: f64) -> Table {
+    let first = [
+        Column::name("name", "kernel"),
+        Column::count("launches", "launches"),
+        Column::time("device_ns", "device"),
+        Column::new("device_share", "share", Unit::Share).if_room(),
+        Column::time("mean_ns", "mean").if_room(),
+    ];
+    let middle = [
+        Column::count("counted", "counted"),
+        Column::time("counted_ns", "counted time").data_only(),
+        Column::name("launched_by", "launched by").if_room(),
+    ];
+    let columns = first.into_iter().chain(Load::columns()).chain(middle).chain(Summary::columns());
+    let mut table = Table::new("kernels", "Kernels", columns);
+    for it in kernels {
+        let first = [
+            it.name.as_str().into(),
+            it.count.into(),
+            it.device_ns.into(),
+            Cell::ratio(it.device_ns as f64, device_ns),
+            it.mean_ns().into(),
+        ];
+        let row = first.into_iter().chain(it.load.cells()).chain([
+            it.counted.into(),
+            it.counted_ns.into(),
+            it.callers(),
+        ]);
+        table.push(row.chain(Summary::cells(it.durations.summary())));
+    }
+    if kernels.iter().any(|it| it.counted > 0) {
+        table.note = Some(
+            "Counters or a capture slowed the counted launches, so no device time includes theirs."
+                .into(),
+        );
+    }
+    table.sorted_by("device_ns")
+}
+
+fn copy_table(copies: &[&Operation], device_ns: f64) -> Table {
+    let mut table = Table::new(
+        "copies",
+        "Copies and fills",
+        [
+            Column::name("name", "operation"),
+            Column::count("count", "count"),
+            Column::new("bytes", "size", Unit::Bytes),
+            Column::time("device_ns", "device"),
+            Column::new("gb_per_s", "bandwidth", Unit::GigabytesPerSecond),
+            Column::new("device_share", "share", Unit::Share).if_room(),
+            Column::name("launched_by", "launched by").if_room(),
+        ],
+    );
+    for it in copies {
+        let time = it.device_ns as f64;
+        let bandwidth = if it.bytes > 0 { Cell::ratio(it.bytes as f64, time) } else { Cell::Empty };
+        table.push([
+            it.name.as_str().into(),
+            it.count.into(),
+            it.bytes.into(),
+            it.device_ns.into(),
+            bandwidth,
+            Cell::ratio(time, device_ns),
+            it.callers(),
+        ]);
+    }
+    table.sorted_by("device_ns")
+}
+
+fn caller_table(operations: &[Operation]) -> Table {
+    let columns = [
+        Column::name("name", "operation"),
+        Column::name("function", "function"),
+        Column::time("device_ns", "device"),
+    ];
+    let mut table = Table::new("launches", "Device time by operation and caller", columns);
+    for it in operations {
+        for (caller, &ns) in &it.device_ns_by_caller {
+            table.push([it.name.as_str().into(), caller.as_str().into(), ns.into()]);
+        }
+    }
+    table.sorted_by("device_ns").showing(0)
+}
+
+fn find_faults(
+    kernels: &[&Operation],
+    copies: &[&Operation],
+    device_ns: f64,
+    report: &mut Document,
+) {
+    let longest = |it: &&&Operation| it.device_ns;
+    if let Some(it) = kernels.iter().max_by_key(longest).filter(|_| kernels.len() > 1) {
+        let share = it.device_ns as f64 / device_ns;
+        if share >= 0.4 {
+            let text = format!(
+                "The kernel `{}` takes {} of the device time.",
+                short_name(&it.name),
+                Unit::percent(share)
+            );
+            report.finding("hot_kernel", share / 2.0, text);
+        }
+    }
+    let share = copies.iter().map(|it| it.device_ns as f64).sum::<f64>() / device_ns;
+    if let Some(it) = copies.iter().max_by_key(longest).filter(|_| share >= 0.25) {
+        let text = format!(
+            "Copies take {} of the device time, most of it `{}`.",
+            Unit::percent(share),
+            it.name
+        );
+        report.finding("copy_bound", share, text);
+    }
+    let tiny =
+        || kernels.iter().filter(|it| it.mean_ns().is_some_and(|mean| mean < TINY_KERNEL_NS));
+    let tiny_launches: f64 = tiny().map(|it| it.count as f64).sum();
+    let tiny_share = tiny().map(|it| it.device_ns as f64).sum::<f64>() / device_ns;
+    if let Some(it) = tiny().max_by_key(|it| it.count)
+        && tiny_launches >= MANY_LAUNCHES as f64
+        && tiny_share >= 0.25
+    {
+        let text = format!(
+            "{} launches are of kernels that run for under {}, most often `{}`. Fusing them saves a launch each.",
+            Unit::Count.of(tiny_launches),
+            Unit::Nanoseconds.of(TINY_KERNEL_NS as f64),
+            short_name(&it.name),
+        );
+        report.finding("tiny_kernels", tiny_share, text);
+    }
+}

@@ -1,0 +1,166 @@
+//! The run as a whole: its length, its processes, their notes, and what was dropped.
+
+use crate::document::{Cell, Column, Document, Table, Unit};
+use crate::report::calls::add;
+use crate::report::section::{Reading, Section, Totals};
+use rocinstr_core::format::Definition;
+use rocinstr_core::reader::{Coverage, Error, Exit, Nanos};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Heavier than any share of the run: missing data qualifies every other finding.
+const FIRST: f64 = 2.0;
+
+#[derive(Default)]
+pub struct Overview {
+    extent: Option<(Nanos, Nanos)>,
+    processes: Vec<[Cell; 6]>,
+    abrupt: Vec<String>,
+    running: Vec<String>,
+    notes: BTreeSet<(String, String)>,
+    losses: BTreeMap<String, u64>,
+}
+
+impl Overview {
+    /// Starts from the journals of the run that cannot be read.
+    pub fn new(unreadable: &[Error]) -> Self {
+        let losses =
+            unreadable.iter().map(|error| (format!("whole journals: {error}"), 1)).collect();
+        Self { losses, ..Self::default() }
+    }
+}
+
+impl Section for Overview {
+    fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
+        let (process, info) = (reading.process, &reading.process.info);
+        let (start, end) = self.extent.unwrap_or((process.start, process.end));
+        self.extent = Some((start.min(process.start), end.max(process.end)));
+        match process.exit {
+            Exit::Normal => {}
+            Exit::Abrupt => self.abrupt.push(reading.process_name()),
+            Exit::Running => self.running.push(reading.process_name()),
+        }
+        let word = |word: String| Cell::from(word.to_lowercase());
+        self.processes.push([
+            reading.process_name().into(),
+            info.host.as_str().into(),
+            u64::from(info.pid).into(),
+            process.end.since(process.start).into(),
+            word(format!("{:?}", info.mode)),
+            word(format!("{:?}", process.exit)),
+        ]);
+        for definition in process.definitions.values() {
+            if let Definition::Note { topic, text } = definition {
+                self.notes.insert((topic.to_string(), text.to_string()));
+            }
+        }
+        // A cut's own pass has counted what the timeline lacks, against the whole run's totals.
+        let losses = if reading.cut.is_whole() { &coverage.losses } else { &process.losses };
+        for loss in losses {
+            add(self.losses.entry(loss.reason.clone()).or_default(), loss.count);
+        }
+        Ok(())
+    }
+
+    fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
+        self.write_facts(totals, report);
+        let count = self.processes.len();
+        let mut processes = Table::new(
+            "processes",
+            "Processes",
+            [
+                Column::name("name", "process"),
+                Column::name("host", "host").if_room(),
+                Column::text("pid", "pid").if_room(),
+                Column::time("wall_ns", "wall"),
+                Column::text("mode", "mode").if_room(),
+                Column::text("exit", "exit"),
+            ],
+        );
+        self.processes.into_iter().for_each(|row| processes.push(row));
+        let mut notes = Table::new(
+            "notes",
+            "Notes",
+            [Column::name("topic", "topic"), Column::name("text", "note")],
+        );
+        self.notes.into_iter().for_each(|(topic, text)| notes.push([topic.into(), text.into()]));
+        let mut losses = Table::new(
+            "losses",
+            "Dropped",
+            [Column::count("count", "count"), Column::name("reason", "what")],
+        );
+        for (reason, &count) in &self.losses {
+            losses.push([count.into(), reason.as_str().into()]);
+        }
+        report.tables.extend([
+            processes.showing(if count > 1 { 10 } else { 0 }),
+            notes,
+            losses.sorted_by("count"),
+        ]);
+
+        if let Some((reason, &count)) = self.losses.iter().max_by_key(|&(_, count)| count) {
+            let more = if self.losses.len() > 1 { ", and more" } else { "" };
+            report.finding(
+                "dropped",
+                FIRST,
+                format!("Dropped: {} {reason}{more}.", Unit::Count.of(count as f64)),
+            );
+        }
+        for (kind, names, what) in [
+            ("abrupt_exit", self.abrupt, "did not exit normally"),
+            ("still_running", self.running, "had not exited"),
+        ] {
+            let Some(first) = names.first() else { continue };
+            let others = if names.len() > 1 {
+                format!(" and {} more", names.len() - 1)
+            } else {
+                String::new()
+            };
+            report.finding(
+                kind,
+                FIRST,
+                format!("`{first}`{others} {what}; spans left open count as unfinished."),
+            );
+        }
+    }
+}
+
+impl Overview {
+    fn write_facts(&self, totals: &Totals, report: &mut Document) {
+        let Totals { calls, unannotated_ns, process_ns, .. } = totals;
+        let spans = calls.functions.iter().map(|it| it.cost.calls).fold(0, u64::saturating_add);
+        let share = |key, heading| Column::new(key, heading, Unit::Share);
+        let unless_zero =
+            |column: Column, value: u64| if value == 0 { column.data_only() } else { column };
+        let (outside, unknown, device) =
+            (calls.outside_device_ns, calls.unknown_device_ns, calls.device_ns);
+        report.fact(
+            Column::time("wall_ns", "wall"),
+            self.extent.map_or(0, |(start, end)| end.since(start)),
+        );
+        report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
+        report.fact(Column::count("spans", "spans"), spans);
+        report.fact(
+            share("outside_host_share", "unannotated on host"),
+            unannotated_ns.map(|ns| ns as f64 / *process_ns as f64),
+        );
+        report.fact(
+            share("outside_device_share", "unannotated on device"),
+            Cell::ratio(outside as f64, device as f64),
+        );
+        report.fact(
+            Column::time("outside_device_ns", "unannotated device time").data_only(),
+            outside,
+        );
+        report.fact(
+            unless_zero(
+                Column::time("unknown_device_ns", "device time with no known caller"),
+                unknown,
+            ),
+            unknown,
+        );
+        report.fact(
+            Column::count("dropped", "dropped"),
+            self.losses.values().copied().fold(0, u64::saturating_add),
+        );
+    }
+}
