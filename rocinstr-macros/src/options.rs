@@ -34,9 +34,8 @@ impl Annotation {
             Self::Kernel | Self::Future => {
                 &["bytes", "flops", "counters", "record", "category", "fields", "bundle"]
             }
-            Self::Counter => &["unit", "category"],
+            Self::Counter | Self::Measure => &["unit", "category"],
             Self::Mark => &["category", "fields"],
-            Self::Measure => &["unit"],
         }
     }
 

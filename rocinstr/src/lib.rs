@@ -5,6 +5,8 @@ mod context;
 mod field;
 mod macros;
 mod span;
+#[cfg(feature = "tracing")]
+mod tracing;
 
 // The two modules have the same items, and everything else is written once on top of them.
 cfg_select! {
@@ -27,6 +29,8 @@ pub use context::{Context, Entered};
 pub use field::Field;
 pub use rocinstr_core::{Component, Site, Value};
 pub use span::Span;
+#[cfg(feature = "tracing")]
+pub use tracing::TracingLayer;
 
 /// Records each call of a function, or of every function in an `impl`, a `trait` or an inline `mod`.
 ///

@@ -37,6 +37,7 @@ unsafe extern "C" {
 /// Only hooks. The journal starts at the first event, so settings can still come from code.
 extern "C" fn before_main() {
     recorder::watch_forks();
+    crate::on::whole_process::start();
     atexit(at_exit);
     if !WATCHERS.is_empty() && recorder::unobserved(|| Settings::current().0.mode) != Mode::Off {
         for watcher in WATCHERS {
@@ -56,6 +57,7 @@ pub fn finish() {
     }
     recorder::finish(|finished| {
         let _ = catch_unwind(|| {
+            crate::on::whole_process::stop();
             recorder::catalogue(crate::on::catalogue::sites());
             exports::conclude(finished, EXPORTS);
         });

@@ -79,3 +79,15 @@ macro_rules! mark {
 macro_rules! measure {
     ($($arguments:tt)*) => { $crate::__private::expression!($crate measure $($arguments)*) };
 }
+
+/// Lets `ROCINSTR_BUNDLE` choose a [`Component`](crate::Component) of yours, by the name of its type.
+///
+/// Write it where an item can stand, in any crate of the program. See [`bundle`](crate::bundle).
+#[macro_export]
+macro_rules! register_component {
+    ($component:ty) => {
+        $crate::__private::submit!($crate::__private::Choice::of::<$component>(
+            ::core::stringify!($component)
+        ));
+    };
+}

@@ -43,6 +43,42 @@ pub fn in_context<F: Future>(_: Context, future: F) -> F {
     future
 }
 
+pub mod components {
+    use crate::{Component, Site};
+
+    macro_rules! never_started {
+        ($($component:ident),*) => {$(
+            #[derive(Debug)]
+            #[non_exhaustive]
+            #[allow(missing_docs, reason = "documented in `bundle`")]
+            pub struct $component;
+
+            impl Component for $component {
+                fn start(_: &'static Site) -> Self {
+                    Self
+                }
+
+                fn stop(self) {}
+            }
+        )*};
+    }
+
+    never_started!(Allocations, ContextSwitches, CpuClock, CpuUtil, PageFaults, PeakRss);
+
+    #[inline(always)]
+    pub fn count_allocation(_: usize) {}
+
+    #[inline(always)]
+    pub fn count_free(_: usize) {}
+}
+
+#[cfg(feature = "tracing")]
+pub mod tracing {
+    pub type Sites = ();
+
+    impl<S: tracing_core::Subscriber> tracing_subscriber::Layer<S> for crate::TracingLayer {}
+}
+
 /// What expansions call. Those without a result stand in dead code, where they check types.
 #[allow(missing_docs, reason = "each is documented on its twin")]
 pub mod support {
@@ -60,6 +96,23 @@ pub mod support {
     #[inline(always)]
     pub fn hand_over<F: IntoFuture>((): (), future: F) -> impl Future<Output = F::Output> {
         future.into_future()
+    }
+
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __check_choice {
+        ($choice:expr) => {
+            const _: $crate::__private::Choice = $choice;
+        };
+    }
+    pub use __check_choice as submit;
+
+    pub struct Choice;
+
+    impl Choice {
+        pub const fn of<C: Component>(_: &str) -> Self {
+            Self
+        }
     }
 
     pub fn is_bundle<B: Component>() {}

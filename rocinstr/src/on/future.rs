@@ -1,8 +1,8 @@
 //! Futures that do something around each poll.
 
-use super::span::Components;
+use super::OpenSpan;
 use crate::Context;
-use rocinstr_core::recorder::{Frame, Task};
+use rocinstr_core::recorder::Task;
 use rocinstr_core::{Component, Site};
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -58,13 +58,12 @@ impl<B: Component> Call<B> {
         Self { site, task: Task::new(), bundle: PhantomData }
     }
 
-    fn resume(&mut self) -> Option<(Frame, Components<B>)> {
-        Some((self.task.resume(self.site)?, Component::start(self.site)))
+    fn resume(&mut self) -> Option<OpenSpan<B>> {
+        Some(OpenSpan::start(self.site, self.task.resume(self.site)?))
     }
 
-    fn pause(&mut self, (frame, components): (Frame, Components<B>)) {
-        components.stop();
-        self.task.pause(frame);
+    fn pause(&mut self, open: OpenSpan<B>) {
+        self.task.pause(open.stop());
     }
 }
 
@@ -77,7 +76,7 @@ impl<B> Drop for Call<B> {
 
 /// Pauses a call when dropped, so that a panic in a poll leaves no span open.
 struct Polling<'a, B: Component> {
-    open: Option<(Frame, Components<B>)>,
+    open: Option<OpenSpan<B>>,
     call: &'a mut Call<B>,
 }
 
@@ -114,7 +113,7 @@ pub fn traced<B: Component, F: Future>(
 
 /// The call of `future!`, open while its expression is evaluated: that may already launch kernels.
 pub struct Starting<B: Component> {
-    open: Option<(Frame, Components<B>)>,
+    open: Option<OpenSpan<B>>,
     call: Call<B>,
 }
 

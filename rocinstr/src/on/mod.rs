@@ -1,9 +1,15 @@
 //! With a back end: the annotations' calls into the recorder. `off` has a twin of each public item.
 
 pub mod catalogue;
+mod chosen;
+pub mod components;
 mod future;
+mod resources;
 mod span;
 pub mod support;
+#[cfg(feature = "tracing")]
+pub mod tracing;
+pub mod whole_process;
 
 pub use future::in_context;
 pub use rocinstr_core::recorder::{Frame, Origin, leave};

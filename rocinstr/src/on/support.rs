@@ -4,8 +4,11 @@ use super::OpenSpan;
 use crate::{Component, Span, Value};
 use rocinstr_core::recorder;
 
+pub use super::chosen::Choice;
+pub use super::span::measure;
+pub use inventory::submit;
 pub use super::future::{hand_over, open_task, traced};
-pub use rocinstr_core::recorder::{counter, is_on, mark, measure};
+pub use rocinstr_core::recorder::{counter, is_on, mark};
 pub use rocinstr_core::{Name, Site, SiteInfo, SiteKind};
 pub use rocinstr_macros::{__rocinstr_inherited, expression};
 
@@ -38,11 +41,11 @@ pub fn fields(values: &[Value]) {
 /// Gives it the bytes that its kernels move.
 #[inline]
 pub fn bytes(amount: f64) {
-    measure(&recorder::BYTES, amount);
+    recorder::measure(&recorder::BYTES, amount);
 }
 
 /// Gives it the operations that they do.
 #[inline]
 pub fn flops(amount: f64) {
-    measure(&recorder::FLOPS, amount);
+    recorder::measure(&recorder::FLOPS, amount);
 }

@@ -1,0 +1,66 @@
+//! What the kernel says a thread or the process has used. Nothing here allocates.
+
+use std::fs::File;
+use std::io::Read;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Nanoseconds.
+#[inline]
+pub fn clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writes.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub struct Usage(libc::rusage);
+
+impl Usage {
+    #[inline]
+    pub fn of(who: libc::c_int) -> Self {
+        let mut usage = MaybeUninit::zeroed();
+        // SAFETY: `usage` is valid for writes, and is plain integers whether or not the call fills it.
+        Self(unsafe {
+            libc::getrusage(who, usage.as_mut_ptr());
+            usage.assume_init()
+        })
+    }
+
+    /// Minor, then major.
+    pub fn faults(&self) -> [u64; 2] {
+        [self.0.ru_minflt as u64, self.0.ru_majflt as u64]
+    }
+
+    /// Voluntary, then involuntary.
+    pub fn switches(&self) -> [u64; 2] {
+        [self.0.ru_nvcsw as u64, self.0.ru_nivcsw as u64]
+    }
+}
+
+/// The most memory that this program has had resident, in bytes.
+///
+/// `getrusage` is quick, but starts from the peak of whatever ran before `exec`, such as cargo. So
+/// `/proc` is asked until this program has passed that.
+#[inline]
+pub fn peak_rss() -> u64 {
+    static PASSED: AtomicBool = AtomicBool::new(false);
+    // The peak is the process's either way, and asking for one thread does not visit the others.
+    let with_inherited = Usage::of(libc::RUSAGE_THREAD).0.ru_maxrss as u64;
+    if PASSED.load(Relaxed) {
+        return with_inherited * 1024;
+    }
+    let own = high_water_mark_kib().unwrap_or(with_inherited);
+    if own >= with_inherited {
+        PASSED.store(true, Relaxed);
+    }
+    own * 1024
+}
+
+#[inline(never)]
+fn high_water_mark_kib() -> Option<u64> {
+    let mut status = [0; 4096];
+    let length = File::open("/proc/self/status").ok()?.read(&mut status).ok()?;
+    let line = status[..length].split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"VmHWM:"))?;
+    str::from_utf8(line).ok()?.strip_suffix("kB")?.trim().parse().ok()
+}

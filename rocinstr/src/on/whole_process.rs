@@ -1,0 +1,46 @@
+//! The bundle that runs from before `main` until exit, and heads the report.
+
+use super::resources::{Usage, clock, peak_rss};
+use rocinstr_core::format::{self, Definition};
+use rocinstr_core::recorder;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The kernel's totals include whatever ran before `exec`, such as cargo.
+static START: [AtomicU64; 6] = [const { AtomicU64::new(0) }; 6];
+
+fn read() -> [u64; 6] {
+    let usage = Usage::of(libc::RUSAGE_SELF);
+    let ([minor, major], [voluntary, involuntary]) = (usage.faults(), usage.switches());
+    let (wall, cpu) = (clock(libc::CLOCK_MONOTONIC), clock(libc::CLOCK_PROCESS_CPUTIME_ID));
+    [wall, cpu, minor, major, voluntary, involuntary]
+}
+
+/// Takes the first readings, here and in each forked child.
+pub fn start() {
+    extern "C" fn restart() {
+        START.iter().zip(read()).for_each(|(start, now)| start.store(now, Relaxed));
+    }
+    restart();
+    // SAFETY: the handler makes only system calls and atomic stores.
+    unsafe { libc::pthread_atfork(None, None, Some(restart)) };
+}
+
+/// Writes the results to the journal.
+pub fn stop() {
+    let end = read();
+    let [wall, cpu, minor, major, voluntary, involuntary] =
+        std::array::from_fn(|index| end[index].saturating_sub(START[index].load(Relaxed)) as f64);
+    for (name, unit, value) in [
+        ("wall_time", "ns", wall),
+        ("cpu_time", "ns", cpu),
+        ("cpu_util", "%", 100.0 * cpu / wall.max(1.0)),
+        ("peak_rss", "B", peak_rss() as f64),
+        ("minor_faults", "", minor),
+        ("major_faults", "", major),
+        ("voluntary_switches", "", voluntary),
+        ("involuntary_switches", "", involuntary),
+    ] {
+        let usage = format::Usage { name: name.into(), unit: unit.into(), value };
+        recorder::define(&Definition::Usage(usage));
+    }
+}
