@@ -74,7 +74,7 @@ pub mod components {
 
 #[cfg(feature = "tracing")]
 pub mod tracing {
-    pub type Sites = ();
+    pub type State = ();
 
     impl<S: tracing_core::Subscriber> tracing_subscriber::Layer<S> for crate::TracingLayer {}
 }

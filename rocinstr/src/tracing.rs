@@ -4,7 +4,7 @@
 #[derive(Default)]
 pub struct TracingLayer(
     #[allow(dead_code, reason = "unread where nothing records")]
-    pub(crate)  crate::recording::tracing::Sites,
+    pub(crate)  crate::recording::tracing::State,
 );
 
 impl TracingLayer {

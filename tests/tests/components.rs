@@ -41,7 +41,17 @@ fn the_example_measures_what_it_does() {
 
     let on_slice = "select cast(extract_arg(arg_set_id, 'debug.bytes_read') as int) from slice
         where name = 'components::load'";
-    assert_eq!(recorded.trace(&[]).number(on_slice), 64 << 20);
+    let mut trace = recorded.trace(&[]);
+    assert_eq!(trace.number(on_slice), 64 << 20);
+    let labels = trace.rows("select display_value from process join args using (arg_set_id)");
+    assert!(labels.contains(&format!("peak_rss {} B", whole("peak_rss"))), "{labels:?}");
+
+    let report = recorded.report();
+    assert_eq!(report["peak_rss_bytes"].as_f64(), Some(whole("peak_rss")));
+    let metrics = report["metrics"].as_array().unwrap();
+    let row = |name: &str| metrics.iter().find(|row| row["name"] == name).unwrap();
+    assert_eq!(row("bytes_read")["sum"], 64.0 * MIB);
+    assert_eq!(row("cpu_util")["mean"], value("compute", "cpu_util"));
 }
 
 #[test]

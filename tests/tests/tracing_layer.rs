@@ -34,7 +34,19 @@ fn a_span_is_one_call_however_it_is_entered() {
     let recorded = recorded.succeeded();
     assert_eq!(
         call_tree(&recorded.process()),
-        ["inner: 1", "outer > inner: 0", "outer: 1", "polled > native: 3", "polled: 1", "sent: 1"]
+        [
+            "inner: 1",
+            "many: 1000",
+            "outer > inner: 0",
+            "outer: 1",
+            "polled > native: 3",
+            "polled: 1",
+            "sent: 1",
+            "twice: 1"
+        ]
     );
-    assert_eq!(recorded.trace(&[]).rows(FIELDS), ["sent|debug.early|-1", "named|debug.n|2"]);
+    assert_eq!(
+        recorded.trace(&[]).rows(FIELDS),
+        ["twice|debug.between|true", "sent|debug.early|-1", "named|debug.n|2"]
+    );
 }

@@ -18,7 +18,8 @@ const CASES: [(&str, &str, &str); 4] = [
 ];
 
 fn program(attribute: &str) -> String {
-    let function = |n| format!("{attribute} #[inline(never)] fn f{n}(x: u64) -> u64 {{ x ^ {n} }}\n");
+    let function =
+        |n| format!("{attribute} #[inline(never)] fn f{n}(x: u64) -> u64 {{ x ^ {n} }}\n");
     let functions: String = (0..FUNCTIONS).map(function).collect();
     let calls: String = (0..FUNCTIONS).map(|n| format!("x = f{n}(x);\n")).collect();
     format!("{functions}fn main() {{ let mut x = std::hint::black_box(1);\n{calls}dbg!(x); }}")

@@ -88,7 +88,9 @@ fn compare_chosen() {
     let [chosen, bare, once] = medians([|| drop(span!("span")), no_bundle, thread_clock]);
     let (setting, added) = (std::env::var("ROCINSTR_BUNDLE").unwrap(), chosen - bare);
     let ratio = added / (2.0 * once);
-    println!("ROCINSTR_BUNDLE={setting} adds {added:.1} ns ({ratio:.2} times two reads of the CPU clock).");
+    println!(
+        "ROCINSTR_BUNDLE={setting} adds {added:.1} ns ({ratio:.2} times two reads of the CPU clock)."
+    );
 }
 
 fn main() {
@@ -99,7 +101,9 @@ fn main() {
             let out = tempfile::tempdir().unwrap();
             // A parent larger than the child, as cargo is to a small program.
             black_box(vec![1_u8; 64 << 20]);
-            for (child, bundle) in [("--annotated", ""), ("--chosen", "none"), ("--chosen", "CpuClock")] {
+            for (child, bundle) in
+                [("--annotated", ""), ("--chosen", "none"), ("--chosen", "CpuClock")]
+            {
                 let mut command = this_program(out.path());
                 print!("{}", measure(command.arg(child).env("ROCINSTR_BUNDLE", bundle)).stdout);
             }

@@ -25,7 +25,8 @@ fn run(layer: &str, form: &str) {
         "empty" => registry.with(Identity::new()).init(),
         "rocinstr" => registry.with(rocinstr::TracingLayer::new()).init(),
         _ => {
-            let file = std::path::Path::new(&std::env::var_os("ROCINSTR_OUT").unwrap()).join("json");
+            let file =
+                std::path::Path::new(&std::env::var_os("ROCINSTR_OUT").unwrap()).join("json");
             let chrome = tracing_chrome::ChromeLayerBuilder::new().include_args(form != "plain");
             let (chrome, guard) = chrome.file(file).build();
             _flushes = Some(guard);
@@ -54,7 +55,9 @@ fn main() {
         for (index, layer) in LAYERS.iter().enumerate() {
             let ([thread, cpu], ours) = (medians(index), medians(1));
             let (thread_ratio, cpu_ratio) = (thread / ours[0], cpu / ours[1]);
-            println!("| {form} | {layer} | {thread:.0} | {thread_ratio:.1} | {cpu:.0} | {cpu_ratio:.1} |");
+            println!(
+                "| {form} | {layer} | {thread:.0} | {thread_ratio:.1} | {cpu:.0} | {cpu_ratio:.1} |"
+            );
         }
     }
 }

@@ -84,6 +84,7 @@ pub mod track {
     pub const PID: u32 = 1;
     pub const COMMAND_LINE: u32 = 2;
     pub const PROCESS_NAME: u32 = 6;
+    pub const PROCESS_LABELS: u32 = 8;
     pub const TID: u32 = 2;
     pub const THREAD_NAME: u32 = 5;
     /// In a counter.

@@ -49,6 +49,10 @@ impl<'a> Tracks<'a> {
                 out.uint(track::PID, info.pid.wrapping_add(id_offset).into());
                 out.text(track::PROCESS_NAME, &name);
                 info.command.iter().for_each(|word| out.text(track::COMMAND_LINE, word));
+                for used in process.usage() {
+                    let label = format!("{} {:.0} {}", used.name, used.value, used.unit);
+                    out.text(track::PROCESS_LABELS, label.trim_end());
+                }
             });
         });
         let (known, rows) = Default::default();

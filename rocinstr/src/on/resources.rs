@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Nanoseconds.
 #[inline]
@@ -50,14 +50,26 @@ pub fn peak_rss() -> u64 {
     if PASSED.load(Relaxed) {
         return with_inherited * 1024;
     }
-    let own = high_water_mark_kib().unwrap_or(with_inherited);
+    let own = own_peak_kib().unwrap_or(with_inherited);
     if own >= with_inherited {
         PASSED.store(true, Relaxed);
     }
     own * 1024
 }
 
+/// Resident memory grows only by page faults, so the slow answer holds until there is another.
 #[inline(never)]
+fn own_peak_kib() -> Option<u64> {
+    /// The count of faults above, and the peak at that count below.
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    let faults = Usage::of(libc::RUSAGE_SELF).faults().iter().sum::<u64>() << 32;
+    let peak = KNOWN.load(Relaxed) ^ faults;
+    if (1..1 << 32).contains(&peak) {
+        return Some(peak);
+    }
+    high_water_mark_kib().inspect(|peak| KNOWN.store(faults ^ peak, Relaxed))
+}
+
 fn high_water_mark_kib() -> Option<u64> {
     let mut status = [0; 4096];
     let length = File::open("/proc/self/status").ok()?.read(&mut status).ok()?;

@@ -15,13 +15,20 @@ async fn main() {
     };
     polled.instrument(info_span!("polled")).await;
 
+    let twice = info_span!("twice", between = Empty);
+    twice.in_scope(|| ());
+    twice.record("between", true).in_scope(|| ());
+
     let sent = info_span!("sent", early = Empty);
     sent.record("early", -1);
     std::thread::spawn(move || sent.in_scope(|| tracing::warn!(name: "named", n = 2)))
         .join()
         .unwrap();
 
-    drop(info_span!("never entered"));
+    // More at once than the layer has quick slots for, every other one never entered.
+    let many: Vec<_> = (0..2000).map(|_| info_span!("many")).collect();
+    many.iter().step_by(2).for_each(|span| (0..2).for_each(|_| span.in_scope(|| ())));
+    drop(many);
     let (outer, inner) = (info_span!("outer").entered(), info_span!("inner").entered());
     drop(outer);
     drop(inner);

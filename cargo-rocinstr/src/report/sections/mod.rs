@@ -13,6 +13,7 @@ mod operations;
 mod overview;
 mod throughput;
 mod values;
+mod whole_process;
 
 use super::section::Section;
 use rocinstr_core::reader::Run;
@@ -30,5 +31,6 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::<values::Values>::default(),
         Box::<never_hit::NeverHit>::default(),
         Box::new(overview::Overview::new(&run.unreadable)),
+        Box::<whole_process::WholeProcess>::default(),
     ]
 }

@@ -1,0 +1,37 @@
+//! What the processes used from start to exit, for the head of the report.
+
+use crate::document::{Cell, Column, Document, Unit};
+use crate::report::section::{Reading, Section, Totals};
+use std::collections::HashMap;
+
+/// Each amount summed over the processes; for the peak of memory, the greatest.
+#[derive(Default)]
+pub struct WholeProcess(HashMap<String, f64>);
+
+impl Section for WholeProcess {
+    fn begin(&mut self, reading: &Reading) {
+        // They cannot be cut by time.
+        for usage in reading.process.usage().filter(|_| reading.cut.is_whole()) {
+            let total = self.0.entry(usage.name.clone()).or_default();
+            *total = if usage.name == "peak_rss" {
+                total.max(usage.value)
+            } else {
+                *total + usage.value
+            };
+        }
+    }
+
+    fn write(self: Box<Self>, _: &Totals, report: &mut Document) {
+        let amount = |name: &str| self.0.get(name).map(|total| *total as u64);
+        let share = amount("cpu_time").zip(amount("wall_time"));
+        report.fact(Column::time("cpu_ns", "CPU"), amount("cpu_time"));
+        report.fact(
+            Column::new("cpu_share", "CPU use", Unit::Share),
+            share.map(|(cpu, wall)| Cell::ratio(cpu as f64, wall as f64)),
+        );
+        report.fact(Column::new("peak_rss_bytes", "peak memory", Unit::Bytes), amount("peak_rss"));
+        for name in ["minor_faults", "major_faults", "voluntary_switches", "involuntary_switches"] {
+            report.fact(Column::count(name, name).data_only(), amount(name));
+        }
+    }
+}
