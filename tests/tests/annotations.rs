@@ -136,7 +136,10 @@ fn panics_disorder_and_thread_exit_leave_a_sound_trace() {
     assert_eq!(
         call_tree(&recorded.process()),
         [
+            "below > drops below: 1",
+            "below: 1",
             "destructor: 1",
+            "drops below: 0",
             "inner: 1",
             "outer > inner: 0",
             "outer: 1",

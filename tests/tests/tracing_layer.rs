@@ -36,6 +36,8 @@ fn a_span_is_one_call_however_it_is_entered() {
         call_tree(&recorded.process()),
         [
             "inner: 1",
+            "later > inner: 0",
+            "later: 1",
             "many: 1000",
             "outer > inner: 0",
             "outer: 1",

@@ -28,7 +28,7 @@ impl Component for BytesRead {
 
     fn stop(self) {
         let read = BYTES_READ.load(Relaxed) - self.0;
-        measure!("bytes_read", read, unit = "B", category = "component");
+        measure!("bytes_read", read, unit = "B");
     }
 }
 

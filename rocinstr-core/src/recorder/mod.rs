@@ -85,7 +85,7 @@ pub fn mark(site: &'static Site, values: &[Value]) {
 }
 
 impl Task {
-    /// Starts a poll. The site must be of kind `Async`.
+    /// Starts a poll. The site is of kind `Async` or `Kernel`.
     #[inline]
     pub fn resume(&mut self, site: &'static Site) -> Option<Frame> {
         if site.is_off() { None } else { self.resume_site(site) }

@@ -18,6 +18,8 @@ const MOST_SPLIT: usize = 32;
 const OVERDUE: u64 = 0;
 /// Marks the token above one, to keep its end off the fast path.
 const ABOVE_OVERDUE: u64 = 1 << 63;
+/// Marks the token of a slice whose call is counted elsewhere, whatever its site's kind.
+const PART_OF_CALL: u64 = 1 << 62;
 
 /// An open span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +92,7 @@ impl Lane {
             stack: Slab::new(16, |_| Open { node: root, token: ABOVE_OVERDUE })?,
             depth: 0,
             // A forked child's lanes start later, so its parent's frames match none of theirs.
-            next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (ABOVE_OVERDUE / 2 - 1),
+            next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (PART_OF_CALL / 2 - 1),
             nodes: 0,
             id,
             journal,
@@ -232,6 +234,19 @@ impl Lane {
         Some(Frame(token))
     }
 
+    /// As [`Lane::open`], for one of the several slices of a call.
+    #[inline(always)]
+    pub(super) fn open_part(
+        &mut self,
+        node: &'static Node,
+        now: Ticks,
+        resumed: bool,
+    ) -> Option<Frame> {
+        let token = self.open(node, now, resumed)?.0 | PART_OF_CALL;
+        self.stack.get_mut(self.depth)?.token = token.get();
+        Some(Frame(token))
+    }
+
     #[cold]
     #[inline(never)]
     fn grow_stack(&mut self) -> Option<()> {
@@ -313,7 +328,7 @@ impl Lane {
         };
         let Some(node) = node else { return };
         self.push(Open { node, token }, now, true);
-        if node.counts_calls() {
+        if node.counts_calls() && token & PART_OF_CALL == 0 {
             add(&node.cell[node::CALLS], 1);
             add(&paused.node.cell[node::CALLS], u64::MAX);
         }

@@ -26,7 +26,7 @@ impl Lane {
     #[inline]
     pub fn enter_again(&mut self, site: &'static Site, now: Ticks) -> Option<Frame> {
         let node = self.child(site)?;
-        self.open(node, now, true)
+        self.open_part(node, now, true)
     }
 
     /// Ends such a slice.

@@ -31,12 +31,12 @@ impl Task {
 }
 
 impl Lane {
-    /// Starts a poll. The site must be of kind `Async`.
+    /// Starts a poll. The site is of kind `Async` or `Kernel`.
     #[inline]
     pub fn resume(&mut self, task: &mut Task, site: &'static Site, now: Ticks) -> Option<Frame> {
         let node = self.child(site)?;
         let resumed = task.node.is_some_and(|first| self.owns(first));
-        let frame = self.open(node, now, resumed)?;
+        let frame = self.open_part(node, now, resumed)?;
         if !resumed {
             *task = Task { node: Some(node), start: self.last, busy: 0 };
             self.write(&Record::TaskStart);

@@ -207,6 +207,8 @@ fn disorder() {
     let (outer, inner) = (span!("outer"), span!("inner"));
     drop(outer);
     drop(inner);
+    let below = span!("below");
+    assert!(poll(pin!(future!("drops below", bytes = 1, async { drop(below) }))).is_ready());
     std::thread::spawn(|| LAST_WORDS.with(|_| step())).join().unwrap();
     step();
 }
@@ -234,7 +236,7 @@ impl Component for Ticks {
     }
 
     fn stop(self) {
-        measure!("ticks", Self::read() - self.0, category = "component");
+        measure!("ticks", Self::read() - self.0);
     }
 }
 

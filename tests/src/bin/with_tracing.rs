@@ -31,6 +31,10 @@ async fn main() {
     drop(many);
     let (outer, inner) = (info_span!("outer").entered(), info_span!("inner").entered());
     drop(outer);
-    drop(inner);
+    let inner = inner.exit();
+    let later = info_span!("later").entered();
+    let again = inner.enter();
+    drop(later);
+    drop(again);
     info_span!(target: "noisy", "dropped").in_scope(|| tracing::info!(target: "noisy", "dropped"));
 }
