@@ -3,6 +3,9 @@
 #[cfg(feature = "cuda")]
 pub mod cuda;
 
+#[cfg(feature = "hsa")]
+pub mod hsa;
+
 #[cfg(any(feature = "cuda", feature = "hsa"))]
 #[allow(dead_code, reason = "capture and counters each use a part")]
 mod gate;
@@ -11,8 +14,11 @@ mod gate;
 #[allow(dead_code, unused_imports, unused_macros)]
 mod library;
 
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "hsa"))]
 mod signals;
+
+#[cfg(feature = "hsa")]
+mod stub;
 
 #[cfg(all(feature = "record", target_os = "linux"))]
 pub mod exports;

@@ -18,6 +18,8 @@ cfg_select! {
         mod lifecycle;
         mod on;
         use on as recording;
+        #[cfg(feature = "hsa")]
+        pub use rocinstr_backends::hsa::callback as hsa;
     }
     _ => {
         mod off;

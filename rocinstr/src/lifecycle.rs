@@ -15,6 +15,8 @@ struct Watcher {
 }
 
 const WATCHERS: &[Watcher] = &[
+    #[cfg(feature = "hsa")]
+    Watcher { attach: rocinstr_backends::hsa::attach, finish: rocinstr_backends::hsa::finish },
     #[cfg(feature = "cuda")]
     Watcher { attach: rocinstr_backends::cuda::attach, finish: rocinstr_backends::cuda::finish },
 ];

@@ -18,6 +18,9 @@ const DEBIAN: &[(&str, &str)] = &[
 const CUPTI: [(&str, &str); 2] = [
     ("cupti-12", "nvidia-cuda-cupti-cu12==12.0.146 nvidia-cuda-runtime-cu12==12.0.146"),
     ("cupti-13", "nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76"),
+    // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
+    ("hipcc", "hipconfig --version"),
+    ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),
 ];
 
 pub fn run() -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// HIP source of the kernels `empty()`, `spin(nanoseconds)` and `vector_add(a, b, sum, n)`.
+/// HIP source of the kernels `tick()`, `spin(nanoseconds)` and `vector_add(a, b, sum, n)`.
 pub const KERNELS: &str = include_str!("kernels/basic.hip");
 
 /// The stand-in as a shared object. Cargo builds it for every package that depends on this one.

@@ -1,8 +1,8 @@
 //! The GPU-time scenarios on CUDA, and those that only CUPTI has.
 
+use std::env;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, process};
 
 use cudarc::cublas::{CudaBlas, sys::cublasSscal_v2};
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
@@ -11,6 +11,7 @@ use cudarc::driver::{
 };
 use cudarc::nvrtc::Ptx;
 use rocinstr_tests::gpu::{Gpu, programs};
+use rocinstr_tests::in_child;
 
 /// `spin` watches the device's own nanosecond timer, so its length is known without CUPTI.
 const KERNELS: &str = "
@@ -107,22 +108,6 @@ fn one_tick(name: &str) {
     let _span = rocinstr::span!(name);
     Cuda.tick(&stream);
     Cuda.sync(&stream);
-}
-
-/// Runs `body` in a forked child that leaves through `exit`, and so through every exit handler.
-fn in_child(body: fn()) {
-    // SAFETY: the child only runs `body`; that this works is what the test shows.
-    let child = unsafe { libc::fork() };
-    if child == 0 {
-        // SAFETY: no preconditions. A child that hangs dies, and fails the test.
-        unsafe { libc::alarm(15) };
-        body();
-        process::exit(0);
-    }
-    let mut status = -1;
-    // SAFETY: the pointer is valid.
-    unsafe { libc::waitpid(child, &mut status, 0) };
-    assert_eq!(status, 0);
 }
 
 fn has_gpu() -> bool {

@@ -1,7 +1,7 @@
 // What these kernels do on the rig is in basic.rs.
 #include <hip/hip_runtime.h>
 
-extern "C" __global__ void empty() {}
+extern "C" __global__ void tick() {}
 
 extern "C" __global__ void spin(unsigned long long nanoseconds) {
   const unsigned long long start = __builtin_amdgcn_s_memrealtime();

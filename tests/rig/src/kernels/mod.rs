@@ -14,7 +14,7 @@ type HostKernel = unsafe fn(&Dispatch) -> Duration;
 
 fn by_name(name: &str) -> Option<HostKernel> {
     Some(match name {
-        "empty" => |_| Duration::from_nanos(100),
+        "tick" => |_| Duration::from_nanos(100),
         "spin" => basic::spin,
         "vector_add" => basic::vector_add,
         "__amd_rocclr_copyBuffer" => blit::hip_copy,

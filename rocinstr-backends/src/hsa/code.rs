@@ -1,0 +1,178 @@
+//! Code objects and their kernels, from when an executable is frozen until it is destroyed.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, RwLock};
+
+use rocinstr_core::Value::{Address, Int, Text, Uint};
+use rocinstr_core::format::{CodeObject, Definition, Id, Operation, OperationKind};
+use rocinstr_core::recorder;
+
+use super::memory::Allocation;
+use super::sys::{self, Agent, Handle, LoaderTable, Pointer, STATUS_SUCCESS, Status};
+use super::{agents, events, held, observe, original};
+
+pub(crate) struct Kernel {
+    /// The symbol, still mangled, without `.kd`.
+    pub name: String,
+    /// What dispatch packets name it by.
+    pub object: u64,
+    pub argument_bytes: u32,
+    code_object: Option<Id>,
+    operation: OnceLock<Id>,
+}
+
+struct Loaded {
+    agent: Agent,
+    description: CodeObject,
+    id: Option<Id>,
+}
+
+struct Executable {
+    code_objects: Vec<Loaded>,
+    kernels: Vec<Arc<Kernel>>,
+}
+
+static KERNELS: RwLock<BTreeMap<u64, Arc<Kernel>>> = RwLock::new(BTreeMap::new());
+static EXECUTABLES: Mutex<BTreeMap<Handle, Executable>> = Mutex::new(BTreeMap::new());
+
+/// The kernel that a dispatch packet names.
+pub(crate) fn kernel(object: u64) -> Arc<Kernel> {
+    static UNKNOWN: LazyLock<Arc<Kernel>> = LazyLock::new(|| {
+        let (name, operation) = ("unknown kernel".into(), OnceLock::new());
+        Arc::new(Kernel { name, object: 0, argument_bytes: 0, code_object: None, operation })
+    });
+    held(KERNELS.read()).get(&object).unwrap_or_else(|| &UNKNOWN).clone()
+}
+
+impl Kernel {
+    /// Described at its first launch: a library loads thousands of kernels that never run.
+    pub fn operation(&self) -> Id {
+        *self.operation.get_or_init(|| {
+            let operation = Operation {
+                kind: OperationKind::Kernel,
+                name: self.name.clone(),
+                code_object: self.code_object,
+                properties: vec![("argument_bytes".into(), self.argument_bytes.to_string())],
+            };
+            recorder::define(&Definition::Operation(operation)).unwrap_or_default()
+        })
+    }
+
+    fn report(&self, unloaded: bool) {
+        let event = if unloaded { events::KERNEL_UNLOAD } else { events::KERNEL_LOAD };
+        observe::event(event, &[Text(&self.name), Address(self.object)]);
+    }
+}
+
+impl Loaded {
+    fn report(&self, unloaded: bool) {
+        let Self { agent, description: CodeObject { device, ref uri, base, size, delta }, .. } =
+            *self;
+        observe::event(
+            if unloaded { events::CODE_OBJECT_UNLOAD } else { events::CODE_OBJECT_LOAD },
+            &[Text(uri), Address(base), Uint(size), Int(delta), Address(agent.0)],
+        );
+        Allocation {
+            address: base,
+            size,
+            agent,
+            device,
+            segment: "global",
+            flags: 0,
+            is_code: true,
+        }
+        .report(unloaded);
+    }
+}
+
+pub(super) fn freeze(executable: Handle, freeze: impl FnOnce() -> Status) -> Status {
+    let status = freeze();
+    if status == STATUS_SUCCESS {
+        let code_objects = code_objects(executable).unwrap_or_default();
+        // SAFETY: the executable is frozen, and the program has not yet been told.
+        let symbols = sys::list_parts(|each, data| unsafe {
+            original::hsa_executable_iterate_symbols(executable, each, data)
+        });
+        let kernels: Vec<_> =
+            symbols.into_iter().filter_map(|it| describe(it, &code_objects)).collect();
+        held(KERNELS.write()).extend(kernels.iter().map(|kernel| (kernel.object, kernel.clone())));
+        code_objects.iter().for_each(|loaded| loaded.report(false));
+        kernels.iter().for_each(|kernel| kernel.report(false));
+        held(EXECUTABLES.lock()).insert(executable, Executable { code_objects, kernels });
+    }
+    status
+}
+
+pub(super) fn destroy(executable: Handle, destroy: impl FnOnce() -> Status) -> Status {
+    let known = held(EXECUTABLES.lock()).remove(&executable);
+    known.into_iter().for_each(unload);
+    destroy()
+}
+
+/// A runtime that shuts down unloads whatever is left.
+pub(super) fn forget() {
+    let left = std::mem::take(&mut *held(EXECUTABLES.lock()));
+    left.into_values().for_each(unload);
+}
+
+fn unload(executable: Executable) {
+    for kernel in executable.kernels {
+        held(KERNELS.write()).remove(&kernel.object);
+        kernel.report(true);
+    }
+    executable.code_objects.iter().for_each(|loaded| loaded.report(true));
+}
+
+fn code_objects(executable: Handle) -> Option<Vec<Loaded>> {
+    // SAFETY: the runtime fills no more of the table than the size given.
+    let loader: LoaderTable = sys::query(|table| unsafe {
+        let size = size_of::<LoaderTable>();
+        original::hsa_system_get_major_extension_table(sys::EXTENSION_AMD_LOADER, 1, size, table)
+    })?;
+    let (iterate, get_info) =
+        (loader.iterate_loaded_code_objects?, loader.loaded_code_object_get_info?);
+    // SAFETY: the executable is valid.
+    let handles = sys::list_parts(|each, data| unsafe { iterate(executable, each, data) });
+    let describe = |handle| {
+        // SAFETY: the code object is loaded, and each attribute is read as its documented type.
+        let get = |attribute| move |out: Pointer| unsafe { get_info(handle, attribute, out) };
+        let agent =
+            sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT)).unwrap_or_default();
+        let length: u32 = sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH))?;
+        let description = CodeObject {
+            device: agents::find(agent).and_then(|agent| agent.device),
+            uri: sys::query_text(
+                length as usize,
+                get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI),
+            ),
+            base: sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE))?,
+            size: sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE))?,
+            delta: sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA))?,
+        };
+        let id = recorder::define(&Definition::CodeObject(description.clone()));
+        Some(Loaded { agent, description, id })
+    };
+    Some(handles.into_iter().filter_map(describe).collect())
+}
+
+fn describe(symbol: Handle, code_objects: &[Loaded]) -> Option<Arc<Kernel>> {
+    let get = |attribute| {
+        // SAFETY: the symbol is valid, and each attribute is read as its documented type.
+        move |out: Pointer| unsafe {
+            original::hsa_executable_symbol_get_info(symbol, attribute, out)
+        }
+    };
+    sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_TYPE))
+        .filter(|&it: &u32| it == sys::SYMBOL_KIND_KERNEL)?;
+    let length: u32 = sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_NAME_LENGTH))?;
+    let name = sys::query_text(length as usize, get(sys::EXECUTABLE_SYMBOL_INFO_NAME));
+    let object: u64 = sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT))?;
+    let holds = |it: &&Loaded| object.wrapping_sub(it.description.base) < it.description.size;
+    Some(Arc::new(Kernel {
+        name: name.strip_suffix(".kd").unwrap_or(&name).into(),
+        object,
+        argument_bytes: sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE))?,
+        code_object: code_objects.iter().find(holds).and_then(|loaded| loaded.id),
+        operation: OnceLock::new(),
+    }))
+}

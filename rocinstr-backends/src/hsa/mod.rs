@@ -1,0 +1,181 @@
+//! AMD GPUs, through the HSA runtime that HIP and every ROCm library run on.
+//!
+//! The runtime lets tools replace the entries of its API table. `tool` and `sdk` are the two ways
+//! to be given that table, and `table` puts the wrappers of `api` into it. Some wrappers follow
+//! what a call does (`memory`, `code`, `queues`, `copy`); `collector` records finished device work.
+
+pub(crate) mod agents;
+mod api;
+pub mod callback;
+pub(crate) mod code;
+pub(crate) mod collector;
+mod copy;
+pub(crate) mod dispatch;
+mod events;
+#[doc(hidden)]
+pub mod hip;
+mod memory;
+mod observe;
+mod pace;
+mod pool;
+mod queues;
+pub(crate) mod sdk;
+mod signal;
+mod subscribers;
+pub(crate) mod sys;
+mod table;
+pub(crate) mod timebase;
+mod tool;
+mod watched;
+mod wrap;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LockResult, Mutex, Once, OnceLock, PoisonError};
+
+use rocinstr_core::recorder;
+
+pub(crate) use api::original;
+
+use crate::library::{Library, functions};
+
+/// The runtime's soname, the same in every release.
+pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
+
+static HOOKED: AtomicBool = AtomicBool::new(false);
+/// A runtime has been hooked, now or earlier.
+static CALLED: AtomicBool = AtomicBool::new(false);
+/// Why none will be, once the user has been told.
+static FAILURE: OnceLock<String> = OnceLock::new();
+static SLOTS: Mutex<Option<table::Slots>> = Mutex::new(None);
+
+/// Arranges to be called when the runtime starts. Call it before `main`.
+pub fn attach() {
+    if runtime_is_up() {
+        return give_up("the HSA runtime started before rocinstr was loaded");
+    }
+    if let Err(reason) = tool::offer() {
+        return give_up(&format!("cannot register with the HSA runtime: {reason}"));
+    }
+    if let Err(reason) = sdk::offer() {
+        give_up(&format!("cannot register with rocprofiler-sdk: {reason}"));
+    }
+}
+
+/// Says why there is no device work, if the runtime never called.
+pub fn finish() {
+    if CALLED.load(Ordering::Relaxed) || recorder::journal_path().is_none() {
+        return;
+    }
+    if Path::new("/dev/kfd").exists() {
+        give_up(match Library::loaded(RUNTIME) {
+            Some(_) => "the HSA runtime did not start, or another profiler kept it from us",
+            None => "the program did not load the HSA runtime",
+        });
+    } else if !(cfg!(feature = "cuda") && Path::new("/dev/nvidiactl").exists()) {
+        give_up("this machine has no ROCm driver (/dev/kfd)");
+    }
+    if let Some(failure) = FAILURE.get() {
+        recorder::note("hsa", failure);
+    }
+}
+
+fn give_up(reason: &str) {
+    FAILURE.get_or_init(|| {
+        let message = format!("AMD GPU work is not recorded: {reason}");
+        recorder::say(format_args!("{message}; see `cargo rocinstr doctor`"));
+        message
+    });
+}
+
+fn runtime_is_up() -> bool {
+    functions! {
+        struct System {
+            fn hsa_system_get_info(attribute: u32, value: sys::Pointer) -> sys::Status;
+        }
+    }
+    let Some(Ok(system)) = Library::loaded(RUNTIME).map(|it| System::load(&it)) else {
+        return false;
+    };
+    // SAFETY: the attribute is a `u64`. A runtime that is not up only answers with an error.
+    sys::query::<u64>(|it| unsafe {
+        system.hsa_system_get_info(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY, it)
+    })
+    .is_some()
+}
+
+/// Opens one of ROCm's libraries: from the loader's search path, or else from the installation.
+pub(crate) fn open(name: &str) -> Result<Library, String> {
+    let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
+    Library::open(name).or_else(|error| Library::open(root.join("lib").join(name)).or(Err(error)))
+}
+
+/// Whether wrappers do more than pass calls on.
+#[inline]
+fn is_hooked() -> bool {
+    HOOKED.load(Ordering::Acquire)
+}
+
+/// Hooks a runtime that is starting, unless that is done.
+///
+/// # Safety
+/// `table` is the runtime's `HsaApiTable`.
+unsafe fn install(table: sys::Pointer, way: &str) {
+    let mut installed = held(SLOTS.lock());
+    if installed.is_some() || (recorder::settings().is_none() && !callback::has_subscribers()) {
+        return;
+    }
+    // SAFETY: the table is a static of the runtime, and we let go of it at shutdown.
+    let slots = match unsafe { table::Slots::find(table.cast()) } {
+        Ok(slots) => slots,
+        Err(reason) => return give_up(&format!("this ROCm is not one of 5.2 to 7: {reason}")),
+    };
+    CALLED.store(true, Ordering::Relaxed);
+    slots.save();
+    observe::choose();
+    agents::discover();
+    queues::prepare(&slots, table);
+    copy::prepare();
+    collector::start();
+    static ONCE: Once = Once::new();
+    // SAFETY: both handlers are plain functions. Registered this late, the exit handler runs
+    // before the runtime's own destructors.
+    ONCE.call_once(|| unsafe {
+        libc::atexit(at_exit);
+        libc::pthread_atfork(None, None, Some(in_forked_child));
+    });
+    HOOKED.store(true, Ordering::Release);
+    slots.hook();
+    recorder::debug(format_args!("hsa: hooked {} functions through {way}", slots.len()));
+    *installed = Some(slots);
+}
+
+/// Lets go of a runtime that is shutting down.
+fn uninstall() {
+    if !HOOKED.swap(false, Ordering::AcqRel) {
+        return;
+    }
+    collector::stop();
+    queues::forget();
+    code::forget();
+    memory::forget();
+    if let Some(slots) = held(SLOTS.lock()).take() {
+        slots.unhook();
+    }
+}
+
+extern "C" fn at_exit() {
+    if HOOKED.swap(false, Ordering::AcqRel) {
+        collector::stop();
+    }
+}
+
+/// The runtime does not work in a child, and a thread that is not there may hold our locks.
+extern "C" fn in_forked_child() {
+    HOOKED.store(false, Ordering::Release);
+}
+
+/// A lock's guard. Nothing here leaves data half changed, so poison means nothing.
+fn held<Guard>(lock: LockResult<Guard>) -> Guard {
+    lock.unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,203 @@
+//! The types and constants of HSA that rocinstr uses. `layout` checks them against the headers.
+
+use std::ffi::c_void;
+
+/// `hsa_status_t`.
+pub(crate) type Status = u32;
+/// Any of the structs that hold one `handle`.
+pub(crate) type Handle = u64;
+/// Any pointer, to data or to a function.
+pub(crate) type Pointer = *mut c_void;
+
+/// `hsa_agent_t`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Agent(pub u64);
+
+/// `hsa_signal_t`; zero for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct Signal(pub u64);
+
+macro_rules! constants {
+    ($($name:ident: $type:ty = $value:expr;)*) => {
+        $(pub(crate) const $name: $type = $value;)*
+
+        #[cfg(test)]
+        pub(super) const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
+    };
+}
+
+// Named as in the headers, less `HSA_`.
+constants! {
+    STATUS_SUCCESS: Status = 0;
+    SYSTEM_INFO_TIMESTAMP: u32 = 2;
+    SYSTEM_INFO_TIMESTAMP_FREQUENCY: u32 = 3;
+    AGENT_INFO_NAME: u32 = 0;
+    AGENT_INFO_WAVEFRONT_SIZE: u32 = 6;
+    AGENT_INFO_WORKGROUP_MAX_SIZE: u32 = 8;
+    AGENT_INFO_QUEUE_MAX_SIZE: u32 = 14;
+    AGENT_INFO_NODE: u32 = 16;
+    AGENT_INFO_DEVICE: u32 = 17;
+    AMD_AGENT_INFO_CHIP_ID: u32 = 0xa000;
+    AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: u32 = 0xa002;
+    AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY: u32 = 0xa003;
+    AMD_AGENT_INFO_BDFID: u32 = 0xa006;
+    AMD_AGENT_INFO_PRODUCT_NAME: u32 = 0xa009;
+    AMD_AGENT_INFO_MAX_WAVES_PER_CU: u32 = 0xa00a;
+    AMD_AGENT_INFO_NUM_SIMDS_PER_CU: u32 = 0xa00b;
+    AMD_AGENT_INFO_NUM_SHADER_ENGINES: u32 = 0xa00c;
+    AMD_AGENT_INFO_DOMAIN: u32 = 0xa00f;
+    DEVICE_TYPE_GPU: u32 = 1;
+    AMD_MEMORY_POOL_INFO_SEGMENT: u32 = 0;
+    AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
+    AMD_SEGMENT_GLOBAL: u32 = 0;
+    AMD_SEGMENT_READONLY: u32 = 1;
+    AMD_SEGMENT_PRIVATE: u32 = 2;
+    AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
+    QUEUE_TYPE_COOPERATIVE: u32 = 2;
+    PACKET_TYPE_KERNEL_DISPATCH: u16 = 2;
+    PACKET_TYPE_BARRIER_AND: u16 = 3;
+    PACKET_HEADER_BARRIER: u16 = 8;
+    PACKET_HEADER_SCRELEASE_FENCE_SCOPE: u16 = 11;
+    SYMBOL_KIND_KERNEL: u32 = 1;
+    EXECUTABLE_SYMBOL_INFO_TYPE: u32 = 0;
+    EXECUTABLE_SYMBOL_INFO_NAME_LENGTH: u32 = 1;
+    EXECUTABLE_SYMBOL_INFO_NAME: u32 = 2;
+    EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE: u32 = 11;
+    EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT: u32 = 22;
+    EXTENSION_AMD_LOADER: u16 = 0x201;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT: u32 = 3;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA: u32 = 8;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE: u32 = 9;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE: u32 = 10;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH: u32 = 11;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI: u32 = 12;
+}
+
+/// New in ROCm 6.4; earlier releases refuse the bit.
+pub(crate) const AMD_MEMORY_POOL_EXECUTABLE_FLAG: u32 = 1 << 2;
+/// Values of `hsa_amd_copy_direction_t`.
+pub(crate) const HOST_TO_DEVICE: u32 = 1;
+pub(crate) const DEVICE_TO_HOST: u32 = 2;
+
+/// `ApiTableVersion`, which starts every table.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct TableVersion {
+    pub major_id: u32,
+    /// The table's size in bytes.
+    pub minor_id: u32,
+    pub step_id: u32,
+    pub reserved: u32,
+}
+
+/// The start of `HsaApiTable`.
+#[repr(C)]
+pub(crate) struct ApiTable {
+    pub version: TableVersion,
+    pub core_: *mut TableVersion,
+    pub amd_ext_: *mut TableVersion,
+    pub finalizer_ext_: *mut TableVersion,
+    pub image_ext_: *mut TableVersion,
+}
+
+/// `hsa_queue_t`.
+#[repr(C)]
+pub(crate) struct Queue {
+    pub kind: u32,
+    pub features: u32,
+    pub base_address: Pointer,
+    pub doorbell_signal: Signal,
+    pub size: u32,
+    pub reserved1: u32,
+    pub id: u64,
+}
+
+/// `hsa_kernel_dispatch_packet_t`. Other packets share its size, header and signal.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub(crate) struct Packet {
+    pub header: u16,
+    pub setup: u16,
+    pub workgroup_size: [u16; 3],
+    pub reserved0: u16,
+    /// In work-items.
+    pub grid_size: [u32; 3],
+    pub private_segment_size: u32,
+    pub group_segment_size: u32,
+    pub kernel_object: u64,
+    pub kernarg_address: u64,
+    pub reserved2: u64,
+    pub completion_signal: Signal,
+}
+
+impl Packet {
+    /// The header bit that holds a packet back until all before it have finished.
+    pub const IN_ORDER: u16 = 1 << PACKET_HEADER_BARRIER;
+    /// The header bits that say who sees the packet's writes when it finishes.
+    pub const RELEASE: u16 = 3 << PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
+
+    pub fn kind(&self) -> u16 {
+        self.header & 0xff
+    }
+
+    /// A barrier packet that depends on no signal.
+    pub fn barrier(header_bits: u16, completion_signal: Signal) -> Self {
+        Self { header: PACKET_TYPE_BARRIER_AND | header_bits, completion_signal, ..Self::default() }
+    }
+}
+
+/// `hsa_amd_queue_intercept_packet_writer`.
+pub(crate) type PacketWriter = unsafe extern "C" fn(*const Packet, u64);
+
+/// `hsa_amd_profiling_dispatch_time_t`, and the same for copies.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Times {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// `hsa_ven_amd_loader_1_01_pfn_t`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct LoaderTable {
+    pub queries: [usize; 3],
+    pub iterate_loaded_code_objects:
+        Option<unsafe extern "C" fn(Handle, Pointer, Pointer) -> Status>,
+    pub loaded_code_object_get_info: Option<unsafe extern "C" fn(Handle, u32, Pointer) -> Status>,
+}
+
+/// The value that a `get_info` function writes.
+pub(crate) fn query<T: Default>(get: impl FnOnce(Pointer) -> Status) -> Option<T> {
+    let mut value = T::default();
+    (get((&raw mut value).cast()) == STATUS_SUCCESS).then_some(value)
+}
+
+/// The text, of at most `length` bytes, that a `get_info` function writes.
+pub(crate) fn query_text(length: usize, get: impl FnOnce(Pointer) -> Status) -> String {
+    let mut bytes = vec![0u8; length + 1];
+    get(bytes.as_mut_ptr().cast());
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+/// The handles that an `iterate` function passes to a callback of the form `(handle, data)`.
+pub(crate) fn list(iterate: impl FnOnce(Pointer, Pointer) -> Status) -> Vec<Handle> {
+    extern "C" fn push(handle: Handle, all: &mut Vec<Handle>) -> Status {
+        all.push(handle);
+        STATUS_SUCCESS
+    }
+    let mut all = Vec::new();
+    iterate(push as Pointer, (&raw mut all).cast());
+    all
+}
+
+/// As [`list`], for a callback of the form `(executable, handle, data)`.
+pub(crate) fn list_parts(iterate: impl FnOnce(Pointer, Pointer) -> Status) -> Vec<Handle> {
+    extern "C" fn push(_: Handle, handle: Handle, all: &mut Vec<Handle>) -> Status {
+        all.push(handle);
+        STATUS_SUCCESS
+    }
+    list(|_, all| iterate(push as Pointer, all))
+}

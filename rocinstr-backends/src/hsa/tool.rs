@@ -1,0 +1,103 @@
+//! The first way in: the runtime calls a tool's `OnLoad` as it starts.
+//!
+//! From ROCm 5.3 it finds a loaded tool by the symbol `HSA_AMD_TOOL_PRIORITY`. ROCm 5.2 loads only
+//! what `HSA_TOOLS_LIB` names, so we add a name there until the runtime has read it.
+
+use std::ffi::{CStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use super::RUNTIME;
+use super::sys::Pointer;
+use crate::library::Library;
+use crate::stub::{self, Export};
+
+const VARIABLE: &str = "HSA_TOOLS_LIB";
+/// Tools load in rising order. Coming late, we see the program's calls before other tools do.
+const PRIORITY: u64 = 1000;
+/// Exported from ROCm 5.6 on.
+const RECENT_FUNCTION: &str = "hsa_amd_memory_async_copy_on_engine";
+
+/// The byte of the environment at which our addition starts, and its value.
+static ADDITION: OnceLock<(&AtomicU8, u8)> = OnceLock::new();
+
+pub(super) fn offer() -> Result<(), String> {
+    let name = name();
+    let stub = stub::load(
+        &name,
+        [
+            ("OnLoad", Export::Function(on_load as Pointer)),
+            ("OnUnload", Export::Function(on_unload as Pointer)),
+            ("HSA_AMD_TOOL_PRIORITY", Export::Number(PRIORITY)),
+        ],
+    )?;
+    // Only now: before the stub is there, the loader would take the name for the C library's.
+    if Library::open(&name)?.symbol("OnLoad") != stub.symbol("OnLoad") {
+        return Err("another copy of rocinstr in this process already has".into());
+    }
+    if Library::loaded(RUNTIME).is_none_or(|it| it.symbol(RECENT_FUNCTION).is_err()) {
+        add_to_environment(&name);
+    }
+    Ok(())
+}
+
+/// A name that means our stub here, and is harmless to a child that inherits the variable: a
+/// roundabout path to the C library, which the child has loaded anyway and which is no tool.
+fn name() -> String {
+    let function =
+        Library::loaded("libc.so.6").and_then(|it| it.symbol("gnu_get_libc_version").ok());
+    let libc = function.and_then(file_of).filter(|path| !path.contains([' ', '"', '\\']));
+    match libc.as_ref().and_then(|path| path.rsplit_once('/')) {
+        Some((folder, file)) => format!("{folder}/././{file}"),
+        None => "librocinstr-hsa.so".into(),
+    }
+}
+
+/// The path of the loaded object that holds `address`.
+pub(super) fn file_of(address: Pointer) -> Option<String> {
+    // SAFETY: the struct is all pointers, which `dladdr` sets when it succeeds.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
+    }
+}
+
+fn add_to_environment(name: &str) {
+    let present = std::env::var_os(VARIABLE).unwrap_or_default();
+    // A parent that records may have added the name already.
+    let others = present.as_bytes().strip_suffix(name.as_bytes()).unwrap_or(present.as_bytes());
+    let others = others.trim_ascii_end();
+    let separator = if others.is_empty() { "" } else { " " };
+    let parts = [VARIABLE.as_bytes(), b"=", others, separator.as_bytes(), name.as_bytes(), b"\0"];
+    let entry = parts.concat().leak().as_mut_ptr();
+    // SAFETY: the entry is a C string that is never freed, and the byte is inside it. This runs
+    // as the program loads, before it has threads that read the environment.
+    unsafe {
+        let start = entry.add(VARIABLE.len() + 1 + others.len());
+        ADDITION.get_or_init(|| (AtomicU8::from_ptr(start), *start));
+        libc::putenv(entry.cast::<c_char>());
+    }
+}
+
+/// Ends the variable before our addition, or after it. Unlike `setenv`, changing one byte of an
+/// entry is safe while other threads read the environment.
+fn show_addition(shown: bool) {
+    if let Some(&(byte, value)) = ADDITION.get() {
+        byte.store(if shown { value } else { 0 }, Ordering::Relaxed);
+    }
+}
+
+unsafe extern "C" fn on_load(table: Pointer) -> bool {
+    show_addition(false);
+    // SAFETY: the runtime passes its table.
+    unsafe { super::install(table, "OnLoad") };
+    true
+}
+
+extern "C" fn on_unload() {
+    super::uninstall();
+    // The program may start the runtime again.
+    show_addition(true);
+}

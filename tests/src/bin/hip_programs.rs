@@ -1,0 +1,161 @@
+//! The GPU-time scenarios on HIP, and those that only HIP has.
+
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{env, fs, process};
+
+use rocinstr::{kernel, span};
+use rocinstr_backends::hsa::hip::{self, Function};
+use rocinstr_tests::gpu::{Gpu, programs};
+use rocinstr_tests::{c_call, in_child, out};
+
+struct Hip(hip::Hip);
+
+struct Stream {
+    device: usize,
+    stream: hip::Stream,
+    spin: Function,
+    tick: Function,
+    /// The graph being built, and its last node. HIP 5.2 cannot capture a module's kernels.
+    building: Mutex<Option<(usize, Option<usize>)>>,
+}
+
+/// `hipKernelNodeParams`.
+#[repr(C)]
+#[derive(Default)]
+struct KernelNode {
+    block: [u32; 3],
+    extra: usize,
+    function: usize,
+    grid: [u32; 3],
+    arguments: usize,
+    shared_bytes: u32,
+}
+
+impl Hip {
+    #[track_caller]
+    fn call(&self, function: &str, arguments: &[usize]) {
+        // SAFETY: each caller passes the arguments that HIP documents.
+        let status = unsafe { c_call(self.0.symbol(function).unwrap(), arguments) };
+        assert_eq!(status as u32, 0, "{function}");
+    }
+
+    fn launch(&self, kernel: Function, on: &Stream, argument: u64) {
+        // SAFETY: both kernels take one number or nothing, and touch no memory.
+        unsafe { self.0.launch(kernel, on.stream, (1, 1), argument) }.unwrap();
+    }
+}
+
+impl Gpu for Hip {
+    type Stream = Stream;
+    type Graph = usize;
+
+    fn devices(&self) -> usize {
+        self.0.devices().unwrap()
+    }
+
+    fn stream(&self, device: usize) -> Stream {
+        let stream = self.0.stream(device).unwrap();
+        let image = fs::read(env::var_os("KERNELS").unwrap()).unwrap();
+        let [spin, tick] = self.0.load(image.leak(), ["spin", "tick"]).unwrap();
+        Stream { device, stream, spin, tick, building: Mutex::new(None) }
+    }
+
+    fn spin(&self, on: &Stream, time: Duration) {
+        self.call("hipSetDevice", &[on.device]);
+        self.launch(on.spin, on, time.as_nanos() as u64);
+    }
+
+    fn tick(&self, on: &Stream) {
+        if let Some((graph, last)) = &mut *on.building.lock().unwrap() {
+            let (function, arguments) = (on.tick.0, &[0usize] as *const _ as usize);
+            let node = KernelNode {
+                block: [1; 3],
+                grid: [1; 3],
+                function,
+                arguments,
+                ..Default::default()
+            };
+            let after = last.as_slice();
+            let rest = [*graph, after.as_ptr() as usize, after.len(), &raw const node as usize];
+            *last =
+                Some(out(|new| self.call("hipGraphAddKernelNode", &[&[new], &rest[..]].concat())));
+            return;
+        }
+        self.launch(on.tick, on, 0);
+    }
+
+    /// HIP fills memory with a kernel of its own.
+    fn call_library(&self, on: &Stream) {
+        let address = out(|address| self.call("hipMalloc", &[address, 4096]));
+        self.call("hipMemsetAsync", &[address, 7, 4096, on.stream.0]);
+    }
+
+    fn round_trip(&self, _: &Stream, bytes: usize) {
+        let sent: Vec<u8> = (0..bytes).map(|index| (index % 251) as u8).collect();
+        assert!(self.0.round_trip(&sent).unwrap() == sent);
+    }
+
+    fn capture(&self, on: &Stream, launches: &dyn Fn()) -> usize {
+        let graph = out(|graph| self.call("hipGraphCreate", &[graph, 0]));
+        *on.building.lock().unwrap() = Some((graph, None));
+        launches();
+        *on.building.lock().unwrap() = None;
+        out(|ready| self.call("hipGraphInstantiate", &[ready, graph, 0, 0, 0]))
+    }
+
+    fn launch_graph(&self, on: &Stream, graph: &usize) {
+        self.call("hipGraphLaunch", &[*graph, on.stream.0]);
+    }
+
+    fn sync(&self, on: &Stream) {
+        self.0.sync(on.stream).unwrap();
+    }
+}
+
+fn one_tick(gpu: &Hip, name: &str) {
+    let stream = gpu.stream(0);
+    let _span = span!(name);
+    gpu.tick(&stream);
+    gpu.sync(&stream);
+}
+
+/// Prints what HIP's events say of a kernel.
+fn events(gpu: &Hip) {
+    let on = gpu.stream(0);
+    let launch = || kernel!("timed", gpu.spin(&on, Duration::from_millis(20)));
+    let around = gpu.0.time(on.stream, || {
+        launch();
+        Ok(())
+    });
+    println!("{}", around.unwrap());
+}
+
+fn main() {
+    let scenario = env::args().nth(1).expect("a scenario");
+    if scenario == "host_only" {
+        return drop(span!("host"));
+    }
+    let gpu = &Hip(hip::Hip::open().unwrap());
+    match scenario.as_str() {
+        "one" => one_tick(gpu, "one"),
+        "events" => events(gpu),
+        "children" => {
+            // With recording off it has no hook of its own, like any other HIP program.
+            let mut command = process::Command::new(env::current_exe().unwrap());
+            command.arg("one").env("ROCINSTR_MODE", "off");
+            let mut child = || assert!(command.status().unwrap().success());
+            child();
+            one_tick(gpu, "parent");
+            child();
+            println!("tools: {:?}", env::var("HSA_TOOLS_LIB").unwrap_or_default());
+        }
+        "fork" => {
+            in_child(|| one_tick(gpu, "child"));
+            one_tick(gpu, "parent");
+            in_child(|| ());
+            one_tick(gpu, "parent");
+        }
+        _ => programs::run(gpu),
+    }
+}

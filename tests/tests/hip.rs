@@ -1,0 +1,66 @@
+//! The `hsa` back end under AMD's real HIP and HSA runtimes, on the stand-in driver.
+
+use std::process::Command;
+
+use rocinstr_core::format::OperationKind::Kernel;
+use rocinstr_core::reader::Owner;
+use rocinstr_tests::gpu::Recording;
+use rocinstr_tests::sibling;
+
+const NOT_RECORDED: &str = "AMD GPU work is not recorded";
+
+fn program() -> Command {
+    let mut program = Command::new(sibling("hip_programs"));
+    rocinstr_rig::attach(&mut program)
+        .env("KERNELS", rocinstr_rig::code_object(rocinstr_rig::KERNELS));
+    program
+}
+
+rocinstr_tests::gpu_time_tests!(|| Some(program()));
+
+#[test]
+fn without_rocm_there_are_host_spans_and_one_message() {
+    let run = Recording::of(Command::new(sibling("hip_programs")).arg("host_only"));
+    assert_eq!((run.messages(NOT_RECORDED).len(), run.spans("host").len()), (1, 1));
+    assert_eq!(run.messages("").len(), 2, "that, and where the run is: {:?}", run.output);
+}
+
+#[test]
+fn hips_own_events_still_measure_the_kernel() {
+    let run = Recording::of(program().arg("events"));
+    let by_hip: u64 = String::from_utf8_lossy(&run.output.stdout).trim().parse().unwrap();
+    let kernel = run.work_in(Kernel, "timed")[0];
+    assert!(kernel.end.since(kernel.start).abs_diff(20_000_000) < 20_000, "{kernel:?}");
+    assert!(by_hip >= 19_990_000, "{by_hip}");
+}
+
+#[test]
+fn when_hip_submits_from_its_own_thread_the_launcher_is_unknown() {
+    let run = Recording::of(program().arg("one").env("AMD_DIRECT_DISPATCH", "0"));
+    assert_eq!(run.work(Kernel).iter().map(|kernel| kernel.launch).collect::<Vec<_>>(), [None]);
+    assert_eq!(run.process.work_totals[0].owner, Owner::Unknown);
+}
+
+#[test]
+fn children_run_undisturbed_and_the_environment_ends_clean() {
+    // Without this, Debian's build would not mention a tool that fails to load.
+    let mut program = program();
+    let run = Recording::of(program.arg("children").env("HSA_TOOLS_REPORT_LOAD_FAILURE", "1"));
+    assert!(
+        String::from_utf8_lossy(&run.output.stdout).ends_with("tools: \"\"\n"),
+        "{:?}",
+        run.output
+    );
+    assert_eq!(run.messages("").len(), 1, "{:?}", run.output);
+    assert_eq!(run.work_in(Kernel, "parent").len(), 1);
+}
+
+#[test]
+fn a_forked_child_records_its_own_kernels_or_leaves_the_parent_whole() {
+    let run = Recording::of(program().arg("fork"));
+    let processes = run.sandbox.run().processes().map(Result::unwrap).collect::<Vec<_>>();
+    let kernels = processes.iter().map(|it| it.work_totals.iter().map(|total| total.count).sum());
+    let mut kernels: Vec<u64> = kernels.filter(|&count| count > 0).collect();
+    kernels.sort_unstable();
+    assert_eq!(kernels, [1, 2]);
+}
