@@ -14,19 +14,22 @@ use cudarc::driver::{
 use rocinstr::{profile_kernel, trace};
 
 const KERNELS: &str = r#"
-__device__ unsigned element() { return blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ unsigned mine() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-extern "C" __global__ void bias_relu(float *out, const float *in, float bias) {
-    out[element()] = fmaxf(in[element()] + bias, 0.0f);
+template <class F> __device__ float4 map(float4 v, F f) { return {f(v.x), f(v.y), f(v.z), f(v.w)}; }
+
+extern "C" __global__ void bias_relu(float4 *out, const float4 *in, float bias) {
+    out[mine()] = map(in[mine()], [=](float x) { return fmaxf(x + bias, 0.0f); });
 }
 
-extern "C" __global__ void relax(float *state, float target) {
-    state[element()] += 0.5f * (target - state[element()]);
+extern "C" __global__ void relax(float4 *state, float target) {
+    state[mine()] = map(state[mine()], [=](float x) { return 0.5f * (x + target); });
 }
 "#;
 
 const WIDTH: usize = 4096;
 const ELEMENTS: usize = WIDTH * WIDTH;
+const THREADS: u32 = ELEMENTS as u32 / 4;
 const LAYERS: usize = 8;
 const GRAPH_KERNELS: usize = 10;
 const GRAPH_LAUNCHES: usize = 20;
@@ -79,8 +82,8 @@ impl Batch {
     fn activate(&mut self) -> Result<()> {
         let mut launch = self.stream.launch_builder(&self.bias_relu);
         launch.arg(&mut self.values).arg(&self.products).arg(&1.0f32);
-        // SAFETY: the arguments match the kernel's, and there is one thread an element.
-        unsafe { launch.launch(LaunchConfig::for_num_elems(ELEMENTS as u32)) }?;
+        // SAFETY: the arguments match the kernel's, and there is a thread for every four elements.
+        unsafe { launch.launch(LaunchConfig::for_num_elems(THREADS)) }?;
         Ok(())
     }
 
@@ -90,8 +93,8 @@ impl Batch {
         for _ in 0..GRAPH_KERNELS {
             let mut launch = self.stream.launch_builder(&self.relax);
             launch.arg(&mut self.values).arg(&2.0f32);
-            // SAFETY: the arguments match the kernel's, and there is one thread an element.
-            unsafe { launch.launch(LaunchConfig::for_num_elems(ELEMENTS as u32)) }?;
+            // SAFETY: the arguments match the kernel's, and there is a thread for every four elements.
+            unsafe { launch.launch(LaunchConfig::for_num_elems(THREADS)) }?;
         }
         let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
         self.stream.end_capture(flags)?.context("the capture is empty")
