@@ -1,7 +1,6 @@
 //! CUPTI's activity buffers: handing them out, and getting them back soon enough that a kill
 //! loses little.
 
-use std::alloc::{self, Layout};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Mutex, OnceLock};
@@ -13,7 +12,7 @@ use rocinstr_core::recorder;
 
 use super::ledger::{self, Tally};
 use super::sys::{self, Cupti};
-use super::{libraries, tracer};
+use super::{buffers, libraries, tracer};
 use crate::signals;
 
 const KINDS: [u32; 5] = [
@@ -23,6 +22,10 @@ const KINDS: [u32; 5] = [
     sys::ACTIVITY_KIND_MEMSET,
     sys::ACTIVITY_KIND_MEMORY2,
 ];
+/// How often CUPTI's worker looks for full buffers. Left to itself it is woken by the launching
+/// thread, which costs each launch about 0.1 µs.
+const WORKER_PERIOD_MS: u32 = 50;
+/// How often buffers that are not full are asked for.
 const FLUSH_PERIOD: Duration = Duration::from_millis(250);
 const LONGEST_LAST_FLUSH: Duration = Duration::from_secs(5);
 
@@ -31,8 +34,7 @@ const BUFFER_WORK_NS: f64 = 250e6;
 /// Room for any one record: a kernel's takes 216 bytes in CUDA 13.0.
 const RECORD_BYTES: usize = 256;
 const FEWEST_RECORDS: usize = 8;
-/// Each buffer costs the launching thread about 11 µs, which this many launches share.
-const MOST_RECORDS: usize = 512;
+const MOST_RECORDS: usize = buffers::FULL_BYTES / RECORD_BYTES;
 
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static STARTED: OnceLock<Reading> = OnceLock::new();
@@ -57,6 +59,8 @@ pub(super) fn start() -> Result<(), String> {
         cupti.check("cuptiActivityRegisterTimestampCallback", status)?;
         let status = cupti.cuptiActivityRegisterCallbacks(give_buffer, take_buffer);
         cupti.check("cuptiActivityRegisterCallbacks", status)?;
+        cupti
+            .check("cuptiActivityFlushPeriod", cupti.cuptiActivityFlushPeriod(WORKER_PERIOD_MS))?;
     }
     KINDS.into_iter().try_for_each(|kind| switch(kind, true))?;
     start_flusher(cupti)?;
@@ -125,16 +129,12 @@ pub(super) fn stop() {
     RUNNING.store(false, Relaxed);
 }
 
-fn layout(bytes: usize) -> Layout {
-    Layout::array::<u64>(bytes / size_of::<u64>()).unwrap_or(Layout::new::<u64>())
-}
-
 unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
     let bytes = BUFFER_RECORDS.load(Relaxed) * RECORD_BYTES;
-    // SAFETY: the size is not zero, and CUPTI passes valid pointers. It takes a null buffer as a
-    // refusal, and counts the records that it then drops.
+    // SAFETY: CUPTI passes valid pointers. It takes a null buffer as a refusal, and counts the
+    // records that it then drops.
     unsafe {
-        *buffer = alloc::alloc_zeroed(layout(bytes));
+        *buffer = buffers::take(bytes);
         *size = if (*buffer).is_null() { 0 } else { bytes };
         *most_records = 0;
     }
@@ -171,8 +171,8 @@ unsafe extern "C" fn take_buffer(
         unsafe { cupti.cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped) };
         recorder::lose("device records that CUPTI dropped", dropped as u64);
     });
-    // SAFETY: `give_buffer` allocated it with this size, and CUPTI is done with it.
-    unsafe { alloc::dealloc(buffer, layout(size)) };
+    // SAFETY: `give_buffer` took it with this size, and CUPTI is done with it.
+    unsafe { buffers::put_back(buffer, size) };
 }
 
 /// Buffers grow only while they fill with short work, and shrink at once.

@@ -201,6 +201,7 @@ functions! {
         fn cuptiActivityRegisterCallbacks(take: BufferRequested, give: BufferCompleted) -> Status;
         fn cuptiActivityEnable(kind: u32) -> Status;
         fn cuptiActivityDisable(kind: u32) -> Status;
+        fn cuptiActivityFlushPeriod(milliseconds: u32) -> Status;
         fn cuptiActivityFlushAll(flags: u32) -> Status;
         fn cuptiActivityGetNextRecord(buffer: *mut u8, used: usize, next: *mut *mut u32) -> Status;
         fn cuptiActivityGetNumDroppedRecords(of: Context, stream: u32, count: *mut usize) -> Status;
