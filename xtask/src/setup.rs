@@ -12,20 +12,21 @@ const DEBIAN: &[(&str, &str)] = &[
     ("nodejs", "node --version"),
     ("python3-venv", "python3 -m ensurepip --version"),
     ("chromium", "chromium --version"),
+    // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
+    ("hipcc", "hipconfig --version"),
+    ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),
 ];
 
 /// NVIDIA's headers and libraries, oldest and newest, that our declarations are checked against.
 const CUPTI: [(&str, &str); 2] = [
     ("cupti-12", "nvidia-cuda-cupti-cu12==12.0.146 nvidia-cuda-runtime-cu12==12.0.146"),
     ("cupti-13", "nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76"),
-    // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
-    ("hipcc", "hipconfig --version"),
-    ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),
 ];
 
 pub fn run() -> Result<()> {
     debian()?;
     python()?;
+    rocm_6()?;
     cupti()
 }
 
@@ -39,6 +40,19 @@ fn cupti() -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// ROCm 6's HSA runtime, which Debian lacks. Without micromamba its tests say "skipped".
+fn rocm_6() -> Result<()> {
+    let folder = "target/tools/rocm-6.3";
+    if root().join(folder).join("include/hsa").exists()
+        || command("micromamba", "--version").output().is_err()
+    {
+        return Ok(());
+    }
+    let create =
+        format!("create --yes --quiet --no-deps --channel conda-forge --prefix ./{folder}");
+    execute(&mut command("micromamba", &format!("{create} rocr-runtime=6.3.3")))
 }
 
 fn debian() -> Result<()> {

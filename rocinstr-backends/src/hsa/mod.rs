@@ -14,6 +14,8 @@ pub(crate) mod dispatch;
 mod events;
 #[doc(hidden)]
 pub mod hip;
+#[cfg(all(test, not(loom)))]
+mod layout;
 mod memory;
 mod observe;
 mod pace;

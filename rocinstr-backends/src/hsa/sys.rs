@@ -23,7 +23,7 @@ macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr;)*) => {
         $(pub(crate) const $name: $type = $value;)*
 
-        #[cfg(test)]
+        #[cfg(all(test, not(loom)))]
         pub(super) const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
     };
 }

@@ -96,7 +96,7 @@ macro_rules! declare {
         )*)*];
 
         /// Each function's name, result and arguments, for checks against the headers.
-        #[cfg(test)]
+        #[cfg(all(test, not(loom)))]
         pub(super) const SIGNATURES: [(&str, &str, &[&str]); COUNT] = [$($(
             (stringify!($name), stringify!($($result)?), &[$(stringify!($type)),*]),
         )*)*];
