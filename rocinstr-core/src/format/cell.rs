@@ -1,7 +1,7 @@
 //! The entries of a table. Each takes a whole number of cells and starts with a [`Tag`]; the
 //! first zero tag ends the table.
 
-use super::Id;
+use super::{Definition, Id};
 use crate::sync::own::{AtomicU64, Ordering};
 
 /// Words in a cell: one cache line, so threads never share one.
@@ -116,4 +116,10 @@ pub fn load_acquire(word: &AtomicU64) -> u64 {
 
 pub fn load_bytes(words: &[AtomicU64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.load(Ordering::Relaxed).to_le_bytes()).collect()
+}
+
+/// The definition in a table's entry, unless it is damaged.
+pub fn definition(tag: Tag, words: &[AtomicU64]) -> Option<Definition<'static>> {
+    let bytes = load_bytes(words.get(1..).filter(|_| tag.kind == DEFINITION)?);
+    postcard::from_bytes(bytes.get(..tag.subject as usize)?).ok()
 }

@@ -97,7 +97,7 @@ impl JournalFile {
     pub fn process_info(&self) -> Result<ProcessInfo, Error> {
         let first = self.tables().next().and_then(|table| {
             let (_, tag, words) = cell::entries(table.words.as_ref(), table.first).next()?;
-            definition(tag, words)
+            cell::definition(tag, words)
         });
         match first {
             Some(Definition::Process(info)) => Ok(*info),
@@ -146,10 +146,4 @@ fn map<W: Word>(file: &File, offset: u64, count: usize) -> Option<Mapped<W>> {
     (bytes > 0 && offset.is_multiple_of(size_of::<W>() as u64)).then_some(())?;
     let mapping = memmap2::MmapOptions::new().offset(offset).len(bytes).map_raw_read_only(file);
     Some(Mapped(mapping.ok()?, PhantomData))
-}
-
-/// The definition in a table's entry, unless it is damaged.
-pub fn definition(tag: cell::Tag, words: &[AtomicU64]) -> Option<Definition<'static>> {
-    let bytes = cell::load_bytes(words.get(1..).filter(|_| tag.kind == cell::DEFINITION)?);
-    postcard::from_bytes(bytes.get(..tag.subject as usize)?).ok()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::file::{self, JournalFile};
+use super::file::JournalFile;
 use super::time::Clock;
 use super::tree::{Ids, Tree};
 use super::{CallPath, Error, JournalEntry, Nanos, PathId, SiteId, ValueTotal, WorkTotal};
@@ -125,7 +125,7 @@ impl Process {
                     cell::VALUE_TOTAL => {
                         tree.value_total(tag, words).map(|t| self.value_totals.push(t))
                     }
-                    _ => file::definition(tag, words).map(|definition| match definition {
+                    _ => cell::definition(tag, words).map(|definition| match definition {
                         Definition::Site(site) => tree.add_site(id, site),
                         other => drop(self.definitions.insert(id, other)),
                     }),

@@ -1,1 +1,185 @@
-//! Models
+//! Loom models of the shipped protocols. Each also runs with one ordering weakened, and must
+//! then fail.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use loom::thread;
+
+use super::space::{Sizes, Storage};
+use super::{Journal, Lane, Options, StartUp, Thread};
+use crate::format::block::Head;
+use crate::format::cell::{self, Cell, node};
+use crate::format::chunk::{self, Snapshot};
+use crate::format::{Definition, Id, ProcessInfo, Ticks, header};
+use crate::sync::own::{AtomicU16, AtomicU64, Ordering::Relaxed, Publish, WEAKENED};
+use crate::{Site, SiteInfo, SiteKind};
+
+static SITE: Site = Site::new(SiteInfo::new(SiteKind::Span, "site"));
+
+/// Stands for the file. Its own lock is not loom's, so it orders nothing for the model.
+#[derive(Clone, Default)]
+struct Memory(Arc<Mutex<Parts>>);
+
+#[derive(Default)]
+struct Parts {
+    tables: Vec<&'static [AtomicU64]>,
+    chunks: &'static [AtomicU16],
+    blocks: Vec<(Ticks, Vec<u8>)>,
+}
+
+impl Storage for Memory {
+    fn map_table(&self, _: u64, words: usize) -> io::Result<&'static [AtomicU64]> {
+        let table = Vec::leak((0..words).map(|_| AtomicU64::new(0)).collect());
+        self.0.lock().unwrap().tables.push(table);
+        Ok(table)
+    }
+
+    fn map_chunks(&self, _: u64, words: usize) -> io::Result<&'static [AtomicU16]> {
+        let chunks = Vec::leak((0..words).map(|_| AtomicU16::new(0)).collect());
+        self.0.lock().unwrap().chunks = chunks;
+        Ok(chunks)
+    }
+
+    fn write_block(&self, _: u64, head: Head, events: &[AtomicU16]) -> io::Result<()> {
+        let bytes = events.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect();
+        self.0.lock().unwrap().blocks.push((head.start, bytes));
+        Ok(())
+    }
+}
+
+impl Memory {
+    /// A journal with one table, and chunks that hold one span each.
+    fn journal() -> (Self, &'static Journal) {
+        let memory = Self::default();
+        let sizes = Sizes { first_table: 8, chunks: [9; 3], chunk_region: 9, site_buckets: 1 };
+        let storage = Box::new(memory.clone());
+        let journal = Journal::on(storage, 0, ProcessInfo::default(), Options::default(), sizes);
+        (memory, journal.unwrap())
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (Id, cell::Tag, &'static [AtomicU64])> {
+        let table = self.0.lock().unwrap().tables[1];
+        cell::entries(table, Id(1))
+    }
+
+    fn snapshot(&self, lane: &Cell) -> Snapshot {
+        let chunks = self.0.lock().unwrap().chunks;
+        chunk::snapshot(lane, |_, used| chunks.get(..used))
+    }
+
+    fn blocks(&self) -> Vec<(Ticks, Vec<u8>)> {
+        self.0.lock().unwrap().blocks.clone()
+    }
+
+    fn is_site(&self, id: Id) -> bool {
+        let is_whole = |(at, tag, words)| {
+            at == id && matches!(cell::definition(tag, words), Some(Definition::Site(site)) if site.name == "site")
+        };
+        self.entries().any(is_whole)
+    }
+}
+
+fn span(lane: &mut Lane, start: u64, end: u64) {
+    let frame = lane.enter(&SITE, Ticks(start)).unwrap();
+    lane.leave(frame, Ticks(end));
+}
+
+/// A copy taken while the chunk is written, handed over and reused is the start of that chunk,
+/// and every earlier chunk is in the file.
+fn chunk_hand_over() {
+    let (memory, journal) = Memory::journal();
+    let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
+    let (cell, file) = (lane.cell, memory.clone());
+    span(lane, 1, 3);
+    let reader = thread::spawn(move || (file.snapshot(cell), file.blocks().len()));
+    span(lane, 7, 15);
+    let (copy, blocks_then) = reader.join().unwrap();
+
+    let last = memory.snapshot(cell);
+    let chunks = [memory.blocks(), vec![(last.start, last.events)]].concat();
+    assert_eq!(chunks.len(), 2, "the second span should need a hand-over");
+    let (start, events) = &chunks[copy.sequence as usize];
+    let is_start = copy.events.is_empty() || (copy.start == *start && events.starts_with(&copy.events));
+    assert!(is_start && blocks_then as u64 >= copy.sequence, "violation: {copy:?}");
+}
+
+/// Threads that meet a site at once agree on its id, and can each see its definition.
+fn site_registration() {
+    let (memory, journal) = Memory::journal();
+    let register = move || {
+        let id = journal.site(&SITE).unwrap();
+        assert!(memory.is_site(id), "violation: {id:?} is not defined");
+        id
+    };
+    let other = thread::spawn(register.clone());
+    assert_eq!(register(), other.join().unwrap());
+}
+
+/// One thread starts, and the other waits and sees all that it did.
+fn start_up() {
+    let start_up = &*Box::leak(Box::new(StartUp::new()));
+    let starts = &*Box::leak(Box::new(AtomicU64::new(0)));
+    let first_span = move || {
+        let start = || Some(starts).inspect(|starts| starts.store(starts.load(Relaxed) + 1, Relaxed));
+        let seen = start_up.get_or_start(start).unwrap().load(Relaxed);
+        assert!(seen == 1, "violation: saw {seen} starts");
+    };
+    let other = thread::spawn(first_span);
+    first_span();
+    other.join().unwrap();
+}
+
+/// The exiting thread reads while another makes its first span: each node that it finds is
+/// whole, and an event that it finds has its node.
+fn exit_racing_with_a_writer() {
+    let (memory, journal) = Memory::journal();
+    let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
+    let (cell, id) = (lane.cell, lane.id);
+    let before = memory.snapshot(cell).events.len();
+    let exiting = thread::spawn(move || {
+        journal.mark_exit(Ticks(2));
+        let has_span = memory.snapshot(cell).events.len() > before;
+        let node = memory.entries().find(|(_, tag, _)| tag.kind == cell::NODE);
+        assert!(node.is_some() || !has_span, "violation: an event without its node");
+        if let Some((_, tag, words)) = node {
+            let is_whole = words[node::PLACE].load(Relaxed) == cell::pair(id.0, 0);
+            assert!(is_whole && memory.is_site(Id(tag.subject)), "violation: half a node");
+        }
+    });
+    span(lane, 1, 3);
+    exiting.join().unwrap();
+    assert_eq!(journal.space.header[header::EXITED_AT].load(Relaxed), 2);
+}
+
+fn check(weakened: Option<Publish>, model: fn()) {
+    WEAKENED.set(weakened);
+    let mut builder = loom::model::Builder::new();
+    (builder.preemption_bound, builder.max_branches) = (Some(2), 10_000);
+    builder.check(model);
+}
+
+macro_rules! models {
+    ($($model:ident: $holds:ident, $($fails:ident = $weakened:ident),+;)+) => {$(
+        #[test]
+        fn $holds() {
+            check(None, $model);
+        }
+        $(
+            #[test]
+            #[should_panic(expected = "violation")]
+            fn $fails() {
+                check(Some(Publish::$weakened), $model);
+            }
+        )+
+    )+};
+}
+
+models! {
+    chunk_hand_over: loom_chunk_hand_over,
+        loom_hand_over_needs_its_release = Events, loom_hand_over_needs_its_fence = ChunkReuse;
+    site_registration: loom_site_registration, loom_registration_needs_its_release = Registration;
+    start_up: loom_start_up, loom_start_up_needs_its_release = StartUp;
+    exit_racing_with_a_writer: loom_exit_racing_with_a_writer,
+        loom_exit_needs_cells_released = Cell, loom_exit_needs_events_released = Events;
+}

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::format::block::Head;
+use crate::format::block::{HEAD_BYTES, Head};
 use crate::format::{ALIGN, Id, Mode, Ticks, header};
 use crate::sync::own::{AtomicBool, AtomicU16, AtomicU64, Mutex, Ordering::Relaxed};
 
@@ -144,13 +144,18 @@ impl Space {
             _ => self.claim(head.extent(), self.cap - self.reserve())?,
         };
         self.storage.write_block(offset, head, events)?;
-        self.wrote_until(offset + u64::from(head.bytes));
+        self.wrote_until(offset + HEAD_BYTES as u64 + u64::from(head.bytes));
         Ok(())
     }
 
     /// Room kept under the cap for the tables and chunks that later calls and threads need.
     fn reserve(&self) -> u64 {
-        (self.cap / 4).min(4 << 20).max(self.cap / 16)
+        (self.cap / 4).min(4 * GROWTH_BUDGET)
+    }
+
+    /// The bytes left under the cap.
+    pub fn room(&self) -> u64 {
+        self.cap.saturating_sub(self.end.load(Relaxed))
     }
 
     fn claim(&self, bytes: u64, limit: u64) -> Result<u64, Stop> {
@@ -162,7 +167,7 @@ impl Space {
     fn ring_slot(&self, bytes: u64) -> Result<u64, Stop> {
         let (start, length) = {
             let mut ring = self.ring.lock().map_err(|_| Stop::Cap)?;
-            let room = (self.cap - self.reserve()).saturating_sub(self.end.load(Relaxed));
+            let room = self.room().saturating_sub(self.reserve());
             let length = room.max(self.cap / 4).next_multiple_of(ALIGN);
             *ring.get_or_insert_with(|| (self.end.fetch_add(length, Relaxed), length))
         };

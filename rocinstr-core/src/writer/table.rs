@@ -6,7 +6,7 @@ use super::errno::Errno;
 use super::heap::leak;
 use super::space::{Space, Stop};
 use crate::format::cell::{self, Cell, Tag};
-use crate::format::{Id, header};
+use crate::format::{ALIGN, Id, header};
 use crate::sync::own::{AtomicPtr, AtomicU64, AtomicUsize, Mutex, Ordering, Publish};
 
 /// Tables double up to this many cells (4 MiB).
@@ -83,7 +83,10 @@ impl Tables {
         let index = count.take().ok_or(Stop::Cap)?;
         let slot = space.header[header::DIRECTORY].get(index).ok_or(Stop::Cap)?;
         let before = full.map_or(0, |table| table.words.len() / cell::WORDS);
-        let cells = (2 * before).clamp(space.sizes.first_table, LARGEST_TABLE).max(least);
+        // Near the cap, smaller tables keep the file under it for longer.
+        let room = (space.room() / ALIGN) as usize;
+        let most = if room < space.sizes.first_table { LARGEST_TABLE } else { room / 2 };
+        let cells = (2 * before).min(most).clamp(space.sizes.first_table, LARGEST_TABLE).max(least);
         let (offset, words) = space.table(cells * cell::WORDS)?;
         let first = full.map_or(1, |table| table.first + before as u32);
         let table = leak(Table { words, first, hint: AtomicUsize::new(0) });
@@ -100,12 +103,12 @@ impl Table {
     fn claim(&self, cells: usize) -> Option<Entry> {
         let relaxed = Ordering::Relaxed;
         let pending = Tag { kind: cell::PENDING, cells, subject: 0 }.pack();
-        let mut at = self.hint.load(relaxed);
+        let mut at = self.hint.load(Ordering::Acquire);
         loop {
             let words = self.words.get(at * cell::WORDS..(at + cells) * cell::WORDS)?;
             match words[0].compare_exchange(0, pending, relaxed, relaxed) {
                 Ok(_) => {
-                    self.hint.store(at + cells, relaxed);
+                    self.hint.store(at + cells, Ordering::Release);
                     return Some(Entry { id: Id(self.first + at as u32), words });
                 }
                 Err(taken) => at += Tag::unpack(taken).cells.max(1),
