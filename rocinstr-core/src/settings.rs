@@ -81,7 +81,7 @@ pub fn text(name: &str) -> Option<String> {
 }
 
 fn raw(name: &str) -> Option<OsString> {
-    // A traced allocator starts the recorder from inside `set`; waiting here would never end.
+    // The lock may be held by a thread that a fork left behind, so the wait is bounded.
     let from_code =
         (0..1000).find_map(|_| FROM_CODE.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
     let set = from_code.and_then(|code| code.values.iter().rfind(|(n, _)| n == name).cloned());

@@ -4,6 +4,7 @@ pub mod bundle;
 mod context;
 mod field;
 mod macros;
+mod settings;
 mod span;
 #[cfg(feature = "tracing")]
 mod tracing;
@@ -30,6 +31,7 @@ cfg_select! {
 pub use context::{Context, Entered};
 pub use field::Field;
 pub use rocinstr_core::{Component, Site, Value};
+pub use settings::{SettingError, set};
 pub use span::Span;
 #[cfg(feature = "tracing")]
 pub use tracing::TracingLayer;

@@ -123,3 +123,7 @@ pub mod support {
 
     pub fn flops(_: f64) {}
 }
+
+pub fn set(_: &str, _: &std::ffi::OsStr) -> Result<(), String> {
+    Ok(())
+}

@@ -1,42 +1,41 @@
-//! Serialising straight into mapped words.
+//! Serialising without the program's allocator.
 
-use postcard::ser_flavors::Flavor;
+use postcard::ser_flavors::Size;
 use serde::Serialize;
 
-/// Packs `value` into words of `WIDTH` bytes and hands each to `store` with its index. Returns
-/// the count of bytes, or `None` if that would pass `limit`.
-pub fn pack<const WIDTH: usize>(
+use super::heap::Slab;
+use crate::sync::own::{AtomicU64, Ordering};
+
+/// Shows `write` the bytes of `value`. `None` if they pass `limit`, or memory has run out.
+#[inline]
+pub fn with_encoding<T>(
     value: &impl Serialize,
     limit: usize,
-    store: impl FnMut(usize, u64),
-) -> Option<usize> {
-    postcard::serialize_with_flavor(value, Packer::<WIDTH, _> { store, limit, length: 0, word: 0 })
-        .ok()
-}
-
-struct Packer<const WIDTH: usize, Store> {
-    store: Store,
-    limit: usize,
-    length: usize,
-    word: u64,
-}
-
-impl<const WIDTH: usize, Store: FnMut(usize, u64)> Flavor for Packer<WIDTH, Store> {
-    type Output = usize;
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        if self.length >= self.limit {
-            return Err(postcard::Error::SerializeBufferFull);
+    write: impl FnOnce(&[u8]) -> T,
+) -> Option<T> {
+    let (mut short, mut long) = ([0; 96], None);
+    let bytes = match postcard::to_slice(value, &mut short) {
+        Ok(bytes) => bytes,
+        Err(_) => {
+            let length = postcard::serialize_with_flavor(value, Size::default()).ok()?;
+            let buffer = (length <= limit).then(|| Slab::new(length, |_| 0))??;
+            postcard::to_slice(value, long.insert(buffer)).ok()?
         }
-        let place = self.length % WIDTH;
-        self.word = if place == 0 { 0 } else { self.word } | u64::from(byte) << (8 * place);
-        (self.store)(self.length / WIDTH, self.word);
-        self.length += 1;
-        Ok(())
-    }
+    };
+    Some(write(bytes))
+}
 
-    fn finalize(self) -> postcard::Result<usize> {
-        Ok(self.length)
+/// The bytes in groups of `WIDTH`, the last padded with zeros.
+#[inline(always)]
+pub fn groups<const WIDTH: usize>(bytes: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
+    let (whole, rest) = bytes.as_chunks();
+    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+    whole.iter().copied().chain((!rest.is_empty()).then_some(last))
+}
+
+/// Stores as many of the bytes as the words hold.
+pub fn store(words: &[AtomicU64], bytes: &[u8]) {
+    for (word, group) in words.iter().zip(groups(bytes)) {
+        word.store(u64::from_le_bytes(group), Ordering::Relaxed);
     }
 }

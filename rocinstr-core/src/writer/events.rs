@@ -82,13 +82,13 @@ impl Events {
     }
 
     #[inline]
-    fn put_record(&mut self, cell: &Cell, record: &Record) -> bool {
-        let Some((head, body)) = self.words[self.used..].split_first() else { return false };
-        let limit = word::MAX_RECORD.min(2 * body.len());
-        let store = |index: usize, word| body[index].store(word as u16, Relaxed);
-        let Some(length) = bytes::pack::<2>(record, limit, store) else { return false };
-        head.store((length as u16) << 3 | word::RECORD, Relaxed);
-        self.commit(cell, self.used + 1 + length.div_ceil(2));
+    fn put_record(&mut self, cell: &Cell, record: &[u8]) -> bool {
+        let end = self.used + 1 + record.len().div_ceil(2);
+        let Some([head, body @ ..]) = self.words.get(self.used..end) else { return false };
+        head.store((record.len() as u16) << 3 | word::RECORD, Relaxed);
+        let store = |(at, pair): (usize, _)| body[at].store(u16::from_le_bytes(pair), Relaxed);
+        bytes::groups(record).enumerate().for_each(store);
+        self.commit(cell, end);
         true
     }
 
@@ -177,17 +177,22 @@ impl Lane {
     /// Writes a record at the time of the latest event.
     #[inline]
     pub(super) fn write(&mut self, record: &Record) {
-        if !self.events.frozen && !self.events.put_record(self.cell, record) {
-            self.write_to_next_chunk(record);
+        if self.events.frozen {
+            return;
+        }
+        let put = |record: &[u8]| {
+            if !self.events.put_record(self.cell, record) {
+                self.write_to_next_chunk(record);
+            }
+        };
+        if bytes::with_encoding(record, word::MAX_RECORD, put).is_none() {
+            self.journal.lose(loss::TOO_LONG, 1);
         }
     }
 
     #[cold]
-    fn write_to_next_chunk(&mut self, record: &Record) {
-        let Some(length) = bytes::pack::<2>(record, word::MAX_RECORD, |_, _| {}) else {
-            return self.journal.lose(loss::TOO_LONG, 1);
-        };
-        self.hand_over(length / 2 + 2);
+    fn write_to_next_chunk(&mut self, record: &[u8]) {
+        self.hand_over(record.len() / 2 + 2);
         if !self.events.frozen && !self.events.put_record(self.cell, record) {
             self.journal.lose(loss::NO_ROOM, 1);
         }

@@ -72,6 +72,7 @@ pub fn leak<T>(value: T) -> Option<&'static mut T> {
     Some(slot.write(value))
 }
 
+#[cfg_attr(all(loom, test), allow(dead_code))]
 pub fn leak_str(text: &str) -> Option<&'static str> {
     std::str::from_utf8(Slab::new(text.len(), |index| text.as_bytes()[index])?.leak()).ok()
 }

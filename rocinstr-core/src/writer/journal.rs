@@ -121,13 +121,15 @@ impl Journal {
     }
 
     fn try_define(&self, definition: &Definition) -> Result<Id, Stop> {
-        let length = bytes::pack::<8>(definition, MAX_DEFINITION, |_, _| {}).ok_or(Stop::Cap)?;
-        let entry =
-            self.tables.claim(&self.space, (1 + length.div_ceil(8)).div_ceil(cell::WORDS))?;
-        let store = |index: usize, word| entry.words[1 + index].store(word, Ordering::Relaxed);
-        bytes::pack::<8>(definition, length, store);
-        entry.publish(cell::DEFINITION, length as u32);
-        Ok(entry.id)
+        let write = |bytes: &[u8]| {
+            let cells = (1 + bytes.len().div_ceil(8)).div_ceil(cell::WORDS);
+            let entry = self.tables.claim(&self.space, cells)?;
+            bytes::store(&entry.words[1..], bytes);
+            entry.publish(cell::DEFINITION, bytes.len() as u32);
+            Ok(entry.id)
+        };
+        let too_long = || Stop::Storage(io::ErrorKind::OutOfMemory.into());
+        bytes::with_encoding(definition, MAX_DEFINITION, write).ok_or_else(too_long)?
     }
 
     /// A site's id, defining it on first use. A site that the filter drops is turned off.

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use super::bytes;
 use crate::format::header::{LOSS_WORDS, LOSSES};
 use crate::sync::own::{AtomicU64, Ordering};
 
@@ -24,19 +25,13 @@ impl Losses {
         for (index, (slot, owner)) in slots {
             let is_last = index + 1 == SLOTS;
             match owner.compare_exchange(0, key, Ordering::Relaxed, Ordering::Relaxed) {
-                Ok(_) => write_text(&slot[1..], if is_last { "other events" } else { reason }),
+                Ok(_) if is_last => bytes::store(&slot[1..], b"other events"),
+                Ok(_) => bytes::store(&slot[1..], reason.as_bytes()),
                 Err(other) if other != key && !is_last => continue,
                 Err(_) => {}
             }
             slot[0].fetch_add(count, Ordering::Release);
             return;
         }
-    }
-}
-
-fn write_text(words: &[AtomicU64], text: &str) {
-    for (word, bytes) in words.iter().zip(text.as_bytes().chunks(8)) {
-        let value = bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte));
-        word.store(value, Ordering::Relaxed);
     }
 }

@@ -52,7 +52,7 @@ impl Memory {
     /// A journal with one table, and chunks that hold one span each.
     fn journal() -> (Self, &'static Journal) {
         let memory = Self::default();
-        let sizes = Sizes { first_table: 8, chunks: [9; 3], chunk_region: 9, site_buckets: 1 };
+        let sizes = Sizes { first_table: 8, chunks: [7; 3], chunk_region: 7, site_buckets: 1 };
         let storage = Box::new(memory.clone());
         let journal = Journal::on(storage, 0, ProcessInfo::default(), Options::default(), sizes);
         (memory, journal.unwrap())
@@ -74,7 +74,8 @@ impl Memory {
 
     fn is_site(&self, id: Id) -> bool {
         let is_whole = |(at, tag, words)| {
-            at == id && matches!(cell::definition(tag, words), Some(Definition::Site(site)) if site.name == "site")
+            at == id
+                && matches!(cell::definition(tag, words), Some(Definition::Site(site)) if site.name == "site")
         };
         self.entries().any(is_whole)
     }
@@ -91,16 +92,18 @@ fn chunk_hand_over() {
     let (memory, journal) = Memory::journal();
     let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
     let (cell, file) = (lane.cell, memory.clone());
-    span(lane, 1, 3);
+    let frame = lane.enter(&SITE, Ticks(1)).unwrap();
     let reader = thread::spawn(move || (file.snapshot(cell), file.blocks().len()));
-    span(lane, 7, 15);
+    lane.leave(frame, Ticks(3));
+    lane.enter(&SITE, Ticks(7));
     let (copy, blocks_then) = reader.join().unwrap();
 
     let last = memory.snapshot(cell);
     let chunks = [memory.blocks(), vec![(last.start, last.events)]].concat();
     assert_eq!(chunks.len(), 2, "the second span should need a hand-over");
     let (start, events) = &chunks[copy.sequence as usize];
-    let is_start = copy.events.is_empty() || (copy.start == *start && events.starts_with(&copy.events));
+    let is_start =
+        copy.events.is_empty() || (copy.start == *start && events.starts_with(&copy.events));
     assert!(is_start && blocks_then as u64 >= copy.sequence, "violation: {copy:?}");
 }
 
@@ -121,7 +124,8 @@ fn start_up() {
     let start_up = &*Box::leak(Box::new(StartUp::new()));
     let starts = &*Box::leak(Box::new(AtomicU64::new(0)));
     let first_span = move || {
-        let start = || Some(starts).inspect(|starts| starts.store(starts.load(Relaxed) + 1, Relaxed));
+        let start =
+            || Some(starts).inspect(|starts| starts.store(starts.load(Relaxed) + 1, Relaxed));
         let seen = start_up.get_or_start(start).unwrap().load(Relaxed);
         assert!(seen == 1, "violation: saw {seen} starts");
     };

@@ -66,7 +66,11 @@ pub fn write(journal: &'static Journal, seed: u64, steps: usize) -> Expected {
     let mut tids = 1..;
     let mut spawn = |now| {
         let tid = tids.next().unwrap();
-        Running { lane: journal.lane(Thread::new(tid, "thread"), Ticks(now)).unwrap(), tid, open: vec![] }
+        Running {
+            lane: journal.lane(Thread::new(tid, "thread"), Ticks(now)).unwrap(),
+            tid,
+            open: vec![],
+        }
     };
     let mut threads = vec![spawn(0), spawn(0), spawn(0)];
     for _ in 0..steps {
@@ -111,7 +115,9 @@ pub fn write(journal: &'static Journal, seed: u64, steps: usize) -> Expected {
     // The process exits with these still open.
     for Running { tid, open, .. } in threads {
         let end = expected.end;
-        expected.spans.extend(open.into_iter().map(|(_, name, at, text)| (tid, at, end, name.into(), text)));
+        expected
+            .spans
+            .extend(open.into_iter().map(|(_, name, at, text)| (tid, at, end, name.into(), text)));
     }
     journal.mark_exit(Ticks(expected.end));
     expected.spans.sort();

@@ -18,9 +18,14 @@ fn written(mode: Mode, max_size: u64, seed: u64, steps: usize, cut: &Cut) -> (Ex
 #[test]
 fn a_timeline_holds_every_span_and_the_totals() {
     for seed in 0..12 {
-        let (expected, seen, _) = written(Mode::Timeline, u64::MAX, seed, 10 << seed, &Cut::default());
+        let (expected, seen, _) =
+            written(Mode::Timeline, u64::MAX, seed, 10 << seed, &Cut::default());
         assert!(seen.spans == expected.spans, "seed {seed}");
-        assert_eq!((seen.totals(), seen.kernels), (expected.totals, expected.kernels), "seed {seed}");
+        assert_eq!(
+            (seen.totals(), seen.kernels),
+            (expected.totals, expected.kernels),
+            "seed {seed}"
+        );
         assert!(seen.coverage.complete && seen.coverage.losses.is_empty(), "seed {seed}");
     }
 }
@@ -59,7 +64,8 @@ fn a_cut_clips_to_its_times_and_keeps_its_names() {
     let (from, to) = (end / 3, end / 2);
     let cut = Cut { from: Some(Nanos(from)), to: Some(Nanos(to)), filter: Filter::new("-b") };
     let (expected, seen, _) = written(Mode::Timeline, u64::MAX, 4, 5000, &cut);
-    let inside = expected.spans.iter().filter(|span| span.3 != "b" && span.1 <= to && span.2 >= from);
+    let inside =
+        expected.spans.iter().filter(|span| span.3 != "b" && span.1 <= to && span.2 >= from);
     let mut clipped: Vec<_> = inside.map(|s| (s.0, s.1.max(from), s.2.min(to), &s.3)).collect();
     clipped.sort();
     assert!(clipped.len() > 100);
@@ -84,7 +90,8 @@ fn spans_that_end_in_any_order_keep_their_own_times() {
             } else if now >= 2000 {
                 break;
             }
-            (0..4).for_each(|site| total[site] += u64::from(open.iter().any(|open| open.0 == site)));
+            (0..4)
+                .for_each(|site| total[site] += u64::from(open.iter().any(|open| open.0 == site)));
         }
         let seen = seen::read(&file, &Cut::default()).unwrap();
         let totals: Vec<_> = seen.totals().into_values().collect();

@@ -15,3 +15,9 @@ pub use future::in_context;
 pub use rocinstr_core::recorder::{Frame, Origin, leave};
 pub use rocinstr_macros::{profile_kernel, trace};
 pub use span::OpenSpan;
+
+pub fn set(name: &str, value: &std::ffi::OsStr) -> Result<(), String> {
+    // Setting allocates, and a traced allocator would start the recorder with it half done.
+    let set = || rocinstr_core::settings::set(name, value).map_err(|error| error.to_string());
+    rocinstr_core::recorder::unobserved(set)
+}

@@ -1,0 +1,172 @@
+//! Programs that put their recording at risk. The first argument chooses one.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use rocinstr::{span, trace};
+
+#[trace]
+fn step() {}
+
+fn steps(count: usize) {
+    (0..count).for_each(|_| step());
+}
+
+/// 30,000 finished spans, and one open in `main`, in a parked thread and in a running one.
+#[trace]
+fn end_by(how: &str) {
+    static OPEN: Barrier = Barrier::new(3);
+    for (name, work) in [("parked", thread::park as fn()), ("running", || drop(span!("spin")))] {
+        thread::spawn(move || {
+            let _open = span!(name);
+            OPEN.wait();
+            loop {
+                work();
+                thread::sleep(Duration::from_micros(10));
+            }
+        });
+    }
+    OPEN.wait();
+    steps(30_000);
+    // SAFETY: ending the process is the point.
+    unsafe {
+        match how {
+            "exit" => std::process::exit(3),
+            "abort" => std::process::abort(),
+            "segv" => std::ptr::without_provenance_mut::<u64>(8).write_volatile(1),
+            signal => _ = libc::raise(signal.parse().unwrap()),
+        }
+    }
+}
+
+/// Keeps the count of its finished spans in a mapped file, until it is killed.
+fn until_killed() {
+    let file = std::fs::File::create_new("finished").unwrap();
+    file.set_len(8).unwrap();
+    let (access, descriptor) =
+        (libc::PROT_READ | libc::PROT_WRITE, std::os::fd::AsRawFd::as_raw_fd(&file));
+    // SAFETY: the file holds one zeroed word, and stays mapped.
+    let finished = unsafe {
+        &*libc::mmap(std::ptr::null_mut(), 8, access, libc::MAP_SHARED, descriptor, 0)
+            .cast::<AtomicU64>()
+    };
+    step();
+    println!("started");
+    for count in 2u64.. {
+        let _outer = span!(format!("name {}", count / 64));
+        step();
+        finished.store(count, Relaxed);
+    }
+}
+
+fn threads(count: usize, at_once: usize) {
+    let all_open = Barrier::new(at_once);
+    for _ in 0..count / at_once {
+        thread::scope(|scope| {
+            for _ in 0..at_once {
+                let work = || {
+                    let _span = span!("thread");
+                    all_open.wait();
+                    step();
+                };
+                thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, work).unwrap();
+            }
+        });
+    }
+}
+
+/// Forks 12 children while other threads record, start and end.
+#[trace]
+fn fork() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    let churn = thread::spawn(|| {
+        while !DONE.load(Relaxed) {
+            thread::spawn(|| (0..100).for_each(|_| drop(span!("churn")))).join().unwrap();
+        }
+    });
+    for child in 0..12 {
+        steps(100);
+        let inherited = span!("across the fork");
+        // SAFETY: the child only records, then ends.
+        let pid = unsafe { libc::fork() };
+        drop(inherited);
+        if pid == 0 {
+            (0..5000).for_each(|_| drop(span!("in the child")));
+            match child % 3 {
+                0 => std::process::exit(0),
+                1 => panic!("{}", std::process::Command::new("true").exec()),
+                // SAFETY: it takes a plain status.
+                _ => unsafe { libc::_exit(0) },
+            }
+        }
+        let mut status = -1;
+        // SAFETY: `status` is valid for writes.
+        unsafe { libc::waitpid(pid, &mut status, 0) };
+        assert_eq!(status, 0);
+    }
+    DONE.store(true, Relaxed);
+    churn.join().unwrap();
+}
+
+/// Closes every descriptor, as daemons do, and opens a file of its own under each number.
+fn close_descriptors() {
+    step();
+    // SAFETY: nothing in this program uses a descriptor above 2.
+    (3..32).for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
+    let mut own: Vec<_> =
+        (3..32).map(|n| std::fs::File::create(format!("own-{n}")).unwrap()).collect();
+    steps(99_999);
+    own.iter_mut().for_each(|file| file.write_all(b"mine").unwrap());
+}
+
+fn keeps_errno() {
+    for _ in 0..100_000 {
+        std::fs::File::open("/no/such/file").unwrap_err();
+        step();
+        assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOENT));
+    }
+}
+
+fn set_from_code() {
+    println!("{}", rocinstr::set("mode", "sumary").unwrap_err());
+    rocinstr::set(" Mode", "Summary").unwrap();
+    step();
+    println!("{}", rocinstr::set("ROCINSTR_MODE", "ring").unwrap_err());
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number = |at: usize| arguments[at].parse().unwrap();
+    match arguments[0].as_str() {
+        "steps" => steps(number(1)),
+        "end" => end_by(&arguments[1]),
+        "until-killed" => until_killed(),
+        "threads" => threads(number(1), number(2)),
+        "fork" => fork(),
+        "close-descriptors" => close_descriptors(),
+        "errno" => keeps_errno(),
+        "set" => set_from_code(),
+        "delete-folder" => {
+            steps(50_000);
+            std::fs::remove_dir_all("rocinstr-out").unwrap();
+            steps(50_000);
+        }
+        "names" => {
+            for name in &arguments[1..] {
+                let _span = span!(name, fields(text = name.as_str()));
+            }
+        }
+        "large" => {
+            let text = "x".repeat(1000);
+            (0..40_000).for_each(|_| drop(span!("large", fields(text = text.as_str()))));
+        }
+        "many-names" => (0..70_000).for_each(|index| drop(span!(index.to_string()))),
+        "nothing" => {}
+        other => panic!("no scenario {other}"),
+    }
+    println!("ran on");
+}
