@@ -28,7 +28,7 @@ fn the_pipeline_example_leaves_a_trace_with_every_detail() {
     assert_eq!((recorded.stdout.lines().count(), recorded.stderr.lines().count()), (1, 1));
     let mut trace = Trace::load(&recorded.run().journals[0].path.with_extension("pftrace"));
     assert_eq!(trace.nesting(), PIPELINE);
-    let threads = "select process.name, thread.name from thread join process using (upid) where tid > 0 order by 2";
+    let threads = "select process.name as process, thread.name from thread join process using (upid) where tid > 0 order by 2";
     let process = "pipeline-with-rocinstr-perfetto";
     assert_eq!(
         trace.rows(threads),
