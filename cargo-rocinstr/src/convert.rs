@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use rocinstr_backends::perfetto;
+use rocinstr_backends::{chrome, perfetto, rocpd};
+use rocinstr_core::format::Mode;
 
 use crate::input::{self, CutArgs};
 use crate::progress::Progress;
@@ -25,11 +26,17 @@ pub struct Args {
     cut: CutArgs,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Format {
     /// Perfetto's trace format
     #[value(aliases = ["perfetto", "perfetto-trace"])]
     Pftrace,
+    /// A rocpd database, for AMD's tools and for SQL
+    #[value(aliases = ["rocpd", "sqlite"])]
+    Db,
+    /// Chrome's JSON trace format
+    #[value(alias = "chrome")]
+    Json,
     /// Folded stacks, for flame graph tools
     Folded,
 }
@@ -39,11 +46,31 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let format = args.format.or_else(|| destination::format_of(output)).with_context(|| {
         format!("cannot tell the format of {output:?}: end it in .pftrace, .db, .json or .folded, or give --format")
     })?;
+    destination::check(output, &args.path)?;
     let run = input::open(args.path.as_deref())?;
+    let has_timeline = run.journals.iter().any(|journal| journal.info.mode != Mode::Summary);
+    if !has_timeline && format != Format::Folded {
+        eprintln!(
+            "warning: summary mode keeps no timeline; `report` and .folded give this run's totals"
+        );
+    }
     let progress = Progress::of_reading(&run);
     let advance = &mut |bytes| _ = progress.advance(bytes);
+    if format == Format::Db
+        && let Some(file) = destination::file_to_replace(output)
+    {
+        rocpd::export(&run, &cut, &file, advance)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     destination::write(output, |out: &mut dyn Write| match format {
         Format::Pftrace => Ok(perfetto::write(&run, &cut, out, advance)?),
+        Format::Json => Ok(chrome::write(&run, &cut, out, advance)?),
+        Format::Db => {
+            // SQLite needs a file, so a pipe is given a copy of one.
+            let database = tempfile::NamedTempFile::new()?.into_temp_path();
+            rocpd::export(&run, &cut, &database, advance)?;
+            Ok(std::io::copy(&mut std::fs::File::open(database)?, out).map(drop)?)
+        }
         Format::Folded => folded::write(&run, &cut, out, &progress),
     })?;
     Ok(ExitCode::SUCCESS)

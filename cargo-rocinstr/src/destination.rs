@@ -1,13 +1,33 @@
 //! Where a command's output goes.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use atomic_write_file::AtomicWriteFile;
+use rocinstr_core::format::EXTENSION;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub fn is_standard_output(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// The file that `path` is, or links to. A device or a pipe is written to, never replaced.
+pub fn file_to_replace(path: &Path) -> Option<PathBuf> {
+    let is_stream = is_standard_output(path) || path.metadata().is_ok_and(|it| !it.is_file());
+    (!is_stream).then(|| path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+}
+
+/// Refuses an output that would take the place of a journal, or of one of the command's inputs.
+pub fn check<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Ok(file) = output.canonicalize() else { return Ok(()) };
+    let is_journal = file.extension().is_some_and(|end| end.eq_ignore_ascii_case(EXTENSION));
+    let is_input =
+        inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == file));
+    ensure!(
+        !is_journal && !is_input,
+        "{output:?} is a recording, which would be lost; write to another file"
+    );
+    Ok(())
 }
 
 /// The format whose name, or alias, is the path's extension.
@@ -27,12 +47,8 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Re
         if is_standard_output(path) {
             return fill_all(&mut io::stdout().lock());
         }
-        // A device or a named pipe is written to, never replaced.
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return fill_all(&mut File::create(path)?);
-        }
-        // Nor is a link: the file that it leads to is.
-        let mut file = AtomicWriteFile::open(path.canonicalize().as_deref().unwrap_or(path))?;
+        let Some(file) = file_to_replace(path) else { return fill_all(&mut File::create(path)?) };
+        let mut file = AtomicWriteFile::open(file)?;
         fill_all(&mut file)?;
         Ok(file.commit()?)
     };

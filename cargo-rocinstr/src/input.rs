@@ -6,6 +6,9 @@ use anyhow::{Context, Result, ensure};
 use rocinstr_core::Filter;
 use rocinstr_core::format::DEFAULT_FOLDER;
 use rocinstr_core::reader::{Cut, Nanos, Run};
+use tempfile::TempDir;
+
+use crate::databases;
 
 /// The folder of runs that programs started from here write to.
 pub fn default_folder() -> PathBuf {
@@ -13,13 +16,37 @@ pub fn default_folder() -> PathBuf {
     set.unwrap_or_else(|| DEFAULT_FOLDER.into()).into()
 }
 
-/// Opens a journal, a run, or the latest run in a folder; by default, in the default folder.
-pub fn open(path: Option<&Path>) -> Result<Run> {
-    let run = Run::open(path.map_or_else(default_folder, Path::to_owned))?;
-    for error in &run.unreadable {
-        eprintln!("warning: left out: {error}");
+/// An open run.
+pub struct Input {
+    run: Run,
+    /// Holds the journals that were made from rocpd databases.
+    _imported: Option<TempDir>,
+}
+
+impl std::ops::Deref for Input {
+    type Target = Run;
+
+    fn deref(&self) -> &Run {
+        &self.run
     }
-    Ok(run)
+}
+
+/// Opens a journal, a run, the latest run in a folder, a rocpd database or a folder of those; by
+/// default, the latest run in the default folder.
+pub fn open(path: Option<&Path>) -> Result<Input> {
+    let path = path.map_or_else(default_folder, Path::to_owned);
+    let error = match Run::open(&path) {
+        Ok(run) => {
+            run.unreadable.iter().for_each(|error| eprintln!("warning: left out: {error}"));
+            return Ok(Input { run, _imported: None });
+        }
+        Err(error) => error,
+    };
+    let imported = databases::import(&path)?.ok_or(error)?;
+    let mut run =
+        Run::open(&imported).ok().with_context(|| format!("{path:?} holds no process"))?;
+    run.path = path;
+    Ok(Input { run, _imported: Some(imported) })
 }
 
 /// The part of a run to keep.

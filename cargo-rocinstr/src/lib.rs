@@ -2,6 +2,7 @@
 //! its subcommands and call [`Command::execute`].
 
 mod convert;
+mod databases;
 mod destination;
 mod diff;
 mod document;

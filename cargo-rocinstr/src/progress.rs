@@ -33,7 +33,12 @@ impl Progress {
 
     /// Adds one more pass over a process to the work there is to do.
     pub fn expect_pass(&self, process: &Process) {
-        self.bar.inc_length(process.file().metadata().map_or(0, |file| file.len()));
+        self.expect(process.file().metadata().map_or(0, |file| file.len()));
+    }
+
+    /// Adds to the work there is to do.
+    pub fn expect(&self, more: u64) {
+        self.bar.inc_length(more);
     }
 
     /// Returns what [`Sink::progress`](rocinstr_core::reader::Sink::progress) does.

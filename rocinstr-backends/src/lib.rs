@@ -28,3 +28,10 @@ pub mod perfetto;
 
 #[cfg(feature = "rocpd")]
 pub mod rocpd;
+
+#[cfg(any(feature = "perfetto", feature = "rocpd"))]
+#[cfg_attr(not(feature = "perfetto"), allow(dead_code))]
+mod arguments;
+
+#[cfg(feature = "chrome")]
+pub mod chrome;

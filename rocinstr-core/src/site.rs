@@ -63,6 +63,13 @@ pub enum SiteKind {
     Metric,
 }
 
+impl SiteKind {
+    /// Whether a span of this kind is the user's own, and not a call into a vendor's library.
+    pub fn is_annotation(self) -> bool {
+        !matches!(self, Self::Api | Self::Wait)
+    }
+}
+
 impl SiteInfo {
     /// A site with a kind and a name, and nothing else.
     pub const fn new(kind: SiteKind, name: &'static str) -> Self {

@@ -25,6 +25,8 @@ const WATCHERS: &[Watcher] = &[
 const EXPORTS: &[exports::Format] = &[
     #[cfg(feature = "perfetto")]
     rocinstr_backends::perfetto::FORMAT,
+    #[cfg(feature = "rocpd")]
+    rocinstr_backends::rocpd::FORMAT,
 ];
 
 #[used]

@@ -3,6 +3,7 @@
 mod noise;
 mod side;
 
+use crate::destination;
 use crate::document::{Cell, Column, Document, Output, Table, Unit};
 use noise::{Comparison, Estimate};
 use side::{Side, Subject};
@@ -46,6 +47,8 @@ fn parse_percentage(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let inputs = || [&args.old, &args.new].into_iter().chain(&args.also_old).chain(&args.also_new);
+    args.output.output.iter().try_for_each(|file| destination::check(file, inputs()))?;
     let load =
         |first, more: &Vec<_>| Side::load(&[first].into_iter().chain(more).collect::<Vec<_>>());
     let (old, new) = (load(&args.old, &args.also_old)?, load(&args.new, &args.also_new)?);

@@ -119,7 +119,7 @@ fn load_report(path: &Path) -> anyhow::Result<Report> {
         file.and_then(|mut file| file.read_to_end(&mut json))
             .with_context(|| format!("cannot read {}", path.display()))?;
     } else {
-        json = report::build(&input::open(Some(path))?, &Cut::default())?.to_json();
+        json = report::build(&*input::open(Some(path))?, &Cut::default())?.to_json();
     }
     serde_json::from_slice(&json)
         .with_context(|| format!("{} is not the output of `report --format json`", path.display()))

@@ -1,5 +1,6 @@
 //! A document as one JSON object: each fact a value, each table an array with a row a line.
 
+use super::unit::steers;
 use super::{Cell, Document};
 use std::io::{self, Write};
 
@@ -25,12 +26,23 @@ pub fn write(document: &Document, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n}}")
 }
 
+/// JSON lets some characters through that would steer a terminal; here they are escaped too.
+fn string(text: &str, out: &mut impl Write) -> io::Result<()> {
+    let json = serde_json::to_string(text)?;
+    if !json.contains(steers) {
+        return out.write_all(json.as_bytes());
+    }
+    json.chars().try_for_each(|c| {
+        if steers(c) { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") }
+    })
+}
+
 fn member(key: &str, cell: &Cell, out: &mut impl Write) -> io::Result<()> {
     serde_json::to_writer(&mut *out, key)?;
     write!(out, ": ")?;
     Ok(match cell {
         Cell::Empty => serde_json::to_writer(out, &()),
-        Cell::Text(text) => serde_json::to_writer(out, text),
+        Cell::Text(text) => return string(text, out),
         Cell::Integer(value) => serde_json::to_writer(out, value),
         Cell::Real(value) => serde_json::to_writer(out, value),
     }?)

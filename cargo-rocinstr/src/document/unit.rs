@@ -92,10 +92,13 @@ fn grouped(count: u64) -> String {
     }
 }
 
-/// The text with everything that would steer a terminal, or reorder a line, spelt out as an escape.
+/// Whether a character would steer a terminal, or break or reorder a line.
+pub(super) fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text with each such character spelt out as an escape.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(steers) {
         return text.into();
     }

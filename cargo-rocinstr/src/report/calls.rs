@@ -19,9 +19,8 @@ pub struct Function {
 }
 
 impl Function {
-    /// Whether it is the user's own, and not a call into a vendor's library.
     pub fn is_annotation(&self) -> bool {
-        !matches!(self.kind, SiteKind::Api | SiteKind::Wait)
+        self.kind.is_annotation()
     }
 }
 

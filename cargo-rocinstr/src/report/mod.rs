@@ -7,6 +7,7 @@ mod section;
 mod sections;
 mod stacks;
 
+use crate::destination;
 use crate::document::{Document, Frame, Output};
 use crate::input::{self, CutArgs};
 use crate::progress::Progress;
@@ -33,7 +34,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cut = args.cut.cut()?;
-    args.output.write(build(&input::open(args.path.as_deref())?, &cut)?)?;
+    args.output.output.iter().try_for_each(|file| destination::check(file, &args.path))?;
+    args.output.write(build(&*input::open(args.path.as_deref())?, &cut)?)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,8 +1,8 @@
 //! Perfetto's trace format, as a sink of the reader.
 
-mod identity;
+pub(crate) mod identity;
 mod proto;
-mod rows;
+pub(crate) mod rows;
 mod schema;
 mod sequence;
 mod sink;

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use rocinstr_core::Value;
-use rocinstr_core::format::{Id, Mode, OperationKind, SiteDefinition};
-use rocinstr_core::reader::{Begin, Coverage, Cut, Detail, Ending, Launch, Memory, Nanos, Owner};
+use rocinstr_core::format::{Id, Mode, SiteDefinition};
+use rocinstr_core::reader::{Begin, Coverage, Cut, Launch, Memory, Nanos};
 use rocinstr_core::reader::{Process, Sink, SiteId, Slice, Task, Thread, Work};
 
 use super::identity::Identities;
@@ -15,6 +15,7 @@ use super::proto::Proto;
 use super::schema::event;
 use super::sequence::{Label, Sequence};
 use super::tracks::{Key, Tracks};
+use crate::arguments;
 
 /// Bytes gathered before each write.
 const BATCH: usize = 256 << 10;
@@ -138,18 +139,12 @@ impl Sink for TraceSink<'_> {
 
     #[inline]
     fn end(&mut self, thread: &Thread, slice: &Slice) {
-        if !slice.has_details() && matches!(slice.ending, Ending::Finished | Ending::Paused) {
+        if !arguments::slice_has_any(slice) {
             return self.on_thread(thread, slice.end, event::END, None, |_| {});
         }
         let process = self.process;
         self.on_thread(thread, slice.end, event::END, None, |out| {
-            slice.details(|detail| match detail {
-                Detail::Field(index, value) => field(out, process.site(slice.site), index, value),
-                Detail::Measure(site, value) => {
-                    out.argument(&process.site(site).name, Value::Float(value))
-                }
-            });
-            ending(out, slice.ending);
+            arguments::of_slice(process, slice, |name, value| out.argument(name, value));
         });
     }
 
@@ -161,26 +156,16 @@ impl Sink for TraceSink<'_> {
     }
 
     fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {
-        let definition = self.process.site(site);
+        let process = self.process;
         self.on_thread(thread, at, event::INSTANT, Some(self.label(site)), |out| {
-            fields
-                .iter()
-                .enumerate()
-                .for_each(|(index, value)| field(out, definition, index, *value));
+            arguments::of_mark(process, site, fields, |name, value| out.argument(name, value));
         });
     }
 
     fn task(&mut self, task: &Task) {
         let (key, label) = (Key::Tasks(task.site), self.label(task.site));
         self.tracks.slice(key, (task.start, task.end), label, |out| {
-            if let Some(busy) = task.busy_ns.filter(|_| task.ending != Ending::Clipped) {
-                out.argument("busy_ns", Value::Uint(busy));
-                out.argument(
-                    "waiting_ns",
-                    Value::Uint(task.end.since(task.start).saturating_sub(busy)),
-                );
-            }
-            ending(out, task.ending);
+            arguments::of_task(task, |name, value| out.argument(name, value));
         });
     }
 
@@ -191,16 +176,11 @@ impl Sink for TraceSink<'_> {
         let known = self.operations.entry(work.operation);
         let (number, name) =
             known.or_insert_with(|| (next, process.operation_name(work.operation)));
-        let kind = process.operation(work.operation).map(|operation| operation.kind);
-        let category = match kind.unwrap_or_default() {
-            OperationKind::Kernel => "kernel",
-            OperationKind::Copy => "copy",
-            OperationKind::Fill => "fill",
-        };
+        let category = arguments::category(process, work.operation);
         let label = Label { number: *number, name, category, file: "", line: 0 };
         self.tracks.slice(Key::Queue(work.queue), (work.start, work.end), label, |out| {
             arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
-            work_arguments(out, process, work);
+            arguments::of_work(process, work, |name, value| out.argument(name, value));
         });
     }
 
@@ -223,45 +203,5 @@ impl Sink for TraceSink<'_> {
             self.flush();
         }
         if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    }
-}
-
-fn field(out: &mut Proto, site: &SiteDefinition, index: usize, value: Value) {
-    out.argument(site.fields.get(index).unwrap_or("field"), value);
-}
-
-fn ending(out: &mut Proto, ending: Ending) {
-    let flag = match ending {
-        Ending::Finished | Ending::Paused => return,
-        Ending::Cancelled => "cancelled",
-        Ending::Unfinished => "unfinished",
-        Ending::Clipped => "clipped",
-    };
-    out.argument(flag, Value::Bool(true));
-}
-
-fn work_arguments(out: &mut Proto, process: &Process, work: &Work) {
-    let launched_by = match work.launch.map_or(Owner::Unknown, |launch| launch.owner) {
-        Owner::Path(path) => &process.site(process.path(path).site).name,
-        Owner::Outside => "(outside any annotation)",
-        Owner::Unknown => "(unknown)",
-    };
-    out.argument("launched_by", Value::Text(launched_by));
-    for (name, [x, y, z]) in [("grid", work.grid), ("block", work.block)] {
-        if x > 0 {
-            out.argument(name, Value::Text(&format!("{x}, {y}, {z}")));
-        }
-    }
-    let sizes = [
-        ("bytes", work.bytes),
-        ("shared_bytes", work.shared_bytes.into()),
-        ("scratch_bytes", work.scratch_bytes.into()),
-        ("correlation", work.correlation),
-    ];
-    for (name, size) in sizes.into_iter().filter(|(_, size)| *size > 0) {
-        out.argument(name, Value::Uint(size));
-    }
-    if work.counted {
-        out.argument("counted", Value::Bool(true));
     }
 }

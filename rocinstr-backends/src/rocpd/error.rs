@@ -22,7 +22,7 @@ pub enum Error {
     #[error("an earlier write failed, so the database is incomplete")]
     Incomplete,
     /// The file is in a version of the schema that this release does not read.
-    #[error("the database has rocpd schema version {0}; this release reads version 3")]
+    #[error("the database has rocpd schema version {}; this release reads version 3", .0.escape_debug())]
     Version(String),
     /// The file is a SQLite database of some other kind.
     #[error("not a rocpd database: it has no rocpd_metadata table that names a schema version")]
@@ -35,6 +35,9 @@ pub enum Error {
         /// What the system said.
         cause: std::io::Error,
     },
+    /// The run to export could not be read.
+    #[error(transparent)]
+    Run(#[from] rocinstr_core::reader::Error),
     /// SQLite refused, as when the disk is full or a database is damaged.
     #[error("SQLite: {0}")]
     Sqlite(Box<dyn std::error::Error + Send + Sync>),

@@ -1,5 +1,8 @@
 //! rocpd, the SQLite format of AMD's profilers, in schema version 3.
 //!
+//! [`export`] writes a run as a database, and `import` (with feature `record`) turns a database
+//! into a run.
+//!
 //! [`Writer`] stands alone, so any tool can use it: register each entity once, then insert events
 //! that refer to them.
 //!
@@ -19,15 +22,30 @@
 //! ```
 
 mod batch;
+mod conventions;
 mod entities;
 mod error;
 mod events;
+mod export;
 mod ids;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+mod import;
 mod store;
 mod v3;
 
 pub use entities::*;
 pub use error::Error;
 pub use events::*;
+pub use export::*;
 pub use ids::*;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub use import::import;
 pub use v3::Writer;

@@ -23,6 +23,11 @@ impl Task {
         Self { node: None, start: 0, busy: 0 }
     }
 
+    /// For an importer, which knows the ticks in all of a future's polls but not which they were.
+    pub fn with_busy(self, busy: u64) -> Self {
+        Self { busy, ..self }
+    }
+
     /// Whether it has been polled and has not finished.
     #[inline]
     pub fn is_running(&self) -> bool {

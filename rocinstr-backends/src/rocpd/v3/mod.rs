@@ -1,5 +1,11 @@
 //! Everything that depends on the schema's version: its tables, its views and their rows.
 
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub mod reader;
 mod tables;
 mod views;
 mod writer;

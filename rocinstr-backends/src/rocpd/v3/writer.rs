@@ -32,6 +32,7 @@ struct Owner {
 /// existing one as it was.
 pub struct Writer {
     store: Store,
+    suffix: String,
     issuer: Issuer,
     batches: [Batch; Table::ALL.len()],
     incomplete: bool,
@@ -68,6 +69,7 @@ impl Writer {
         });
         let mut writer = Self {
             store,
+            suffix: suffix.clone(),
             issuer: Issuer::unique(),
             batches,
             incomplete: false,
@@ -153,6 +155,16 @@ impl Writer {
         )?;
         self.threads.push(owner);
         Ok(id)
+    }
+
+    /// Gives a registered thread its name, which may become known only after its events.
+    pub fn name_thread(&mut self, thread: ThreadId, name: &str) -> Result<()> {
+        self.update(Table::Thread, thread, "name", name)
+    }
+
+    /// Replaces the `extdata` of a registered process.
+    pub fn describe_process(&mut self, process: ProcessId, extdata: &Json) -> Result<()> {
+        self.update(Table::Process, process, "extdata", &extdata.to_string())
     }
 
     /// Registers a CPU or GPU.
@@ -349,6 +361,14 @@ impl Writer {
             self.drain(table)?;
         }
         Ok(self.batches[table as usize].push(row))
+    }
+
+    fn update(&mut self, table: Table, id: impl Id, column: &str, text: &str) -> Result<()> {
+        let row = self.row(id)?;
+        self.drain(table)?;
+        let sql = format!("UPDATE {}{} SET {column} = ? WHERE id = ?", table.name(), self.suffix);
+        self.store.db.prepare_cached(&sql)?.execute((text, row))?;
+        Ok(())
     }
 
     fn drain(&mut self, table: Table) -> Result<()> {

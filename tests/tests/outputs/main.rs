@@ -1,5 +1,14 @@
 //! Reports, diffs and converted files, checked on runs whose every time is known.
 
 mod amd_schema;
+mod convert;
 mod database;
+mod diff;
+mod findings;
+mod formats_agree;
+mod hostile_names;
+mod html;
+mod report;
+mod rocpd_reading;
 mod rocpd_writer;
+mod script;

@@ -1,0 +1,102 @@
+//! How rocinstr's own notions are kept in rocpd's free-form columns, so that they can be read back.
+//!
+//! The `correlation_id` of an event is the number of its call path, from 1, in its process's
+//! [`Provenance`]; 0 is outside any span.
+
+use rocinstr_core::Value;
+use rocinstr_core::format::{Definition, ProcessInfo, SiteDefinition};
+use serde::{Deserialize, Serialize};
+
+/// The key of a [`Provenance`] in a process's `extdata`.
+pub const PROVENANCE: &str = "rocinstr";
+
+/// What a journal knows of a process beyond rocpd's columns.
+#[derive(Serialize, Deserialize)]
+pub struct Provenance {
+    pub process: ProcessInfo,
+    pub exited: bool,
+    pub sites: Vec<SiteDefinition<'static>>,
+    pub call_paths: Vec<CallPath>,
+    /// Its notes and its use of resources.
+    pub facts: Vec<Definition<'static>>,
+    pub dropped: Vec<(String, u64)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct CallPath {
+    /// The caller's number, or 0.
+    pub parent: u64,
+    /// An index into the sites.
+    pub site: usize,
+    /// What it calls are children of its parent.
+    pub recursive: bool,
+}
+
+/// The `extdata` of an event.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flags {
+    /// The text of a ROCTx range or mark, in AMD's files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The region goes on with a call that an earlier one began, as a future's later polls do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
+    /// The region was still open when its thread or the recording ended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
+    /// A counter pass or a capture slowed the dispatch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counted: bool,
+}
+
+/// What a track's samples are, in its `extdata`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "role", content = "site")]
+pub enum Role {
+    /// Marks or counter values of the site with this index.
+    Site(usize),
+    /// The ends of that site's futures.
+    Future(usize),
+    /// Launches. Each shares its `stack_id` with the work that it launched.
+    Launch,
+}
+
+pub fn type_name(value: Value) -> &'static str {
+    match value {
+        Value::Bool(_) => "bool",
+        Value::Int(_) => "i64",
+        Value::Uint(_) => "u64",
+        Value::Float(_) => "f64",
+        Value::Address(_) => "address",
+        Value::Text(_) => "str",
+    }
+}
+
+/// The reverse of [`type_name`] and `Display`. Any other type's value stays text.
+#[allow(dead_code, reason = "only a build that can record imports")]
+pub fn parse_value<'a>(type_name: &str, text: &'a str) -> Value<'a> {
+    let parsed = match type_name {
+        "bool" => text.parse().ok().map(Value::Bool),
+        "i64" => text.parse().ok().map(Value::Int),
+        "u64" => text.parse().ok().map(Value::Uint),
+        "f64" => text.parse().ok().map(Value::Float),
+        "address" => {
+            u64::from_str_radix(text.trim_start_matches("0x"), 16).ok().map(Value::Address)
+        }
+        _ => None,
+    };
+    parsed.unwrap_or(Value::Text(text))
+}
+
+/// `MEMORY_COPY_HOST_TO_DEVICE`, as AMD's tools have it, for `copy host to device`.
+pub fn copy_name(words: &str) -> String {
+    format!("MEMORY_{}", words.to_ascii_uppercase().replace(' ', "_"))
+}
+
+/// The reverse of [`copy_name`].
+#[allow(dead_code, reason = "only a build that can record imports")]
+pub fn copy_words(name: &str) -> String {
+    name.strip_prefix("MEMORY_")
+        .map_or_else(|| name.into(), |it| it.to_ascii_lowercase().replace('_', " "))
+}

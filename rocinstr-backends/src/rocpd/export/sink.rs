@@ -1,0 +1,418 @@
+//! One process's events as rows.
+
+use super::catalog::Catalog;
+use crate::arguments;
+use crate::rocpd::conventions::{self, CallPath, Flags, PROVENANCE, Provenance, Role};
+use crate::rocpd::*;
+use rocinstr_core::Value;
+use rocinstr_core::format::{Definition, Id, OperationKind, Reading, Reduce};
+use rocinstr_core::reader::{
+    self, Begin, Coverage, Cut, Detail, Ending, Exit, Launch, Memory, Nanos, Owner,
+};
+use rocinstr_core::reader::{PathId, Run, Sink, SiteId, Slice, Task, Work};
+use std::collections::{HashMap, VecDeque};
+use std::ops::ControlFlow;
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+#[derive(Default)]
+struct Lane {
+    thread: ThreadId,
+    /// The stack id and the call path of each open region.
+    open: Vec<(u64, PathId)>,
+}
+
+pub struct RocpdSink<'a> {
+    catalog: Catalog<'a>,
+    process: &'a reader::Process,
+    cut: &'a Cut,
+    lanes: Vec<Lane>,
+    last_stack_id: &'a mut u64,
+    /// Each thread's latest launch and its stack id: a graph's kernels share one.
+    launches: HashMap<u32, (Launch, u64)>,
+    /// The hardware counters of the launches still to come, by correlation and kernel.
+    readings: HashMap<(u64, Id), VecDeque<Vec<Reading>>>,
+    /// The categories of kernels, copies and allocations.
+    categories: [StringId; 3],
+    progress: &'a mut dyn FnMut(u64),
+    written: Result,
+}
+
+/// Arguments as the text that the database holds.
+#[derive(Default)]
+struct Texts(Vec<(String, &'static str, String)>);
+
+impl Texts {
+    fn push(&mut self, name: &str, value: Value) {
+        self.0.push((name.to_owned(), conventions::type_name(value), value.to_string()));
+    }
+
+    fn arguments(&self) -> Vec<Argument<'_>> {
+        self.0.iter().map(|(name, type_name, value)| Argument { name, type_name, value }).collect()
+    }
+}
+
+fn number(path: PathId) -> u64 {
+    u64::from(path.0) + 1
+}
+
+fn owner_number(launch: Option<Launch>) -> u64 {
+    match launch {
+        Some(Launch { owner: Owner::Path(path), .. }) => number(path),
+        _ => 0,
+    }
+}
+
+impl Flags {
+    #[inline]
+    fn extdata(&self) -> Option<Json> {
+        (self.resumed || self.unfinished || self.counted)
+            .then(|| serde_json::to_value(self).ok())?
+    }
+}
+
+impl<'a> RocpdSink<'a> {
+    pub fn new(
+        db: &'a mut Writer,
+        process: &'a reader::Process,
+        cut: &'a Cut,
+        last_stack_id: &'a mut u64,
+        progress: &'a mut dyn FnMut(u64),
+    ) -> Result<Self> {
+        let [kernels, copies, allocations] =
+            ["KERNEL_DISPATCH", "MEMORY_COPY", "MEMORY_ALLOCATION"]
+                .map(|name| db.register_string(name));
+        let mut readings: HashMap<_, VecDeque<_>> = HashMap::new();
+        for counted in
+            process.counted().filter(|it| cut.from.is_none_or(|from| it.work.end >= from))
+        {
+            readings
+                .entry((counted.work.correlation, counted.work.operation))
+                .or_default()
+                .push_back(counted.readings);
+        }
+        Ok(Self {
+            categories: [kernels?, copies?, allocations?],
+            catalog: Catalog::new(db, process, cut)?,
+            process,
+            cut,
+            lanes: Vec::new(),
+            last_stack_id,
+            launches: HashMap::new(),
+            readings,
+            progress,
+            written: Ok(()),
+        })
+    }
+
+    pub fn finish(self, run: &Run, coverage: &Coverage) -> Result {
+        self.written?;
+        let process = self.process;
+        let call_path = |path: &reader::CallPath| CallPath {
+            parent: path.parent.map_or(0, number),
+            site: path.site.0 as usize,
+            recursive: path.recursive,
+        };
+        let is_fact =
+            |it: &&Definition| matches!(it, Definition::Note { .. } | Definition::Usage(_));
+        let mut provenance = Provenance {
+            process: process.info.clone(),
+            exited: process.exit == Exit::Normal,
+            sites: process.sites.clone(),
+            call_paths: process.paths.iter().map(call_path).collect(),
+            facts: process.definitions.values().filter(is_fact).cloned().collect(),
+            // A database has no totals apart from its rows.
+            dropped: coverage
+                .losses
+                .iter()
+                .map(|it| (it.reason.replace(" (the totals include them)", ""), it.count))
+                .collect(),
+        };
+        // The time that the database's times count from.
+        provenance.process.start_unix_ns = run.start_unix_ns;
+        self.catalog
+            .db
+            .describe_process(self.catalog.id, &serde_json::json!({ PROVENANCE: provenance }))
+    }
+
+    /// After the first failure nothing more is written.
+    #[inline]
+    fn attempt(&mut self, write: impl FnOnce(&mut Self) -> Result) {
+        if self.written.is_ok()
+            && let Err(error) = write(self)
+        {
+            self.written = Err(error);
+        }
+    }
+
+    fn next_stack_id(&mut self) -> u64 {
+        *self.last_stack_id += 1;
+        *self.last_stack_id
+    }
+
+    /// A sample of a site, inside the thread's innermost region.
+    fn sample(
+        &mut self,
+        thread: &reader::Thread,
+        at: Nanos,
+        site: SiteId,
+        texts: &Texts,
+    ) -> Result<EventId> {
+        let lane = &self.lanes[thread.lane];
+        let (parent_stack_id, correlation_id) =
+            lane.open.last().map_or((0, 0), |&(id, path)| (id, number(path)));
+        let track = self.catalog.track(lane.thread, Role::Site(site.0 as usize))?;
+        let (category, stack_id) = (Some(self.catalog.site(site)?.1), self.next_stack_id());
+        let event = Event {
+            category,
+            stack_id,
+            parent_stack_id,
+            correlation_id,
+            arguments: &texts.arguments(),
+            ..Default::default()
+        };
+        self.catalog.db.insert_sample(&Sample { track, time: at.0, event })
+    }
+
+    /// The stack id of a launch, whose sample is written once.
+    fn launch(&mut self, launch: Launch, thread: ThreadId) -> Result<u64> {
+        if let Some(&(_, stack_id)) =
+            self.launches.get(&launch.tid).filter(|(latest, _)| *latest == launch)
+        {
+            return Ok(stack_id);
+        }
+        let (track, stack_id) = (self.catalog.track(thread, Role::Launch)?, self.next_stack_id());
+        self.launches.insert(launch.tid, (launch, stack_id));
+        let event = Event {
+            category: Some(self.categories[0]),
+            stack_id,
+            correlation_id: owner_number(Some(launch)),
+            ..Default::default()
+        };
+        self.catalog.db.insert_sample(&Sample { track, time: launch.at.0, event })?;
+        Ok(stack_id)
+    }
+
+    fn thread_of(&mut self, launch: Option<Launch>) -> Result<ThreadId> {
+        self.catalog.thread(launch.map_or(self.process.info.pid, |launch| launch.tid), None)
+    }
+
+    /// The name of the innermost annotation around a launch.
+    fn region_of(&mut self, launch: Option<Launch>) -> Result<Option<StringId>> {
+        let Some(Launch { owner: Owner::Path(path), .. }) = launch else { return Ok(None) };
+        let mut sites = self.process.callers(path).map(|path| path.site);
+        let site = sites.find(|&site| self.process.site(site).kind.is_annotation());
+        site.map(|site| Ok(self.catalog.site(site)?.0)).transpose()
+    }
+
+    fn write_work(&mut self, work: &Work) -> Result {
+        let (thread, place) = (self.thread_of(work.launch)?, self.catalog.place(work.queue)?);
+        let known = work.launch.filter(|launch| launch.owner != Owner::Unknown);
+        let stack_id = known.map_or(Ok(0), |launch| self.launch(launch, thread))?;
+        let (region, start, end) = (self.region_of(work.launch)?, work.start.0, work.end.0);
+        let extdata = Flags { counted: work.counted, ..Flags::default() }.extdata();
+        let event = |category| Event {
+            category: Some(category),
+            stack_id,
+            parent_stack_id: stack_id,
+            correlation_id: owner_number(work.launch),
+            extdata: extdata.as_ref(),
+            ..Default::default()
+        };
+        if let Some(copy) =
+            self.process.operation(work.operation).filter(|it| it.kind != OperationKind::Kernel)
+        {
+            let side = |is_host| if is_host { self.catalog.host } else { place.agent };
+            let (source, destination) =
+                (side(copy.name.contains("host to")), side(copy.name.ends_with("to host")));
+            let name = self.catalog.copy_name(work.operation)?;
+            self.catalog.db.insert_memory_copy(&MemoryCopy {
+                thread,
+                name,
+                start,
+                end,
+                source,
+                destination,
+                size: work.bytes,
+                queue: Some(place.queue),
+                stream: Some(place.stream),
+                region,
+                event: event(self.categories[1]),
+                ..Default::default()
+            })?;
+            return Ok(());
+        }
+        let kernel = self.catalog.kernel(work.operation)?;
+        let dispatch = self.catalog.db.insert_kernel_dispatch(&KernelDispatch {
+            thread,
+            agent: place.agent,
+            kernel,
+            queue: place.queue,
+            stream: place.stream,
+            start,
+            end,
+            workgroup: work.block,
+            grid: [0, 1, 2].map(|axis| u64::from(work.grid[axis]) * u64::from(work.block[axis])),
+            private_segment_size: Some(work.scratch_bytes),
+            group_segment_size: Some(work.shared_bytes),
+            region,
+            event: event(self.categories[0]),
+        })?;
+        let readings = self.readings.get_mut(&(work.correlation, work.operation));
+        for reading in readings.and_then(VecDeque::pop_front).unwrap_or_default() {
+            let counter = self.catalog.hardware_counter(place.agent, &reading.counter)?;
+            // The views add a counter's rows up, so only one that sums gets a row for each unit.
+            let values = if reading.counter.reduce == Reduce::Sum {
+                reading.values
+            } else {
+                vec![reading.value()]
+            };
+            for value in values.into_iter().filter(|value| !value.is_nan()) {
+                self.catalog.db.insert_counter_value(dispatch, counter, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn write_slice(&mut self, thread: &reader::Thread, slice: &Slice) -> Result {
+        let lane = &mut self.lanes[thread.lane];
+        let stack_id = lane.open.pop().map_or(0, |(id, _)| id);
+        let (name, category) = self.catalog.site(slice.site)?;
+        // A call that began before the cut has no earlier region to be counted by.
+        let resumed = slice.resumed && Some(slice.start) != self.cut.from;
+        let extdata =
+            Flags { resumed, unfinished: slice.ending == Ending::Unfinished, ..Flags::default() }
+                .extdata();
+        let event = Event {
+            category: Some(category),
+            stack_id,
+            parent_stack_id: lane.open.last().map_or(0, |&(id, _)| id),
+            correlation_id: number(slice.path),
+            extdata: extdata.as_ref(),
+            ..Default::default()
+        };
+        let region = Region {
+            thread: lane.thread,
+            name,
+            start: slice.start.0,
+            end: slice.end.0.max(slice.start.0),
+            event,
+        };
+        if !slice.has_details() {
+            return self.catalog.db.insert_region(&region).map(drop);
+        }
+        let (mut texts, mut measures) = (Texts::default(), Vec::new());
+        slice.details(|detail| match detail {
+            Detail::Field(index, value) => {
+                texts.push(arguments::field_name(self.process, slice.site, index), value)
+            }
+            Detail::Measure(site, value) => measures.push((site, value)),
+        });
+        let event = self.catalog.db.insert_region(&Region {
+            event: Event { arguments: &texts.arguments(), ..event },
+            ..region
+        })?;
+        measures.into_iter().try_for_each(|(site, value)| self.value(event, site, value))
+    }
+
+    fn value(&mut self, event: EventId, site: SiteId, value: f64) -> Result {
+        let counter = self.catalog.site_counter(site)?;
+        self.catalog.db.insert_counter_value(event, counter, value)
+    }
+}
+
+impl Sink for RocpdSink<'_> {
+    fn thread(&mut self, thread: &reader::Thread) {
+        self.lanes.resize_with(self.lanes.len().max(thread.lane + 1), Lane::default);
+        self.attempt(|it| {
+            it.lanes[thread.lane].thread = it.catalog.thread(thread.tid, Some(&thread.name))?;
+            Ok(())
+        });
+    }
+
+    #[inline]
+    fn begin(&mut self, thread: &reader::Thread, begin: &Begin) {
+        let stack_id = self.next_stack_id();
+        if let Some(lane) = self.lanes.get_mut(thread.lane) {
+            lane.open.push((stack_id, begin.path));
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, thread: &reader::Thread, slice: &Slice) {
+        if thread.lane < self.lanes.len() {
+            self.attempt(|it| it.write_slice(thread, slice));
+        }
+    }
+
+    fn counter(&mut self, thread: &reader::Thread, at: Nanos, site: SiteId, value: f64) {
+        if thread.lane < self.lanes.len() {
+            self.attempt(|it| {
+                it.sample(thread, at, site, &Texts::default())
+                    .and_then(|event| it.value(event, site, value))
+            });
+        }
+    }
+
+    fn mark(&mut self, thread: &reader::Thread, at: Nanos, site: SiteId, fields: &[Value]) {
+        let mut texts = Texts::default();
+        arguments::of_mark(self.process, site, fields, |name, value| texts.push(name, value));
+        if thread.lane < self.lanes.len() {
+            self.attempt(|it| it.sample(thread, at, site, &texts).map(drop));
+        }
+    }
+
+    /// A region must lie on one thread, so a future's polls are regions and its end is a sample.
+    fn task(&mut self, task: &Task) {
+        let mut texts = Texts::default();
+        texts.push("start_ns", Value::Uint(task.start.0));
+        arguments::of_task(task, |name, value| texts.push(name, value));
+        self.attempt(|it| {
+            let thread = it.thread_of(None)?;
+            let track = it.catalog.track(thread, Role::Future(task.site.0 as usize))?;
+            let (category, stack_id) = (Some(it.catalog.site(task.site)?.1), it.next_stack_id());
+            let event = Event {
+                category,
+                stack_id,
+                correlation_id: number(task.path),
+                arguments: &texts.arguments(),
+                ..Default::default()
+            };
+            it.catalog.db.insert_sample(&Sample { track, time: task.end.0, event }).map(drop)
+        });
+    }
+
+    fn work(&mut self, work: &Work) {
+        self.attempt(|it| it.write_work(work));
+    }
+
+    fn memory(&mut self, memory: &Memory) {
+        self.attempt(|it| {
+            let allocation = MemoryAllocation {
+                thread: it.thread_of(memory.launch)?,
+                agent: Some(
+                    memory.device.map_or(Ok(it.catalog.host), |device| it.catalog.agent(device))?,
+                ),
+                action: if memory.freed { MemoryAction::Free } else { MemoryAction::Allocate },
+                start: memory.at.0,
+                end: memory.at.0,
+                address: Some(memory.address),
+                size: memory.bytes,
+                event: Event {
+                    category: Some(it.categories[2]),
+                    stack_id: it.next_stack_id(),
+                    correlation_id: owner_number(memory.launch),
+                    ..Default::default()
+                },
+                ..Default::default()
+            };
+            it.catalog.db.insert_memory_allocation(&allocation).map(drop)
+        });
+    }
+
+    fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
+        (self.progress)(bytes);
+        if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
+}

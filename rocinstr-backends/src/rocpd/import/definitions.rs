@@ -1,0 +1,196 @@
+//! A database's entities as a journal's sites and definitions.
+
+use super::source::{Entities, Line, Link, follow};
+use crate::rocpd::conventions::{self, Provenance};
+use rocinstr_core::format::{self, Definition, Id, OperationKind, SiteDefinition, Vendor};
+use rocinstr_core::writer::Journal;
+use rocinstr_core::{Site, SiteInfo, SiteKind};
+use std::collections::HashMap;
+
+/// Parts of the names of the calls that block until a device or a peer catches up.
+const WAITS: [&str; 3] = ["Synchronize", "hsa_signal_wait", "hsa_amd_signal_wait"];
+
+pub struct Definitions<'a> {
+    journal: &'static Journal,
+    entities: &'a Entities,
+    /// The sites of the [`Provenance`], if there is one.
+    declared: Vec<&'static Site>,
+    /// The others, by kind, name, category and the names of their fields.
+    guessed: HashMap<(SiteKind, String, String, Vec<String>), &'static Site>,
+    known: HashMap<Key, Id>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Device(Link),
+    Queue(Line),
+    CodeObject(Link),
+    Kernel(Link),
+    Copy(Link),
+    Counter(i64),
+}
+
+/// A journal knows a site by its address for as long as the process lives.
+fn leak(site: &SiteDefinition) -> &'static Site {
+    let text = |text: &str| &*text.to_owned().leak();
+    let fields: Vec<_> = (0..).map_while(|index| site.fields.get(index)).map(text).collect();
+    Box::leak(Box::new(Site::new(SiteInfo {
+        category: text(&site.category),
+        file: text(&site.file),
+        line: site.line,
+        unit: text(&site.unit),
+        fields: fields.leak(),
+        ..SiteInfo::new(site.kind, text(&site.name))
+    })))
+}
+
+/// What a region of another tool's is, by AMD's names.
+pub fn kind_of_region(name: &str, category: &str) -> SiteKind {
+    let is_runtime = category.contains("_API") && !category.starts_with("MARKER");
+    let is_plain_copy = name.starts_with("hipMemcpy") && !name.contains("Async");
+    match is_runtime {
+        true if is_plain_copy || WAITS.iter().any(|wait| name.contains(wait)) => SiteKind::Wait,
+        true => SiteKind::Api,
+        false => SiteKind::Span,
+    }
+}
+
+impl<'a> Definitions<'a> {
+    pub fn new(
+        journal: &'static Journal,
+        entities: &'a Entities,
+        provenance: Option<&Provenance>,
+    ) -> Self {
+        let declared: Vec<_> = provenance.iter().flat_map(|it| &it.sites).map(leak).collect();
+        // Defined even if no event follows, so that those never hit are known.
+        declared.iter().for_each(|site| _ = journal.site(site));
+        Self { journal, entities, declared, guessed: HashMap::new(), known: HashMap::new() }
+    }
+
+    pub fn declared(&self, index: usize) -> Option<&'static Site> {
+        self.declared.get(index).copied()
+    }
+
+    pub fn guessed(
+        &mut self,
+        kind: SiteKind,
+        name: &str,
+        category: &str,
+        unit: &str,
+        fields: Vec<String>,
+    ) -> &'static Site {
+        self.guessed.entry((kind, name.into(), category.into(), fields)).or_insert_with_key(
+            |(.., fields)| {
+                let (name, category, unit) = (name.into(), category.into(), unit.into());
+                leak(&SiteDefinition {
+                    kind,
+                    name,
+                    category,
+                    file: "".into(),
+                    line: 0,
+                    unit,
+                    fields: fields.clone().into(),
+                })
+            },
+        )
+    }
+
+    /// The site of a counter that is read on the host.
+    pub fn value(&mut self, kind: SiteKind, counter: i64) -> Option<&'static Site> {
+        let it = self.entities.counters.get(&counter)?;
+        let declared = self.declared(it.code).filter(|site| site.name() == it.name);
+        Some(declared.unwrap_or_else(|| self.guessed(kind, &it.name, "", &it.unit, Vec::new())))
+    }
+
+    fn once(
+        &mut self,
+        key: Key,
+        describe: impl FnOnce(&mut Self) -> Option<Definition<'static>>,
+    ) -> Option<Id> {
+        if let Some(&id) = self.known.get(&key) {
+            return Some(id);
+        }
+        let definition = describe(self)?;
+        let id = self.journal.define(&definition)?;
+        self.known.insert(key, id);
+        Some(id)
+    }
+
+    /// `None` for a CPU.
+    pub fn device(&mut self, agent: Link) -> Option<Id> {
+        self.once(Key::Device(agent), |it| {
+            let agent = follow(&it.entities.agents, agent).filter(|agent| agent.is_gpu)?;
+            Some(Definition::Device(format::Device {
+                vendor: if agent.vendor == "NVIDIA" { Vendor::Nvidia } else { Vendor::Amd },
+                index: agent.index,
+                name: if agent.product.is_empty() { &agent.architecture } else { &agent.product }
+                    .clone(),
+                architecture: agent.architecture.clone(),
+                properties: Vec::new(),
+            }))
+        })
+    }
+
+    pub fn queue(&mut self, line: Line) -> Id {
+        let id = self.once(Key::Queue(line), |it| {
+            let stream = follow(&it.entities.streams, line.stream);
+            // Without HIP's calls, rocprofv3 gives everything to stream 0.
+            let queue =
+                follow(&it.entities.queues, line.queue).filter(|_| line.stream.unwrap_or(0) == 0);
+            Some(Definition::Queue(format::Queue {
+                device: it.device(line.agent).unwrap_or_default(),
+                number: line.queue.or(line.stream).unwrap_or(0) as u64,
+                name: queue.or(stream).map_or("queue", String::as_str).to_owned(),
+            }))
+        });
+        id.unwrap_or_default()
+    }
+
+    pub fn kernel(&mut self, kernel: Link) -> Id {
+        let id = self.once(Key::Kernel(kernel), |it| {
+            let (name, object) = follow(&it.entities.kernels, kernel)?.clone();
+            let code_object = it.once(Key::CodeObject(object), |it| {
+                let object = follow(&it.entities.code_objects, object)
+                    .filter(|object| !object.uri.is_empty())?;
+                let (uri, base, size, delta) =
+                    (object.uri.clone(), object.base, object.size, object.delta);
+                Some(Definition::CodeObject(format::CodeObject {
+                    device: it.device(object.agent),
+                    uri,
+                    base,
+                    size,
+                    delta,
+                }))
+            });
+            Some(Definition::Operation(format::Operation {
+                name,
+                code_object,
+                ..Default::default()
+            }))
+        });
+        id.unwrap_or_default()
+    }
+
+    pub fn copy(&mut self, name: Link) -> Id {
+        let id = self.once(Key::Copy(name), |it| {
+            let name = conventions::copy_words(it.entities.string(name));
+            let kind = if name == "fill" { OperationKind::Fill } else { OperationKind::Copy };
+            Some(Definition::Operation(format::Operation { kind, name, ..Default::default() }))
+        });
+        id.unwrap_or_default()
+    }
+
+    pub fn hardware_counter(&mut self, counter: i64) -> Option<Id> {
+        self.once(Key::Counter(counter), |it| {
+            let it = it.entities.counters.get(&counter)?;
+            let (name, description, unit) =
+                (it.name.clone(), it.description.clone(), it.unit.clone());
+            Some(Definition::HardwareCounter(format::Counter {
+                name,
+                description,
+                unit,
+                ..Default::default()
+            }))
+        })
+    }
+}

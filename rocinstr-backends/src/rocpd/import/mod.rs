@@ -1,0 +1,52 @@
+//! Turns a database into journals, so that the one reader, and so every output, works on it.
+
+mod definitions;
+mod recording;
+pub(super) mod source;
+
+use super::Error;
+use super::v3::reader;
+use recording::Recording;
+use source::{Process, follow};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// Events between reports of progress.
+const STRIDE: u64 = 1 << 14;
+
+/// Adds a journal to `folder` for each process in the database at `path`. `progress` is told how
+/// many more events there are to read, and how many more are done.
+pub fn import(path: &Path, folder: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<(), Error> {
+    let db = reader::open(path)?;
+    for tables in reader::table_sets(&db)? {
+        progress(tables.size()?, 0);
+        let (entities, unknown) = (tables.entities()?, Process::default());
+        let mut idle: BTreeSet<_> = entities.processes.keys().copied().collect();
+        let (mut current, mut done) = (None::<(_, Recording)>, 0);
+        tables.events(|event| {
+            let (_, recording) = match &mut current {
+                Some(current) if current.0 == event.process => current,
+                other => {
+                    other.take().into_iter().for_each(|(_, recording)| recording.finish());
+                    idle.remove(&event.process.unwrap_or(i64::MIN));
+                    let process = follow(&entities.processes, event.process).unwrap_or(&unknown);
+                    other.insert((
+                        event.process,
+                        Recording::start(folder, &entities, process, Some(event.at))?,
+                    ))
+                }
+            };
+            recording.add(&event);
+            done += 1;
+            if done % STRIDE == 0 {
+                progress(0, STRIDE);
+            }
+            Ok(())
+        })?;
+        current.into_iter().for_each(|(_, recording)| recording.finish());
+        for process in idle {
+            Recording::start(folder, &entities, &entities.processes[&process], None)?.finish();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,398 @@
+//! Plays one process's events, in order of time, into a journal.
+
+use super::definitions::{Definitions, kind_of_region};
+use super::source::{Entities, Event, Line, Link, Process, What, follow};
+use crate::rocpd::Error;
+use crate::rocpd::conventions::{CallPath, Role, parse_value};
+use rocinstr_core::format::{
+    CountedRecord, Definition, Id, Memory, Mode, ProcessInfo, ReadingRecord, Ticks, Work,
+};
+use rocinstr_core::writer::{Frame, Journal, Lane, Launch, Options, Origin, Task, Thread};
+use rocinstr_core::{Site, SiteKind, Value};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::path::Path;
+
+/// The database has no wall clock, so each host's first process is taken to start at this time.
+const SOME_UNIX_NS: u64 = 1 << 60;
+
+/// A region whose end is still to come.
+struct Open {
+    thread: Link,
+    frame: Frame,
+    /// The context that it was entered in, if its caller is on another thread.
+    context: Option<Frame>,
+    ending: Ending,
+}
+
+/// A thread's lane, and for each open region the call path that its callees hang from.
+type LaneAndPaths = (&'static mut Lane, Vec<(Frame, u64)>);
+
+enum Ending {
+    Call,
+    /// A poll, or another part of a call.
+    Pause,
+    Never,
+}
+
+pub struct Recording<'a> {
+    journal: &'static Journal,
+    descriptor: RawFd,
+    entities: &'a Entities,
+    process: &'a Process,
+    definitions: Definitions<'a>,
+    lanes: HashMap<Link, LaneAndPaths>,
+    /// By their ends; of those that end together, the latest to begin comes first.
+    open: BTreeMap<(u64, Reverse<u64>), Open>,
+    events: u64,
+    /// Each call path that has been entered, as a context and as a launch from it.
+    entered: HashMap<u64, (Origin, Launch)>,
+    /// Futures in flight, by call path and start.
+    tasks: HashMap<(u64, u64), Vec<Task>>,
+    /// The device and size of each live block, which AMD's files do not repeat when it is freed.
+    blocks: HashMap<u64, (Option<Id>, u64)>,
+    /// How often each kernel has been counted in each configuration.
+    counted: HashMap<(Id, [u32; 3], [u32; 3]), u64>,
+    end: u64,
+}
+
+impl<'a> Recording<'a> {
+    pub fn start(
+        folder: &Path,
+        entities: &'a Entities,
+        process: &'a Process,
+        first_event: Option<u64>,
+    ) -> Result<Self, Error> {
+        let failed = |cause| Error::File { path: folder.to_owned(), cause };
+        let start = process.start.into_iter().chain(first_event).min().unwrap_or(0);
+        let file = tempfile::Builder::new().prefix("").suffix(".journal").tempfile_in(folder);
+        let (file, _) = file.and_then(|file| Ok(file.keep()?)).map_err(failed)?;
+        let descriptor = file.as_raw_fd();
+        let journal =
+            Journal::create(file, describe(process, start), Options::default()).map_err(failed)?;
+        let provenance = process.provenance.as_ref();
+        provenance.iter().flat_map(|it| &it.facts).for_each(|fact| _ = journal.define(fact));
+        provenance
+            .iter()
+            .flat_map(|it| &it.dropped)
+            .for_each(|(reason, count)| journal.lose(reason, *count));
+        Ok(Self {
+            journal,
+            descriptor,
+            entities,
+            process,
+            definitions: Definitions::new(journal, entities, provenance),
+            lanes: HashMap::new(),
+            open: BTreeMap::new(),
+            events: 0,
+            entered: HashMap::new(),
+            tasks: HashMap::new(),
+            blocks: HashMap::new(),
+            counted: HashMap::new(),
+            end: process.end.max(start),
+        })
+    }
+
+    pub fn finish(mut self) {
+        self.close_until(u64::MAX);
+        if self.process.provenance.as_ref().is_none_or(|it| it.exited) {
+            self.journal.mark_exit(Ticks(self.end));
+        }
+        // SAFETY: a journal never closes its file, and this one is not used again. A database of
+        // a thousand ranks would otherwise run out of descriptors.
+        drop(unsafe { OwnedFd::from_raw_fd(self.descriptor) });
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        self.close_until(event.at);
+        self.events += 1;
+        self.end = self.end.max(event.end);
+        let added = match event.what {
+            _ if event.end < event.start => None,
+            What::Region { name } => self.region(event, name),
+            What::Sample { track } => self.sample(event, track),
+            What::Memory { agent, freed, address, bytes } => {
+                self.memory(event, agent, freed, address, bytes)
+            }
+            What::Dispatch { kernel, line, grid, workgroup, shared, scratch } => {
+                let groups =
+                    |axis: usize| grid[axis].div_ceil(workgroup[axis].max(1).into()) as u32;
+                let (operation, grid) = (self.definitions.kernel(kernel), [0, 1, 2].map(groups));
+                let work = Work {
+                    operation,
+                    grid,
+                    block: workgroup,
+                    shared_bytes: shared,
+                    scratch_bytes: scratch,
+                    ..Work::default()
+                };
+                self.work(event, line, work)
+            }
+            What::Copy { name, source, line, bytes } => {
+                let agent =
+                    if self.definitions.device(line.agent).is_some() { line.agent } else { source };
+                let work =
+                    Work { operation: self.definitions.copy(name), bytes, ..Work::default() };
+                self.work(event, Line { agent, ..line }, work)
+            }
+            What::Malformed => None,
+        };
+        if added.is_none() {
+            self.journal.lose("rows of the database that make no sense", 1);
+        }
+    }
+
+    fn close_until(&mut self, now: u64) {
+        while let Some(first) = self.open.first_entry().filter(|first| first.key().0 <= now) {
+            let ((end, _), Open { thread, frame, context, ending }) = first.remove_entry();
+            let Some((lane, paths)) = self.lanes.get_mut(&thread) else { continue };
+            match ending {
+                Ending::Call => lane.leave(frame, Ticks(end)),
+                Ending::Pause => lane.leave_again(frame, Ticks(end)),
+                Ending::Never => {
+                    self.lanes
+                        .remove(&thread)
+                        .into_iter()
+                        .for_each(|(lane, _)| self.journal.release(lane, Ticks(end)));
+                    continue;
+                }
+            }
+            context.into_iter().for_each(|context| lane.leave_again(context, Ticks(end)));
+            if let Some(place) = paths.iter().rposition(|&(open, _)| open == frame) {
+                paths.remove(place);
+            }
+        }
+    }
+
+    fn call_path(&self, number: u64) -> Option<CallPath> {
+        self.process.provenance.as_ref()?.call_paths.get(number.checked_sub(1)? as usize).copied()
+    }
+
+    /// A call path or its nearest caller, since a cut or a filter may have left some out.
+    fn nearest_entered(&self, path: u64) -> Option<u64> {
+        // A caller's number is below its callee's, unless the file is damaged.
+        let parent =
+            |&path: &u64| Some(self.call_path(path)?.parent).filter(|&parent| parent < path);
+        std::iter::successors(Some(path), parent).find(|path| self.entered.contains_key(path))
+    }
+
+    /// The event's lane, put under the call path `caller` if it is elsewhere and that is known.
+    fn under(&mut self, event: &Event, caller: u64) -> Option<(&mut Lane, Option<Frame>)> {
+        let caller = self.nearest_entered(caller);
+        if !self.lanes.contains_key(&event.thread) {
+            let (tid, name) = follow(&self.entities.threads, event.thread)
+                .map_or((self.process.pid, ""), |(tid, name)| (*tid, name));
+            let lane = self.journal.lane(Thread::new(tid, name), Ticks(event.at))?;
+            self.lanes.insert(event.thread, (lane, Vec::new()));
+        }
+        let (lane, paths) = self.lanes.get_mut(&event.thread)?;
+        let elsewhere = caller.filter(|&caller| paths.last().is_none_or(|&(_, top)| top != caller));
+        let context = elsewhere
+            .and_then(|caller| lane.enter_origin(self.entered[&caller].0, Ticks(event.at)));
+        Some((lane, context))
+    }
+
+    /// Does something at the event's time, under its call path.
+    fn at<T>(&mut self, event: &Event, act: impl FnOnce(&mut Lane, Ticks) -> T) -> Option<T> {
+        let (lane, context) = self.under(event, event.correlation)?;
+        let result = act(lane, Ticks(event.at));
+        context.into_iter().for_each(|context| lane.leave_again(context, Ticks(event.at)));
+        Some(result)
+    }
+
+    fn guess(
+        &mut self,
+        event: &Event,
+        name: &str,
+        kind: impl Fn(&str, &str) -> SiteKind,
+    ) -> &'static Site {
+        let (name, category) =
+            (event.flags.message.as_deref().unwrap_or(name), self.entities.string(event.category));
+        let fields = event.arguments.iter().map(|(name, ..)| name.clone()).collect();
+        self.definitions.guessed(kind(name, category), name, category, "", fields)
+    }
+
+    fn region(&mut self, event: &Event, name: Link) -> Option<()> {
+        let (path, now) = (self.call_path(event.correlation), Ticks(event.at));
+        let declared = path.and_then(|path| self.definitions.declared(path.site));
+        let site = declared
+            .unwrap_or_else(|| self.guess(event, self.entities.string(name), kind_of_region));
+        let metrics = self.values(event, SiteKind::Metric);
+        let (lane, context) = self.under(event, path.map_or(0, |path| path.parent))?;
+        let mut task = Task::new();
+        let (frame, ending) = match site.info().kind {
+            _ if event.flags.resumed => (lane.enter_again(site, now)?, Ending::Pause),
+            SiteKind::Async => (lane.resume(&mut task, site, now)?, Ending::Pause),
+            _ => (lane.enter(site, now)?, Ending::Call),
+        };
+        for (name, type_name, value) in &event.arguments {
+            if let Some(index) = site.info().fields.iter().position(|field| field == name) {
+                lane.fields(index, &[parse_value(type_name, value)]);
+            }
+        }
+        metrics.into_iter().for_each(|(metric, value)| lane.measure(None, metric, value));
+        if let Some(path) = path {
+            let entered = (lane.origin(), lane.launch(now));
+            self.entered.entry(event.correlation).or_insert(entered);
+            let scope = if path.recursive { path.parent } else { event.correlation };
+            self.lanes.get_mut(&event.thread)?.1.push((frame, scope));
+        }
+        if task.is_running() {
+            self.tasks.entry((event.correlation, event.at)).or_default().push(task);
+        }
+        let ending = if event.flags.unfinished { Ending::Never } else { ending };
+        self.open.insert(
+            (event.end, Reverse(self.events)),
+            Open { thread: event.thread, frame, context, ending },
+        );
+        Some(())
+    }
+
+    fn values(&mut self, event: &Event, kind: SiteKind) -> Vec<(&'static Site, f64)> {
+        let value = |&(counter, value)| Some((self.definitions.value(kind, counter)?, value));
+        event.readings.iter().filter_map(value).collect()
+    }
+
+    fn sample(&mut self, event: &Event, track: Link) -> Option<()> {
+        let &(name, role) = follow(&self.entities.tracks, track)?;
+        let declared = match role {
+            Some(Role::Launch) => return Some(()),
+            Some(Role::Future(_)) => return self.end_of_future(event),
+            Some(Role::Site(site)) => self.definitions.declared(site),
+            None => None,
+        };
+        if !event.readings.is_empty() {
+            let values = self.values(event, SiteKind::Counter);
+            return self.at(event, |lane, now| {
+                values.into_iter().for_each(|(site, value)| lane.counter(site, value, now))
+            });
+        }
+        let site = declared.unwrap_or_else(|| {
+            self.guess(event, self.entities.string(name), |_, _| SiteKind::Mark)
+        });
+        let fields: Vec<Value> =
+            event.arguments.iter().map(|(_, kind, value)| parse_value(kind, value)).collect();
+        self.at(event, |lane, now| lane.mark(site, &fields, now))
+    }
+
+    fn end_of_future(&mut self, event: &Event) -> Option<()> {
+        let argument = |wanted| {
+            event.arguments.iter().find(|(name, ..)| name == wanted).map(|(.., value)| value)
+        };
+        let key = (event.correlation, argument("start_ns")?.parse().ok()?);
+        // Its first poll may lie outside a cut.
+        let Some(mut same) = self.tasks.remove(&key) else { return Some(()) };
+        let task = same.pop()?;
+        self.tasks.extend((!same.is_empty()).then_some((key, same)));
+        if argument("unfinished").is_none() {
+            let mut task = task
+                .with_busy(argument("busy_ns").and_then(|ns| ns.parse().ok()).unwrap_or(u64::MAX));
+            self.under(event, 0)?.0.finish(
+                &mut task,
+                argument("cancelled").is_some(),
+                Ticks(event.at),
+            );
+        }
+        Some(())
+    }
+
+    /// By the event's call path where the file has those, and else by what is open at its time.
+    fn launch(&mut self, event: &Event) -> Option<Launch> {
+        let here = self.under(event, 0)?.0.launch(Ticks(event.at));
+        if self.process.provenance.is_none() {
+            return Some(here);
+        }
+        let path = self.nearest_entered(event.correlation);
+        let mut launch = path.map_or_else(Launch::default, |path| self.entered[&path].1);
+        (launch.tid, launch.at) = (here.tid, here.at);
+        Some(launch)
+    }
+
+    fn memory(
+        &mut self,
+        event: &Event,
+        agent: Link,
+        freed: bool,
+        address: u64,
+        bytes: u64,
+    ) -> Option<()> {
+        let stated = (self.definitions.device(agent), bytes);
+        let known = if freed {
+            self.blocks.remove(&address)
+        } else {
+            self.blocks.insert(address, stated).and(None)
+        };
+        let ((device, bytes), at) = (known.unwrap_or(stated), Ticks(event.at));
+        let memory =
+            Memory { freed, at, launch: Some(self.launch(event)?), device, address, bytes };
+        self.under(event, 0).map(|(lane, _)| lane.memory(&memory, at))
+    }
+
+    fn work(&mut self, event: &Event, line: Line, work: Work<Ticks, Launch>) -> Option<()> {
+        let work = Work {
+            queue: self.definitions.queue(line),
+            start: Ticks(event.start),
+            end: Ticks(event.end),
+            launch: if event.is_launch_known { Some(self.launch(event)?) } else { None },
+            correlation: self.events,
+            counted: event.flags.counted,
+            ..work
+        };
+        self.under(event, 0)?.0.device_work(&work, Ticks(event.at));
+        if event.readings.is_empty() {
+            return Some(());
+        }
+        let next = self.counted.entry((work.operation, work.grid, work.block)).or_default();
+        let number = std::mem::replace(next, *next + 1);
+        // A counter has a row for each hardware unit, and AMD's views add them up.
+        let mut sums = BTreeMap::new();
+        event
+            .readings
+            .iter()
+            .for_each(|&(counter, value)| *sums.entry(counter).or_insert(0.0) += value);
+        let reading = |(counter, value)| {
+            Some(ReadingRecord {
+                counter: self.definitions.hardware_counter(counter)?,
+                values: vec![value],
+                launches: vec![number],
+            })
+        };
+        let work = work.with(work.start, work.end, work.launch.map(|launch| launch.record()));
+        let counted = CountedRecord {
+            work,
+            number,
+            pass: 0,
+            passes: 1,
+            readings: sums.into_iter().filter_map(reading).collect(),
+        };
+        self.journal.define(&Definition::Counted(Box::new(counted))).map(drop)
+    }
+}
+
+fn describe(process: &Process, start: u64) -> ProcessInfo {
+    let info = match &process.provenance {
+        Some(ours) => {
+            let start_unix_ns = ours.process.start_unix_ns.saturating_add(start);
+            ProcessInfo { boot_id: String::new(), start_unix_ns, ..ours.process.clone() }
+        }
+        None => {
+            let command: Vec<String> = process.command.split_whitespace().map(Into::into).collect();
+            ProcessInfo {
+                program: command
+                    .first()
+                    .and_then(|path| path.rsplit('/').next())
+                    .unwrap_or("process")
+                    .into(),
+                command,
+                host: process.host.clone(),
+                boot_id: format!("machine {}", process.machine),
+                pid: process.pid,
+                parent_pid: process.parent_pid,
+                start_unix_ns: SOME_UNIX_NS,
+                ..Default::default()
+            }
+        }
+    };
+    ProcessInfo { mode: Mode::Timeline, start: Ticks(start), start_raw_ns: start, ..info }
+}

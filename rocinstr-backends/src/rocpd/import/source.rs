@@ -1,0 +1,128 @@
+//! A database's contents, in terms that do not depend on the schema's version.
+
+use crate::rocpd::conventions::{Flags, Provenance, Role};
+use std::collections::HashMap;
+
+/// A reference to a row, which may be empty or lead nowhere.
+pub type Link = Option<i64>;
+
+pub fn follow<T>(table: &HashMap<i64, T>, link: Link) -> Option<&T> {
+    table.get(&link?)
+}
+
+pub struct Entities {
+    pub strings: HashMap<i64, String>,
+    pub processes: HashMap<i64, Process>,
+    /// Each one's id in the system, and its name.
+    pub threads: HashMap<i64, (u32, String)>,
+    pub agents: HashMap<i64, Agent>,
+    pub queues: HashMap<i64, String>,
+    pub streams: HashMap<i64, String>,
+    pub code_objects: HashMap<i64, CodeObject>,
+    /// Each one's symbol and code object.
+    pub kernels: HashMap<i64, (String, Link)>,
+    pub counters: HashMap<i64, Counter>,
+    /// Each one's name, and its role if rocinstr wrote it.
+    pub tracks: HashMap<i64, (Link, Option<Role>)>,
+}
+
+impl Entities {
+    pub fn string(&self, link: Link) -> &str {
+        follow(&self.strings, link).map_or("", String::as_str)
+    }
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub command: String,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub start: Option<u64>,
+    pub end: u64,
+    pub host: String,
+    pub machine: String,
+    /// There if rocinstr wrote it.
+    pub provenance: Option<Provenance>,
+}
+
+pub struct Agent {
+    pub architecture: String,
+    pub product: String,
+    pub vendor: String,
+    pub index: u32,
+    pub is_gpu: bool,
+}
+
+pub struct CodeObject {
+    pub uri: String,
+    pub agent: Link,
+    pub base: u64,
+    pub size: u64,
+    pub delta: i64,
+}
+
+pub struct Counter {
+    pub name: String,
+    pub description: String,
+    pub unit: String,
+    pub code: usize,
+}
+
+pub struct Event {
+    pub process: Link,
+    pub thread: Link,
+    /// When it happened on its thread: for device work, the launch if that is known.
+    pub at: u64,
+    pub start: u64,
+    pub end: u64,
+    pub what: What,
+    pub is_launch_known: bool,
+    pub category: Link,
+    pub correlation: u64,
+    pub flags: Flags,
+    /// Each one's name, type and value.
+    pub arguments: Vec<(String, String, String)>,
+    /// Each one's counter and value.
+    pub readings: Vec<(i64, f64)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum What {
+    Region {
+        name: Link,
+    },
+    Sample {
+        track: Link,
+    },
+    Memory {
+        agent: Link,
+        freed: bool,
+        address: u64,
+        bytes: u64,
+    },
+    Dispatch {
+        kernel: Link,
+        line: Line,
+        grid: [u64; 3],
+        workgroup: [u32; 3],
+        shared: u32,
+        scratch: u32,
+    },
+    /// The line's agent is the destination.
+    Copy {
+        name: Link,
+        source: Link,
+        line: Line,
+        bytes: u64,
+    },
+    /// A column holds something that makes no sense there.
+    Malformed,
+}
+
+/// Where device work ran.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub agent: Link,
+    pub queue: Link,
+    pub stream: Link,
+}

@@ -1,0 +1,136 @@
+//! `diff` on runs with seeded noise.
+
+use crate::script::*;
+use rocinstr_tests::Sandbox;
+use std::process::Output;
+
+/// A run on a busy machine: each call varies by 6%, and one in twenty loses a time slice.
+fn noisy(sandbox: &Sandbox, name: &str, seed: u64, cost: impl Fn(&str, usize) -> f64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let drift = 0.99 + 0.02 * random.f64();
+    let mut time = |name: &str, step, ns: u64, can_be_preempted: bool| {
+        let lost = if can_be_preempted && random.u8(..20) == 0 { random.u64(..3 * MS) } else { 0 };
+        (ns as f64 * cost(name, step) * drift * (0.97 + 0.06 * random.f64())) as u64 + lost
+    };
+    record(&sandbox.path().join(name), Default::default(), |it| {
+        it.call("main", |it| {
+            it.leaf("load", time("load", 0, 100 * MS, true));
+            for step in 0..200 {
+                it.leaf("parse", time("parse", step, MS, true));
+                it.leaf("emit", time("emit", step, MS / 10, true));
+                it.call("launch", |it| it.kernel(0, "gemm", time("gemm", step, MS / 2, false)));
+            }
+        });
+    });
+}
+
+fn slower(name: &'static str, factor: f64) -> impl Fn(&str, usize) -> f64 {
+    move |called, _| if called == name { factor } else { 1.0 }
+}
+
+fn check(sandbox: &Sandbox, old: &str, new: &str) -> (Option<i32>, Vec<String>) {
+    let Output { status, stdout, .. } =
+        sandbox.cli(&["diff", old, new, "--fail-above", "10%", "--format", "json"]);
+    let findings = columns(&serde_json::from_slice(&stdout).unwrap(), "findings", "text");
+    (status.code(), findings.iter().map(|text| text.split('`').nth(1).unwrap().into()).collect())
+}
+
+#[test]
+fn runs_of_an_unchanged_program_pass() {
+    let sandbox = Sandbox::default();
+    (0..30).for_each(|seed| noisy(&sandbox, &seed.to_string(), seed, |_, _| 1.0));
+    for seed in 1..30 {
+        assert_eq!(check(&sandbox, &(seed - 1).to_string(), &seed.to_string()), (Some(0), vec![]));
+    }
+}
+
+#[test]
+fn a_planted_slowdown_fails_and_is_named() {
+    let sandbox = Sandbox::default();
+    noisy(&sandbox, "old", 0, |_, _| 1.0);
+    for (seed, name) in (1..).zip(["parse", "emit", "gemm"].repeat(4)) {
+        noisy(&sandbox, &seed.to_string(), seed, slower(name, 1.2));
+        let (status, named) = check(&sandbox, "old", &seed.to_string());
+        assert!(status == Some(1) && named.contains(&name.into()), "{name}: {named:?}");
+        assert!(
+            named.iter().all(|it| [name, "main", "launch"].contains(&it.as_str())),
+            "{named:?}"
+        );
+        assert_eq!(check(&sandbox, &seed.to_string(), "old").0, Some(0), "faster is no failure");
+    }
+}
+
+#[test]
+fn a_function_that_is_called_once_can_fail() {
+    let sandbox = Sandbox::default();
+    for (name, load) in [("old", 100 * MS), ("same", 102 * MS), ("new", 120 * MS)] {
+        record(&sandbox.path().join(name), Default::default(), |it| it.leaf("load", load));
+    }
+    assert_eq!(check(&sandbox, "old", "same"), (Some(0), vec![]));
+    assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["load".into()]));
+}
+
+#[test]
+fn a_slowdown_of_only_some_calls_is_seen() {
+    let sandbox = Sandbox::default();
+    noisy(&sandbox, "old", 0, |_, _| 1.0);
+    noisy(
+        &sandbox,
+        "new",
+        1,
+        |name, step| if name == "parse" && step % 4 == 0 { 8.0 } else { 1.0 },
+    );
+    assert!(check(&sandbox, "old", "new").1.contains(&"parse".into()));
+}
+
+#[test]
+fn the_spread_between_repeats_is_noise() {
+    let sandbox = Sandbox::default();
+    for (name, factor) in [("quick", 1.0), ("slow", 1.3), ("new", 1.28)] {
+        noisy(&sandbox, name, 0, slower("parse", factor));
+    }
+    assert_eq!(check(&sandbox, "quick", "new").0, Some(1));
+    sandbox.cli_text(&["diff", "quick", "new", "--also-old", "slow", "--fail-above", "10%"]);
+}
+
+#[test]
+fn a_saved_report_or_a_database_is_a_baseline() {
+    let sandbox = Sandbox::default();
+    noisy(&sandbox, "old", 0, |_, _| 1.0);
+    noisy(&sandbox, "new", 1, slower("emit", 1.2));
+    let json = sandbox.cli_text(&["report", "old", "--format", "json"]);
+    // As PowerShell's `>` saves it.
+    let utf16: Vec<u8> = format!("\u{feff}{}", json.replace('\n', "\r\n"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    std::fs::write(sandbox.path().join("old.JSON"), utf16).unwrap();
+    sandbox.cli_text(&["convert", "old", "-o", "old.db"]);
+    for old in ["old.JSON", "old.db"] {
+        assert_eq!(check(&sandbox, old, "new"), (Some(1), vec!["emit".into()]));
+    }
+}
+
+#[test]
+fn added_and_removed_in_markdown() {
+    let sandbox = Sandbox::default();
+    for (run, names) in
+        [("old", ["kept", "gone"]), ("new", ["kept", "fresh"]), ("other", ["a", "b"])]
+    {
+        record(&sandbox.path().join(run), Default::default(), |it| {
+            names.iter().for_each(|name| it.leaf(name, MS))
+        });
+    }
+    let markdown = sandbox.cli_text(&["diff", "old", "new", "--format", "md"]);
+    let table = "| name | kind | calls | total | mean |\n| :-- | :-- | --: | --: | --: |\n";
+    assert!(
+        markdown.contains(&format!("### Added\n\n{table}| `fresh` | function | 1 | 1.00 ms |")),
+        "{markdown}"
+    );
+    assert!(markdown.contains(&format!("### Removed\n\n{table}| `gone` |")), "{markdown}");
+    // With nothing to compare, a check must not pass.
+    assert_eq!(
+        sandbox.cli(&["diff", "old", "other", "--fail-above", "10%"]).status.code(),
+        Some(2)
+    );
+}

@@ -1,0 +1,92 @@
+//! The page, in headless Chromium.
+
+use crate::hostile_names;
+use crate::script::*;
+use rocinstr_tests::Sandbox;
+use serde_json::{Value, json};
+
+/// Opens the run's page, and returns what the body of a JavaScript function returns there.
+fn in_browser(sandbox: &Sandbox, script: &str) -> Value {
+    sandbox.cli_text(&["report", "-o", "report.html"]);
+    let file = sandbox.path().join("report.html");
+    let probe = format!(
+        "<script>addEventListener('load', () => {{
+            const all = selector => [...document.querySelectorAll(selector)];
+            const answer = JSON.stringify((() => {{ {script} }})());
+            document.documentElement.textContent = answer.replace(/[<>&]/g, c => '\\\\u00' + c.charCodeAt().toString(16));
+        }})</script>"
+    );
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + &probe).unwrap();
+    let mut chromium = sandbox.command("chromium");
+    chromium.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--user-data-dir=profile",
+        "--window-size=1200,900",
+    ]);
+    chromium.args([
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--dump-dom",
+    ]);
+    let output =
+        chromium.arg(&file).output().expect("Chromium is missing; run `cargo xtask setup`");
+    let dom = String::from_utf8(output.stdout).unwrap();
+    let answer =
+        dom.split_once("<html lang=\"en\">").and_then(|(_, rest)| rest.rsplit_once("</html>"));
+    answer
+        .and_then(|(answer, _)| serde_json::from_str(answer).ok())
+        .unwrap_or_else(|| panic!("{dom}"))
+}
+
+#[test]
+fn the_tree_sorts_and_folds_and_the_pictures_are_to_scale() {
+    let found = in_browser(
+        &recorded(inference),
+        "const tree = () => all('#call_tree tbody tr').filter(row => !row.hidden && row.style.getPropertyValue('--depth') == 1)
+            .map(row => row.cells[0].textContent + ' ' + row.cells[4].title);
+        const heading = all('#call_tree th').find(it => it.textContent == 'device');
+        const first = tree();
+        heading.click();
+        const descending = tree();
+        heading.click();
+        const ascending = tree();
+        all('#call_tree td button')[0].click();
+
+        const frame = (graph, name) => all(`#${graph} button`).find(it => it.textContent == name);
+        const share = (graph, name) => Math.round(100 * frame(graph, name).offsetWidth / frame(graph, 'all').offsetWidth);
+        const shares = [share('host_flame', 'app::sample'), share('device_flame', 'app::decode'), share('device_flame', 'add')];
+        frame('device_flame', 'app::decode').click();
+        const zoomed = ['app::decode', 'add', 'app::load'].map(name => share('device_flame', name));
+
+        const [matmul, add] = all('#roofline circle').map(it => it.getBoundingClientRect());
+        return {
+            first, descending, ascending, folded: tree(), shares, zoomed,
+            matmulIsAboveAndRight: matmul.x > add.x && matmul.y < add.y,
+            loaded: performance.getEntriesByType('resource').length + all('[src], [href]').length,
+        };",
+    );
+    let [sample, decode, load] = ["app::sample 0", "app::decode 9000000", "app::load 500000"];
+    let expected = json!({
+        "first": [sample, decode, load], "descending": [decode, load, sample], "ascending": [sample, load, decode],
+        "folded": [], "shares": [74, 95, 32], "zoomed": [100, 33, 0], "matmulIsAboveAndRight": true, "loaded": 0,
+    });
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn hostile_names_are_text() {
+    let found = in_browser(
+        &hostile_names::run(),
+        "return {
+            title: document.title, elements: all('img, b, [onfocus], [autofocus]').length, scripts: all('script').length,
+            names: all('#kernels tbody tr').map(row => row.cells[0].textContent),
+        };",
+    );
+    assert!(found["title"].as_str().unwrap().starts_with("app: "));
+    assert_eq!([&found["elements"], &found["scripts"]], [0, 2]);
+    for name in &hostile_names::NAMES[..5] {
+        assert!(found["names"].as_array().unwrap().contains(&json!(name)), "{name}: {found}");
+    }
+}
