@@ -103,6 +103,21 @@ fn nsight_compute_keeps_the_profiling_slot() {
 }
 
 #[test]
+fn an_earlier_subscriber_keeps_the_profiling_slot() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("contexts").env("BEFORE_ROCINSTR", "subscribe"));
+    assert_one_message_and_host_spans(&run, "another profiler", "first");
+}
+
+#[test]
+fn cuda_may_be_running_already() {
+    let Some(mut program) = on_gpu() else { return };
+    rocinstr_tests::gpu::checks::a_function_that_returns_early_gets_its_kernels_time(
+        program.env("BEFORE_ROCINSTR", "start_cuda"),
+    );
+}
+
+#[test]
 fn the_program_can_still_choose_its_devices() {
     let Some(mut program) = on_gpu() else { return };
     assert_eq!(Recording::of(program.arg("hide_devices")).output.stdout, b"false\n");

@@ -117,6 +117,15 @@ fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
     Ok(())
 }
 
+/// Call it once CUDA runs: the driver's and CUPTI's own exit handlers then come after this one.
+pub(super) fn stop_at_exit() {
+    extern "C" fn at_exit() {
+        stop();
+    }
+    // SAFETY: the handler takes nothing, and the C library runs it before unloading this code.
+    unsafe { libc::atexit(at_exit) };
+}
+
 /// Takes every buffer back, finished or not. The flusher does it, so that exit cannot hang.
 pub(super) fn stop() {
     let take = || FLUSHER.lock().ok()?.take();

@@ -41,6 +41,7 @@ pub(super) fn attach() -> Result<(), String> {
     // SAFETY: the pointer is valid, and before `cuInit` the call just fails.
     if unsafe { libraries::driver()?.functions.cuDeviceGetCount(&mut 0) } == sys::SUCCESS {
         start();
+        activity::stop_at_exit();
     }
     Ok(())
 }
@@ -120,16 +121,11 @@ impl Listener for Tracer {
 
     fn resource(&self, id: u32, _: &ResourceData) {
         static FIRST_CONTEXT: Once = Once::new();
-        extern "C" fn at_exit() {
-            activity::stop();
-        }
         match id {
             sys::CBID_RESOURCE_CU_INIT_FINISHED => start(),
             sys::CBID_RESOURCE_CONTEXT_CREATED => FIRST_CONTEXT.call_once(|| {
                 start();
-                // Registered after the driver's and CUPTI's own handlers, so it runs before them.
-                // SAFETY: the recorder keeps this code loaded.
-                unsafe { libc::atexit(at_exit) };
+                activity::stop_at_exit();
             }),
             _ => {}
         }

@@ -1,8 +1,9 @@
 //! The GPU-time scenarios on CUDA, and those that only CUPTI has.
 
-use std::env;
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, mem};
 
 use cudarc::cublas::{CudaBlas, sys::cublasSscal_v2};
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
@@ -114,6 +115,29 @@ fn has_gpu() -> bool {
     // SAFETY: this only opens the driver.
     let has_driver = unsafe { cudarc::driver::sys::is_culib_present() };
     has_driver && CudaContext::device_count().is_ok_and(|count| count > 0)
+}
+
+#[used]
+// SAFETY: the section holds functions that the loader calls, those with a number first.
+#[unsafe(link_section = ".init_array.00200")]
+static BEFORE_ROCINSTR: extern "C" fn() = before_rocinstr;
+
+/// Stands for a host program that loads the traced code late.
+extern "C" fn before_rocinstr() {
+    extern "C" fn ignore() {}
+    match env::var("BEFORE_ROCINSTR").as_deref() {
+        Ok("start_cuda") => mem::forget(Cuda.stream(0)),
+        // SAFETY: this is `cuptiSubscribe`'s signature, and no callback is ever enabled.
+        Ok("subscribe") => unsafe {
+            let open = |name: &CStr| libc::dlopen(name.as_ptr(), libc::RTLD_LAZY).as_mut();
+            let cupti = open(c"libcupti.so.13").or_else(|| open(c"libcupti.so.12"));
+            let cupti = cupti.expect("CUPTI on the loader's path");
+            let subscribe: extern "C" fn(&mut usize, extern "C" fn(), usize) -> u32 =
+                mem::transmute(libc::dlsym(cupti, c"cuptiSubscribe".as_ptr()));
+            assert_eq!(subscribe(&mut 0, ignore, 0), 0);
+        },
+        _ => {}
+    }
 }
 
 fn main() {

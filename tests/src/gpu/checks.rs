@@ -70,6 +70,11 @@ pub fn overlapping_kernels_have_their_own_tracks(program: &mut Command) {
     assert_eq!((kernels.len(), queues.len(), on.len()), (2 * devices, 2 * devices, devices));
     assert!(on.iter().all(|&device| !run.process.device(device).unwrap().name.is_empty()));
     assert!(kernels.iter().all(|kernel| kernel.start < kernels[0].end), "{kernels:?}");
+    let report = run.sandbox.report();
+    for index in 0..devices {
+        let [busy, sum] = ["busy_ns", "device_ns"].map(|key| &report["devices"][index][key]);
+        assert!(busy.as_f64().unwrap() < 0.95 * sum.as_f64().unwrap(), "{}", report["devices"]);
+    }
 }
 
 /// The first kernel runs before any span has opened.
@@ -80,6 +85,11 @@ pub fn library_and_unannotated_kernels_are_shown(program: &mut Command) {
     assert_lasts(&all[0], 3 * SHORT);
     assert!(library.iter().any(|kernel| !["", "spin", "tick"].contains(&&*run.name(kernel))));
     assert_eq!(all.len(), 1 + library.len());
+    let report = run.sandbox.report();
+    let share = report["outside_device_share"].as_f64().unwrap();
+    assert!(0.5 < share && share < 1.0, "{share}");
+    let kernels = report["kernels"].as_array().unwrap();
+    assert!(kernels.iter().any(|kernel| kernel["name"] == run.name(&library[0])), "{kernels:?}");
 }
 
 /// Each with its size.
