@@ -10,13 +10,16 @@ use rocinstr_tests::sibling;
 const NOT_RECORDED: &str = "AMD GPU work is not recorded";
 
 fn program() -> Command {
-    let mut program = Command::new(sibling("hip_programs"));
-    rocinstr_rig::attach(&mut program)
-        .env("KERNELS", rocinstr_rig::code_object(rocinstr_rig::KERNELS));
-    program
+    rocinstr_tests::on_rocm_5("hip_programs")
 }
 
-rocinstr_tests::gpu_time_tests!(|| Some(program()));
+mod rocm_5 {
+    rocinstr_tests::gpu_time_tests!(|| Some(super::program()));
+}
+
+mod rocm_6 {
+    rocinstr_tests::gpu_time_tests!(|| rocinstr_tests::on_rocm_6("hip_programs"));
+}
 
 #[test]
 fn without_rocm_there_are_host_spans_and_one_message() {

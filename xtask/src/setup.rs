@@ -42,17 +42,22 @@ fn cupti() -> Result<()> {
     Ok(())
 }
 
-/// ROCm 6's HSA runtime, which Debian lacks. Without micromamba its tests say "skipped".
+/// ROCm 6, which Debian lacks: 6.1 runs on the stand-in driver, and 6.3 gives its headers.
+/// Without micromamba their tests say "skipped".
 fn rocm_6() -> Result<()> {
-    let folder = "target/tools/rocm-6.3";
-    if root().join(folder).join("include/hsa").exists()
-        || command("micromamba", "--version").output().is_err()
-    {
-        return Ok(());
+    let releases = [
+        ("6.1", "hip-runtime-amd=6.1.0 rocr-runtime=6.1.0"),
+        ("6.3", "--no-deps rocr-runtime=6.3.3"),
+    ];
+    for (release, packages) in releases {
+        let folder = format!("target/tools/rocm-{release}");
+        let is_there = root().join(&folder).join("include/hsa").exists();
+        if !is_there && command("micromamba", "--version").output().is_ok() {
+            let create = format!("create --yes --quiet --channel conda-forge --prefix ./{folder}");
+            execute(&mut command("micromamba", &format!("{create} {packages}")))?;
+        }
     }
-    let create =
-        format!("create --yes --quiet --no-deps --channel conda-forge --prefix ./{folder}");
-    execute(&mut command("micromamba", &format!("{create} rocr-runtime=6.3.3")))
+    Ok(())
 }
 
 fn debian() -> Result<()> {

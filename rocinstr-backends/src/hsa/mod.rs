@@ -64,8 +64,9 @@ pub fn attach() {
     }
 }
 
-/// Says why there is no device work, if the runtime never called.
+/// Collects the last device work, or says why there is none.
 pub fn finish() {
+    at_exit();
     if CALLED.load(Ordering::Relaxed) || recorder::journal_path().is_none() {
         return;
     }

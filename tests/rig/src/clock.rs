@@ -38,3 +38,12 @@ extern "C" fn hsaKmtGetClockCounters(node: u32, counters: *mut [u64; 4]) -> Stat
     unsafe { counters.write_unaligned([gpu_ticks(node, time), time, time, 1_000_000_000]) };
     SUCCESS
 }
+
+/// ROCm 6 asks libdrm for the counter's nominal rate, in kHz.
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_query_gpu_info(_device: usize, info: *mut u32) -> Status {
+    const GPU_COUNTER_FREQ: usize = 72;
+    // SAFETY: the runtime passes an `amdgpu_gpu_info`, which has that field.
+    unsafe { info.byte_add(GPU_COUNTER_FREQ).write(100_000) };
+    SUCCESS
+}

@@ -92,3 +92,19 @@ extern "C" fn hsaKmtWaitOnMultipleEvents(
         CHANGED.wait_timeout_while(RAISED.lock().unwrap(), limit, none_raised).unwrap();
     if wait.timed_out() { WAIT_TIMEOUT } else { SUCCESS }
 }
+
+/// ROCm 6 passes the events' ages too, which a driver of our version does not keep.
+#[unsafe(no_mangle)]
+extern "C" fn hsaKmtWaitOnEvent_Ext(event: &Event, milliseconds: u32) -> Status {
+    hsaKmtWaitOnEvent(event, milliseconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsaKmtWaitOnMultipleEvents_Ext(
+    events: *const &Event,
+    count: u32,
+    all: bool,
+    milliseconds: u32,
+) -> Status {
+    hsaKmtWaitOnMultipleEvents(events, count, all, milliseconds)
+}

@@ -1,6 +1,6 @@
 //! A stand-in for `libhsakmt`, the layer between AMD's HSA runtime and the kernel driver.
 //!
-//! Preloaded into a program, it lets the unmodified HSA and HIP runtimes of ROCm 5.2 find two
+//! Preloaded into a program, it lets the unmodified HSA and HIP runtimes of ROCm 5.2 or 6.1 find two
 //! gfx906 cards. Their queues read real AQL and SDMA packets, their clocks have a rate and an
 //! offset of their own, and a host function runs in place of each kernel (see `kernels`).
 //! No GPU code runs.
@@ -16,6 +16,7 @@ mod image;
 mod kernels;
 mod memory;
 mod queue;
+mod rival;
 mod sdma;
 mod topology;
 
@@ -45,6 +46,7 @@ answer!(SUCCESS =>
     hsaKmtOpenKFD hsaKmtCloseKFD hsaKmtReleaseSystemProperties hsaKmtRuntimeEnable
     hsaKmtRuntimeDisable hsaKmtSetMemoryPolicy hsaKmtSetTrapHandler hsaKmtUpdateQueue
     hsaKmtSetQueueCUMask hsaKmtAllocQueueGWS hsaKmtUnmapMemoryToGPU hsaKmtGetTileConfig
+    hsaKmtGetRuntimeCapabilities hsaKmtGetAMDGPUDeviceHandle
 );
 answer!(NOT_SUPPORTED =>
     hsaKmtSetXNACKMode hsaKmtShareMemory

@@ -45,7 +45,10 @@ struct Node {
     pci_domain: u32,
     unique_id: u64,
     registers_per_cu: [u32; 2],
-    reserved: [u8; 12],
+    /// Reserved in ROCm 5.2, like the next two.
+    dies: u32,
+    driver_id: u32,
+    family: u32,
 }
 
 #[repr(C, packed(4))]
@@ -116,6 +119,10 @@ fn describe(node: u32) -> Node {
         queue_counts: [8, 24, 0, 0],
         unique_id: 0x5747_0000 + u64::from(node),
         registers_per_cu: [256 << 10, 12 << 10],
+        dies: 1,
+        driver_id: node,
+        // `AMDGPU_FAMILY_AI`.
+        family: 141,
         ..it
     }
 }
@@ -198,4 +205,9 @@ extern "C" fn hsaKmtGetNodeIoLinkProperties(from: u32, _count: u32, out: *mut Li
 #[unsafe(no_mangle)]
 extern "C" fn hsaKmtGetXNACKMode(out: *mut u32) -> Status {
     fill(out, [0])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsaKmtAvailableMemory(_node: u32, out: *mut u64) -> Status {
+    fill(out, [16 * GIB])
 }

@@ -89,6 +89,9 @@ impl Gpu for Hip {
     fn call_library(&self, on: &Stream) {
         let address = out(|address| self.call("hipMalloc", &[address, 4096]));
         self.call("hipMemsetAsync", &[address, 7, 4096, on.stream.0]);
+        self.sync(on);
+        // SAFETY: on the rig, device memory is host memory.
+        assert_eq!(unsafe { *(address as *const [u8; 4096]) }, [7; 4096]);
     }
 
     fn round_trip(&self, _: &Stream, bytes: usize) {

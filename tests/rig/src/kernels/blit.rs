@@ -38,6 +38,11 @@ unsafe fn hsa_fill(dispatch: &Dispatch) -> Duration {
     }
 }
 
+/// HIP 6 changed the arguments of its kernels, and has this one beside them.
+fn is_hip_6(dispatch: &Dispatch) -> bool {
+    dispatch.find("__amd_rocclr_initHeap").is_some()
+}
+
 pub unsafe fn hip_copy(dispatch: &Dispatch) -> Duration {
     // SAFETY: the kernel's arguments, and the accesses that the kernel makes.
     unsafe {
@@ -45,6 +50,7 @@ pub unsafe fn hip_copy(dispatch: &Dispatch) -> Duration {
         let [skip_from, skip_to, size]: [usize; 3] = dispatch.argument(16);
         // 8 asks for a copy by bytes. Otherwise `size` is one more than the whole words.
         let bytes = match dispatch.argument::<u32>(40) {
+            _ if is_hip_6(dispatch) => size,
             8 => size,
             rest => (size - 1) * 4 + rest as usize,
         };
@@ -65,13 +71,18 @@ pub unsafe fn hip_copy_aligned(dispatch: &Dispatch) -> Duration {
 pub unsafe fn hip_fill(dispatch: &Dispatch) -> Duration {
     // SAFETY: the kernel's arguments, and the accesses that the kernel makes.
     unsafe {
-        // The buffer comes as bytes, shorts, words or double words; the other three are null.
-        let buffers: [*mut u8; 4] = dispatch.argument(0);
-        let log = buffers.iter().position(|buffer| !buffer.is_null()).expect("one buffer is set");
-        let pattern_size = (dispatch.argument::<u32>(40) as usize) << log;
-        let pattern = slice::from_raw_parts(dispatch.argument(32), pattern_size);
-        let [skip, repeats]: [usize; 2] = dispatch.argument(48);
-        fill(buffers[log].add(skip << log), repeats * pattern_size, pattern)
+        // The buffer comes once for each width of element, from bytes up; all but one are null.
+        let widths = if is_hip_6(dispatch) { 5 } else { 4 };
+        let buffer = |log: usize| dispatch.argument::<*mut u8>(8 * log);
+        let log = (0..widths).find(|&log| !buffer(log).is_null()).expect("one buffer is set");
+        let pattern_size = (dispatch.argument::<u32>(8 * widths + 8) as usize) << log;
+        let pattern = slice::from_raw_parts(buffer(widths), pattern_size);
+        let [skip, repeats_or_end]: [usize; 2] = dispatch.argument(8 * widths + 16);
+        let start = buffer(log).add(skip << log);
+        match is_hip_6(dispatch) {
+            true => fill(start, repeats_or_end - start.addr(), pattern),
+            false => fill(start, repeats_or_end * pattern_size, pattern),
+        }
     }
 }
 

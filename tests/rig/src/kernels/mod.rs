@@ -45,9 +45,12 @@ impl Dispatch {
     /// The address of a global of the kernel's code object.
     #[allow(dead_code, reason = "for kernels that use a global")]
     pub fn symbol(&self, name: &str) -> *mut u8 {
-        let found = Image::around(self.kernel_object)
-            .and_then(|image| image.symbols().find(|symbol| symbol.0 == name));
-        found.unwrap_or_else(|| panic!("the code object has no symbol {name}")).1
+        self.find(name).unwrap_or_else(|| panic!("the code object has no symbol {name}"))
+    }
+
+    fn find(&self, name: &str) -> Option<*mut u8> {
+        let mut symbols = Image::around(self.kernel_object)?.symbols();
+        symbols.find(|symbol| symbol.0 == name).map(|symbol| symbol.1)
     }
 
     /// Runs the kernel's host function. A kernel without one stops the program.

@@ -1,0 +1,157 @@
+//! The `hsa` back end under programs that use AMD's real HSA runtime directly.
+
+use std::process::Command;
+
+use rocinstr_core::format::Definition;
+use rocinstr_core::format::OperationKind::{Copy, Kernel};
+use rocinstr_core::reader::Work;
+use rocinstr_tests::gpu::Recording;
+
+/// Makes each check a test under each release.
+macro_rules! tests {
+    ($($check:ident)*) => {$(
+        mod $check {
+            #[test]
+            fn rocm_5() {
+                super::$check(&mut rocinstr_tests::on_rocm_5("hsa_programs"));
+            }
+
+            #[test]
+            fn rocm_6() {
+                if let Some(mut program) = rocinstr_tests::on_rocm_6("hsa_programs") {
+                    super::$check(&mut program);
+                }
+            }
+        }
+    )*};
+}
+
+tests! {
+    a_batch_keeps_its_barriers_and_each_kernel_its_shape
+    a_kernel_belongs_to_the_thread_that_wrote_it
+    a_flooded_queue_keeps_order_and_owners
+    the_programs_own_signal_keeps_its_timestamps
+    a_signal_that_counts_kernels_fires_after_the_last
+    copies_are_timed_and_those_that_cannot_be_are_counted
+    the_runtime_can_be_started_again
+    another_tool_below_or_above_keeps_working
+    a_runtime_that_started_first_gives_one_message
+    callbacks_get_calls_and_events
+    the_default_leaves_out_polling_and_a_setting_changes_that
+}
+
+/// The lengths of the work, to the nearest microsecond.
+fn microseconds(work: &[Work]) -> Vec<u64> {
+    work.iter().map(|work| (work.end.since(work.start) + 500) / 1000).collect()
+}
+
+fn a_batch_keeps_its_barriers_and_each_kernel_its_shape(program: &mut Command) {
+    let run = Recording::of(program.arg("batch"));
+    let kernels = run.work_in(Kernel, "batch");
+    assert_eq!(microseconds(&kernels), [100, 200, 300]);
+    assert!(kernels[0].start > run.spans("open")[0].start);
+    let kernel = kernels[0];
+    assert_eq!((kernel.grid, kernel.block), ([16, 3, 1], [64, 2, 1]));
+    assert_eq!((kernel.shared_bytes, kernel.scratch_bytes), (512, 16));
+    let device = run.process.device(run.process.queue(kernel.queue).unwrap().device).unwrap();
+    assert_eq!((device.index, &*device.name, &*device.architecture), (1, "Stand-in GPU", "gfx906"));
+    let code = run.process.operation(kernel.operation).unwrap().code_object.unwrap();
+    let Some(Definition::CodeObject(code)) = run.process.definitions.get(&code) else { panic!() };
+    assert!(code.uri.contains("://") && code.size > 4096, "{code:?}");
+    assert_eq!(code.delta as u64, code.base, "the file's addresses start at zero");
+}
+
+fn a_kernel_belongs_to_the_thread_that_wrote_it(program: &mut Command) {
+    let run = Recording::of(program.arg("rung_by_another"));
+    assert_eq!(
+        ["writer", "ringer"].map(|span| microseconds(&run.work_in(Kernel, span))),
+        [[100], [200]]
+    );
+}
+
+fn a_flooded_queue_keeps_order_and_owners(program: &mut Command) {
+    let run = Recording::of(program.arg("flood"));
+    for number in 1..=4 {
+        assert_eq!(microseconds(&run.work_in(Kernel, &number.to_string())), [number; 500]);
+    }
+    assert!(run.work(Kernel).is_sorted_by_key(|kernel| kernel.correlation));
+}
+
+fn the_programs_own_signal_keeps_its_timestamps(program: &mut Command) {
+    let run = Recording::of(program.arg("own_signal"));
+    assert_eq!(microseconds(&run.work_in(Kernel, "own")), Vec::from_iter(1..=200));
+}
+
+fn a_signal_that_counts_kernels_fires_after_the_last(program: &mut Command) {
+    let run = Recording::of(program.arg("shared_signal"));
+    let kernels = run.work_in(Kernel, "shared");
+    assert_eq!(microseconds(&kernels), [1000, 2000, 3000]);
+    assert!(kernels[2].end <= run.spans("shared")[0].end);
+}
+
+fn copies_are_timed_and_those_that_cannot_be_are_counted(program: &mut Command) {
+    let run = Recording::of_any(program.arg("copies"));
+    assert!(run.output.status.success(), "{:?}", run.output);
+    let copies = run.work_in(Copy, "copies");
+    let seen: Vec<_> =
+        copies.iter().map(|copy| format!("{} {}", run.name(copy), copy.bytes)).collect();
+    assert_eq!(
+        seen,
+        ["copy host to device 5000000", "copy device to host 5000000", "copy host to device 128"]
+    );
+    assert_eq!(microseconds(&copies[..2]), [5000 / rocinstr_rig::COPY_BYTES_PER_NS; 2]);
+    assert!(copies[0].end <= copies[1].start);
+    let losses: Vec<_> =
+        run.process.losses.iter().map(|loss| (loss.count, &*loss.reason)).collect();
+    assert_eq!(losses, [(1, "copies that share their signal with other work")]);
+}
+
+fn the_runtime_can_be_started_again(program: &mut Command) {
+    let run = Recording::of(program.args(["one", "one", "one"]));
+    assert_eq!(microseconds(&run.work_in(Kernel, "one")), [5000; 6]);
+}
+
+fn another_tool_below_or_above_keeps_working(program: &mut Command) {
+    let rival = rocinstr_rig::library();
+    let below = Recording::of(program.arg("one").env("HSA_TOOLS_LIB", &rival));
+    let above = Recording::of(program.env_remove("HSA_TOOLS_LIB").env("LATER_TOOL", &rival));
+    for run in [&below, &above] {
+        assert_eq!(run.messages("rival"), ["the rival saw 2 kernels"]);
+    }
+    // Measured from barrier to barrier, so only a lower bound is known.
+    let bracketed = microseconds(&below.work_in(Kernel, "one"));
+    assert!(bracketed.len() == 2 && bracketed.iter().all(|&time| time >= 4999), "{bracketed:?}");
+    assert_eq!(microseconds(&above.work_in(Kernel, "one")), [5000; 2]);
+}
+
+fn a_runtime_that_started_first_gives_one_message(program: &mut Command) {
+    let run = Recording::of(program.arg("one").env("START_EARLY", "1"));
+    let messages = run.messages("not recorded");
+    assert!(messages.len() == 1 && messages[0].contains("started before"), "{:?}", run.output);
+    assert_eq!((run.spans("one").len(), run.work(Kernel).len()), (1, 0));
+}
+
+fn callbacks_get_calls_and_events(program: &mut Command) {
+    let run = Recording::of_any(program.arg("callbacks"));
+    assert!(run.output.status.success(), "{}", String::from_utf8_lossy(&run.output.stderr));
+    let losses: Vec<_> =
+        run.process.losses.iter().map(|loss| (loss.count, &*loss.reason)).collect();
+    assert_eq!(losses, [(2, "HSA callbacks that panicked")]);
+}
+
+fn the_default_leaves_out_polling_and_a_setting_changes_that(program: &mut Command) {
+    let names = [
+        "hsa_executable_freeze",
+        "hsa_signal_wait_scacquire",
+        "hsa_signal_store_screlease",
+        "hsa.submit",
+    ];
+    let counts = |run: &Recording| names.map(|name| run.spans(name).len());
+    // ROCm 6 waits once more, inside the freeze.
+    assert!(matches!(counts(&Recording::of(program.arg("one"))), [1, 2 | 3, 0, 0]));
+    let run = Recording::of(
+        program.env("ROCINSTR_HSA_API", " HSA_signal_*, hsa.submit, -*_wait_*, hsa_typo"),
+    );
+    assert_eq!(counts(&run), [1, 0, 2, 3]);
+    assert_eq!(run.messages("hsa_typo").len(), 1, "{:?}", run.output);
+}
