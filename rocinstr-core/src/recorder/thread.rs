@@ -24,36 +24,39 @@ thread_local! {
 /// Runs `work` on the thread's lane if it has one and is not already using it.
 #[inline(always)]
 pub fn with_lane_if_any<T>(work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
-    let lane = LANE.get();
-    if lane.addr() <= CHORES.addr() {
-        return None;
-    }
-    LANE.set(BUSY);
-    compiler_fence(Ordering::SeqCst);
-    // SAFETY: the lane is this thread's until it exits, and `BUSY` keeps out a second borrow,
-    // even from a signal handler.
-    let result = work(unsafe { &mut *lane });
-    compiler_fence(Ordering::SeqCst);
-    LANE.set(lane);
-    Some(result)
+    borrow(|| {}, work)
 }
 
 /// Runs `work` on the thread's lane, starting the recorder and taking a lane if need be.
 #[inline(always)]
 pub fn with_lane<T>(work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
-    if LANE.get().addr() <= CHORES.addr() {
-        attach(None);
-    }
-    with_lane_if_any(work)
+    borrow(|| attach(None), work)
 }
 
 /// As [`with_lane`]; with recording off, the site is turned off so it never comes here again.
 #[inline(always)]
 pub fn with_lane_for<T>(site: &'static Site, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
-    if LANE.get().addr() <= CHORES.addr() {
-        attach(Some(site));
+    borrow(|| attach(Some(site)), work)
+}
+
+#[inline(always)]
+fn borrow<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    // One look-up, since in a debug build each costs as much as the rest of a span.
+    // SAFETY: a thread-local with no destructor lasts as long as its thread, and so this call.
+    let slot = unsafe { &*LANE.with(ptr::from_ref) };
+    let mut lane = slot.get();
+    if lane.addr() <= CHORES.addr() {
+        if_none();
+        lane = Some(slot.get()).filter(|lane| lane.addr() > CHORES.addr())?;
     }
-    with_lane_if_any(work)
+    slot.set(BUSY);
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: the lane is this thread's until it exits, and `BUSY` keeps out a second borrow,
+    // even from a signal handler.
+    let result = work(unsafe { &mut *lane });
+    compiler_fence(Ordering::SeqCst);
+    slot.set(lane);
+    Some(result)
 }
 
 /// Whether a site that is not known to be off records.

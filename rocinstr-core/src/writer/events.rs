@@ -99,6 +99,7 @@ impl Events {
     }
 }
 
+#[inline(always)]
 fn start_words(number: u32, ticks: u64, resumed: bool) -> [u16; 2] {
     [(ticks as u16) << 2 | word::START, number as u16 | if resumed { word::RESUMED } else { 0 }]
 }
@@ -114,7 +115,7 @@ impl Lane {
     pub(super) fn write_start(&mut self, number: u32, now: Ticks, resumed: bool) {
         let ticks = now.0.wrapping_sub(self.last);
         if ticks < word::SHORT_TICKS
-            && number < word::RESUMED.into()
+            && number < word::RESUMED as u32
             && self.events.put(self.cell, start_words(number, ticks, resumed))
         {
             self.spend(ticks);
@@ -127,7 +128,7 @@ impl Lane {
     #[inline(never)]
     fn write_long_start(&mut self, number: u32, now: Ticks, resumed: bool) {
         self.advance(now);
-        if number < word::RESUMED.into() {
+        if number < word::RESUMED as u32 {
             self.write_words(start_words(number, 0, resumed));
         } else {
             self.write(&Record::Start { number, resumed });
