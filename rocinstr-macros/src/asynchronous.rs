@@ -70,6 +70,7 @@ fn traced(
     let (support, bundle, declaration) = (&site.support, site.bundle(), site.declaration());
     prologue.extend(site.details_if(quote!(!__ROCINSTR.is_off())));
     let statements = after(prologue, body);
+    // The braces are of this crate's edition, so the body's temporaries go before the parameters.
     quote!({ #declaration #support::traced::<#bundle, _>(&__ROCINSTR, #head { #statements }) })
 }
 

@@ -4,7 +4,7 @@ use crate::item::{self, Header};
 use crate::site::{Site, local};
 use crate::{Recording, asynchronous, precedence};
 use proc_macro2::{Group, TokenStream, TokenTree};
-use quote::quote;
+use quote::{quote, quote_spanned};
 use syn::Result;
 
 /// Changes `tokens`, a function that has a body, only on success.
@@ -51,10 +51,11 @@ fn open_span(site: &Site) -> TokenStream {
 
 /// Runs `body` after `prologue`, with the body's tokens untouched.
 ///
-/// As a match arm, the body drops its temporaries before the variables of the prologue in every
-/// edition, and no lint finds its braces or its leading items out of place.
+/// As a block of its own, it is still checked against the return type, and no lint finds its leading
+/// items out of place. The label keeps another lint off its braces.
 pub(crate) fn after(prologue: TokenStream, body: &Group) -> TokenStream {
-    quote!(#prologue match () { () => #body })
+    // A block takes its edition, and so the order of its drops, from its label.
+    quote_spanned!(body.span()=> #prologue '_rocinstr: #body)
 }
 
 /// Inner attributes belong to the function, so they move to its new outermost block.

@@ -135,6 +135,11 @@ sync_and_async! {
     }
 }
 
+#[cfg_attr(annotated, trace(fields(skip)))]
+fn closure(skip: usize) -> impl Fn(&str) -> &str {
+    move |text| &text[skip..]
+}
+
 #[cfg_attr(annotated, trace)]
 fn never() -> ! {
     std::panic::resume_unwind(Box::new(()))
@@ -290,6 +295,7 @@ fn main() {
     assert!(catch_unwind(|| finish(later::uninhabited())).is_err());
     assert!(catch_unwind(|| finish(never_later())).is_err());
     finish(nothing());
+    println!("{}", closure(1)("abc"));
     assert_eq!(caller(), line!());
     assert_eq!(unsafe { foreign(&6) }, 6);
 

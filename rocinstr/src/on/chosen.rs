@@ -6,7 +6,7 @@ use rocinstr_core::{Component, Site, recorder, settings};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::TypeId;
 use std::cell::Cell;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const SETTING: &str = "ROCINSTR_BUNDLE";
@@ -90,8 +90,9 @@ impl Drop for Busy {
     }
 }
 
-/// The running components of one span, latest first.
-pub struct Chosen(Option<NonNull<Stop>>);
+/// The running components of one span, latest first: null, or a link. The pointer is the type that
+/// ties a guard to its thread, so sending one is a single error.
+pub struct Chosen(*const ());
 
 /// Stops and frees the link that it heads, and gives the rest of the list.
 #[repr(transparent)]
@@ -101,7 +102,7 @@ impl Chosen {
     /// Starts those that the annotation's own bundle `B` does not have.
     #[inline(always)]
     pub fn start<B: Component>(site: &'static Site) -> Self {
-        if CHOSEN.load(Relaxed) == 0 { Self(None) } else { Self::start_some(site, B::includes) }
+        if CHOSEN.load(Relaxed) == 0 { Self(ptr::null()) } else { Self::start_some(site, B::includes) }
     }
 
     #[cold]
@@ -115,12 +116,12 @@ impl Chosen {
         };
         let wanted = choices().enumerate().take_while(|(index, _)| chosen >> index != 0);
         let wanted = wanted.filter(|(index, choice)| chosen >> index & 1 == 1 && !is_running(choice.id));
-        wanted.fold(Self(None), |earlier, (_, choice)| (choice.start)(site, earlier))
+        wanted.fold(Self(ptr::null()), |earlier, (_, choice)| (choice.start)(site, earlier))
     }
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.0.is_null()
     }
 
     pub fn stop(mut self) {
@@ -128,7 +129,7 @@ impl Chosen {
             return;
         }
         let _busy = Busy::begin();
-        while let Some(link) = self.0 {
+        while let Some(link) = NonNull::new(self.0.cast::<Stop>().cast_mut()) {
             // SAFETY: the list owns the link, which was made with this function at its head.
             self = unsafe { (link.as_ref().0)(link) };
         }
@@ -152,7 +153,7 @@ impl<C: Component> Link<C> {
         };
         // SAFETY: the block is new, and has this type's layout.
         unsafe { link.cast().write(Self { stop: Stop(Self::stop), earlier, component: C::start(site) }) };
-        Chosen(Some(link.cast()))
+        Chosen(link.as_ptr().cast())
     }
 
     /// # Safety
