@@ -1,5 +1,8 @@
 //! The back ends of rocinstr, each behind its feature.
 
+#[cfg(any(feature = "cuda", feature = "rocprofiler"))]
+pub mod counters;
+
 #[cfg(feature = "cuda")]
 pub mod cuda;
 
@@ -35,3 +38,9 @@ mod arguments;
 
 #[cfg(feature = "chrome")]
 pub mod chrome;
+
+#[cfg(feature = "rocprofiler")]
+pub mod rocprofiler;
+
+#[cfg(any(feature = "cuda", feature = "rocprofiler"))]
+pub mod tune;

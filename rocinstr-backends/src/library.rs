@@ -1,6 +1,6 @@
 //! Vendor libraries opened at run time, so that every feature builds and runs without them.
 
-use std::ffi::{OsStr, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
 
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
@@ -33,6 +33,15 @@ impl Library {
         let address = symbol.map_err(|error| error.to_string())?.into_raw();
         if address.is_null() { Err(format!("{name} is null")) } else { Ok(address) }
     }
+}
+
+/// A copy of a library's string; empty for null.
+///
+/// # Safety
+/// `text` is null or a C string.
+pub(crate) unsafe fn text(text: *const c_char) -> String {
+    // SAFETY: as the caller says.
+    if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } }.to_string_lossy().into()
 }
 
 /// Declares a table of C functions: `Table::load(&library)` finds them all or names the one that

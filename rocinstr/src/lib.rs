@@ -21,6 +21,8 @@ cfg_select! {
         use on as recording;
         #[cfg(feature = "hsa")]
         pub use rocinstr_backends::hsa::callback as hsa;
+        #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
+        pub use rocinstr_backends::{counters, tune};
     }
     _ => {
         mod off;

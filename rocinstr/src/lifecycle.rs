@@ -15,6 +15,11 @@ struct Watcher {
 }
 
 const WATCHERS: &[Watcher] = &[
+    #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
+    Watcher { attach: || {}, finish: rocinstr_backends::counters::finish },
+    // Before `hsa`, which registers it with the SDK.
+    #[cfg(feature = "rocprofiler")]
+    Watcher { attach: rocinstr_backends::rocprofiler::attach, finish: rocinstr_backends::rocprofiler::finish },
     #[cfg(feature = "hsa")]
     Watcher { attach: rocinstr_backends::hsa::attach, finish: rocinstr_backends::hsa::finish },
     #[cfg(feature = "cuda")]

@@ -18,9 +18,11 @@ const DEBIAN: &[(&str, &str)] = &[
 ];
 
 /// NVIDIA's headers and libraries, oldest and newest, that our declarations are checked against.
-const CUPTI: [(&str, &str); 2] = [
+const CUPTI: [(&str, &str); 3] = [
     ("cupti-12", "nvidia-cuda-cupti-cu12==12.0.146 nvidia-cuda-runtime-cu12==12.0.146"),
     ("cupti-13", "nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76"),
+    // This one describes and schedules counters without a driver.
+    ("cupti-13.0", "nvidia-cuda-cupti==13.0.85"),
 ];
 
 pub fn run() -> Result<()> {

@@ -28,7 +28,7 @@ pub fn run() -> Result<()> {
 /// The loom models, in a folder of their own since the flag rebuilds everything.
 fn models() -> Result<()> {
     let packages = "-p rocinstr-core -p rocinstr-backends";
-    let features = "rocinstr-core/record,rocinstr-core/read,rocinstr-backends/hsa";
+    let features = "rocinstr-core/record,rocinstr-core/read,rocinstr-backends/rocprofiler";
     let arguments = format!(
         "test --release --lib --target-dir target/loom {packages} --features {features} loom"
     );

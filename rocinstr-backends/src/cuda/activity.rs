@@ -100,10 +100,12 @@ fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
     let ((stop, stopped), (done, is_done)) = (mpsc::channel(), mpsc::channel());
     let flush_until_stopped = move || {
         while stopped.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
+            super::counters::settle();
             flush();
             // Launches without records, as in a long capture, must not pile up.
             ledger::enter(iter::empty());
         }
+        super::counters::settle();
         // SAFETY: the call takes no pointer.
         unsafe { cupti.cuptiActivityFlushAll(sys::ACTIVITY_FLAG_FLUSH_FORCED) };
         drop(done);

@@ -28,7 +28,7 @@ fn ids() -> MutexGuard<'static, Ids> {
 
 /// Asks the driver about its devices, once. That is safe in a call's callback, and not where
 /// records arrive.
-pub(super) fn learn_devices() {
+pub(super) fn learn_devices() -> &'static [Device] {
     DEVICES.get_or_init(|| {
         let Ok(driver) = libraries::driver() else { return Vec::new() };
         let mut count = 0;
@@ -37,7 +37,7 @@ pub(super) fn learn_devices() {
             unsafe { driver.functions.cuDeviceGetCount(&mut count) };
             (0..count).map(|ordinal| describe(&driver.functions, ordinal)).collect()
         })
-    });
+    })
 }
 
 fn describe(driver: &sys::Driver, ordinal: i32) -> Device {

@@ -10,6 +10,7 @@ mod buffers;
 mod calls;
 pub(crate) mod captures;
 pub(crate) mod catalog;
+pub(crate) mod counters;
 pub(crate) mod launch;
 #[cfg(test)]
 mod layout;
@@ -29,7 +30,9 @@ static FAILURE: OnceLock<String> = OnceLock::new();
 
 /// Subscribes to CUPTI. Recording starts when the program initialises CUDA, which this does not.
 pub fn attach() {
-    if let Err(cause) = tracer::attach() {
+    if let Err(cause) =
+        tracer::attach().and_then(|()| counters::listen().map_err(|cause| cause.to_string()))
+    {
         // Without a driver the machine has no NVIDIA GPU, and the news can wait for the exit.
         if libraries::driver().is_ok() {
             say_not_recorded(&cause);

@@ -47,7 +47,7 @@ pub(crate) fn collect(patience: usize) -> usize {
     queues::all().iter().map(|queue| queue.collect(patience)).sum::<usize>() + watched::collect()
 }
 
-pub(super) fn record(work: &Work, times: Option<Times>) {
+pub(crate) fn record(work: &Work, times: Option<Times>) {
     match times.filter(|times| times.start <= times.end).and_then(timebase::to_ticks) {
         Some((start, end)) => recorder::device_work(&Work { start, end, ..*work }),
         None => recorder::lose("kernels and copies without device timestamps", 1),

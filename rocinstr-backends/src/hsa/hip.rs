@@ -78,6 +78,11 @@ impl Hip {
         self.library.symbol(name)
     }
 
+    #[cfg(feature = "rocprofiler")]
+    pub(crate) fn library(&self) -> &Library {
+        &self.library
+    }
+
     /// How many GPUs there are.
     pub fn devices(&self) -> Result<usize, String> {
         let mut count = 0;

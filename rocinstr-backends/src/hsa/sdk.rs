@@ -12,7 +12,7 @@ use rocinstr_core::recorder;
 use super::sys::{Pointer, STATUS_SUCCESS, Status};
 use crate::library::{Library, functions};
 
-const NAMES: [&str; 3] =
+pub(crate) const NAMES: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
 /// `ROCPROFILER_HSA_TABLE`.
 const HSA_TABLE: c_int = 1;
@@ -124,18 +124,24 @@ pub(super) fn count_stop(stop: impl FnOnce() -> Status) -> Status {
 
 /// What uses the SDK besides the table.
 pub(super) mod client {
-    use crate::library::Library;
+    cfg_select! {
+        feature = "rocprofiler" => {
+            pub use crate::rocprofiler::finish as finalize;
+            pub(crate) use crate::rocprofiler::{initialize, owns_queues, wanted};
+        }
+        _ => {
+            pub fn wanted() -> bool {
+                false
+            }
 
-    pub fn wanted() -> bool {
-        false
-    }
+            pub fn initialize(_sdk: &crate::library::Library) {}
 
-    pub fn initialize(_sdk: &Library) {}
+            pub fn finalize() {}
 
-    pub fn finalize() {}
-
-    /// Whether the client times the kernels, so that we must leave the queues alone.
-    pub fn owns_queues() -> bool {
-        false
+            /// Whether the client times the kernels, so that we must leave the queues alone.
+            pub fn owns_queues() -> bool {
+                false
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Perfetto's trace format, as a sink of the reader.
 
+mod counted;
 pub(crate) mod identity;
 mod proto;
 pub(crate) mod rows;

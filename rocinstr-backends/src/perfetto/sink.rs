@@ -10,6 +10,7 @@ use rocinstr_core::format::{Id, Mode, SiteDefinition};
 use rocinstr_core::reader::{Begin, Coverage, Cut, Launch, Memory, Nanos};
 use rocinstr_core::reader::{Process, Sink, SiteId, Slice, Task, Thread, Work};
 
+use super::counted::{self, CountedLaunches};
 use super::identity::Identities;
 use super::proto::Proto;
 use super::schema::event;
@@ -31,6 +32,7 @@ pub struct TraceSink<'a> {
     /// Each thread's latest launch: a graph's kernels share one.
     launches: HashMap<u32, Nanos>,
     held_bytes: HashMap<Option<Id>, f64>,
+    counted: CountedLaunches,
     out: &'a mut dyn Write,
     progress: &'a mut dyn FnMut(u64),
     written: io::Result<()>,
@@ -54,6 +56,7 @@ impl<'a> TraceSink<'a> {
             operations,
             launches,
             held_bytes,
+            counted: CountedLaunches::of(process),
             out,
             progress,
             written,
@@ -178,9 +181,12 @@ impl Sink for TraceSink<'_> {
             known.or_insert_with(|| (next, process.operation_name(work.operation)));
         let category = arguments::category(process, work.operation);
         let label = Label { number: *number, name, category, file: "", line: 0 };
+        let values = self.counted.take(work);
+        values.iter().for_each(|values| counted::plot(&mut self.tracks, process, name, values));
         self.tracks.slice(Key::Queue(work.queue), (work.start, work.end), label, |out| {
             arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
             arguments::of_work(process, work, |name, value| out.argument(name, value));
+            values.iter().for_each(|values| counted::arguments(out, values));
         });
     }
 

@@ -8,7 +8,12 @@ use std::cell::Cell;
 
 /// The components of every span, beside its annotation's bundle `B`. A back end that follows spans
 /// adds its own here, as `()` where its feature is off.
-pub type Components<B> = (B,);
+pub type Components<B> = (B, Counting);
+
+#[cfg(feature = "rocprofiler")]
+type Counting = rocinstr_backends::rocprofiler::Window;
+#[cfg(not(feature = "rocprofiler"))]
+type Counting = ();
 
 pub struct OpenSpan<B> {
     frame: Frame,

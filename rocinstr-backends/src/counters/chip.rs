@@ -1,0 +1,41 @@
+//! What a vendor supplies: its counters, and a way to schedule them.
+
+use std::sync::Arc;
+
+use super::{Counter, Error};
+
+/// The counters of one GPU.
+pub(crate) trait Chip: Send + Sync {
+    /// Every counter's name, without a variant.
+    fn names(&self) -> &[String];
+
+    /// The suffixes that complete a name, such as `.sum`; the first is the default.
+    fn variants(&self, _name: &str) -> Vec<String> {
+        vec![String::new()]
+    }
+
+    /// Describes one of [`Self::names`] followed by one of its variants.
+    fn describe(&self, name: &str) -> Result<Counter, Error>;
+
+    /// Spreads counters over passes. The vendor later gives values by index into `counters`.
+    fn schedule(&self, counters: &[Arc<Counter>]) -> Result<Schedule, Error>;
+
+    /// Whether a round of passes must end before another starts, and loading another schedule is
+    /// slow.
+    fn takes_turns(&self) -> bool;
+
+    /// Has every launch offered to [`super::Counting::select`], until the matching `release`.
+    fn hold(&self) -> Result<(), Error>;
+
+    /// Ends one `hold`.
+    fn release(&self) {}
+}
+
+/// A set of counters as the hardware will read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Schedule {
+    /// The vendor's key for it.
+    pub id: usize,
+    /// The launches needed to read every counter once: a round.
+    pub passes: usize,
+}

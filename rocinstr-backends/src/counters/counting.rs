@@ -1,0 +1,229 @@
+//! One device's counting: who asks for what, and whether the launch at hand is counted.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use rocinstr_core::{Site, recorder, settings};
+
+use super::chip::Chip;
+use super::mailbox::Mailbox;
+use super::plan::Plan;
+use super::sampler::{Choice, Client, Extent, MOST_CONFIGURATIONS, Sampler};
+use super::{Counted, Error, Ticket, lock, warn};
+
+const SAMPLES_SETTING: &str = "ROCINSTR_COUNTER_SAMPLES";
+const DEFAULT_SAMPLES: u64 = 4;
+
+static ENABLED_SESSIONS: AtomicUsize = AtomicUsize::new(0);
+static SITE_HAS_ASKED: AtomicBool = AtomicBool::new(false);
+
+static EXTENT: LazyLock<Extent> = LazyLock::new(|| {
+    let typed = settings::text(SAMPLES_SETTING);
+    match typed.map(|typed| (typed.replace('_', "").parse(), typed)) {
+        None => Extent::Rounds(DEFAULT_SAMPLES),
+        Some((Ok(rounds @ 1..), _)) => Extent::Rounds(rounds),
+        Some((_, typed)) if typed.eq_ignore_ascii_case("all") => Extent::All,
+        Some((_, typed)) => {
+            warn(format!("{SAMPLES_SETTING} is {typed:?}, but must be `all` or a number above 0"));
+            Extent::Rounds(DEFAULT_SAMPLES)
+        }
+    }
+});
+
+/// A kernel as it is about to be launched.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Kernel<'a> {
+    pub name: &'a str,
+    /// Tells apart kernels of one name from different modules.
+    pub handle: u64,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+impl Kernel<'_> {
+    /// Whether it waits for its peers on other devices, and so would never end alone.
+    fn is_collective(&self) -> bool {
+        ["nccl", "rccl", "nvshmem", "rocshmem"].iter().any(|library| self.name.contains(library))
+    }
+}
+
+/// A device with counters.
+pub(crate) struct Counting {
+    pub(super) chip: &'static dyn Chip,
+    pub(super) name: String,
+    pub(super) architecture: String,
+    state: Mutex<State>,
+}
+
+struct State {
+    sampler: Sampler,
+    /// `None` for a site with nothing that this chip can count.
+    plans: HashMap<Client, Option<Arc<Plan>>>,
+    session: Option<Enabled>,
+    /// The vendor's profiler failed, so sites no longer try it.
+    broken: bool,
+}
+
+/// A session while it counts. It takes the device over from the sites.
+pub(super) struct Enabled {
+    pub client: Client,
+    pub plan: Arc<Plan>,
+    pub mailbox: Arc<Mailbox<Counted>>,
+    /// The one slot whose launch is wanted, if not all are.
+    pub only: Option<u64>,
+}
+
+/// Whether a launch inside `site` may be counted. This is all that other launches pay.
+#[inline]
+pub(crate) fn is_wanted(site: Option<&'static Site>) -> bool {
+    ENABLED_SESSIONS.load(Relaxed) > 0 || site.is_some_and(asks)
+}
+
+/// Whether counters were asked for on a site's launches.
+#[inline]
+pub(crate) fn asks(site: &Site) -> bool {
+    let asks = !site.info().counters.is_empty() || from_settings().is_some();
+    if asks && !SITE_HAS_ASKED.load(Relaxed) {
+        SITE_HAS_ASKED.store(true, Relaxed);
+    }
+    asks
+}
+
+/// Whether the sample is unbounded.
+#[cfg(feature = "rocprofiler")]
+pub(crate) fn counts_every_launch() -> bool {
+    *EXTENT == Extent::All
+}
+
+fn from_settings() -> Option<&'static str> {
+    let typed = recorder::settings()?.counters.as_deref();
+    typed.filter(|typed| typed.len() > 5 || settings::parse_switch(typed) != Some(false))
+}
+
+pub(super) fn warn_if_unused() {
+    if recorder::journal_path().is_some()
+        && from_settings().is_some()
+        && !SITE_HAS_ASKED.load(Relaxed)
+    {
+        warn(
+            "ROCINSTR_COUNTERS is set, but no launch inside #[profile_kernel] or kernel! was seen",
+        );
+    }
+}
+
+fn note_if_crowded(site: &Site, choice: &Choice) {
+    if let Choice::Crowded = choice {
+        let text = format!(
+            "{} launches a kernel with more than {MOST_CONFIGURATIONS} configurations, of which \
+             the first are counted; {SAMPLES_SETTING}=all counts every launch",
+            site.name()
+        );
+        recorder::note("counters", &text);
+    }
+}
+
+impl Counting {
+    pub fn new(chip: &'static dyn Chip, name: String, architecture: String) -> Self {
+        let sampler = Sampler::new(chip.takes_turns());
+        let state =
+            Mutex::new(State { sampler, plans: HashMap::new(), session: None, broken: false });
+        Self { chip, name, architecture, state }
+    }
+
+    /// Decides on a launch. With a ticket, the vendor counts the pass that it names.
+    pub fn select(&'static self, site: Option<&'static Site>, kernel: &Kernel) -> Option<Ticket> {
+        if kernel.is_collective() {
+            self.refuse(site, "a collective kernel would wait for its peers for ever");
+            return None;
+        }
+        let mut state = lock(&self.state);
+        let State { sampler, plans, session, broken } = &mut *state;
+        if let Some(Enabled { client, plan, mailbox, only }) = session {
+            let slot = mailbox.open();
+            let is_chosen = only.is_none_or(|only| only == slot);
+            return match is_chosen.then(|| sampler.choose(*client, plan, Extent::All, kernel)) {
+                Some(Choice::Count(pass)) => {
+                    Some(Ticket::new(self, pass, kernel, Some((mailbox.clone(), slot))))
+                }
+                _ => {
+                    mailbox
+                        .fill(slot, Err(Error::NotCounted("another kernel's passes came first")));
+                    None
+                }
+            };
+        }
+        let site = site.filter(|site| !*broken && asks(site))?;
+        let client = std::ptr::from_ref(site).addr();
+        let plan = plans.entry(client).or_insert_with(|| self.plan_for(site)).as_ref()?;
+        match sampler.choose(client, plan, *EXTENT, kernel) {
+            Choice::Count(pass) => Some(Ticket::new(self, pass, kernel, None)),
+            refusal => {
+                note_if_crowded(site, &refusal);
+                None
+            }
+        }
+    }
+
+    /// Notes a launch that the vendor could not offer to [`Self::select`], and says whether it
+    /// would have been counted.
+    #[cfg(feature = "rocprofiler")]
+    pub fn pass_over(&self, site: &'static Site, kernel: &Kernel) -> bool {
+        let (mut state, client) = (lock(&self.state), std::ptr::from_ref(site).addr());
+        if state.broken || kernel.is_collective() || matches!(state.plans.get(&client), Some(None))
+        {
+            return false;
+        }
+        let passed = state.sampler.pass_over(client, *EXTENT, kernel);
+        passed.inspect_err(|refusal| note_if_crowded(site, refusal)).unwrap_or(false)
+    }
+
+    /// Tells whoever wanted a launch counted why it cannot be.
+    pub fn refuse(&self, site: Option<&'static Site>, reason: &'static str) {
+        match (&lock(&self.state).session, site.filter(|site| asks(site))) {
+            (Some(session), _) => {
+                session.mailbox.fill(session.mailbox.open(), Err(Error::NotCounted(reason)));
+            }
+            (None, Some(site)) => {
+                warn(format!("a launch in {} is not counted: {reason}", site.name()))
+            }
+            (None, None) => {}
+        }
+    }
+
+    fn plan_for(&self, site: &Site) -> Option<Arc<Plan>> {
+        let lists: Vec<_> = site.info().counters.iter().copied().chain(from_settings()).collect();
+        let (plan, errors) = Plan::new(self.chip, &self.architecture, &lists.join("\n"));
+        errors.iter().for_each(|error| warn(error.to_string()));
+        plan.map(Arc::new)
+    }
+
+    pub(super) fn enable(&self, session: Enabled) -> Result<(), Error> {
+        self.chip.hold()?;
+        let mut state = lock(&self.state);
+        if state.session.is_some() {
+            drop(state);
+            self.chip.release();
+            return Err(Error::Busy);
+        }
+        state.session = Some(session);
+        ENABLED_SESSIONS.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    pub(super) fn disable(&self) {
+        lock(&self.state).session = None;
+        ENABLED_SESSIONS.fetch_sub(1, Relaxed);
+        self.chip.release();
+    }
+
+    pub(super) fn forget(&self, client: Client) {
+        lock(&self.state).sampler.forget(client);
+    }
+
+    pub(super) fn give_up(&self, cause: &Error) {
+        lock(&self.state).broken = true;
+        warn(format!("no counters on {}: {cause}", self.name));
+    }
+}

@@ -1,0 +1,192 @@
+//! Wraps each selected launch in a pass of the profiler, with nothing else on the device.
+
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use rocinstr_core::recorder::{Launch, Work};
+use rocinstr_core::{Site, clock};
+
+use super::pass::{self, Pass};
+use super::sys::Api;
+use super::{GPUS, Gpu, gpu};
+use crate::counters::{self, Error, Kernel, Ticket, lock};
+use crate::cuda::launch::KernelLaunch;
+use crate::cuda::subscriber::{Call, Listener, quiet};
+use crate::cuda::sys::{self, Context, ResourceData};
+use crate::cuda::{captures, catalog, tracer};
+use crate::gate::{self, Closed, Gate};
+
+/// How long a launch waits for other threads: their kernels may be waiting for this one.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Closed during a counted launch.
+static GATE: Gate = Gate::new();
+/// Until a launch is wanted, none passes through the gate.
+static ARMED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IN_FLIGHT: RefCell<Option<InFlight>> = const { RefCell::new(None) };
+}
+
+enum InFlight {
+    Ordinary { _gate: gate::Pass<'static> },
+    Counted(Box<Counted>),
+}
+
+struct Counted {
+    gpu: &'static Gpu,
+    pass: Pass,
+    ticket: Ticket,
+    work: Option<Work>,
+    _gate: Closed<'static>,
+}
+
+pub(super) struct Launches;
+
+impl Listener for Launches {
+    fn wants(&self, name: &str) -> bool {
+        let is_teardown = ["cuModuleUnload", "cuLibraryUnload", "cuCtxDestroy"].contains(&name)
+            || name.starts_with("cuDevicePrimaryCtxRe") && name != "cuDevicePrimaryCtxRetain";
+        runs_kernels(name) || captures::is_begun_by(name) || is_teardown
+    }
+
+    fn enter(&self, call: &Call) {
+        let site = tracer::current_launch().and_then(|launch| launch.kernel_site());
+        let is_wanted = counters::is_wanted(site) && runs_kernels(call.name);
+        if !ARMED.load(Relaxed) {
+            if !is_wanted {
+                return;
+            }
+            ARMED.store(true, Relaxed);
+        }
+        let counted = is_wanted.then(|| begin(call, site)).flatten().map(InFlight::Counted);
+        let ordinary = || {
+            let _gate = GATE.pass_within(PATIENCE)?;
+            pass::settle();
+            Some(InFlight::Ordinary { _gate })
+        };
+        let in_flight = counted.or_else(ordinary);
+        let _ = IN_FLIGHT.try_with(|slot| slot.replace(in_flight));
+    }
+
+    fn enter_quietly(&self, call: &Call) {
+        if ARMED.load(Relaxed) && runs_kernels(call.name) {
+            pass::settle();
+        }
+    }
+
+    fn exit(&self, call: &Call) {
+        if let Ok(Some(InFlight::Counted(counted))) = IN_FLIGHT.try_with(RefCell::take) {
+            quiet(|| counted.end(call.status() == sys::SUCCESS));
+        }
+    }
+
+    fn resource(&self, id: u32, data: &ResourceData) {
+        if id == sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING && ARMED.load(Relaxed) {
+            pass::settle();
+            let gpus: Vec<_> = lock(&GPUS).values().flatten().copied().collect();
+            for gpu in gpus {
+                quiet(|| lock(&gpu.profiler).take_if(|profiler| profiler.context == data.context));
+            }
+        }
+    }
+}
+
+fn runs_kernels(name: &str) -> bool {
+    name.starts_with("cuLaunch") && name != "cuLaunchHostFunc" || name == "cuGraphLaunch"
+}
+
+/// Starts a pass, if this launch is one to count.
+fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
+    // A counted launch could not be kept in a thread that is ending.
+    IN_FLIGHT.try_with(|_| ()).ok()?;
+    let context = call.data.context;
+    let gpu =
+        gpu_of(context).map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()??;
+    let Some(launch) = KernelLaunch::of(call) else {
+        gpu.counting.refuse(site, "it is a graph's, or comes by a deprecated call");
+        return None;
+    };
+    // Waiting for the device would end a capture with an error.
+    let is_capturing = "a stream is being captured into a graph";
+    if captures::any_open() {
+        gpu.counting.refuse(site, is_capturing);
+        return None;
+    }
+    let symbol = call.data.symbol_name;
+    // SAFETY: a launch's symbol is null, or a C string that outlives the callback.
+    let symbol = if symbol.is_null() { c"" } else { unsafe { CStr::from_ptr(symbol) } };
+    let name = symbol.to_string_lossy();
+    let KernelLaunch { function, grid, block, shared_bytes, .. } = launch;
+    let kernel = Kernel { name: &name, handle: function.addr() as u64, grid, block, shared_bytes };
+    let ticket = gpu.counting.select(site, &kernel)?;
+
+    let started = match GATE.close(PATIENCE) {
+        None => Err(Error::NotCounted("another thread's launch did not return")),
+        Some(_) if captures::any_open() => Err(Error::NotCounted(is_capturing)),
+        Some(gate) => quiet(|| Pass::open(gpu, context, &ticket)).map(|pass| (pass, gate)),
+    };
+    match started {
+        Ok((pass, gate)) => {
+            let work = tracer::current_launch().and_then(|by| gpu.work(call, &launch, symbol, by));
+            Some(Box::new(Counted { gpu, pass, ticket, work, _gate: gate }))
+        }
+        Err(cause) => {
+            ticket.finish(Err(cause), None);
+            None
+        }
+    }
+}
+
+/// `None` without a context, when the launch will fail.
+fn gpu_of(context: Context) -> Result<Option<&'static Gpu>, Error> {
+    let mut ordinal = 0;
+    // SAFETY: the context is that of the call in flight, and the pointer is valid.
+    let status = unsafe { Api::get()?.ids.cuptiGetDeviceId(context, &mut ordinal) };
+    (status == sys::SUCCESS).then(|| gpu(ordinal)).transpose()
+}
+
+impl Gpu {
+    /// The launch as the journal knows it. It has no record of CUPTI's.
+    fn work(&self, call: &Call, launch: &KernelLaunch, symbol: &CStr, by: Launch) -> Option<Work> {
+        let (mut stream, per_thread) = (0, launch.per_thread_stream.into());
+        // SAFETY: the handles are those of the call in flight, and the pointer is valid.
+        unsafe {
+            self.api.ids.cuptiGetStreamIdEx(
+                call.data.context,
+                launch.stream,
+                per_thread,
+                &mut stream,
+            )
+        };
+        Some(Work {
+            operation: catalog::kernel(symbol, None)?,
+            queue: catalog::queue(self.ordinal, stream)?,
+            start: clock::now(),
+            launch: Some(by),
+            correlation: call.data.correlation_id.into(),
+            grid: launch.grid,
+            block: launch.block,
+            shared_bytes: launch.shared_bytes,
+            ..Work::default()
+        })
+    }
+}
+
+impl Counted {
+    fn end(self, was_launched: bool) {
+        let Self { gpu, pass, ticket, work, _gate } = self;
+        let ended =
+            if was_launched { gpu.synchronize() } else { Err(Error::NotCounted("it failed")) };
+        let work = work.filter(|_| was_launched).map(|work| Work { end: clock::now(), ..work });
+        match ended {
+            Ok(()) => pass.add(ticket, work),
+            Err(cause) => {
+                pass.close();
+                ticket.finish(Err(cause), work);
+            }
+        }
+    }
+}

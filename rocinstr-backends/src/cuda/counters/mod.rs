@@ -1,0 +1,104 @@
+//! Hardware counters of NVIDIA GPUs, through CUPTI's range profiler.
+
+mod launches;
+mod metrics;
+mod pass;
+mod profiler;
+mod sys;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, OnceLock};
+
+use super::subscriber::{self, quiet};
+use super::{captures, catalog, libraries, tracer};
+use crate::counters::{Counting, Error, lock};
+use crate::library;
+use metrics::Metrics;
+pub(crate) use pass::settle;
+use profiler::Profiler;
+use sys::Api;
+
+struct Gpu {
+    api: &'static Api,
+    driver: sys::Driver,
+    ordinal: u32,
+    metrics: &'static Metrics,
+    counting: Counting,
+    /// A device profiles one context at a time.
+    profiler: Mutex<Option<Profiler>>,
+}
+
+impl Gpu {
+    fn synchronize(&self) -> Result<(), Error> {
+        // SAFETY: the call takes no pointer. A kernel's fault is sticky, so the program sees it too.
+        let status = unsafe { self.driver.cuCtxSynchronize() };
+        (status == super::sys::SUCCESS)
+            .then_some(())
+            .ok_or(Error::NotCounted("a kernel has faulted"))
+    }
+}
+
+static GPUS: Mutex<BTreeMap<u32, Result<&'static Gpu, Error>>> = Mutex::new(BTreeMap::new());
+
+/// Starts to hear of launches, after every other listener: the rest must act outside a pass.
+pub(super) fn listen() -> Result<(), Error> {
+    static LISTENING: OnceLock<Result<(), String>> = OnceLock::new();
+    let listen = || captures::watch().and_then(|()| subscriber::listen(&launches::Launches));
+    Ok(LISTENING.get_or_init(listen).clone()?)
+}
+
+/// The counters of the device with this CUDA ordinal.
+pub(crate) fn device(ordinal: u32) -> Result<&'static Counting, Error> {
+    Ok(&gpu(ordinal)?.counting)
+}
+
+fn gpu(ordinal: u32) -> Result<&'static Gpu, Error> {
+    if tracer::is_forked() {
+        return Err(Error::Unavailable("CUPTI does not work after a fork without an exec".into()));
+    }
+    lock(&GPUS).entry(ordinal).or_insert_with(|| quiet(|| open(ordinal))).clone()
+}
+
+fn open(ordinal: u32) -> Result<&'static Gpu, Error> {
+    let (driver, api) = (sys::Driver::load(&libraries::driver()?.library)?, Api::get()?);
+    // SAFETY: the call takes no pointer.
+    if let status @ 1.. = unsafe { driver.cuInit(0) } {
+        return Err(format!("CUDA does not start (error {status})").into());
+    }
+    let devices = catalog::learn_devices();
+    let no_such = || format!("there is no CUDA device {ordinal}: {} can be seen", devices.len());
+    let name = devices.get(ordinal as usize).ok_or_else(no_such)?.name.clone();
+    // SAFETY: neither call is given a pointer, and the name is a static string.
+    let chip = unsafe {
+        api.call(sys::Initialize::default())?;
+        let named =
+            api.call(sys::ChipName { deviceIndex: ordinal as usize, ..Default::default() })?;
+        library::text(named.pChipName)
+    };
+    // Asking what is available takes 120 ms, and only a chip newer than CUPTI needs it.
+    let metrics = Metrics::new(api, &chip, None)
+        .or_else(|_| Metrics::new(api, &chip, Some(availability(api)?)))?;
+    let metrics = &*Box::leak(Box::new(metrics));
+    let counting = Counting::new(metrics, name, chip);
+    Ok(Box::leak(Box::new(Gpu {
+        api,
+        driver,
+        ordinal,
+        metrics,
+        counting,
+        profiler: Mutex::new(None),
+    })))
+}
+
+/// The counters that the current context can read, in CUPTI's own encoding.
+fn availability(api: &Api) -> Result<Vec<u8>, Error> {
+    // SAFETY: the first call only gives the size, which the second call's image has.
+    unsafe {
+        let mut params = api.call(sys::Availability::default())?;
+        let mut image = vec![0; params.counterAvailabilityImageSize];
+        params.pCounterAvailabilityImage = image.as_mut_ptr();
+        api.call(params).map(|_| image)
+    }
+}

@@ -1,0 +1,104 @@
+//! Checks against NVIDIA's own headers, and its host library, which needs no GPU.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use super::metrics::Metrics;
+use super::sys::{self, Api};
+use crate::counters::{Counting, Device, PRESETS, Session};
+use crate::library::Library;
+
+fn installed(release: &str) -> PathBuf {
+    let folder = format!("../target/tools/cupti-{release}/nvidia/cu13");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    assert!(folder.exists(), "{} is missing: `cargo xtask test` installs it", folder.display());
+    folder
+}
+
+fn chip(name: &str) -> Device {
+    // Later releases answer no question without a driver.
+    static API: LazyLock<Api> = LazyLock::new(|| {
+        let open = |file| Library::open(installed("13.0").join("lib").join(file)).unwrap();
+        let [.., cupti] = ["libnvperf_host.so", "libnvperf_target.so", "libcupti.so.13"].map(open);
+        Api::load(&cupti).unwrap()
+    });
+    let metrics = Box::leak(Box::new(Metrics::new(&API, name, None).unwrap()));
+    Device(Box::leak(Box::new(Counting::new(metrics, name.into(), name.into()))))
+}
+
+fn names(session: &Session) -> Vec<&str> {
+    session.counters().map(|counter| &*counter.name).collect()
+}
+
+#[test]
+fn declarations_match_the_headers() {
+    let headers = ["cupti_target", "cupti_profiler_host", "cupti_range_profiler"];
+    let mut source = headers.map(|header| format!("#include <{header}.h>\n")).concat();
+    let constants = [
+        ("METRIC_TYPE_COUNTER", sys::METRIC_TYPE_COUNTER),
+        ("METRIC_TYPE_RATIO", sys::METRIC_TYPE_RATIO),
+        ("METRIC_TYPE_THROUGHPUT", sys::METRIC_TYPE_THROUGHPUT),
+        ("PROFILER_TYPE_RANGE_PROFILER", sys::PROFILER_TYPE_RANGE_PROFILER),
+        ("AutoRange", sys::AUTO_RANGE),
+        ("UserReplay", sys::USER_REPLAY),
+        ("ERROR_HARDWARE_BUSY", sys::ERROR_HARDWARE_BUSY),
+        ("ERROR_INSUFFICIENT_PRIVILEGES", sys::ERROR_INSUFFICIENT_PRIVILEGES),
+        (
+            "ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES",
+            sys::ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES,
+        ),
+    ];
+    let constants = constants.map(|(name, value)| format!("CUPTI_{name} == {value}"));
+    for condition in sys::conditions().iter().chain(&constants) {
+        source += &format!("static_assert({condition}, \"\");\n");
+    }
+    let file = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
+    std::fs::write(&file, source).unwrap();
+    let newest = installed("13").join("include");
+    for release in [installed("13.0").join("include"), newest.clone()] {
+        let mut cc = Command::new("c++");
+        cc.args(["-fsyntax-only", "-Werror", "-I"]).arg(release).arg("-I").arg(&newest);
+        let output = cc.arg(file.path()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+#[test]
+fn presets_are_whole_on_every_generation() {
+    for name in ["GA100", "AD102", "GH100", "GB100", "GB202"] {
+        let device = chip(name);
+        for (preset, members) in PRESETS {
+            let expected: Vec<_> =
+                members.iter().copied().filter(|m| *m != "vector_instructions").collect();
+            assert_eq!(names(&Session::new(device, preset).unwrap()), expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn names_are_completed_corrected_and_scheduled() {
+    let device = chip("GH100");
+    let typed = "SMSP__INST_EXECUTED smsp__inst_executed.SUM sm__warps_launched.max";
+    let session = Session::new(device, typed).unwrap();
+    assert_eq!(names(&session), ["smsp__inst_executed.sum", "sm__warps_launched.max"]);
+    assert_eq!(session.passes(), 1);
+    assert_eq!(Session::new(device, "sm__throughput").unwrap().passes(), 8);
+    for (typed, meant) in [
+        ("dram__bytes_raed.sum", "dram__bytes_read"),
+        ("dram__bytes_read.summ", "dram__bytes_read.sum"),
+        ("SQ_WAVES", "waves"),
+        ("memroy", "memory"),
+    ] {
+        let error = Session::new(device, typed).err().unwrap().to_string();
+        assert!(error.contains(&format!("did you mean {meant}")), "{error}");
+    }
+}
+
+#[test]
+fn counters_are_listed_with_descriptions_and_units() {
+    let counters = chip("GH100").counters();
+    assert!(counters.len() > 3000);
+    let bytes = counters.iter().find(|counter| counter.name == "dram__bytes_read.sum").unwrap();
+    assert_eq!((&*bytes.description, &*bytes.unit), ("# of bytes read from DRAM", "byte"));
+}

@@ -1,0 +1,275 @@
+//! An agent's counters: their names, their passes, and the decoding of their records.
+
+use std::sync::{Arc, Mutex};
+
+use super::sys::{self, Api, Handle};
+use super::window;
+use crate::counters::{Chip, Counter, Dimension, Error, Reduce, Sample, Schedule, lock};
+use crate::library;
+
+pub struct Catalog {
+    api: &'static Api,
+    agent: Handle,
+    names: Vec<String>,
+    /// For each name.
+    ids: Vec<Handle>,
+    schedules: Mutex<Vec<Arc<Passes>>>,
+}
+
+/// A set of counters, scheduled.
+pub struct Passes {
+    counters: Vec<Scheduled>,
+    /// The SDK's configuration for each pass.
+    pub configs: Vec<Handle>,
+}
+
+struct Scheduled {
+    id: Handle,
+    counter: Arc<Counter>,
+    /// The SDK's id of each of the counter's dimensions.
+    axes: Vec<Handle>,
+}
+
+impl Catalog {
+    /// The HSA runtime must be up.
+    pub fn new(api: &'static Api, agent: Handle) -> Result<Self, String> {
+        // SAFETY: the callback and its data go to a listing function.
+        let (status, listed) = unsafe {
+            let list = |each, data| {
+                api.functions.rocprofiler_iterate_agent_supported_counters(agent, each, data)
+            };
+            sys::collect(list, |id| *id)
+        };
+        api.check(status)
+            .map_err(|status| format!("rocprofiler-sdk lists no counters ({status})"))?;
+        let named =
+            |id| info(api, id).ok().filter(|info| !info.is_constant).map(|info| (info.name, id));
+        let (names, ids) = listed.into_iter().filter_map(named).unzip();
+        Ok(Self { api, agent, names, ids, schedules: Mutex::default() })
+    }
+
+    pub fn passes(&self, schedule: Schedule) -> Arc<Passes> {
+        lock(&self.schedules)[schedule.id].clone()
+    }
+
+    /// Sorts one pass's records, each an id and a value, into their counters.
+    pub fn decode(
+        &self,
+        schedule: Schedule,
+        records: impl Iterator<Item = (Handle, f64)>,
+    ) -> Vec<Sample> {
+        let passes = self.passes(schedule);
+        let mut sorted = vec![Vec::new(); passes.counters.len()];
+        for (record, value) in records {
+            let mut id = 0;
+            // SAFETY: the pointer is valid.
+            unsafe { self.api.functions.rocprofiler_query_record_counter_id(record, &mut id) };
+            if let Some(index) = passes.counters.iter().position(|counter| counter.id == id) {
+                sorted[index].push((record, value));
+            }
+        }
+        let given =
+            passes.counters.iter().zip(sorted).enumerate().filter(|(_, (_, all))| !all.is_empty());
+        let sample = |(index, (scheduled, records)): (usize, (&Scheduled, Vec<_>))| {
+            let (reshaped, values) = match self.lay_out(scheduled, &records) {
+                Some(values) => (None, values),
+                None => {
+                    let dimensions = vec![Dimension { name: "record".into(), size: records.len() }];
+                    let flat = Counter { dimensions, ..Counter::clone(&scheduled.counter) };
+                    (Some(flat), records.iter().map(|(_, value)| *value).collect())
+                }
+            };
+            Sample { index, reshaped, values, cumulative: false }
+        };
+        given.map(sample).collect()
+    }
+
+    /// `None` unless each record has a place of its own among the counter's dimensions.
+    fn lay_out(
+        &self,
+        Scheduled { counter, axes, .. }: &Scheduled,
+        records: &[(Handle, f64)],
+    ) -> Option<Vec<f64>> {
+        let (mut values, strides) = (vec![f64::NAN; counter.units()], counter.strides());
+        for &(record, value) in records {
+            let mut offset = 0;
+            for ((&axis, dimension), stride) in axes.iter().zip(&counter.dimensions).zip(&strides) {
+                let mut at = usize::MAX;
+                // SAFETY: the pointer is valid.
+                unsafe {
+                    self.api
+                        .functions
+                        .rocprofiler_query_record_dimension_position(record, axis, &mut at)
+                };
+                offset += (at < dimension.size).then(|| at * stride)?;
+            }
+            *values.get_mut(offset).filter(|known| known.is_nan())? = value;
+        }
+        Some(values)
+    }
+
+    fn id(&self, name: &str) -> Result<Handle, Error> {
+        let at = self.names.iter().position(|known| known == name);
+        Ok(self.ids[at.ok_or_else(|| format!("rocprofiler-sdk has no counter {name}"))?])
+    }
+
+    /// Outermost first; none for a scalar.
+    fn dimensions(&self, counter: Handle) -> Vec<(Handle, Dimension)> {
+        let Some(functions) = &self.api.dimensions else { return Vec::new() };
+        let keep = |info: &sys::DimensionInfo| {
+            // SAFETY: the name is a static string.
+            let name =
+                unsafe { library::text(info.name) }.trim_start_matches("DIMENSION_").to_lowercase();
+            let name = if name == "xcc" { "die".into() } else { name };
+            (info.id, Dimension { name, size: info.instance_size })
+        };
+        let list = |each, data| {
+            // SAFETY: the callback and its data belong together.
+            unsafe { functions.rocprofiler_iterate_counter_dimensions(counter, each, data) }
+        };
+        // SAFETY: that is a listing function.
+        let (_, mut axes) = unsafe { sys::collect(list, keep) };
+        if let [(_, Dimension { size: 1, .. })] = axes[..] {
+            axes.clear();
+        }
+        axes.retain(|(_, dimension)| dimension.size > 0);
+        // The SDK lists them in a hash table's order; its ids go from the die inwards.
+        axes.sort_by_key(|(id, _)| *id);
+        axes
+    }
+
+    /// `None` if the hardware cannot count them all at once.
+    fn config(&self, counters: &[Handle]) -> Result<Option<Handle>, Error> {
+        // A configuration passed in would be added to the new one.
+        let mut config = 0;
+        // SAFETY: the list has the length given, and the pointer is valid.
+        let status = unsafe {
+            (self.api.create_config)(self.agent, counters.as_ptr(), counters.len(), &mut config)
+        };
+        match self.api.check(status) {
+            Ok(()) => Ok(Some(config)),
+            Err(status) if status == "ERROR_EXCEEDS_HW_LIMIT" => Ok(None),
+            Err(status) => Err(format!("rocprofiler-sdk refuses the counters ({status})").into()),
+        }
+    }
+
+    /// Puts each counter in the first pass that has room for it.
+    fn pack(&self, counters: &[Scheduled]) -> Result<Vec<Handle>, Error> {
+        let mut passes: Vec<(Vec<Handle>, Handle)> = Vec::new();
+        'counters: for Scheduled { id, counter, .. } in counters {
+            for (members, config) in &mut passes {
+                if let Some(larger) = self.config(&[members, &[*id][..]].concat())? {
+                    // SAFETY: no dispatch has been given the smaller one.
+                    unsafe { (self.api.destroy_config)(std::mem::replace(config, larger)) };
+                    members.push(*id);
+                    continue 'counters;
+                }
+            }
+            let too_large = || {
+                Error::BadRequest(format!("{} needs more counters than one pass has", counter.name))
+            };
+            passes.push((vec![*id], self.config(&[*id])?.ok_or_else(too_large)?));
+        }
+        Ok(passes.into_iter().map(|(_, config)| config).collect())
+    }
+}
+
+impl Chip for Catalog {
+    fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    fn describe(&self, name: &str) -> Result<Counter, Error> {
+        let id = self.id(name)?;
+        let Info { name, description, block, expression, .. } = info(self.api, id)?;
+        let dimensions = self.dimensions(id).into_iter().map(|(_, dimension)| dimension).collect();
+        let reduce = reduction(&name, &block, &expression);
+        Ok(Counter { name, description, unit: String::new(), reduce, dimensions })
+    }
+
+    fn schedule(&self, counters: &[Arc<Counter>]) -> Result<Schedule, Error> {
+        let mut known = lock(&self.schedules);
+        let is_same =
+            |passes: &Arc<Passes>| passes.counters.iter().map(|one| &one.counter).eq(counters);
+        let id = known.iter().position(is_same).unwrap_or(known.len());
+        if id == known.len() {
+            let scheduled = |counter: &Arc<Counter>| {
+                let id = self.id(&counter.name)?;
+                let axes = self.dimensions(id).into_iter().map(|(axis, _)| axis).collect();
+                Ok(Scheduled { id, counter: counter.clone(), axes })
+            };
+            let counters = counters.iter().map(scheduled).collect::<Result<Vec<_>, Error>>()?;
+            known.push(Arc::new(Passes { configs: self.pack(&counters)?, counters }));
+        }
+        Ok(Schedule { id, passes: known[id].configs.len() })
+    }
+
+    fn takes_turns(&self) -> bool {
+        false
+    }
+
+    fn hold(&self) -> Result<(), Error> {
+        window::hold()
+    }
+
+    fn release(&self) {
+        window::release();
+    }
+}
+
+struct Info {
+    name: String,
+    description: String,
+    block: String,
+    expression: String,
+    is_constant: bool,
+}
+
+fn info(api: &Api, counter: Handle) -> Result<Info, String> {
+    // SAFETY: the struct is that of the version asked for, and its strings are static.
+    unsafe {
+        let mut info: sys::CounterInfo = std::mem::zeroed();
+        api.check(api.functions.rocprofiler_query_counter_info(
+            counter,
+            sys::COUNTER_INFO_VERSION_0,
+            &mut info,
+        ))?;
+        let [name, description, block, expression] =
+            [info.name, info.description, info.block, info.expression]
+                .map(|text| library::text(text));
+        Ok(Info { name, description, block, expression, is_constant: info.flags & 1 != 0 })
+    }
+}
+
+/// Events add up. Every die has the GRBM's clocks, of which AMD's own formulas take the greatest.
+fn reduction(name: &str, block: &str, expression: &str) -> Reduce {
+    let is_variable =
+        |divisor: &str| !divisor.trim_start().starts_with(|c: char| c.is_ascii_digit());
+    match name.rsplit('_').next() {
+        _ if expression.split('/').skip(1).any(is_variable) => Reduce::Mean,
+        Some("avr") => Reduce::Mean,
+        Some("max") => Reduce::Max,
+        Some("min") => Reduce::Min,
+        _ if block == "GRBM" => Reduce::Max,
+        _ => Reduce::Sum,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_add_up_and_clocks_and_ratios_do_not() {
+        for (name, block, expression, expected) in [
+            ("SQ_WAVES", "SQ", "", Reduce::Sum),
+            ("GRBM_GUI_ACTIVE", "GRBM", "", Reduce::Max),
+            ("KILOBYTES", "", "(READS_sum*32+WRITES_sum*64)/1024", Reduce::Sum),
+            ("HitRate", "", "100*HITS / (HITS+MISSES)", Reduce::Mean),
+            ("TA_BUSY_avr", "", "reduce(TA_TA_BUSY,avr)", Reduce::Mean),
+            ("TA_BUSY_max", "", "reduce(TA_TA_BUSY,max)", Reduce::Max),
+        ] {
+            assert_eq!(reduction(name, block, expression), expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! What tuning found, as data, as a table and as CSV.
+
+use std::{fmt, io};
+
+use crate::counters::{Counted, Counter, Reduce};
+
+/// Every candidate on every problem. It prints as a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Results {
+    /// The counters that were asked for.
+    pub counters: Vec<Counter>,
+    /// By problem, then by candidate.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// One candidate on one problem.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The problem's place among those given.
+    pub problem_index: usize,
+    /// The candidate's.
+    pub candidate_index: usize,
+    /// The problem, as it displays.
+    pub problem: String,
+    /// The candidate, as it displays.
+    pub candidate: String,
+    /// The measurements, or why there are none.
+    pub result: Result<Measured, String>,
+}
+
+/// The measurements of a candidate that worked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Measured {
+    /// The device time of one launch.
+    pub times: Times,
+    /// The counters of each kernel that one launch runs.
+    pub kernels: Vec<Counted>,
+}
+
+/// Device times, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Times {
+    /// How many launches were timed.
+    pub launches: usize,
+    /// Their median.
+    pub median_ns: f64,
+    /// The distance between their quartiles.
+    pub spread_ns: f64,
+    /// The shortest.
+    pub min_ns: f64,
+    /// The longest.
+    pub max_ns: f64,
+}
+
+impl Times {
+    /// Of one or more times.
+    pub(super) fn of(mut times: Vec<f64>) -> Self {
+        times.sort_by(f64::total_cmp);
+        let quantile = |share: f64| {
+            let place = share * (times.len() - 1) as f64;
+            let (below, above) = (times[place as usize], times[place.ceil() as usize]);
+            below + (above - below) * place.fract()
+        };
+        Self {
+            launches: times.len(),
+            median_ns: quantile(0.5),
+            spread_ns: quantile(0.75) - quantile(0.25),
+            min_ns: quantile(0.0),
+            max_ns: quantile(1.0),
+        }
+    }
+}
+
+impl Measured {
+    /// A counter's value for one launch. Over several kernels, only counts of events have one.
+    pub fn value(&self, counter: &str) -> Option<f64> {
+        let adds_up = self.kernels.first()?.reading(counter)?.counter.reduce == Reduce::Sum;
+        let values = self.kernels.iter().map(|kernel| kernel.value(counter));
+        (adds_up || self.kernels.len() == 1).then(|| values.sum())?
+    }
+}
+
+impl Results {
+    /// The candidate with the least median time on a problem, among those that worked.
+    pub fn fastest(&self, problem_index: usize) -> Option<&Outcome> {
+        fastest(self.outcomes.iter().filter(|outcome| outcome.problem_index == problem_index))
+    }
+
+    /// Writes a header and a row for each outcome. A cell with no value is empty.
+    pub fn write_csv(&self, out: impl io::Write) -> io::Result<()> {
+        let mut writer = csv::Writer::from_writer(out);
+        for mut row in self.rows(|value| value.to_string()) {
+            let is_formula = |cell: &&mut String| {
+                cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err()
+            };
+            row.iter_mut().filter(is_formula).for_each(|cell| cell.insert(0, '\''));
+            writer.write_record(row)?;
+        }
+        writer.flush()
+    }
+
+    fn rows(&self, show: fn(f64) -> String) -> Vec<Vec<String>> {
+        let fixed =
+            ["problem", "candidate", "launches", "median_ns", "spread_ns", "min_ns", "max_ns"];
+        let counters = self.counters.iter().map(|counter| &*counter.name);
+        let header = fixed.into_iter().chain(counters.clone()).chain(["note"]).map(String::from);
+        let mut rows = vec![header.collect()];
+        for problem in self.outcomes.chunk_by(|a, b| a.problem_index == b.problem_index) {
+            let fastest = fastest(problem.iter()).map(|best| best.candidate_index);
+            for outcome in problem {
+                let measured = outcome.result.as_ref().ok();
+                let times = measured.map(|Measured { times: t, .. }| {
+                    [t.launches as f64, t.median_ns, t.spread_ns, t.min_ns, t.max_ns]
+                        .map(|n| Some(n.round()))
+                });
+                let values = counters.clone().map(|name| measured?.value(name));
+                let numbers = times.unwrap_or_default().into_iter().chain(values);
+                let note = match &outcome.result {
+                    Err(failure) => format!("failed: {failure}"),
+                    Ok(_) if fastest == Some(outcome.candidate_index) => "fastest".into(),
+                    Ok(_) => String::new(),
+                };
+                let names = [&outcome.problem, &outcome.candidate].map(|name| printable(name));
+                let numbers = numbers.map(|number| number.map(show).unwrap_or_default());
+                rows.push(names.into_iter().chain(numbers).chain([printable(&note)]).collect());
+            }
+        }
+        rows
+    }
+}
+
+fn fastest<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Option<&'a Outcome> {
+    let timed = outcomes.filter_map(|one| Some((one.result.as_ref().ok()?.times.median_ns, one)));
+    timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, outcome)| outcome)
+}
+
+fn printable(text: &str) -> String {
+    let escaped =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    text.chars().map(escaped).collect()
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let rows =
+            self.rows(|value| format!("{value:.*}", if value.fract() == 0.0 { 0 } else { 2 }));
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
+        for row in &rows {
+            let pad = |(column, (cell, width)): (usize, (&String, &usize))| match column {
+                2.. if column + 1 < row.len() => format!("{cell:>width$}"),
+                _ => format!("{cell:width$}"),
+            };
+            let cells: Vec<_> = row.iter().zip(&widths).enumerate().map(pad).collect();
+            writeln!(formatter, "{}", cells.join("  ").trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn results() -> Results {
+        let outcome = |candidate_index, candidate: &str, times: Result<Vec<f64>, String>| Outcome {
+            problem_index: 0,
+            candidate_index,
+            problem: "1,024".into(),
+            candidate: candidate.into(),
+            result: times.map(|times| Measured { times: Times::of(times), kernels: Vec::new() }),
+        };
+        let outcomes = vec![
+            outcome(0, "slow", Ok(vec![900.0, 10.0, 40.0, 20.0, 30.0])),
+            outcome(1, "=quick()", Ok(vec![20.0, 24.0])),
+            outcome(2, "\x1b[2J", Err("wrong at 3".into())),
+        ];
+        Results { counters: vec![Counter { name: "waves".into(), ..Counter::default() }], outcomes }
+    }
+
+    #[test]
+    fn the_table_marks_the_fastest_and_the_failed() {
+        let expected = r"problem  candidate  launches  median_ns  spread_ns  min_ns  max_ns  waves  note
+1,024    slow              5         30         20      10     900
+1,024    =quick()          2         22          2      20      24         fastest
+1,024    \u{1b}[2J                                                         failed: wrong at 3
+";
+        assert_eq!(results().to_string(), expected);
+    }
+
+    #[test]
+    fn names_stay_text_in_a_spreadsheet() {
+        let mut csv = Vec::new();
+        results().write_csv(&mut csv).unwrap();
+        let csv = String::from_utf8(csv).unwrap();
+        assert_eq!(csv.lines().nth(2), Some("\"1,024\",'=quick(),2,22,2,20,24,,fastest"));
+    }
+}
