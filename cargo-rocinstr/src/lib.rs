@@ -2,6 +2,8 @@
 //! its subcommands and call [`Command::execute`].
 
 mod convert;
+#[cfg(target_os = "linux")]
+mod counters;
 mod databases;
 mod destination;
 mod diff;
@@ -31,6 +33,9 @@ pub enum Command {
     Convert(convert::Args),
     /// Open a run in Perfetto's UI
     View(view::Args),
+    /// List or search the hardware counters of a GPU
+    #[cfg(target_os = "linux")]
+    Counters(counters::Args),
 }
 
 impl Command {
@@ -43,6 +48,8 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Convert(args) => convert::run(args),
             Self::View(args) => view::run(args),
+            #[cfg(target_os = "linux")]
+            Self::Counters(args) => counters::run(args),
         };
         outcome.unwrap_or_else(|error| {
             let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
