@@ -1,9 +1,12 @@
 //! What the end-to-end tests share.
 
+pub mod counting;
 mod foreign;
 pub mod gpu;
+pub mod nvidia;
 mod recorded;
 mod rocm;
+pub mod sdk;
 mod totals;
 mod trace;
 

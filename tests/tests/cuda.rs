@@ -2,15 +2,13 @@
 //!
 //! They need neither cargo nor Python, so they can be built here and run elsewhere.
 
-use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::{io, thread};
+use std::sync::MutexGuard;
 
 use rocinstr_core::format::OperationKind::Kernel;
 use rocinstr_tests::gpu::Recording;
-use rocinstr_tests::sibling;
+use rocinstr_tests::{nvidia, sibling};
 
 const NOT_RECORDED: &str = "CUDA work is not recorded";
 
@@ -39,33 +37,14 @@ impl DerefMut for OnGpu {
 }
 
 fn on_gpu() -> Option<OnGpu> {
-    static TURN: Mutex<()> = Mutex::new(());
-    static HAS_GPU: LazyLock<bool> = LazyLock::new(|| {
-        let output = program().arg("has_gpu").env("ROCINSTR_MODE", "off").output().unwrap();
-        String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
-    });
-    if !*HAS_GPU {
-        return skip("no NVIDIA GPU");
-    }
-    Some(OnGpu { program: program(), _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) })
+    Some(OnGpu { program: program(), _turn: nvidia::turn()? })
 }
 
-/// Nsight Compute, set to time each kernel as it would run alone.
+/// Nsight Compute, set to time each kernel.
 fn ncu() -> Option<Command> {
-    if Command::new("ncu").arg("--version").output().is_err() {
-        return skip("ncu is not on the path");
-    }
-    let mut ncu = Command::new("ncu");
-    ncu.args(["--clock-control=none", "--cache-control=none", "--csv", "--print-units=base"]);
+    let mut ncu = nvidia::ncu()?;
     ncu.arg("--metrics=gpu__time_duration.sum");
     Some(ncu)
-}
-
-/// Writes past the test harness, which would hide a passing test's output.
-fn skip<T>(reason: &str) -> Option<T> {
-    let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap());
-    io::stderr().write_all(line.as_bytes()).unwrap();
-    None
 }
 
 rocinstr_tests::gpu_time_tests!(on_gpu);

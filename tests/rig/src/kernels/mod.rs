@@ -15,6 +15,7 @@ type HostKernel = unsafe fn(&Dispatch) -> Duration;
 fn by_name(name: &str) -> Option<HostKernel> {
     Some(match name {
         "tick" => |_| Duration::from_nanos(100),
+        "add" | "multiply_add" => |_| Duration::from_micros(100),
         "spin" => basic::spin,
         "vector_add" => basic::vector_add,
         "__amd_rocclr_copyBuffer" => blit::hip_copy,

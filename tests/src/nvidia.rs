@@ -1,0 +1,39 @@
+//! What the tests on a real NVIDIA GPU share. Without one, they say "skipped".
+
+use std::io::{self, Write};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use crate::sibling;
+
+/// The GPU to oneself: processes that share one stretch each other's kernels.
+pub fn turn() -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    static HAS_GPU: LazyLock<bool> = LazyLock::new(|| {
+        let mut program = Command::new(sibling("cuda_programs"));
+        let output = program.arg("has_gpu").env("ROCINSTR_MODE", "off").output().unwrap();
+        String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
+    });
+    if !*HAS_GPU {
+        return skip("no NVIDIA GPU");
+    }
+    Some(TURN.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Nsight Compute, set to measure each kernel as it would run alone.
+pub fn ncu() -> Option<Command> {
+    if Command::new("ncu").arg("--version").output().is_err() {
+        return skip("ncu is not on the path");
+    }
+    let mut ncu = Command::new("ncu");
+    ncu.args(["--clock-control=none", "--cache-control=none", "--csv", "--print-units=base"]);
+    Some(ncu)
+}
+
+/// Writes past the test harness, which would hide a passing test's output.
+fn skip<T>(reason: &str) -> Option<T> {
+    let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap());
+    io::stderr().write_all(line.as_bytes()).unwrap();
+    None
+}

@@ -1,0 +1,50 @@
+//! What a test needs to run a program with the stand-in for rocprofiler-sdk, in `tests/sdk`.
+
+use std::process::Command;
+use std::{env, fs};
+
+/// The generations of the SDK's interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// ROCm 6.2.
+    V0_4,
+    /// ROCm 6.3 and 6.4.
+    V0_5,
+    /// ROCm 7.
+    V1,
+}
+
+impl Release {
+    /// The ends of the names of the functions that it lacks.
+    fn lacks(self) -> [&'static str; 2] {
+        match self {
+            Self::V0_4 => ["_counter_config", "_dispatch_counting_service"],
+            Self::V0_5 => ["_counter_config", "_profile_counting_service"],
+            Self::V1 => ["_profile_config", "_profile_counting_service"],
+        }
+    }
+}
+
+/// Has `command` find that release. At exit it says `stand-in: N ran alone` on standard error.
+pub fn attach(command: &mut Command, release: Release) -> &mut Command {
+    let built = env::current_exe().unwrap().with_file_name("librocinstr_sdk.so");
+    let folder = built.with_file_name(format!("sdk-{release:?}"));
+    let copy = folder.join(format!("librocprofiler-sdk.so.{}", u8::from(release == Release::V1)));
+    fs::create_dir_all(&folder).unwrap();
+    let lock = fs::File::create(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    let modified = |path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    if modified(&copy) < modified(&built) {
+        let mut image = fs::read(&built).unwrap();
+        // A symbol whose name is changed can no longer be found.
+        for ending in release.lacks().map(|ending| format!("{ending}\0").into_bytes()) {
+            let places = (0..image.len())
+                .filter(|&at| image[at] == b'_' && image[at..].starts_with(&ending));
+            places.collect::<Vec<_>>().into_iter().for_each(|at| image[at] = b'-');
+        }
+        fs::write(&copy, image).unwrap();
+    }
+    // ROCm 5.2 has no rocprofiler-register, so the table comes by the older way.
+    command.env("LD_LIBRARY_PATH", folder).env("HSA_TOOLS_LIB", copy);
+    command.env("STAND_IN_SDK_RELEASE", format!("{release:?}"))
+}
