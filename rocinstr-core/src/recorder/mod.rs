@@ -4,12 +4,15 @@
 //! Events made while the recorder is itself at work on the thread, as from a signal handler,
 //! are counted and dropped.
 
+mod c_names;
 mod message;
 mod names;
 mod nesting;
 mod process;
+mod pushed;
 mod run_folder;
 mod session;
+mod sibling;
 mod thread;
 
 use std::path::Path;
@@ -18,11 +21,15 @@ use std::sync::OnceLock;
 use crate::clock::{self, Ticks};
 use crate::format::{self, Definition, Id, Record};
 use crate::settings::Settings;
+pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
 use crate::{Site, Value};
+pub use c_names::c_name;
 pub use message::{debug, say};
 pub use nesting::{enter_again, leave_again, nesting};
+pub use pushed::{Pushed, Ranges};
 pub use session::{Finished, finish, watch_forks};
+pub use session::{phase, stay_loaded};
 pub use thread::unobserved;
 use thread::{with_lane, with_lane_for};
 

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use crate::writer::{Registry, leak, leak_str};
+use crate::writer::{Registry, free, leak, leak_str};
 use crate::{Name, Site, SiteInfo};
 
 /// Each distinct name stays in memory and in the journal, so their count is bounded.
@@ -54,7 +54,8 @@ fn registry() -> Option<&'static Registry<Named>> {
     if names.is_null() {
         let made: *mut _ = leak(Registry::new(MOST_NAMES / 4)?)?;
         let exchanged = NAMES.compare_exchange(names, made, Ordering::Release, Ordering::Acquire);
-        names = exchanged.map_or_else(|winner| winner, |_| made);
+        // SAFETY: another thread's was published, so only this one knows of `made`.
+        names = exchanged.inspect_err(|_| unsafe { free(made) }).err().unwrap_or(made);
     }
     // SAFETY: it points at a leaked registry, which this thread made or acquired.
     unsafe { names.as_ref() }

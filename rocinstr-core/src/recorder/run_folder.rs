@@ -16,6 +16,9 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<PathBuf>
         return fs::create_dir_all(&run).map(|()| run);
     }
     fs::create_dir_all(&out)?;
+    if let Some(run) = super::sibling::run(&out, &journal_stem(process)) {
+        return Ok(run);
+    }
     let start = UNIX_EPOCH + Duration::from_nanos(process.start_unix_ns);
     let time = humantime::format_rfc3339_seconds(start).to_string().replace([':', '-'], "");
     let stem = format!("{}-{time}", file_name_part(&process.program));
@@ -24,11 +27,15 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<PathBuf>
 }
 
 pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, File)> {
-    let stem = format!("{}-{}", file_name_part(&process.host), process.pid);
+    let stem = journal_stem(process);
     first_free(
         |suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")),
         |path| File::create_new(path),
     )
+}
+
+fn journal_stem(process: &ProcessInfo) -> String {
+    format!("{}-{}", file_name_part(&process.host), process.pid)
 }
 
 fn file_name_part(text: &str) -> String {

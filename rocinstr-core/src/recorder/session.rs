@@ -10,7 +10,7 @@ use super::message::{debug, say};
 use super::{process, run_folder, thread};
 use crate::clock;
 use crate::settings::{Mode, Settings};
-use crate::writer::{Journal, Options, StartUp};
+use crate::writer::{Journal, Options, Phase, StartUp};
 
 /// The default cap of a timeline, unless the disk is short: about 700 million spans.
 const TIMELINE_SIZE: u64 = 4 << 30;
@@ -31,6 +31,11 @@ static PARENT: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
 #[inline]
 pub fn started() -> Option<&'static Session> {
     SESSION.get()
+}
+
+/// How far start-up has come. It does not start the recorder.
+pub fn phase() -> Phase {
+    SESSION.phase()
 }
 
 pub fn start() -> Option<&'static Session> {
@@ -99,8 +104,9 @@ fn spare_bytes(file: &File) -> u64 {
     disk.map_or(u64::MAX, |disk| (disk.f_bavail.saturating_mul(disk.f_frsize) / 4).max(64 << 10))
 }
 
-/// In a shared library, `dlclose` would unload the code that threads run as they exit.
-fn stay_loaded() {
+/// In a shared library, keeps `dlclose` from unloading code that others will call, such as
+/// threads as they exit.
+pub fn stay_loaded() {
     // SAFETY: `Dl_info` is plain pointers that `dladdr` fills; `RTLD_NOLOAD` runs no code.
     unsafe {
         let mut library: libc::Dl_info = std::mem::zeroed();

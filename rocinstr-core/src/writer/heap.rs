@@ -72,6 +72,13 @@ pub fn leak<T>(value: T) -> Option<&'static mut T> {
     Some(slot.write(value))
 }
 
+/// # Safety
+/// `value` came from [`leak`], and is not used again.
+#[cfg_attr(all(loom, test), allow(dead_code))]
+pub unsafe fn free<T>(value: *mut T) {
+    drop(NonNull::new(value).map(|first| Slab { first, length: 1 }));
+}
+
 #[cfg_attr(all(loom, test), allow(dead_code))]
 pub fn leak_str(text: &str) -> Option<&'static str> {
     std::str::from_utf8(Slab::new(text.len(), |index| text.as_bytes()[index])?.leak()).ok()

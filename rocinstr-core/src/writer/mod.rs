@@ -30,7 +30,8 @@ pub use lane::{Frame, Lane, Thread};
 pub use nesting::Nesting;
 pub use node::{Launch, Origin};
 pub use registry::Registry;
+pub use start_up::Phase;
 pub use task::Task;
 pub use totals::{BYTES, FLOPS};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
-pub(crate) use {errno::Errno, heap::leak, heap::leak_str, start_up::StartUp};
+pub(crate) use {errno::Errno, heap::free, heap::leak, heap::leak_str, start_up::StartUp};

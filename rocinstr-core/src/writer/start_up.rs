@@ -8,6 +8,19 @@ use crate::sync::own::{AtomicPtr, Ordering, Publish, yield_now};
 const STARTING: usize = 1;
 const DECLINED: usize = 2;
 
+/// How far a start has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Nothing has asked for it.
+    NotStarted,
+    /// A thread is at it.
+    Starting,
+    /// It gave a value.
+    Started,
+    /// It gave none.
+    Declined,
+}
+
 pub struct StartUp<T: 'static> {
     /// Null, `STARTING`, `DECLINED`, or the value.
     state: AtomicPtr<T>,
@@ -29,6 +42,16 @@ impl<T: Sync> StartUp<T> {
         let state = self.state.load(Ordering::Acquire);
         // SAFETY: any other state came from a `&'static T`, and the load acquired it.
         (state.addr() > DECLINED).then(|| unsafe { &*state })
+    }
+
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub fn phase(&self) -> Phase {
+        match self.state.load(Ordering::Relaxed).addr() {
+            0 => Phase::NotStarted,
+            STARTING => Phase::Starting,
+            DECLINED => Phase::Declined,
+            _ => Phase::Started,
+        }
     }
 
     /// Runs `start` unless some thread has. The others wait for it, so that no span is lost.

@@ -1,0 +1,34 @@
+//! Names that come from C, where they may be null, of any encoding, and gone after the call.
+
+use std::borrow::Cow;
+use std::ffi::c_char;
+
+use crate::Site;
+
+/// More than a site keeps, so that a character cut in two here is not among what it keeps.
+const MOST_READ: usize = 1028;
+
+/// A C string as text, with U+FFFD for what is not UTF-8. A null or empty one is `(unnamed)`.
+///
+/// # Safety
+/// `name` is null, or a C string that outlives the result.
+pub unsafe fn c_name<'a>(name: *const c_char) -> Cow<'a, str> {
+    // SAFETY: a C string can be read up to its terminator.
+    unsafe {
+        match if name.is_null() { 0 } else { libc::strnlen(name, MOST_READ) } {
+            0 => "(unnamed)".into(),
+            length => String::from_utf8_lossy(std::slice::from_raw_parts(name.cast(), length)),
+        }
+    }
+}
+
+impl Site {
+    /// As [`Site::named`], with the text of [`c_name`].
+    ///
+    /// # Safety
+    /// `name` is null or a C string.
+    pub unsafe fn named_in_c(&'static self, name: *const c_char) -> &'static Site {
+        // SAFETY: the caller's promise; the text is copied before this returns.
+        self.named(&unsafe { c_name(name) })
+    }
+}
