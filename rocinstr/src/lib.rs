@@ -1,6 +1,7 @@
 #![doc = include_str!("../../docs/annotations.md")]
 
 pub mod bundle;
+mod c_calls;
 mod context;
 mod field;
 mod macros;
@@ -66,6 +67,10 @@ pub mod __private {
     pub use crate::field::{Field, Number, debug, display, text};
     pub use crate::recording::support::*;
     pub use crate::span::close;
+
+    pub mod c_calls {
+        pub use crate::c_calls::*;
+    }
 
     pub mod attributes {
         pub use crate::{profile_kernel, trace};

@@ -1,6 +1,7 @@
 //! Start-up and exit, with no call from the program.
 
 use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_backends::exports;
 use rocinstr_core::recorder;
@@ -37,7 +38,7 @@ const EXPORTS: &[exports::Format] = &[
 #[used]
 // SAFETY: the section holds pointers to functions that the loader calls once.
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = before_main;
+pub static BEFORE_MAIN: extern "C" fn() = before_main;
 
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
@@ -55,8 +56,25 @@ extern "C" fn before_main() {
     }
 }
 
+static FINISHED: AtomicBool = AtomicBool::new(false);
+
 extern "C" fn at_exit() {
+    FINISHED.store(true, Relaxed);
     finish();
+}
+
+/// Does now what exit would. False if that has been done.
+pub fn finish_early() -> bool {
+    let is_first = !FINISHED.swap(true, Relaxed);
+    if is_first {
+        finish();
+    }
+    is_first
+}
+
+#[inline]
+pub fn has_finished() -> bool {
+    FINISHED.load(Relaxed)
 }
 
 /// Drains the back ends, writes the exports and says where the run is. Only the first call does.

@@ -1,6 +1,8 @@
 //! With no back end: the twins of the items in `on`, which compile to nothing.
 
 use crate::Context;
+use crate::c_calls::{Calls, State, Status};
+use std::ffi::c_char;
 use std::marker::PhantomData;
 
 pub use rocinstr_macros::{profile_kernel_off as profile_kernel, trace_off as trace};
@@ -77,6 +79,23 @@ pub mod tracing {
     pub type State = ();
 
     impl<S: tracing_core::Subscriber> tracing_subscriber::Layer<S> for crate::TracingLayer {}
+}
+
+/// The C library's calls, none of which records.
+pub fn c_calls() -> &'static Calls {
+    extern "C" fn plain() -> Status {
+        Status::NotRecording
+    }
+    extern "C" fn named(_: *const c_char) -> Status {
+        Status::NotRecording
+    }
+    extern "C" fn set(_: *const c_char, _: *const c_char) -> Status {
+        Status::NotRecording
+    }
+    extern "C" fn state() -> State {
+        State::Off
+    }
+    &Calls { init: plain, finalize: plain, state, push: named, pop: named, set }
 }
 
 /// What expansions call. Those without a result stand in dead code, where they check types.

@@ -4,6 +4,7 @@ pub mod counting;
 mod foreign;
 pub mod gpu;
 pub mod nvidia;
+pub mod native;
 mod recorded;
 mod rocm;
 pub mod sdk;

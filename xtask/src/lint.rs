@@ -12,6 +12,11 @@ pub fn run() -> Result<()> {
     for feature in features.map(String::as_str).chain([""]) {
         shell::run(&mut cargo(&format!("clippy -p rocinstr --features={feature} -- -D warnings")))?;
     }
+    let c = "--quiet --error-exitcode=1 --enable=warning,style,portability --inline-suppr";
+    shell::run(&mut command(
+        "cppcheck",
+        &format!("{c} -Irocinstr-capi/include bench/c examples tests/c"),
+    ))?;
     let python =
         |tool: &str, arguments| command(root().join("target/python/bin").join(tool), arguments);
     shell::run(&mut python("ruff", "check --no-cache tests/perfetto"))?;

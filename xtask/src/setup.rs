@@ -8,6 +8,10 @@ use crate::shell::{command, root, run as execute};
 
 /// Debian's packages, each with a command that succeeds when it is there by any means.
 const DEBIAN: &[(&str, &str)] = &[
+    // For the C library.
+    ("g++", "c++ --version"),
+    ("valgrind", "valgrind --version"),
+    ("cppcheck", "cppcheck --version"),
     // Perfetto's trace processor, as WebAssembly, and its UI.
     ("nodejs", "node --version"),
     ("python3-venv", "python3 -m ensurepip --version"),

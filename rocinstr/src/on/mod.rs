@@ -1,5 +1,7 @@
 //! With a back end: the annotations' calls into the recorder. `off` has a twin of each public item.
 
+mod c_lending;
+mod c_recording;
 pub mod catalogue;
 mod chosen;
 pub mod components;
@@ -11,6 +13,7 @@ pub mod support;
 pub mod tracing;
 pub mod whole_process;
 
+pub use c_lending::c_calls;
 pub use future::in_context;
 pub use rocinstr_core::recorder::{Frame, Origin, leave};
 pub use rocinstr_macros::{profile_kernel, trace};

@@ -1,0 +1,51 @@
+//! A push and a pop from C, beside a Rust span. Each measurement is a fresh process.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use rocinstr_bench::{interleaved, measure, median};
+
+/// As in `push_pop.c`.
+const SPANS: u32 = 20_000_000;
+const ROUNDS: usize = 5;
+
+#[rocinstr::trace]
+#[inline(never)]
+fn step() {}
+
+fn main() {
+    if std::env::args().len() > 1 {
+        let start = Instant::now();
+        (0..SPANS).for_each(|_| step());
+        return print!("{}", start.elapsed().as_nanos() as f64 / f64::from(SPANS));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (shared, archive) = (folder.path().join("shared"), folder.path().join("static"));
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let run =
+        |command: &mut Command| assert!(command.current_dir(root).status().unwrap().success());
+    run(Command::new(env!("CARGO")).args(["build", "--quiet", "--release", "-p", "rocinstr-capi"]));
+    for (program, library) in [(&shared, "librocinstr_capi.so"), (&archive, "librocinstr_capi.a")] {
+        let mut cc = Command::new("cc");
+        cc.args(["-O2", "-Irocinstr-capi/include", "bench/c/push_pop.c", "-o"]).arg(program);
+        run(cc.arg(root.join("target/release").join(library)).args(["-pthread", "-ldl", "-lm"]));
+    }
+    let cases = [
+        ("Rust span", &std::env::current_exe().unwrap(), Some("child")),
+        ("C, static library", &archive, None),
+        ("C, shared library", &shared, None),
+        ("C, shared, a new name each call", &shared, Some("varied")),
+    ];
+    let results = interleaved(&cases, ROUNDS, |(_, program, argument)| {
+        let out = tempfile::tempdir().unwrap();
+        let mut command = Command::new(program);
+        command.args(argument).env("ROCINSTR_OUT", out.path()).env("ROCINSTR_EXPORT", "none");
+        measure(command.stderr(Stdio::null())).stdout.parse::<f64>().unwrap()
+    });
+    let medians: Vec<f64> = results.into_iter().map(median).collect();
+    println!("{:34}{:>8}{:>16}", "", "ns", "Rust spans");
+    for ((name, ..), ns) in cases.iter().zip(&medians) {
+        println!("{name:34}{ns:8.1}{:16.2}", ns / medians[0]);
+    }
+}
