@@ -7,6 +7,8 @@ mod counters;
 mod databases;
 mod destination;
 mod diff;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod document;
 mod folded;
 mod input;
@@ -36,6 +38,9 @@ pub enum Command {
     /// List or search the hardware counters of a GPU
     #[cfg(target_os = "linux")]
     Counters(counters::Args),
+    /// Say what is installed, what is missing and how to fix it
+    #[cfg(target_os = "linux")]
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -50,6 +55,8 @@ impl Command {
             Self::View(args) => view::run(args),
             #[cfg(target_os = "linux")]
             Self::Counters(args) => counters::run(args),
+            #[cfg(target_os = "linux")]
+            Self::Doctor(args) => doctor::run(&args),
         };
         outcome.unwrap_or_else(|error| {
             let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());

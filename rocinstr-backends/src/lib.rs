@@ -9,6 +9,9 @@ pub mod cuda;
 #[cfg(feature = "hsa")]
 pub mod hsa;
 
+#[cfg(feature = "doctor")]
+pub mod doctor;
+
 #[cfg(any(feature = "cuda", feature = "hsa"))]
 #[allow(dead_code, reason = "capture and counters each use a part")]
 mod gate;

@@ -44,6 +44,16 @@ pub(crate) unsafe fn text(text: *const c_char) -> String {
     if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } }.to_string_lossy().into()
 }
 
+/// The path of the loaded object that holds `address`.
+pub(crate) fn file_of(address: *mut c_void) -> Option<String> {
+    // SAFETY: the struct is all pointers, which `dladdr` sets when it succeeds.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
+    }
+}
+
 /// Declares a table of C functions: `Table::load(&library)` finds them all or names the one that
 /// is missing, and each becomes an unsafe method of the same name.
 macro_rules! functions {

@@ -1,11 +1,12 @@
 //! The `hsa` back end under AMD's real HIP and HSA runtimes, on the stand-in driver.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use rocinstr_core::format::OperationKind::Kernel;
 use rocinstr_core::reader::Owner;
 use rocinstr_tests::gpu::Recording;
-use rocinstr_tests::sibling;
+use rocinstr_tests::{Recorded, sibling};
 
 const NOT_RECORDED: &str = "AMD GPU work is not recorded";
 
@@ -66,4 +67,46 @@ fn a_forked_child_records_its_own_kernels_or_leaves_the_parent_whole() {
     let mut kernels: Vec<u64> = kernels.filter(|&count| count > 0).collect();
     kernels.sort_unstable();
     assert_eq!(kernels, [1, 2]);
+}
+
+/// Builds the example, and with it the check of our declarations against `hip-sys`.
+fn example() -> PathBuf {
+    let target = sibling("hip-example");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--quiet", "--all-targets", "--features=hsa", "--target-dir"])
+        .arg(&target);
+    cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hip"));
+    assert!(cargo.env("HCC_AMDGPU_TARGET", "gfx906").status().unwrap().success());
+    target.join("debug/hip-example")
+}
+
+#[test]
+fn the_examples_trace_has_exact_counts_and_the_rigs_durations() {
+    let run = Recorded::new(example(), rocinstr_rig::attach).succeeded();
+    assert_eq!(run.stdout, "after 40 steps the largest gap is 0\n");
+    let mut trace = run.trace(&[]);
+    for (kernel, function, time) in [
+        ("vector_add", "hip_example::Kernels::add", rocinstr_rig::VECTOR_ADD_TIME),
+        ("scale", "hip_example::Kernels::scale", rocinstr_rig::SCALE_TIME),
+    ] {
+        let launched = format!(
+            "select count(*) from flow join slice kernel on kernel.id = slice_in
+             where kernel.name = '{kernel}' and abs(kernel.dur - {}) < 200 and '{function}' in
+               (select name from slice where id = slice_out union select name from ancestor_slice(slice_out))",
+            time.as_nanos()
+        );
+        assert_eq!(trace.number(&launched), 40, "{:#?}", trace.nesting());
+        assert_eq!(
+            trace.number(&format!("select count(*) from slice where name = '{kernel}'")),
+            40
+        );
+    }
+    let report = run.report();
+    let functions = report["functions"].as_array().unwrap();
+    let step = functions.iter().find(|it| it["name"] == "hip_example::step").unwrap();
+    let expected =
+        40 * (rocinstr_rig::VECTOR_ADD_TIME + rocinstr_rig::SCALE_TIME).as_nanos() as u64;
+    assert!(step["device_ns"].as_u64().unwrap().abs_diff(expected) < 10_000, "{step}");
+    assert_eq!(report["dropped"], 0);
 }

@@ -27,7 +27,7 @@ mod subscribers;
 pub(crate) mod sys;
 mod table;
 pub(crate) mod timebase;
-mod tool;
+pub(crate) mod tool;
 mod watched;
 mod wrap;
 
@@ -111,6 +111,14 @@ fn runtime_is_up() -> bool {
 pub(crate) fn open(name: &str) -> Result<Library, String> {
     let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
     Library::open(name).or_else(|error| Library::open(root.join("lib").join(name)).or(Err(error)))
+}
+
+/// Whether HIP has been told to submit work from threads of its own.
+pub(crate) fn hip_submits_indirectly() -> bool {
+    // As HIP reads it: anything but `true` or a number other than zero is off.
+    let is_on =
+        |value: &str| value == "true" || value.trim().parse().is_ok_and(|number: i64| number != 0);
+    std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| !is_on(&value))
 }
 
 /// Whether wrappers do more than pass calls on.

@@ -10,7 +10,8 @@ use super::callback::Operation;
 use super::dispatch::{self, Queue, Setting};
 use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 use super::table::Slots;
-use super::{agents, held, original, sdk, tool};
+use super::{agents, held, original, sdk};
+use crate::library::file_of;
 
 static QUEUES: RwLock<Vec<Arc<Queue>>> = RwLock::new(Vec::new());
 /// See `pace`.
@@ -23,9 +24,9 @@ static SUBMITS_INDIRECTLY: AtomicBool = AtomicBool::new(false);
 pub(super) fn prepare(slots: &Slots, table: Pointer) {
     NEEDS_PACING.store(slots.before_rocm_6, Relaxed);
     let create = Operation::from_name("hsa_queue_create").map(|it| &FUNCTIONS[it.id() as usize]);
-    let owner = create.and_then(|create| tool::file_of(create.next.load(Relaxed)));
-    TOOL_BELOW.store(owner != tool::file_of(table), Relaxed);
-    if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|it| matches!(it.trim(), "0" | "false")) {
+    let owner = create.and_then(|create| file_of(create.next.load(Relaxed)));
+    TOOL_BELOW.store(owner != file_of(table), Relaxed);
+    if super::hip_submits_indirectly() {
         SUBMITS_INDIRECTLY.store(true, Relaxed);
         recorder::note("hsa", "AMD_DIRECT_DISPATCH is off, so who launched GPU work is unknown");
     }

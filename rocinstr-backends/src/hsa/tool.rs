@@ -3,14 +3,14 @@
 //! From ROCm 5.3 it finds a loaded tool by the symbol `HSA_AMD_TOOL_PRIORITY`. ROCm 5.2 loads only
 //! what `HSA_TOOLS_LIB` names, so we add a name there until the runtime has read it.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::RUNTIME;
 use super::sys::Pointer;
-use crate::library::Library;
+use crate::library::{Library, file_of};
 use crate::stub::{self, Export};
 
 const VARIABLE: &str = "HSA_TOOLS_LIB";
@@ -44,23 +44,13 @@ pub(super) fn offer() -> Result<(), String> {
 
 /// A name that means our stub here, and is harmless to a child that inherits the variable: a
 /// roundabout path to the C library, which the child has loaded anyway and which is no tool.
-fn name() -> String {
+pub(crate) fn name() -> String {
     let function =
         Library::loaded("libc.so.6").and_then(|it| it.symbol("gnu_get_libc_version").ok());
     let libc = function.and_then(file_of).filter(|path| !path.contains([' ', '"', '\\']));
     match libc.as_ref().and_then(|path| path.rsplit_once('/')) {
         Some((folder, file)) => format!("{folder}/././{file}"),
         None => "librocinstr-hsa.so".into(),
-    }
-}
-
-/// The path of the loaded object that holds `address`.
-pub(super) fn file_of(address: Pointer) -> Option<String> {
-    // SAFETY: the struct is all pointers, which `dladdr` sets when it succeeds.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
-        found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
     }
 }
 

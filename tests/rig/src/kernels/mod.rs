@@ -5,7 +5,7 @@ mod blit;
 
 use std::time::Duration;
 
-pub use basic::VECTOR_ADD_TIME;
+pub use basic::{SCALE_TIME, VECTOR_ADD_TIME};
 
 use crate::image::Image;
 
@@ -17,6 +17,7 @@ fn by_name(name: &str) -> Option<HostKernel> {
         "tick" => |_| Duration::from_nanos(100),
         "add" | "multiply_add" => |_| Duration::from_micros(100),
         "spin" => basic::spin,
+        "scale" => basic::scale,
         "vector_add" => basic::vector_add,
         "__amd_rocclr_copyBuffer" => blit::hip_copy,
         "__amd_rocclr_copyBufferAligned" => blit::hip_copy_aligned,

@@ -1,11 +1,14 @@
 //! A little of HIP, opened at run time, for the self-test, the tests and the benchmark.
 //! Recording does not use it.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+mod declarations;
+
+use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
 
 use super::sys::Pointer;
-use crate::library::{Library, functions};
+use crate::library::Library;
+use declarations::Functions;
 
 /// The sonames of ROCm 7, 6 and 5, and the name that a development package adds.
 pub(crate) const NAMES: [&str; 4] =
@@ -13,29 +16,6 @@ pub(crate) const NAMES: [&str; 4] =
 const HOST_TO_DEVICE: c_int = 1;
 const DEVICE_TO_HOST: c_int = 2;
 const NON_BLOCKING: u32 = 1;
-
-functions! {
-    struct Functions {
-        fn hipGetErrorName(error: c_int) -> *const c_char;
-        fn hipGetDeviceCount(count: *mut c_int) -> c_int;
-        fn hipSetDevice(device: c_int) -> c_int;
-        fn hipModuleLoadData(module: *mut Pointer, image: *const u8) -> c_int;
-        fn hipModuleGetFunction(function: *mut Pointer, module: Pointer, name: *const c_char) -> c_int;
-        fn hipModuleLaunchKernel(
-            function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
-            block_z: u32, shared_bytes: u32, stream: Pointer, arguments: *mut Pointer,
-            extra: *mut Pointer,
-        ) -> c_int;
-        fn hipStreamCreateWithFlags(stream: *mut Pointer, flags: u32) -> c_int;
-        fn hipStreamSynchronize(stream: Pointer) -> c_int;
-        fn hipMalloc(address: *mut Pointer, bytes: usize) -> c_int;
-        fn hipFree(address: Pointer) -> c_int;
-        fn hipMemcpy(to: Pointer, from: Pointer, bytes: usize, direction: c_int) -> c_int;
-        fn hipEventCreate(event: *mut Pointer) -> c_int;
-        fn hipEventRecord(event: Pointer, stream: Pointer) -> c_int;
-        fn hipEventElapsedTime(milliseconds: *mut f32, start: Pointer, end: Pointer) -> c_int;
-    }
-}
 
 /// The HIP runtime. What it creates lives until the process ends.
 pub struct Hip {

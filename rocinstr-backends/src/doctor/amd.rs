@@ -1,0 +1,246 @@
+//! ROCm: what is there, and the self-test's kernel on it.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+use std::{env, fs};
+
+use super::Verdict::{Fine, Note, Problem};
+use super::self_test::Gpu;
+use super::{Survey, has_card, location};
+use crate::hsa::hip::{self, Function, Hip, Stream};
+use crate::hsa::sys::{Pointer, STATUS_SUCCESS};
+use crate::hsa::{self, callback};
+use crate::library::functions;
+
+const DRIVER: &str = "/dev/kfd";
+
+functions! {
+    struct Runtime {
+        fn hsa_init() -> u32;
+    }
+}
+
+pub(super) fn survey(survey: &mut Survey) {
+    // Before the runtime starts, since we add to one of these ourselves.
+    let mut environment = Survey::default();
+    rivals(&mut environment);
+    let started = start_runtime();
+    let is_expected = has_card("0x1002") || Path::new(DRIVER).exists();
+    match started {
+        Ok(library) => {
+            survey.add(Fine, "HSA runtime", library);
+            gpus(survey);
+            libraries(survey);
+        }
+        Err(_) if !is_expected => return survey.add(Note, "GPU", "this machine has none"),
+        Err(cause) => {
+            device_file(survey, Path::new(DRIVER));
+            let nodes =
+                fs::read_dir("/dev/dri").into_iter().flatten().flatten().map(|it| it.path());
+            nodes
+                .filter(|it| it.to_string_lossy().contains("renderD"))
+                .for_each(|it| device_file(survey, &it));
+            survey.add(Problem, "HSA runtime", cause);
+        }
+    }
+    survey.findings.append(&mut environment.findings);
+}
+
+/// Starts the runtime under our hook, and says where it was found.
+fn start_runtime() -> Result<String, String> {
+    let library = hsa::open(hsa::RUNTIME)
+        .map_err(|cause| format!("{cause}; install ROCm, or set ROCM_PATH to its folder"))?;
+    let (runtime, path) = (Runtime::load(&library)?, location(&library, "hsa_init"));
+    // With no journal, the hook goes in only for a subscriber.
+    let _subscription = callback::subscribe(callback::Operation::from_name("hsa_init"), |_, _| ());
+    hsa::attach();
+    // SAFETY: the function has no preconditions.
+    match unsafe { runtime.hsa_init() } {
+        STATUS_SUCCESS if callback::agents().is_empty() => {
+            Err(format!("{path} started without rocinstr's hook; run without other profilers"))
+        }
+        STATUS_SUCCESS => Ok(path),
+        status => Err(format!("{path} does not start (status {status:#x}); see `rocminfo`")),
+    }
+}
+
+fn device_file(survey: &mut Survey, path: &Path) {
+    let opened = fs::File::options().read(true).write(true).open(path);
+    match opened {
+        Ok(_) => survey.add(Fine, "driver", format!("{} is open to you", path.display())),
+        Err(error) => {
+            survey.add(Problem, "driver", format!("{}: {}", path.display(), advice(&error)))
+        }
+    }
+}
+
+fn advice(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::NotFound => "missing; load the amdgpu kernel module, or give a container \
+                                `--device=/dev/kfd --device=/dev/dri`"
+            .into(),
+        ErrorKind::PermissionDenied => {
+            "no permission; run `sudo usermod -aG render,video $USER` and log in again".into()
+        }
+        _ => error.to_string(),
+    }
+}
+
+fn gpus(survey: &mut Survey) {
+    for agent in callback::agents() {
+        if let Some(index) = agent.gpu_index {
+            survey.add(
+                Fine,
+                &format!("GPU {index}"),
+                format!("{} ({})", agent.product, agent.name),
+            );
+            survey.gpus += 1;
+        }
+    }
+    if survey.gpus == 0 {
+        let fix = "the runtime finds none; check ROCR_VISIBLE_DEVICES, your access to \
+                   /dev/dri/renderD*, and that this ROCm supports the card";
+        survey.add(Problem, "GPU", fix);
+    }
+}
+
+fn libraries(survey: &mut Survey) {
+    match hip::NAMES.into_iter().find_map(|name| hsa::open(name).ok()) {
+        Some(library) => survey.add(Fine, "HIP", location(&library, "hipMalloc")),
+        None => {
+            survey.add(Note, "HIP", "not found; install it to run HIP programs and the self-test")
+        }
+    }
+    match hsa::sdk::open() {
+        Some(library) => {
+            survey.add(Fine, "counters", location(&library, "rocprofiler_force_configure"))
+        }
+        None => survey.add(
+            Note,
+            "counters",
+            "they need rocprofiler-sdk, part of ROCm from 6.2; install it",
+        ),
+    }
+}
+
+fn rivals(survey: &mut Survey) {
+    let effect = "kernel times will include that tool's work; unset it";
+    survey.variables(Note, "other profiler", &["ROCP_TOOL_LIB", "ROCP_TOOL_LIBRARIES"], effect);
+    if env::var("HSA_TOOLS_LIB").is_ok_and(|tools| tools != hsa::tool::name()) {
+        survey.variables(Note, "other profiler", &["HSA_TOOLS_LIB"], effect);
+    }
+    let preloaded = env::var("LD_PRELOAD").unwrap_or_default();
+    if ["rocprof", "roctracer", "omnitrace"].iter().any(|name| preloaded.contains(name)) {
+        survey.variables(Note, "other profiler", &["LD_PRELOAD"], effect);
+    }
+    if hsa::hip_submits_indirectly() {
+        let effect = "HIP submits from its own threads, so launches have no call stack; unset it";
+        survey.variables(Note, "attribution", &["AMD_DIRECT_DISPATCH"], effect);
+    }
+    let hiding = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
+    survey.variables(Note, "devices", &hiding, "only these are used");
+}
+
+/// It watches the GPU's constant counter, which runs at 100 MHz, or on older cards at 25.
+const SPIN: &CStr = c"extern \"C\" __global__ void spin(unsigned long long nanoseconds) {
+#if defined(__GFX11__) || defined(__GFX12__)
+#define NOW wall_clock64()
+#else
+#define NOW __builtin_amdgcn_s_memrealtime()
+#endif
+  const unsigned long long start = NOW;
+  while ((NOW - start) * 10 < nanoseconds) {}
+}";
+
+functions! {
+    struct Compiler {
+        fn hiprtcCreateProgram(
+            program: *mut Pointer, source: *const c_char, name: *const c_char, header_count: c_int,
+            headers: *const Pointer, header_names: *const Pointer,
+        ) -> c_int;
+        fn hiprtcCompileProgram(program: Pointer, count: c_int, options: *const Pointer) -> c_int;
+        fn hiprtcGetCodeSize(program: Pointer, size: *mut usize) -> c_int;
+        fn hiprtcGetCode(program: Pointer, code: *mut u8) -> c_int;
+    }
+}
+
+/// Compiles the kernel for this thread's device, with HIP's run-time compiler.
+fn compile() -> Result<Vec<u8>, String> {
+    // Until ROCm 6 it is part of HIP's own library.
+    let names =
+        hip::NAMES.into_iter().flat_map(|name| [name.replace("amdhip64", "hiprtc"), name.into()]);
+    let mut libraries = names.filter_map(|name| hsa::open(&name).ok());
+    let compiler =
+        libraries.find_map(|it| Compiler::load(&it).ok()).ok_or("hiprtc is not installed")?;
+    let check = |status| {
+        if status == 0 { Ok(()) } else { Err(format!("hiprtc failed with status {status}")) }
+    };
+    let (mut program, mut size) = (null_mut(), 0);
+    // SAFETY: the strings are C strings, and the buffer has the size that the compiler gave.
+    unsafe {
+        check(compiler.hiprtcCreateProgram(
+            &mut program,
+            SPIN.as_ptr(),
+            c"spin.hip".as_ptr(),
+            0,
+            null(),
+            null(),
+        ))?;
+        check(compiler.hiprtcCompileProgram(program, 0, null()))?;
+        check(compiler.hiprtcGetCodeSize(program, &mut size))?;
+        let mut code = vec![0; size];
+        check(compiler.hiprtcGetCode(program, code.as_mut_ptr())).map(|()| code)
+    }
+}
+
+pub(super) struct Card {
+    hip: Hip,
+    stream: Stream,
+    spin: Function,
+}
+
+impl Gpu for Card {
+    fn count() -> Result<usize, String> {
+        Hip::open()?.devices()
+    }
+
+    fn select(index: usize) -> Result<Self, String> {
+        let hip = Hip::open()?;
+        let stream = hip.stream(index)?;
+        let [spin] = hip.load(compile()?.leak(), ["spin"])?;
+        Ok(Self { hip, stream, spin })
+    }
+
+    fn spin(&self, (groups, size): (u32, u32), time: Duration) -> Result<(), String> {
+        // SAFETY: the kernel takes one number, and touches no memory.
+        unsafe { self.hip.launch(self.spin, self.stream, (groups, size), time.as_nanos() as u64) }
+    }
+
+    fn sync(&self) -> Result<(), String> {
+        self.hip.sync(self.stream)
+    }
+
+    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String> {
+        self.hip.round_trip(sent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closed_or_missing_device_file_gets_its_fix() {
+        assert!(advice(&ErrorKind::PermissionDenied.into()).contains("usermod -aG render"));
+        let mut survey = Survey::default();
+        device_file(&mut survey, Path::new("/absent/kfd"));
+        let finding = &survey.findings[0];
+        assert!(
+            finding.verdict == Problem && finding.text.contains("--device=/dev/kfd"),
+            "{finding:?}"
+        );
+    }
+}

@@ -1,0 +1,210 @@
+//! CUDA: what is there, and the self-test's kernel on it.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::fs;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use super::Verdict::{Fine, Note, Problem};
+use super::self_test::Gpu;
+use super::{Survey, has_card, location};
+use crate::cuda::libraries::{cupti, driver, driver_version};
+use crate::library::functions;
+
+type Handle = *mut c_void;
+
+functions! {
+    struct Launcher {
+        fn cuInit(flags: u32) -> u32;
+        fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32) -> u32;
+        fn cuCtxSetCurrent(context: Handle) -> u32;
+        fn cuCtxSynchronize() -> u32;
+        fn cuModuleLoadData(module: *mut Handle, image: *const c_char) -> u32;
+        fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char) -> u32;
+        fn cuLaunchKernel(
+            function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
+            block_z: u32, shared_bytes: u32, stream: Handle, arguments: *mut Handle,
+            extra: *mut Handle,
+        ) -> u32;
+        fn cuMemAlloc_v2(address: *mut u64, bytes: usize) -> u32;
+        fn cuMemFree_v2(address: u64) -> u32;
+        fn cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize) -> u32;
+        fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize) -> u32;
+    }
+}
+
+/// Calls a function of the driver, and makes its failure an error that names it.
+macro_rules! call {
+    ($table:expr, $function:ident($($argument:expr),*)) => {
+        match $table.$function($($argument),*) {
+            0 => Ok(()),
+            status => Err(format!("{} failed with CUDA error {status}", stringify!($function))),
+        }
+    };
+}
+
+pub(super) fn survey(survey: &mut Survey) {
+    let version = match driver_version() {
+        Ok(version) => format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
+        Err(_) if !has_card("0x10de") => return survey.add(Note, "GPU", "this machine has none"),
+        Err(cause) => {
+            let fix = "install NVIDIA's driver, or give a container `--gpus all`";
+            return survey.add(Problem, "driver", format!("{cause}; {fix}"));
+        }
+    };
+    survey.add(Fine, "driver", version);
+    let names = names().unwrap_or_else(|cause| {
+        let fix =
+            "see `nvidia-smi`, and check CUDA_VISIBLE_DEVICES and your access to /dev/nvidia*";
+        survey.add(Problem, "GPU", format!("{cause}; {fix}"));
+        Vec::new()
+    });
+    for (index, name) in names.iter().enumerate() {
+        survey.add(Fine, &format!("GPU {index}"), name);
+    }
+    match cupti() {
+        Ok(cupti) => {
+            survey.add(Fine, "CUPTI", location(&cupti.library, "cuptiSubscribe"));
+            survey.gpus = names.len();
+        }
+        Err(cause) => survey.add(Problem, "CUPTI", cause),
+    }
+    counter_permission(
+        survey,
+        &fs::read_to_string("/proc/driver/nvidia/params").unwrap_or_default(),
+    );
+    let injected = ["CUDA_INJECTION64_PATH", "NV_COMPUTE_PROFILER_PERFWORKS_DIR"];
+    let effect = "CUPTI serves one profiler at a time; run outside Nsight, or unset it";
+    survey.variables(Problem, "other profiler", &injected, effect);
+    survey.variables(Note, "devices", &["CUDA_VISIBLE_DEVICES"], "only these are used");
+}
+
+fn names() -> Result<Vec<String>, String> {
+    let name = |index| {
+        let mut name = [0 as c_char; 256];
+        // SAFETY: the buffer is longer than the length given, so it ends with a zero.
+        unsafe {
+            call!(driver()?.functions, cuDeviceGetName(name.as_mut_ptr(), 255, index as i32))?;
+            Ok(CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned())
+        }
+    };
+    (0..Card::count()?).map(name).collect()
+}
+
+/// `parameters` are the kernel module's.
+fn counter_permission(survey: &mut Survey, parameters: &str) {
+    match parameters
+        .lines()
+        .find_map(|line| line.strip_prefix("RmProfilingAdminOnly:"))
+        .map(str::trim)
+    {
+        Some("0") => survey.add(Fine, "counters", "open to all users"),
+        Some(_) => {
+            let text = "only for root with CAP_SYS_ADMIN; to open them to all, load the nvidia module with \
+                        NVreg_RestrictProfilingToAdminUsers=0";
+            survey.add(Note, "counters", text);
+        }
+        None => {}
+    }
+}
+
+/// It watches the GPU's own nanosecond timer.
+const SPIN: &CStr = c".version 7.0
+.target sm_52
+.address_size 64
+.visible .entry spin(.param .u64 nanoseconds) {
+    .reg .u64 length, start, passed;
+    .reg .pred more;
+    ld.param.u64 length, [nanoseconds];
+    mov.u64 start, %globaltimer;
+watch:
+    mov.u64 passed, %globaltimer;
+    sub.u64 passed, passed, start;
+    setp.lt.u64 more, passed, length;
+    @more bra watch;
+    ret;
+}";
+
+pub(super) struct Card {
+    cuda: Launcher,
+    spin: Handle,
+}
+
+impl Gpu for Card {
+    fn count() -> Result<usize, String> {
+        let (driver, mut count) = (driver()?, 0);
+        // SAFETY: the pointer is valid.
+        unsafe {
+            call!(Launcher::load(&driver.library)?, cuInit(0))?;
+            call!(driver.functions, cuDeviceGetCount(&mut count)).map(|()| count as usize)
+        }
+    }
+
+    fn select(index: usize) -> Result<Self, String> {
+        let cuda = Launcher::load(&driver()?.library)?;
+        let [mut context, mut module, mut spin] = [null_mut(); 3];
+        // SAFETY: the pointers are valid, and the texts are C strings.
+        unsafe {
+            call!(cuda, cuDevicePrimaryCtxRetain(&mut context, index as i32))?;
+            call!(cuda, cuCtxSetCurrent(context))?;
+            call!(cuda, cuModuleLoadData(&mut module, SPIN.as_ptr()))?;
+            call!(cuda, cuModuleGetFunction(&mut spin, module, c"spin".as_ptr()))?;
+        }
+        Ok(Self { cuda, spin })
+    }
+
+    fn spin(&self, (blocks, size): (u32, u32), time: Duration) -> Result<(), String> {
+        let mut nanoseconds = time.as_nanos() as u64;
+        let (mut arguments, none) = ([(&raw mut nanoseconds).cast()], null_mut());
+        // SAFETY: the kernel takes one number, and touches no memory.
+        unsafe {
+            call!(
+                self.cuda,
+                cuLaunchKernel(
+                    self.spin,
+                    blocks,
+                    1,
+                    1,
+                    size,
+                    1,
+                    1,
+                    0,
+                    none,
+                    arguments.as_mut_ptr(),
+                    null_mut()
+                )
+            )
+        }
+    }
+
+    fn sync(&self) -> Result<(), String> {
+        // SAFETY: the function has no preconditions.
+        unsafe { call!(self.cuda, cuCtxSynchronize()) }
+    }
+
+    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String> {
+        let (mut device, mut back) = (0, vec![0; sent.len()]);
+        // SAFETY: the three buffers have one size.
+        unsafe {
+            call!(self.cuda, cuMemAlloc_v2(&mut device, sent.len()))?;
+            call!(self.cuda, cuMemcpyHtoD_v2(device, sent.as_ptr(), sent.len()))?;
+            call!(self.cuda, cuMemcpyDtoH_v2(back.as_mut_ptr(), device, sent.len()))?;
+            call!(self.cuda, cuMemFree_v2(device)).map(|()| back)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn restricted_counters_get_their_fix() {
+        let mut survey = Survey::default();
+        for parameters in ["Mobile: 1\nRmProfilingAdminOnly: 1\n", "RmProfilingAdminOnly: 0\n", ""]
+        {
+            counter_permission(&mut survey, parameters);
+        }
+        assert_eq!(survey.findings.iter().map(|it| it.verdict).collect::<Vec<_>>(), [Note, Fine]);
+    }
+}
