@@ -59,6 +59,10 @@ pub fn write(
             // The first event has no comma before it.
             sink.json.bytes.remove(0);
         }
+        let usage = process.usage().map(|it| format!("{} {:.0}{}", it.name, it.value, it.unit));
+        sink.json.begin("M", &label("process_labels", ""), pid.into(), Nanos(0));
+        sink.json.argument("labels", Value::Text(&usage.collect::<Vec<_>>().join(",")));
+        sink.json.end();
         for loss in process.replay(cut, &mut sink)?.losses {
             let at = process.end.min(cut.to.unwrap_or(process.end));
             sink.json.begin("i", &label(&format!("dropped: {}", loss.reason), ""), pid.into(), at);

@@ -17,6 +17,14 @@ pub fn run() -> Result<()> {
         "cppcheck",
         &format!("{c} -Irocinstr-capi/include bench/c examples tests/c"),
     ))?;
+    let page = "cargo-rocinstr/src/document/html";
+    let biome = format!("--yes @biomejs/biome@2.6.12 lint --error-on-warnings {page}");
+    shell::run(&mut command("npx", &biome))?;
+    let checks = "--noEmit --strict --allowJs --checkJs --target es2022";
+    shell::run(&mut command(
+        "npx",
+        &format!("--yes -p typescript@5.9.3 tsc {checks} {page}/page.js"),
+    ))?;
     let python =
         |tool: &str, arguments| command(root().join("target/python/bin").join(tool), arguments);
     shell::run(&mut python("ruff", "check --no-cache tests/perfetto"))?;

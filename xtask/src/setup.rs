@@ -16,6 +16,8 @@ const DEBIAN: &[(&str, &str)] = &[
     ("nodejs", "node --version"),
     ("python3-venv", "python3 -m ensurepip --version"),
     ("chromium", "chromium --version"),
+    // The linters of the HTML report's script.
+    ("npm", "npx --version"),
     // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
     ("hipcc", "hipconfig --version"),
     ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),

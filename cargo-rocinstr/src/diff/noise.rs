@@ -73,6 +73,15 @@ pub fn unrest<'a>(run: impl Iterator<Item = &'a Measurement>) -> f64 {
     variance.sqrt() / f64::max(total, 1.0)
 }
 
+/// How disturbed a run was.
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    /// See [`unrest`].
+    pub unrest: f64,
+    /// The share of its time that it may have spent waiting for a core.
+    pub preempted: f64,
+}
+
 #[derive(Clone, Copy)]
 struct Range {
     low: f64,
@@ -106,21 +115,26 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// From one or more runs, each with its [`unrest`].
-    pub fn new(runs: &[(Measurement, f64)], clock: Clock) -> Self {
-        let mean = |&(it, unrest): &(Measurement, f64)| {
+    /// From one or more runs.
+    pub fn new(runs: &[(Measurement, Conditions)], clock: Clock) -> Self {
+        let mean = |&(it, Conditions { unrest, preempted }): &(Measurement, Conditions)| {
             let mean = it.total / it.calls;
             let error = match it.usable_spread() {
                 Some(spread) => STANDARD_ERRORS * spread.stddev_ns / (spread.samples as f64).sqrt(),
                 None => STANDARD_ERRORS * unrest * mean + clock.hiccup() / 2.0 / it.calls,
             };
-            Range::new(mean - error, mean, mean + error, clock)
+            Range::new(mean * (1.0 - preempted) - error, mean, mean + error, clock)
         };
         let spreads: Option<Vec<_>> = runs.iter().map(|(it, _)| it.usable_spread()).collect();
         let median = spreads.map(|spreads| {
-            let range = |it: &Spread| Range::new(it.p50_low_ns, it.p50_ns, it.p50_high_ns, clock);
+            let range = |(it, (_, conditions)): (&Spread, &(Measurement, Conditions))| {
+                // Most calls this long are interrupted, so their median is no cleaner than a mean.
+                let preempted =
+                    if it.p50_ns > clock.hiccup() / 3.0 { conditions.preempted } else { 0.0 };
+                Range::new(it.p50_low_ns * (1.0 - preempted), it.p50_ns, it.p50_high_ns, clock)
+            };
             let quickest = spreads.iter().map(|it| it.min_ns).fold(f64::MAX, f64::min);
-            (Range::covering(&spreads.iter().map(range).collect::<Vec<_>>()), quickest)
+            (Range::covering(&spreads.iter().zip(runs).map(range).collect::<Vec<_>>()), quickest)
         });
         let average = |of: fn(&Measurement) -> f64| {
             runs.iter().map(|(it, _)| of(it)).sum::<f64>() / runs.len() as f64

@@ -1,6 +1,6 @@
 //! One side of a diff: the rows of one or more reports.
 
-use super::noise::{Clock, Estimate, Measurement, Spread, unrest};
+use super::noise::{Clock, Conditions, Estimate, Measurement, Spread, unrest};
 use crate::{input, report};
 use anyhow::Context;
 use rocinstr_core::reader::Cut;
@@ -8,6 +8,9 @@ use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+
+/// About the longest that Linux lets another program run before it comes back.
+const TIME_SLICE_NS: f64 = 20e6;
 
 /// What a row measures.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,8 +40,22 @@ struct Report {
     wall_ns: f64,
     device_ns: f64,
     dropped: u64,
+    cpu_ns: Option<f64>,
+    involuntary_switches: Option<f64>,
     functions: Vec<Row>,
     kernels: Vec<Row>,
+}
+
+impl Report {
+    /// The largest share of its time that the run can have lost to other programs.
+    fn preempted(&self) -> f64 {
+        let Some((cpu, switches)) = self.cpu_ns.zip(self.involuntary_switches) else { return 0.0 };
+        let lost = switches * TIME_SLICE_NS;
+        // One thread cannot have lost more than the time that it did not run.
+        let lost =
+            if cpu < 1.1 * self.wall_ns { lost.min((self.wall_ns - cpu).max(0.0)) } else { lost };
+        lost / (cpu + lost).max(self.wall_ns).max(1.0)
+    }
 }
 
 #[derive(Deserialize)]
@@ -64,6 +81,8 @@ pub struct Side {
     /// The mean of its runs' device times.
     pub device: f64,
     pub dropped: u64,
+    /// The most that one of its runs can have lost to other programs.
+    pub preempted: f64,
 }
 
 impl Side {
@@ -74,6 +93,7 @@ impl Side {
             let report = load_report(path)?;
             side.wall += report.wall_ns / paths.len() as f64;
             side.device += report.device_ns / paths.len() as f64;
+            side.preempted = side.preempted.max(report.preempted());
             side.dropped += report.dropped;
             for (subject, rows) in [
                 (Subject::Function, &report.functions),
@@ -82,11 +102,14 @@ impl Side {
             ] {
                 let measured: Vec<_> =
                     rows.iter().filter_map(|row| Some((row, row.measurement(subject)?))).collect();
-                let unrest = unrest(measured.iter().map(|(_, measurement)| measurement));
+                let conditions = Conditions {
+                    unrest: unrest(measured.iter().map(|(_, measurement)| measurement)),
+                    preempted: if subject == Subject::Function { report.preempted() } else { 0.0 },
+                };
                 for (row, measurement) in measured {
                     runs.entry((subject, row.name.clone()))
                         .or_default()
-                        .push((measurement, unrest));
+                        .push((measurement, conditions));
                 }
             }
         }

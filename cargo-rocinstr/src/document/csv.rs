@@ -39,7 +39,7 @@ pub fn write(document: &Document, out: &mut impl Write) -> io::Result<()> {
                     Cell::Empty => String::new(),
                     Cell::Text(text) => inert(text),
                     Cell::Integer(value) => value.to_string(),
-                    Cell::Real(value) => value.to_string(),
+                    Cell::Real(value) | Cell::Quantity(value, _) => value.to_string(),
                 };
             }
             writer.write_record(record)?;

@@ -44,6 +44,6 @@ fn member(key: &str, cell: &Cell, out: &mut impl Write) -> io::Result<()> {
         Cell::Empty => serde_json::to_writer(out, &()),
         Cell::Text(text) => return string(text, out),
         Cell::Integer(value) => serde_json::to_writer(out, value),
-        Cell::Real(value) => serde_json::to_writer(out, value),
+        Cell::Real(value) | Cell::Quantity(value, _) => serde_json::to_writer(out, value),
     }?)
 }

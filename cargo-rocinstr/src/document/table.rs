@@ -14,6 +14,8 @@ pub enum Cell {
     Text(String),
     Integer(u64),
     Real(f64),
+    /// A number with a unit of its own, in a column whose rows differ in that.
+    Quantity(f64, Unit),
 }
 
 impl Cell {
@@ -25,7 +27,7 @@ impl Cell {
     pub fn number(&self) -> Option<f64> {
         match *self {
             Self::Integer(value) => Some(value as f64),
-            Self::Real(value) => Some(value),
+            Self::Real(value) | Self::Quantity(value, _) => Some(value),
             Self::Empty | Self::Text(_) => None,
         }
     }

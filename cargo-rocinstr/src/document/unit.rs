@@ -33,6 +33,7 @@ impl Unit {
     pub fn show(self, cell: &Cell) -> String {
         match (self, cell) {
             (_, Cell::Text(text)) => printable(text).into_owned(),
+            (_, Cell::Quantity(value, unit)) => unit.of(*value),
             (Self::Text, Cell::Integer(id)) => id.to_string(),
             (Self::Count, Cell::Integer(count)) => grouped(*count),
             _ => cell.number().map_or_else(String::new, |value| self.of(value)),

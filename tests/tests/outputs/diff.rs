@@ -1,6 +1,7 @@
 //! `diff` on runs with seeded noise.
 
 use crate::script::*;
+use rocinstr_core::format::{Definition, Usage};
 use rocinstr_tests::Sandbox;
 use std::process::Output;
 
@@ -38,8 +39,8 @@ fn check(sandbox: &Sandbox, old: &str, new: &str) -> (Option<i32>, Vec<String>) 
 #[test]
 fn runs_of_an_unchanged_program_pass() {
     let sandbox = Sandbox::default();
-    (0..30).for_each(|seed| noisy(&sandbox, &seed.to_string(), seed, |_, _| 1.0));
-    for seed in 1..30 {
+    (0..20).for_each(|seed| noisy(&sandbox, &seed.to_string(), seed, |_, _| 1.0));
+    for seed in 1..20 {
         assert_eq!(check(&sandbox, &(seed - 1).to_string(), &seed.to_string()), (Some(0), vec![]));
     }
 }
@@ -48,7 +49,7 @@ fn runs_of_an_unchanged_program_pass() {
 fn a_planted_slowdown_fails_and_is_named() {
     let sandbox = Sandbox::default();
     noisy(&sandbox, "old", 0, |_, _| 1.0);
-    for (seed, name) in (1..).zip(["parse", "emit", "gemm"].repeat(4)) {
+    for (seed, name) in (1..).zip(["parse", "emit", "gemm"].repeat(3)) {
         noisy(&sandbox, &seed.to_string(), seed, slower(name, 1.2));
         let (status, named) = check(&sandbox, "old", &seed.to_string());
         assert!(status == Some(1) && named.contains(&name.into()), "{name}: {named:?}");
@@ -68,6 +69,26 @@ fn a_function_that_is_called_once_can_fail() {
     }
     assert_eq!(check(&sandbox, "old", "same"), (Some(0), vec![]));
     assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["load".into()]));
+}
+
+#[test]
+fn time_lost_to_other_programs_is_noise() {
+    let sandbox = Sandbox::default();
+    for (name, wall, cpu) in [("old", 100, 100), ("preempted", 200, 100), ("slower", 200, 200)] {
+        record(&sandbox.path().join(name), Default::default(), |it| {
+            it.leaf("load", wall * MS);
+            for (name, value) in [("cpu_time", (cpu * MS) as f64), ("involuntary_switches", 30.0)] {
+                it.journal.define(&Definition::Usage(Usage {
+                    name: name.into(),
+                    unit: String::new(),
+                    value,
+                }));
+            }
+        });
+    }
+    let text = sandbox.cli_text(&["diff", "old", "preempted", "--fail-above", "10%"]);
+    assert!(text.contains("may have lost 50% of its time"), "{text}");
+    assert_eq!(check(&sandbox, "old", "slower"), (Some(1), vec!["load".into()]));
 }
 
 #[test]

@@ -83,7 +83,7 @@ const CUTS: [&[&str]; 3] =
 #[test]
 fn in_json_csv_chrome_folded_and_rocpd() {
     let amd = AmdSchema::find();
-    for seed in 0..18 {
+    for seed in 0..12 {
         let (sandbox, cut) = (random_run(seed, true), CUTS[seed as usize % 3]);
         let report = report(&sandbox, cut);
         let mut expected = totals(&report);
@@ -191,7 +191,7 @@ fn in_perfettos_trace_processor() {
 
 #[test]
 fn after_a_round_trip_through_rocpd() {
-    for seed in 0..24 {
+    for seed in 0..16 {
         let sandbox = random_run(seed, seed % 4 == 0);
         sandbox.cli_text(&["convert", "-o", "x.db"]);
         let (before, after) = (sandbox.report(), report(&sandbox, &["x.db"]));

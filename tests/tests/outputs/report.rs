@@ -2,7 +2,7 @@
 
 use crate::script::*;
 use rocinstr_core::SiteKind;
-use rocinstr_core::format::{ProcessInfo, Ticks};
+use rocinstr_core::format::{ProcessInfo, Ticks, Work};
 use rocinstr_core::writer::Task;
 use rocinstr_tests::Sandbox;
 
@@ -66,6 +66,25 @@ fn work_that_overlaps_is_busy_time_once() {
     );
     assert_eq!(report["outside_device_ns"], 10 * MS);
     assert_eq!(report["outside_host_share"], 0.3);
+}
+
+#[test]
+fn past_the_limit_on_gaps_their_causes_are_estimated() {
+    let report = recorded(|it| {
+        let [sample, emit] = ["sample", "emit"].map(|name| it.site(SiteKind::Span, name));
+        let kernel = it.work(0, "k", 0);
+        for step in 0..=300_000 {
+            let (start, end) = (Ticks(it.now), Ticks(it.now + 100));
+            it.lane.device_work(&Work { start, end, ..kernel }, start);
+            let frame = it.lane.enter(if step % 4 == 0 { emit } else { sample }, end).unwrap();
+            it.now += 1100;
+            it.lane.leave(frame, Ticks(it.now));
+        }
+    })
+    .report();
+    assert_eq!(columns(&report, "devices", "idle_ns"), ["300000000"]);
+    assert_eq!(columns(&report, "idle_causes", "name"), ["sample", "emit"]);
+    assert!((report["idle_causes"][0]["share"].as_f64().unwrap() - 0.75).abs() < 0.01);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! When a device was busy: the union of its work over all queues, in bounded space.
 
-/// This many gaps are kept. Past that the shortest are closed, and only their sum is remembered.
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+/// This many gaps are kept. Past that the shortest are closed, and only their sum and a sample
+/// of them are remembered.
 const MOST_GAPS: usize = 1 << 17;
+const SAMPLED_GAPS: usize = 1 << 15;
 
 /// A stretch of work with no gap that is worth keeping.
 #[derive(Clone, Copy)]
@@ -15,6 +19,10 @@ struct Stretch {
 }
 
 impl Stretch {
+    fn gap_to(&self, next: &Self) -> Gap {
+        Gap { start: self.end, end: next.start, tid: next.tid }
+    }
+
     /// Takes in a stretch that starts no earlier.
     fn absorb(&mut self, next: Self) {
         let overlap = self.end.min(next.end).saturating_sub(next.start) as f64;
@@ -38,60 +46,80 @@ pub struct Gap {
 }
 
 #[derive(Default)]
-pub struct Busy(Vec<Stretch>);
+pub struct Busy {
+    stretches: Vec<Stretch>,
+    /// A uniform sample of the gaps that were closed, and how many those were.
+    sample: Vec<Gap>,
+    closed: u64,
+}
 
 /// A device's time, from the start of its first work to the end of its last.
+#[derive(Default)]
 pub struct Usage {
     pub busy_ns: u64,
     pub idle_ns: u64,
     /// In order. If there were very many, the shortest are missing.
     pub gaps: Vec<Gap>,
+    /// A sample of the missing ones, in order.
+    pub sample: Vec<Gap>,
 }
 
 impl Busy {
     /// Adds work, in any order.
     pub fn add(&mut self, start: u64, end: u64, tid: u32) {
-        self.0.push(Stretch { start, end, idle: 0, tid });
-        if self.0.len() >= 2 * MOST_GAPS {
+        self.stretches.push(Stretch { start, end, idle: 0, tid });
+        if self.stretches.len() >= 2 * MOST_GAPS {
             self.merge();
             self.close_short_gaps();
         }
     }
 
     fn merge(&mut self) {
-        self.0.sort_by_key(|stretch| stretch.start);
-        self.0
+        self.stretches.sort_by_key(|stretch| stretch.start);
+        self.stretches
             .dedup_by(|next, kept| (next.start <= kept.end).then(|| kept.absorb(*next)).is_some());
     }
 
     /// Spares the latest gaps, which work that is reported late may yet fill.
     fn close_short_gaps(&mut self) {
-        let Some(mut surplus) = self.0.len().checked_sub(MOST_GAPS) else { return };
-        let latest = self.0.split_off(self.0.len() - MOST_GAPS / 2);
+        let Some(mut surplus) = self.stretches.len().checked_sub(MOST_GAPS) else { return };
+        let latest = self.stretches.split_off(self.stretches.len() - MOST_GAPS / 2);
         let mut lengths: Vec<_> =
-            self.0.windows(2).map(|pair| pair[1].start - pair[0].end).collect();
+            self.stretches.windows(2).map(|pair| pair[1].start - pair[0].end).collect();
         let (shorter, &mut limit, _) = lengths.select_nth_unstable(surplus);
         surplus = shorter.iter().filter(|&&length| length == limit).count();
-        self.0.dedup_by(|next, kept| {
+        self.stretches.dedup_by(|next, kept| {
             let length = next.start - kept.end;
             let closes = length < limit || length == limit && surplus > 0;
             surplus -= usize::from(closes && length == limit);
-            closes.then(|| kept.absorb(*next)).is_some()
+            if closes {
+                // Reservoir sampling, with a fixed hash for chance so that a report is repeatable.
+                self.closed += 1;
+                let place = BuildHasherDefault::<DefaultHasher>::default().hash_one(self.closed)
+                    % self.closed;
+                match self.sample.len() < SAMPLED_GAPS {
+                    true => self.sample.push(kept.gap_to(next)),
+                    false => self
+                        .sample
+                        .get_mut(place as usize)
+                        .into_iter()
+                        .for_each(|it| *it = kept.gap_to(next)),
+                }
+                kept.absorb(*next);
+            }
+            closes
         });
-        self.0.extend(latest);
+        self.stretches.extend(latest);
     }
 
     pub fn usage(mut self) -> Option<Usage> {
         self.merge();
-        let length = self.0.last()?.end - self.0.first()?.start;
-        let busy_ns = self.0.iter().map(|it| (it.end - it.start).saturating_sub(it.idle)).sum();
-        let gap =
-            |pair: &[Stretch]| Gap { start: pair[0].end, end: pair[1].start, tid: pair[1].tid };
-        Some(Usage {
-            busy_ns,
-            idle_ns: length - busy_ns,
-            gaps: self.0.windows(2).map(gap).collect(),
-        })
+        let length = self.stretches.last()?.end - self.stretches.first()?.start;
+        let busy_ns =
+            self.stretches.iter().map(|it| (it.end - it.start).saturating_sub(it.idle)).sum();
+        let gaps = self.stretches.windows(2).map(|pair| pair[0].gap_to(&pair[1])).collect();
+        self.sample.sort_by_key(|gap| gap.start);
+        Some(Usage { busy_ns, idle_ns: length - busy_ns, gaps, sample: self.sample })
     }
 }
 
@@ -104,7 +132,7 @@ mod tests {
         for index in 0..600_000 {
             let start = 10 * index + if index > 1000 { 500 } else { 0 };
             busy.add(start, start + 7, 1);
-            assert!(busy.0.len() < 2 * MOST_GAPS);
+            assert!(busy.stretches.len() < 2 * MOST_GAPS);
         }
         busy
     }

@@ -9,8 +9,6 @@ use rocinstr_core::format::Id;
 use rocinstr_core::reader::{Coverage, Error, Work};
 use std::collections::BTreeMap;
 
-const SHORT_GAPS: &str = "(gaps too short to keep)";
-
 #[derive(Default)]
 pub struct Devices {
     /// For the process being read.
@@ -58,18 +56,12 @@ impl Section for Devices {
         }
         let mut busy = std::mem::take(&mut self.busy);
         let usages: Vec<Option<Usage>> = totals.keys().map(|id| busy.remove(id)?.usage()).collect();
-        let gaps: Vec<_> =
-            usages.iter().map(|usage| usage.as_ref().map_or(&[][..], |it| &it.gaps)).collect();
-        let explanations = idle::explain(reading, &gaps)?;
-        for (((id, (operations, device_ns)), usage), mut idle) in
+        let none = Usage::default();
+        let known: Vec<_> = usages.iter().map(|usage| usage.as_ref().unwrap_or(&none)).collect();
+        let explanations = idle::explain(reading, &known)?;
+        for (((id, (operations, device_ns)), usage), idle) in
             totals.into_iter().zip(&usages).zip(explanations)
         {
-            let explained: u64 = idle.overall.iter().map(|(_, ns)| ns).sum();
-            if let Some(rest @ 1..) = usage.as_ref().map(|it| it.idle_ns.saturating_sub(explained))
-            {
-                let place = idle.overall.partition_point(|&(_, ns)| ns >= rest);
-                idle.overall.insert(place, (SHORT_GAPS.into(), rest));
-            }
             self.all.push(Device {
                 name: reading.device_name(id),
                 model: reading.process.device(id).map(|device| device.name.clone()),
@@ -90,9 +82,6 @@ impl Section for Devices {
         {
             let subject = if self.all.len() == 1 { "The GPU" } else { &device.name };
             let cause = match device.idle.overall.first() {
-                Some((name, _)) if name == SHORT_GAPS => {
-                    ", mostly in short gaps between launches".into()
-                }
                 Some((name, _)) if name == idle::NO_SPAN => {
                     ", mostly while no annotated function runs".into()
                 }

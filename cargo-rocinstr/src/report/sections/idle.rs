@@ -1,7 +1,8 @@
 //! What the host was doing while a device was idle: a second pass over the timeline, now that the
 //! gaps are known. Each gap is laid against the thread whose launch ended it.
 
-use super::busy::Gap;
+use super::busy::{Gap, Usage};
+use crate::report::calls::add;
 use crate::report::section::Reading;
 use rocinstr_core::reader::{Begin, Error, Nanos, Owner, PathId, Sink, Slice, Thread};
 use std::cmp::Reverse;
@@ -21,29 +22,35 @@ pub struct Explanation {
 }
 
 /// Explains each device's gaps.
-pub fn explain(reading: &Reading, devices: &[&[Gap]]) -> Result<Vec<Explanation>, Error> {
+pub fn explain(reading: &Reading, devices: &[&Usage]) -> Result<Vec<Explanation>, Error> {
     let mut pass =
         Pass { reading, lanes: Vec::new(), watches: HashMap::new(), tallies: Vec::new() };
     let mut plans = Vec::new();
-    for gaps in devices {
+    for Usage { gaps, sample, idle_ns, .. } in devices {
+        let closed_ns = idle_ns.saturating_sub(length(gaps));
+        let sample_weight = closed_ns as f64 / length(sample).max(1) as f64;
+        let overall = [(pass.watch(gaps), 1.0), (pass.watch(sample), sample_weight)];
         let mut longest = gaps.to_vec();
         longest.sort_by_key(|gap| Reverse(gap.end - gap.start));
-        longest.truncate(LONGEST_GAPS);
-        let overall = pass.watch(gaps);
-        plans.push((
-            overall,
-            longest.into_iter().map(|gap| (gap, pass.watch(&[gap]))).collect::<Vec<_>>(),
-        ));
+        let longest = longest.into_iter().take(LONGEST_GAPS).map(|gap| (gap, pass.watch(&[gap])));
+        plans.push((overall, longest.collect::<Vec<_>>()));
     }
     if !pass.watches.is_empty() && !reading.process.paths.is_empty() {
         reading.progress.expect_pass(reading.process);
         reading.process.replay(reading.cut, &mut pass)?;
     }
-    let explanation = |(overall, longest): (usize, Vec<(Gap, usize)>)| Explanation {
-        overall: pass.activity(overall),
-        longest: longest.into_iter().map(|(gap, tally)| (gap, pass.activity(tally))).collect(),
-    };
-    Ok(plans.into_iter().map(explanation).collect())
+    let explanations = plans.into_iter().map(|(overall, longest)| Explanation {
+        overall: pass.activity(&overall),
+        longest: longest
+            .into_iter()
+            .map(|(gap, tally)| (gap, pass.activity(&[(tally, 1.0)])))
+            .collect(),
+    });
+    Ok(explanations.collect())
+}
+
+fn length(gaps: &[Gap]) -> u64 {
+    gaps.iter().map(|gap| gap.end - gap.start).fold(0, u64::saturating_add)
 }
 
 /// The time in a set of gaps, by the innermost open span.
@@ -79,8 +86,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     fn watch(&mut self, gaps: &[Gap]) -> usize {
         let tally = self.tallies.len();
-        let idle_ns = gaps.iter().map(|gap| gap.end - gap.start).sum();
-        self.tallies.push(Tally { idle_ns, by_path: BTreeMap::new() });
+        self.tallies.push(Tally { idle_ns: length(gaps), by_path: BTreeMap::new() });
         for gap in gaps.iter().rev() {
             let watches = self.watches.entry(gap.tid).or_default();
             match watches.last_mut().filter(|watch| watch.tally == tally) {
@@ -91,13 +97,21 @@ impl Pass<'_> {
         tally
     }
 
-    fn activity(&self, tally: usize) -> Activity {
-        let (Tally { idle_ns, by_path }, calls) = (&self.tallies[tally], self.reading.calls);
-        let mut by_name =
-            BTreeMap::from([(NO_SPAN, idle_ns.saturating_sub(by_path.values().sum()))]);
-        for (&path, ns) in by_path {
-            let node = calls.annotation_of(Owner::Path(path)).or(calls.node_of(Owner::Path(path)));
-            *by_name.entry(node.map_or(NO_SPAN, |node| calls.name(node))).or_default() += ns;
+    /// The sum of some tallies, each times a weight.
+    fn activity(&self, tallies: &[(usize, f64)]) -> Activity {
+        let (mut by_name, calls) = (BTreeMap::<&str, u64>::new(), self.reading.calls);
+        for &(tally, weight) in tallies {
+            let Tally { idle_ns, by_path } = &self.tallies[tally];
+            let named = by_path.iter().map(|(&path, &ns)| {
+                let node =
+                    calls.annotation_of(Owner::Path(path)).or(calls.node_of(Owner::Path(path)));
+                (node.map_or(NO_SPAN, |node| calls.name(node)), ns)
+            });
+            for (name, ns) in
+                named.chain([(NO_SPAN, idle_ns.saturating_sub(by_path.values().sum()))])
+            {
+                add(by_name.entry(name).or_default(), (ns as f64 * weight).round() as u64);
+            }
         }
         let mut activity: Activity = by_name
             .into_iter()

@@ -56,10 +56,19 @@ impl Series {
         ]
     }
 
+    fn cell(&self, value: f64) -> Cell {
+        match &*self.unit {
+            "ns" if value.is_finite() => Cell::Quantity(value, Unit::Nanoseconds),
+            "B" if value.is_finite() => Cell::Quantity(value, Unit::Bytes),
+            _ => value.into(),
+        }
+    }
+
     fn cells(&self) -> [Cell; 5] {
-        let mean = self.min.is_finite().then(|| self.sum / self.count as f64);
+        let mean = if self.min.is_finite() { self.sum / self.count as f64 } else { f64::NAN };
+        let [mean, min, max] = [mean, self.min, self.max].map(|value| self.cell(value));
         let unit = Some(self.unit.as_str()).filter(|unit| !unit.is_empty());
-        [self.count.into(), mean.into(), self.min.into(), self.max.into(), unit.into()]
+        [self.count.into(), mean, min, max, unit.into()]
     }
 }
 
@@ -121,8 +130,10 @@ impl Section for Values {
             (key(a), a).cmp(&(key(b), b)).then(y.sum.total_cmp(&x.sum))
         });
         for ((name, function), series) in rows {
+            // Percentages do not add up.
+            let sum = if series.unit == "%" { Cell::Empty } else { series.cell(series.sum) };
             metrics.push(
-                [name.as_str().into(), function.as_str().into(), series.sum.into()]
+                [name.as_str().into(), function.as_str().into(), sum]
                     .into_iter()
                     .chain(series.cells()),
             );
