@@ -3,8 +3,8 @@
 pub mod counting;
 mod foreign;
 pub mod gpu;
-pub mod nvidia;
 pub mod native;
+pub mod nvidia;
 mod recorded;
 mod rocm;
 pub mod sdk;

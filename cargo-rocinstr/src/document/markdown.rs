@@ -26,7 +26,7 @@ pub fn write(document: &Document, top: Option<usize>, out: &mut impl Write) -> i
                 let indent = "&emsp;".repeat(if place == 0 { table.depth(row) } else { 0 });
                 match column.unit {
                     Unit::Name => indent + &code(&shown).replace('|', "\\|"),
-                    Unit::Text => literal(&shown),
+                    Unit::Sentence | Unit::Text => literal(&shown),
                     _ => shown,
                 }
             });

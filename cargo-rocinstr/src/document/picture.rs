@@ -25,6 +25,8 @@ pub struct Frame {
 /// Speed against arithmetic intensity.
 pub struct Roofline {
     pub points: Vec<Point>,
+    /// The device's bytes and FLOPs a second. Without them, the roof is the best that was reached.
+    pub peaks: Option<(f64, f64)>,
 }
 
 /// Work whose bytes, FLOPs and time are all known and above zero.

@@ -46,11 +46,19 @@ pub fn write(
     for table in document.brief_tables() {
         writeln!(out, "\n{}", paragraph(table.title, "", ""))?;
         let excerpt = table.excerpt(top);
-        let mut columns = lay_out(table, &excerpt);
-        fit(&mut columns, width);
-        for line in 0..=excerpt.rows.len() {
-            let cells: Vec<_> = columns.iter().map(|column| column.padded(line)).collect();
-            writeln!(out, "{}", cells.join(GAP).trim_end())?;
+        if table.columns.last().is_some_and(|column| column.unit == Unit::Sentence) {
+            for row in &excerpt.rows {
+                let cells =
+                    excerpt.columns.iter().map(|&(index, column)| column.unit.show(&row[index]));
+                writeln!(out, "{}", paragraph(&cells.collect::<Vec<_>>().join(": "), "- ", "  "))?;
+            }
+        } else {
+            let mut columns = lay_out(table, &excerpt);
+            fit(&mut columns, width);
+            for line in 0..=excerpt.rows.len() {
+                let cells: Vec<_> = columns.iter().map(|column| column.padded(line)).collect();
+                writeln!(out, "{}", cells.join(GAP).trim_end())?;
+            }
         }
         if excerpt.left_out > 0 {
             let more = format!("… and {} more (--top 0 shows all)", excerpt.left_out);

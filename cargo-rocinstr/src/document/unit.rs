@@ -8,6 +8,8 @@ use std::borrow::Cow;
 pub enum Unit {
     /// Text that may be shortened to fit.
     Name,
+    /// Text that must be read whole. A terminal shows a table that ends in one as a list.
+    Sentence,
     /// A word or two.
     Text,
     Count,
@@ -26,7 +28,7 @@ pub enum Unit {
 
 impl Unit {
     pub(super) fn is_text(self) -> bool {
-        matches!(self, Self::Name | Self::Text)
+        matches!(self, Self::Name | Self::Sentence | Self::Text)
     }
 
     /// The value as people read it, safe to print.
@@ -57,7 +59,7 @@ impl Unit {
             Self::Share => format!("{:.1}%", value * 100.0),
             Self::Change => format!("{:+.1}%", value * 100.0),
             Self::Count => grouped(value as u64),
-            Self::Name | Self::Text | Self::Number => {
+            Self::Name | Self::Sentence | Self::Text | Self::Number => {
                 scaled(value, 1e3, &["", "k", "M", "G", "T", "P"])
             }
         }

@@ -8,7 +8,7 @@ mod sections;
 mod stacks;
 
 use crate::destination;
-use crate::document::{Document, Frame, Output};
+use crate::document::{Document, Frame, Output, Picture};
 use crate::input::{self, CutArgs};
 use crate::progress::Progress;
 use calls::{Calls, add};
@@ -30,12 +30,30 @@ pub struct Args {
     pub output: Output,
     #[command(flatten)]
     pub cut: CutArgs,
+    /// The device's memory bandwidth in GB/s, for the page's roofline
+    #[arg(long, value_name = "GB/S", requires = "peak_tflops", value_parser = parse_peak)]
+    pub peak_gbps: Option<f64>,
+    /// The device's speed in TFLOP/s, for the page's roofline
+    #[arg(long, value_name = "TFLOP/S", requires = "peak_gbps", value_parser = parse_peak)]
+    pub peak_tflops: Option<f64>,
+}
+
+fn parse_peak(text: &str) -> Result<f64, &'static str> {
+    let peak = text.trim().parse().ok().filter(|peak| (1e-6..1e9).contains(peak));
+    peak.ok_or("expected a positive number, such as 3350 or 66.9")
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cut = args.cut.cut()?;
     args.output.output.iter().try_for_each(|file| destination::check(file, &args.path))?;
-    args.output.write(build(&*input::open(args.path.as_deref())?, &cut)?)?;
+    let mut report = build(&*input::open(args.path.as_deref())?, &cut)?;
+    for picture in &mut report.pictures {
+        if let Picture::Roofline(roofline) = picture {
+            roofline.peaks =
+                args.peak_gbps.zip(args.peak_tflops).map(|(gb, tflop)| (gb * 1e9, tflop * 1e12));
+        }
+    }
+    args.output.write(report)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 /// Opens the run's page, and returns what the body of a JavaScript function returns there.
 fn in_browser(sandbox: &Sandbox, script: &str) -> Value {
-    sandbox.cli_text(&["report", "-o", "report.html"]);
+    sandbox.cli_text(&["report", "-o", "report.html", "--peak-gbps=2400", "--peak-tflops=80"]);
     let file = sandbox.path().join("report.html");
     let probe = format!(
         "<script>addEventListener('load', () => {{
@@ -63,6 +63,7 @@ fn the_tree_sorts_and_folds_and_the_pictures_are_to_scale() {
         const [matmul, add] = all('#roofline circle').map(it => it.getBoundingClientRect());
         return {
             first, descending, ascending, folded: tree(), shares, zoomed,
+            isUnderRoof: all('.roof')[0].getBoundingClientRect().top < matmul.top,
             matmulIsAboveAndRight: matmul.x > add.x && matmul.y < add.y,
             loaded: performance.getEntriesByType('resource').length + all('[src], [href]').length,
         };",
@@ -70,7 +71,7 @@ fn the_tree_sorts_and_folds_and_the_pictures_are_to_scale() {
     let [sample, decode, load] = ["app::sample 0", "app::decode 9000000", "app::load 500000"];
     let expected = json!({
         "first": [sample, decode, load], "descending": [decode, load, sample], "ascending": [sample, load, decode],
-        "folded": [], "shares": [74, 95, 32], "zoomed": [100, 33, 0], "matmulIsAboveAndRight": true, "loaded": 0,
+        "folded": [], "shares": [74, 95, 32], "zoomed": [100, 33, 0], "matmulIsAboveAndRight": true, "isUnderRoof": true, "loaded": 0,
     });
     assert_eq!(found, expected);
 }

@@ -2,7 +2,7 @@
 
 use crate::script::*;
 use rocinstr_core::SiteKind;
-use rocinstr_core::format::{ProcessInfo, Ticks, Work};
+use rocinstr_core::format::{Definition, ProcessInfo, Ticks, Work};
 use rocinstr_core::writer::Task;
 use rocinstr_tests::Sandbox;
 
@@ -257,6 +257,14 @@ fn text_fits_the_terminal() {
         let widest = text.lines().map(console::measure_text_width).max().unwrap();
         assert!(widest <= width && widest > width * 3 / 4, "{widest} of {width}:\n{text}");
     }
+}
+
+#[test]
+fn a_long_note_is_wrapped_and_not_cut() {
+    let text = (0..60).map(|word| format!("word{word}")).collect::<Vec<_>>().join(" ");
+    let note = Definition::Note { topic: "hsa".into(), text: text.as_str().into() };
+    let shown = recorded(|it| _ = it.journal.define(&note)).cli_text(&["report"]);
+    assert!(shown.replace("\n  ", " ").contains(&format!("- hsa: {text}\n")), "{shown}");
 }
 
 #[test]

@@ -34,16 +34,19 @@ fn intensity(point: &Point) -> f64 {
     point.flops_per_second / point.bytes_per_second
 }
 
-pub fn write(Roofline { points }: &Roofline, out: &mut impl Write) -> io::Result<()> {
+pub fn write(Roofline { points, peaks }: &Roofline, out: &mut impl Write) -> io::Result<()> {
     if points.is_empty() {
         return Ok(());
     }
     let best = |of: fn(&Point) -> f64| points.iter().map(of).fold(0.0, f64::max);
-    let (bandwidth, speed) =
-        (best(|point| point.bytes_per_second), best(|point| point.flops_per_second));
+    let (bandwidth, speed) = peaks
+        .unwrap_or((best(|point| point.bytes_per_second), best(|point| point.flops_per_second)));
     let longest = best(|point| point.nanoseconds as f64);
-    let x = Axis::around(points.iter().map(intensity), (110.0, 880.0));
-    let y = Axis::around(points.iter().map(|point| point.flops_per_second), (380.0, 15.0));
+    let x = Axis::around(points.iter().map(intensity).chain([speed / bandwidth]), (110.0, 880.0));
+    let y = Axis::around(
+        points.iter().map(|point| point.flops_per_second).chain([speed]),
+        (380.0, 15.0),
+    );
     let ((left, right), (bottom, top)) = (x.pixels, y.pixels);
 
     writeln!(
@@ -93,10 +96,13 @@ pub fn write(Roofline { points }: &Roofline, out: &mut impl Write) -> io::Result
             )?;
         }
     }
+    let roof = match peaks {
+        Some(_) => "the peak that was given",
+        None => "the best that this run reached, not the device's peak",
+    };
     writeln!(
         out,
-        "</svg><p>The roof is the best that this run reached, {} and {}, not the device's peak. \
-         A larger dot took more time.</p></section>",
+        "</svg><p>The roof is {roof}: {} and {}. A larger dot took more time.</p></section>",
         Unit::GigabytesPerSecond.of(bandwidth / 1e9),
         Unit::FlopsPerSecond.of(speed),
     )

@@ -80,13 +80,13 @@ impl Section for Overview {
         let mut notes = Table::new(
             "notes",
             "Notes",
-            [Column::name("topic", "topic"), Column::name("text", "note")],
+            [Column::name("topic", "topic"), Column::new("text", "note", Unit::Sentence)],
         );
         self.notes.into_iter().for_each(|(topic, text)| notes.push([topic.into(), text.into()]));
         let mut losses = Table::new(
             "losses",
             "Dropped",
-            [Column::count("count", "count"), Column::name("reason", "what")],
+            [Column::count("count", "count"), Column::new("reason", "what", Unit::Sentence)],
         );
         for (reason, &count) in &self.losses {
             losses.push([count.into(), reason.as_str().into()]);

@@ -202,6 +202,6 @@ impl Throughput {
         }
         points.sort_by_key(|point| std::cmp::Reverse(point.nanoseconds));
         report.tables.push(table.sorted_by("time_ns"));
-        report.pictures.push(Picture::Roofline(Roofline { points }));
+        report.pictures.push(Picture::Roofline(Roofline { points, peaks: None }));
     }
 }
