@@ -36,12 +36,22 @@ pub fn of_task(task: &Task, mut visit: impl FnMut(&str, Value)) {
     of_ending(task.ending, visit);
 }
 
-pub fn of_work(process: &Process, work: &Work, mut visit: impl FnMut(&str, Value)) {
-    let launched_by = match work.launch.map_or(Owner::Unknown, |launch| launch.owner) {
-        Owner::Path(path) => &process.site(process.path(path).site).name,
-        Owner::Outside => "(outside any annotation)",
-        Owner::Unknown => "(unknown)",
+pub fn of_work(process: &Process, work: &Work, visit: impl FnMut(&str, Value)) {
+    let caller = match work.launch.map_or(Owner::Unknown, |launch| launch.owner) {
+        Owner::Path(path) => Some(Some(&*process.site(process.path(path).site).name)),
+        Owner::Outside => Some(None),
+        Owner::Unknown => None,
     };
+    of_work_by(caller, work, visit);
+}
+
+/// `caller` is the innermost span at the launch, if any, where the launch is known.
+pub fn of_work_by<Time, Launch>(
+    caller: Option<Option<&str>>,
+    work: &rocinstr_core::format::Work<Time, Launch>,
+    mut visit: impl FnMut(&str, Value),
+) {
+    let launched_by = caller.map_or("(unknown)", |name| name.unwrap_or("(outside any annotation)"));
     visit("launched_by", Value::Text(launched_by));
     for (name, [x, y, z]) in [("grid", work.grid), ("block", work.block)] {
         if x > 0 {
@@ -64,7 +74,11 @@ pub fn of_work(process: &Process, work: &Work, mut visit: impl FnMut(&str, Value
 
 /// The category of an operation's events.
 pub fn category(process: &Process, operation: Id) -> &'static str {
-    match process.operation(operation).map(|operation| operation.kind).unwrap_or_default() {
+    category_of(process.operation(operation).map(|operation| operation.kind).unwrap_or_default())
+}
+
+pub fn category_of(kind: OperationKind) -> &'static str {
+    match kind {
         OperationKind::Kernel => "kernel",
         OperationKind::Copy => "copy",
         OperationKind::Fill => "fill",

@@ -16,15 +16,24 @@ pub mod doctor;
 #[allow(dead_code, reason = "capture and counters each use a part")]
 mod gate;
 
-#[cfg(any(feature = "cuda", feature = "hsa"))]
+#[cfg(any(feature = "cuda", feature = "hsa", feature = "markers"))]
 #[allow(dead_code, unused_imports, unused_macros)]
 mod library;
 
-#[cfg(any(feature = "cuda", feature = "hsa"))]
+#[cfg(any(feature = "cuda", feature = "hsa", feature = "perfetto-live"))]
 mod signals;
 
-#[cfg(feature = "hsa")]
+#[cfg(any(feature = "hsa", feature = "markers"))]
 mod stub;
+
+#[cfg(feature = "markers")]
+pub mod markers;
+
+#[cfg(feature = "perfetto-live")]
+pub mod live;
+
+#[cfg(any(feature = "markers", feature = "perfetto-live"))]
+mod mirror;
 
 #[cfg(all(feature = "record", target_os = "linux"))]
 pub mod exports;

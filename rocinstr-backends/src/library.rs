@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
+use std::path::PathBuf;
 
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
 
@@ -12,6 +13,12 @@ impl Library {
     /// Opens a file, or a bare name from the loader's search path.
     pub(crate) fn open(path: impl AsRef<OsStr>) -> Result<Self, String> {
         Self::open_with(path.as_ref(), 0)
+    }
+
+    /// Opens one of ROCm's libraries: from the loader's search path, or else from the installation.
+    pub(crate) fn open_rocm(name: &str) -> Result<Self, String> {
+        let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
+        Self::open(name).or_else(|error| Self::open(root.join("lib").join(name)).or(Err(error)))
     }
 
     /// The copy of `name` that the program has already loaded, if any.

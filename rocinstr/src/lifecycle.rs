@@ -16,6 +16,11 @@ struct Watcher {
 }
 
 const WATCHERS: &[Watcher] = &[
+    // First, so that it hears of every device.
+    #[cfg(feature = "perfetto-live")]
+    Watcher { attach: || rocinstr_backends::live::attach(crate::on::catalogue::sites()), finish: || {} },
+    #[cfg(feature = "markers")]
+    Watcher { attach: rocinstr_backends::markers::attach, finish: || {} },
     #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
     Watcher { attach: || {}, finish: rocinstr_backends::counters::finish },
     // Before `hsa`, which registers it with the SDK.

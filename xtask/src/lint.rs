@@ -12,7 +12,7 @@ pub fn run() -> Result<()> {
     for feature in features.map(String::as_str).chain([""]) {
         shell::run(&mut cargo(&format!("clippy -p rocinstr --features={feature} -- -D warnings")))?;
     }
-    let c = "--quiet --error-exitcode=1 --enable=warning,style,portability --inline-suppr";
+    let c = "--quiet --error-exitcode=1 --enable=warning,style,portability --suppress=unusedStructMember";
     shell::run(&mut command(
         "cppcheck",
         &format!("{c} -Irocinstr-capi/include bench/c examples tests/c"),

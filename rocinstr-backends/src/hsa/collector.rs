@@ -42,6 +42,12 @@ pub(super) fn stop() {
     watched::forget();
 }
 
+/// Records what has finished now, and not at the thread's next look.
+#[cfg(feature = "perfetto-live")]
+pub(crate) fn collect_if_running() {
+    held(THREAD.lock()).as_ref().inspect(|_| _ = collect(usize::MAX));
+}
+
 /// Records the kernels and copies that have finished, and says how many have not.
 pub(crate) fn collect(patience: usize) -> usize {
     queues::all().iter().map(|queue| queue.collect(patience)).sum::<usize>() + watched::collect()

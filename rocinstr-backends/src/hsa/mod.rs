@@ -31,7 +31,7 @@ pub(crate) mod tool;
 mod watched;
 mod wrap;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LockResult, Mutex, Once, OnceLock, PoisonError};
 
@@ -109,8 +109,7 @@ fn runtime_is_up() -> bool {
 
 /// Opens one of ROCm's libraries: from the loader's search path, or else from the installation.
 pub(crate) fn open(name: &str) -> Result<Library, String> {
-    let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
-    Library::open(name).or_else(|error| Library::open(root.join("lib").join(name)).or(Err(error)))
+    Library::open_rocm(name)
 }
 
 /// Whether HIP has been told to submit work from threads of its own.

@@ -45,7 +45,9 @@ static STARTS: AtomicU32 = AtomicU32::new(0);
 /// Registers with the SDK, if there is a reason to. It must come before the runtime starts.
 pub(super) fn offer() -> Result<(), String> {
     let loaded = NAMES.into_iter().find_map(Library::loaded);
-    let Some(library) = loaded.or_else(|| client::wanted().then(open).flatten()) else {
+    let Some(library) =
+        loaded.or_else(|| (client::wanted() || markers::is_wanted()).then(open).flatten())
+    else {
         return Ok(());
     };
     WANTS_TABLE.store(true, Ordering::Relaxed);
@@ -73,7 +75,11 @@ extern "C" fn configure(_: u32, _: *const c_char, _: u32, _client: Pointer) -> *
         let no_data = std::ptr::null_mut();
         // SAFETY: the SDK takes this call while it configures its tools.
         let status = unsafe {
-            registration.rocprofiler_at_intercept_table_registration(on_table, HSA_TABLE, no_data)
+            registration.rocprofiler_at_intercept_table_registration(
+                on_table,
+                HSA_TABLE | markers::KIND,
+                no_data,
+            )
         };
         recorder::debug(format_args!("hsa: asked rocprofiler-sdk for the table: status {status}"));
     }
@@ -103,6 +109,9 @@ unsafe extern "C" fn on_table(
         STARTS.store(1, Ordering::Relaxed);
         // SAFETY: the first table is the runtime's `HsaApiTable`.
         unsafe { super::install(*tables, "rocprofiler-sdk") };
+    } else if kind == markers::KIND && count > 0 {
+        // SAFETY: the first table is the one of that kind.
+        unsafe { markers::wrap(*tables) };
     }
 }
 
@@ -120,6 +129,19 @@ pub(super) fn count_stop(stop: impl FnOnce() -> Status) -> Status {
         super::uninstall();
     }
     stop()
+}
+
+#[cfg(feature = "markers")]
+use crate::markers::roctx_table as markers;
+#[cfg(not(feature = "markers"))]
+mod markers {
+    pub const KIND: std::ffi::c_int = 0;
+
+    pub fn is_wanted() -> bool {
+        false
+    }
+
+    pub unsafe fn wrap(_table: super::Pointer) {}
 }
 
 /// What uses the SDK besides the table.

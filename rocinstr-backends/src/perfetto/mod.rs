@@ -2,9 +2,9 @@
 
 mod counted;
 pub(crate) mod identity;
-mod proto;
+pub(crate) mod proto;
 pub(crate) mod rows;
-mod schema;
+pub(crate) mod schema;
 mod sequence;
 mod sink;
 mod tracks;

@@ -3,7 +3,7 @@
 
 use rocinstr_core::Value;
 
-use super::schema::{annotation, event};
+use super::schema::{annotation, event, track};
 
 const VARINT: u32 = 0;
 const FIXED64: u32 = 1;
@@ -62,6 +62,19 @@ impl Proto {
         let mut prefix = Self::default();
         prefix.varint(length as u64);
         self.0.splice(start - 1..start, prefix.0);
+    }
+
+    /// The fields of a track under another. With a `unit`, even an empty one, it is a counter's.
+    pub fn child_track(&mut self, parent: u64, name: &str, unit: Option<&str>) {
+        self.uint(track::PARENT_UUID, parent);
+        self.text(track::NAME, name);
+        if let Some(unit) = unit {
+            self.message(track::COUNTER, |out| {
+                if !unit.is_empty() {
+                    out.text(track::UNIT_NAME, unit);
+                }
+            });
+        }
     }
 
     /// An argument of a track event.

@@ -154,7 +154,6 @@ fn describe(sequence: &Sequence, out: &mut Proto, uuid: u64, rest: impl FnOnce(&
     });
 }
 
-/// With a `unit`, even an empty one, the track is a counter's.
 fn describe_child(
     sequence: &Sequence,
     out: &mut Proto,
@@ -163,15 +162,5 @@ fn describe_child(
     name: &str,
     unit: Option<&str>,
 ) {
-    describe(sequence, out, uuid, |out| {
-        out.uint(track::PARENT_UUID, parent);
-        out.text(track::NAME, name);
-        if let Some(unit) = unit {
-            out.message(track::COUNTER, |out| {
-                if !unit.is_empty() {
-                    out.text(track::UNIT_NAME, unit);
-                }
-            });
-        }
-    });
+    describe(sequence, out, uuid, |out| out.child_track(parent, name, unit));
 }

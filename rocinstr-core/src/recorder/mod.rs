@@ -13,6 +13,7 @@ mod pushed;
 mod run_folder;
 mod session;
 mod sibling;
+mod tap;
 mod thread;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub use nesting::{enter_again, leave_again, nesting};
 pub use pushed::{Pushed, Ranges};
 pub use session::{Finished, finish, watch_forks};
 pub use session::{phase, stay_loaded};
+pub use tap::{Tap, tap};
 pub use thread::unobserved;
 use thread::{with_lane, with_lane_for};
 
@@ -58,7 +60,9 @@ pub fn leave(frame: Frame) {
 
 /// Gives the innermost span values for its site's fields, from the one at `first`.
 pub fn fields(first: usize, values: &[Value]) {
-    with_lane(|lane| lane.fields(first, values));
+    if with_lane(|lane| lane.fields(first, values)).is_some() {
+        tap::tell(|tap| tap.fields(first, values));
+    }
 }
 
 /// Gives the innermost span a value of a metric, such as [`BYTES`].
@@ -79,15 +83,23 @@ pub fn is_on(site: &'static Site) -> bool {
 
 /// Sets a counter.
 pub fn counter(site: &'static Site, value: f64) {
-    if !site.is_off() {
-        with_lane_for(site, |lane| lane.counter(site, value, clock::now()));
+    // The first use may turn the site off.
+    if !site.is_off()
+        && with_lane_for(site, |lane| lane.counter(site, value, clock::now())).is_some()
+        && !site.is_off()
+    {
+        tap::tell(|tap| tap.counter(site, value));
     }
 }
 
 /// Marks a moment.
 pub fn mark(site: &'static Site, values: &[Value]) {
-    if !site.is_off() {
-        with_lane_for(site, |lane| lane.mark(site, values, clock::now()));
+    // The first use may turn the site off.
+    if !site.is_off()
+        && with_lane_for(site, |lane| lane.mark(site, values, clock::now())).is_some()
+        && !site.is_off()
+    {
+        tap::tell(|tap| tap.mark(site, values));
     }
 }
 
@@ -143,6 +155,7 @@ pub fn launch() -> Launch {
 /// Records finished device work.
 pub fn device_work(work: &Work) {
     with_lane(|lane| lane.device_work(work, clock::now()));
+    tap::tell(|tap| tap.device_work(work));
     if let Some(tap) = WORK_TAP.get() {
         tap(work);
     }
@@ -167,7 +180,10 @@ pub fn record(record: &Record) {
 
 /// Describes something for events to refer to. A forked child must describe it again.
 pub fn define(definition: &Definition) -> Option<Id> {
-    thread::session()?.journal.define(definition)
+    thread::session()?
+        .journal
+        .define(definition)
+        .inspect(|id| tap::tell(|tap| tap.define(*id, definition)))
 }
 
 /// Adds a fact for the report to show.

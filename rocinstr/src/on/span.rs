@@ -8,7 +8,17 @@ use std::cell::Cell;
 
 /// The components of every span, beside its annotation's bundle `B`. A back end that follows spans
 /// adds its own here, as `()` where its feature is off.
-pub type Components<B> = (B, Counting);
+pub type Components<B> = (Marker, Live, B, Counting);
+
+#[cfg(feature = "markers")]
+type Marker = rocinstr_backends::markers::Range;
+#[cfg(not(feature = "markers"))]
+type Marker = ();
+
+#[cfg(feature = "perfetto-live")]
+type Live = rocinstr_backends::live::Slice;
+#[cfg(not(feature = "perfetto-live"))]
+type Live = ();
 
 #[cfg(feature = "rocprofiler")]
 type Counting = rocinstr_backends::rocprofiler::Window;

@@ -1,0 +1,212 @@
+//! The data source as the SDK sees it. Each session that names it gets an instance, and each
+//! thread has a [`Writer`] for each instance.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use perfetto_sdk_sys::{self as sdk, PerfettoDsImpl as Type, PerfettoDsTracerImpl as Tracer};
+use rocinstr_core::recorder;
+
+use super::categories::Categories;
+use super::writer::Writer;
+
+struct Source {
+    handle: *mut Type,
+    /// Its destructor sets [`ENDING`].
+    key: libc::pthread_key_t,
+}
+
+// SAFETY: the SDK's functions take the handle on any thread.
+unsafe impl Send for Source {}
+// SAFETY: as above.
+unsafe impl Sync for Source {}
+
+static SOURCE: OnceLock<Source> = OnceLock::new();
+/// A bit for each instance between its start and its stop. It guards no data.
+static STARTED: AtomicU32 = AtomicU32::new(0);
+/// A child has none of the SDK's threads, and its shared memory is still the parent's.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The SDK frees a thread's state in a key's destructor, but keeps a pointer to it.
+    static ENDING: Cell<bool> = const { Cell::new(false) };
+}
+
+#[inline(always)]
+pub(super) fn is_on() -> bool {
+    STARTED.load(Relaxed) != 0
+}
+
+pub(super) fn is_forked() -> bool {
+    FORKED.load(Relaxed)
+}
+
+pub(super) fn register(descriptor: &[u8]) -> Result<(), &'static str> {
+    extern "C" fn in_child() {
+        FORKED.store(true, Relaxed);
+        STARTED.store(0, Relaxed);
+    }
+    extern "C" fn at_thread_exit(_: *mut c_void) {
+        ENDING.set(true);
+    }
+    let mut key = 0;
+    // SAFETY: `key` is valid for writes. Made before the SDK's, its destructor runs first.
+    if unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } != 0 {
+        return Err("no thread key is free");
+    }
+    super::service::start();
+    super::devices::start_clock();
+    // SAFETY: the callbacks have the SDK's types, are set before registering, and stay loaded.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(in_child));
+        let handle = sdk::PerfettoDsImplCreate();
+        sdk::PerfettoDsSetOnSetupCallback(handle, Some(on_setup));
+        sdk::PerfettoDsSetOnStartCallback(handle, Some(on_start));
+        sdk::PerfettoDsSetOnFlushCallback(handle, Some(on_flush));
+        sdk::PerfettoDsSetOnStopCallback(handle, Some(on_stop));
+        sdk::PerfettoDsSetOnDestroyCallback(handle, Some(on_destroy));
+        sdk::PerfettoDsSetOnCreateTls(handle, Some(new_writer));
+        sdk::PerfettoDsSetOnDeleteTls(handle, Some(drop_writer));
+        let (descriptor, size) = (descriptor.as_ptr().cast(), descriptor.len());
+        if !sdk::PerfettoDsImplRegister(handle, &mut ptr::null_mut(), descriptor, size) {
+            return Err("the SDK has no room for another");
+        }
+        SOURCE.get_or_init(|| Source { handle, key });
+    }
+    Ok(())
+}
+
+/// What an instance was asked for. The SDK's lock on the instance guards it.
+#[derive(Clone, Default)]
+pub(super) struct Session {
+    pub categories: Categories,
+    /// When it was set up. Device work that began before is not its business.
+    pub since: u64,
+}
+
+unsafe extern "C" fn on_setup(
+    _: *mut Type,
+    _: u32,
+    config: *mut c_void,
+    size: usize,
+    _: *mut c_void,
+    _: *mut sdk::PerfettoDsOnSetupArgs,
+) -> *mut c_void {
+    // SAFETY: the SDK lends that many bytes; they hold at least our name.
+    let config = unsafe { std::slice::from_raw_parts(config.cast(), size) };
+    let session =
+        || Box::new(Session { categories: Categories::parse(config), since: super::now() });
+    Box::into_raw(recorder::unobserved(session)).cast()
+}
+
+extern "C" fn on_start(
+    _: *mut Type,
+    instance: u32,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut sdk::PerfettoDsOnStartArgs,
+) {
+    STARTED.fetch_or(1 << instance, Relaxed);
+}
+
+extern "C" fn on_flush(
+    _: *mut Type,
+    _: u32,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut sdk::PerfettoDsOnFlushArgs,
+) {
+    super::devices::drain();
+}
+
+extern "C" fn on_stop(
+    _: *mut Type,
+    instance: u32,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut sdk::PerfettoDsOnStopArgs,
+) {
+    super::devices::drain();
+    STARTED.fetch_and(!(1 << instance), Relaxed);
+}
+
+unsafe extern "C" fn on_destroy(_: *mut Type, _: *mut c_void, session: *mut c_void) {
+    // SAFETY: it is from `on_setup`, and the SDK is done with it.
+    recorder::unobserved(|| drop(unsafe { Box::<Session>::from_raw(session.cast()) }));
+}
+
+unsafe extern "C" fn new_writer(
+    source: *mut Type,
+    instance: u32,
+    tracer: *mut Tracer,
+    _: *mut c_void,
+) -> *mut c_void {
+    // SAFETY: the session is from `on_setup`, and is read under its lock. Any value sets off the key.
+    let session = unsafe {
+        SOURCE.get().inspect(|source| _ = libc::pthread_setspecific(source.key, ptr::dangling()));
+        let locked = sdk::PerfettoDsImplGetInstanceLocked(source, instance).cast::<Session>();
+        locked
+            .as_ref()
+            .cloned()
+            .inspect(|_| sdk::PerfettoDsImplReleaseInstanceLocked(source, instance))
+    };
+    // With none, the instance has just stopped, and the service discards what is written.
+    let writer = Writer::new(session.unwrap_or_default(), Packets { tracer, drops: 0 });
+    Box::into_raw(Box::new(writer)).cast()
+}
+
+unsafe extern "C" fn drop_writer(writer: *mut c_void) {
+    // SAFETY: it is from `new_writer`, and the SDK is done with it.
+    recorder::unobserved(|| drop(unsafe { Box::<Writer>::from_raw(writer.cast()) }));
+}
+
+/// Runs `write` for each running session. What it does is not itself recorded.
+#[inline]
+pub(super) fn each_writer(mut write: impl FnMut(&mut Writer)) {
+    let Some(source) = SOURCE.get().filter(|_| is_on() && !ENDING.get()) else { return };
+    // SAFETY: the iteration runs to its end. It yields nothing inside another on this thread, so
+    // the writer, which is this thread's, is borrowed once.
+    recorder::unobserved(|| unsafe {
+        let mut sessions = sdk::PerfettoDsImplTraceIterateBegin(source.handle);
+        while !sessions.tracer.is_null() {
+            let writer =
+                sdk::PerfettoDsImplGetCustomTls(source.handle, sessions.tracer, sessions.inst_id);
+            write(&mut *writer.cast());
+            sdk::PerfettoDsImplTraceIterateNext(source.handle, &mut sessions);
+        }
+    });
+}
+
+/// A thread's way into a session. Only its [`Writer`] has it, and only in [`each_writer`] uses it.
+pub(super) struct Packets {
+    tracer: *mut Tracer,
+    drops: u64,
+}
+
+impl Packets {
+    /// Sends an encoded `TracePacket`. When the shared memory is full the SDK drops it, and does not wait.
+    pub fn send(&mut self, packet: &[u8]) {
+        // SAFETY: the tracer outlives its writer. The SDK fills `out`, whose pointers bound the room.
+        let drops = unsafe {
+            let mut out = MaybeUninit::uninit();
+            sdk::PerfettoDsTracerImplPacketBegin(self.tracer, out.as_mut_ptr());
+            let out = out.assume_init_mut();
+            if packet.len() <= out.end.addr() - out.write_ptr.addr() {
+                ptr::copy_nonoverlapping(packet.as_ptr(), out.write_ptr, packet.len());
+                out.write_ptr = out.write_ptr.add(packet.len());
+            } else {
+                sdk::PerfettoPbMsgWriterAppendBytesSlowpath(out, packet.as_ptr(), packet.len());
+            }
+            sdk::PerfettoDsTracerImplPacketEnd(self.tracer, out);
+            sdk::PerfettoDsTracerImplGetDropCount(self.tracer)
+        };
+        if drops > self.drops {
+            let reason = "runs of events that a live Perfetto session had no room for";
+            recorder::lose(reason, drops - std::mem::replace(&mut self.drops, drops));
+        }
+    }
+}

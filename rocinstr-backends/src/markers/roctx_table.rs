@@ -1,0 +1,81 @@
+//! Wrapping the functions of rocprofiler-sdk's ROCTx library. The `hsa` back end is the SDK's tool,
+//! and passes the table on.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::OnceLock;
+
+use rocinstr_core::recorder::{self, c_name};
+
+use super::inward::Domain;
+use super::roctx;
+
+/// `ROCPROFILER_MARKER_CORE_TABLE`.
+pub const KIND: c_int = 1 << 3;
+
+/// The start of `roctxCoreApiTable_t`, after its size.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Functions {
+    mark: unsafe extern "C" fn(*const c_char),
+    push: unsafe extern "C" fn(*const c_char) -> c_int,
+    pop: unsafe extern "C" fn() -> c_int,
+    start: unsafe extern "C" fn(*const c_char) -> u64,
+    stop: unsafe extern "C" fn(u64),
+}
+
+/// Its ids are not the older library's.
+static ROCTX: Domain = Domain::new("roctx");
+static WRAPPED: OnceLock<Functions> = OnceLock::new();
+
+/// Whether the SDK is worth loading for the table alone.
+pub fn is_wanted() -> bool {
+    roctx::newer_is_loaded() && !roctx::has_tool()
+}
+
+/// # Safety
+/// `table` is a `roctxCoreApiTable_t` that the SDK is handing to its tools.
+pub unsafe fn wrap(table: *mut c_void) {
+    // SAFETY: every release has had these five functions, and none is in use yet.
+    let functions = unsafe { &mut *table.cast::<u64>().add(1).cast::<Functions>() };
+    if !roctx::has_tool() && WRAPPED.set(*functions).is_ok() {
+        recorder::stay_loaded();
+        *functions = Functions { mark, push, pop, start, stop };
+    }
+}
+
+unsafe extern "C" fn mark(message: *const c_char) {
+    // SAFETY: the caller keeps ROCTx's contract, as in all that follow.
+    unsafe {
+        ROCTX.mark(&c_name(message), None);
+        (WRAPPED.wait().mark)(message);
+    }
+}
+
+unsafe extern "C" fn push(message: *const c_char) -> c_int {
+    // SAFETY: as above.
+    unsafe {
+        ROCTX.push(&c_name(message), None);
+        (WRAPPED.wait().push)(message)
+    }
+}
+
+unsafe extern "C" fn pop() -> c_int {
+    ROCTX.pop();
+    // SAFETY: as above.
+    unsafe { (WRAPPED.wait().pop)() }
+}
+
+unsafe extern "C" fn start(message: *const c_char) -> u64 {
+    // SAFETY: as above.
+    unsafe {
+        let id = (WRAPPED.wait().start)(message);
+        ROCTX.start(id, &c_name(message), None);
+        id
+    }
+}
+
+unsafe extern "C" fn stop(id: u64) {
+    ROCTX.stop(id);
+    // SAFETY: as above.
+    unsafe { (WRAPPED.wait().stop)(id) }
+}

@@ -1,0 +1,103 @@
+//! Showing our spans on a track whose ranges must end in reverse order, which ours need not.
+
+use std::cell::Cell;
+use std::num::NonZeroU64;
+
+use rocinstr_core::recorder::Ranges;
+
+/// With more ranges than this open above it, one that ends out of order lasts until they end:
+/// splitting them all each time would be quadratic.
+const MOST_SPLIT: usize = 32;
+
+/// Names a span among its thread's. Later spans have greater ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Token(NonZeroU64);
+
+impl Token {
+    pub fn next() -> Self {
+        thread_local!(static NEXT: Cell<NonZeroU64> = const { Cell::new(NonZeroU64::MIN) });
+        Self(NEXT.replace(NEXT.get().saturating_add(1)))
+    }
+}
+
+/// A range that is open on the track.
+pub(crate) struct Mirrored<T> {
+    token: Token,
+    has_ended: bool,
+    pub range: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Edge {
+    Begin,
+    End,
+}
+
+pub(crate) fn begin<T>(
+    open: &mut Ranges<Mirrored<T>>,
+    token: Token,
+    mut range: T,
+    show: impl FnOnce(Edge, &mut T),
+) {
+    show(Edge::Begin, &mut range);
+    open.push(Mirrored { token, has_ended: false, range });
+}
+
+/// Ends the span's range, if it has one. Those above it end too, and begin again.
+pub(crate) fn end<T>(
+    open: &mut Ranges<Mirrored<T>>,
+    token: Token,
+    mut show: impl FnMut(Edge, &mut T),
+) {
+    if let Some(last) = open.last_mut().filter(|last| last.token == token) {
+        show(Edge::End, &mut last.range);
+        open.pop();
+        while let Some(last) = open.last_mut().filter(|last| last.has_ended) {
+            show(Edge::End, &mut last.range);
+            open.pop();
+        }
+        return;
+    }
+    let Ok(at) = open.binary_search_by_key(&token, |entry| entry.token) else { return };
+    open[at].has_ended = true;
+    if open.len() - at > MOST_SPLIT + 1 {
+        return;
+    }
+    let first = open[..at].iter().rposition(|entry| !entry.has_ended).map_or(0, |live| live + 1);
+    open[first..].iter_mut().rev().for_each(|entry| show(Edge::End, &mut entry.range));
+    let going_on: Ranges<_> = open.drain(first..).filter(|entry| !entry.has_ended).collect();
+    for Mirrored { token, range, .. } in going_on {
+        begin(open, token, range, &mut show);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Begins `count` ranges and ends them in the order given: the edges after the beginnings.
+    fn edges(count: usize, order: impl IntoIterator<Item = usize>) -> Vec<String> {
+        let tokens: Vec<_> = (0..=count).map(|_| Token::next()).collect();
+        let (mut open, mut edges) = (Ranges::new(), Vec::new());
+        (0..count).for_each(|index| begin(&mut open, tokens[index], index, |_, _| {}));
+        for index in order {
+            end(&mut open, tokens[index], |edge, range| edges.push(format!("{edge:?} {range}")));
+        }
+        assert!(open.is_empty());
+        edges
+    }
+
+    #[test]
+    fn ranges_above_an_early_end_are_split() {
+        assert_eq!(edges(2, [1, 0]), ["End 1", "End 0"]);
+        assert_eq!(edges(2, [0, 1]), ["End 1", "End 0", "Begin 1", "End 1"]);
+        assert_eq!(edges(1, [1, 0, 0]), ["End 0"]);
+    }
+
+    #[test]
+    fn many_ends_in_the_wrong_order_take_linear_work() {
+        let edges = edges(10_000, 0..10_000);
+        let begins = edges.iter().filter(|edge| edge.starts_with("Begin")).count();
+        assert_eq!((begins, edges.len()), (32 * 33 / 2, 10_000 + 32 * 33));
+    }
+}
