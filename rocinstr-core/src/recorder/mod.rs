@@ -128,6 +128,11 @@ impl Task {
         }
     }
 
+    /// As [`Task::finish`], straight after the last poll's pause, whose time it takes.
+    pub fn complete(&mut self) {
+        thread::with_lane_if_any(|lane| lane.finish(self, false, Ticks::default()));
+    }
+
     fn finish_running(&mut self, cancelled: bool) {
         with_lane(|lane| lane.finish(self, cancelled, clock::now()));
     }

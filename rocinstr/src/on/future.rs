@@ -95,8 +95,8 @@ impl<B: Component> Scope for Call<B> {
         let polling = Polling { open: self.resume(), call: self };
         let result = poll();
         drop(polling);
-        if result.is_ready() {
-            self.task.finish(false);
+        if result.is_ready() && self.task.is_running() {
+            self.task.complete();
         }
         result
     }
