@@ -70,6 +70,15 @@ fn counting_goes_on_in_a_new_context() {
 }
 
 #[test]
+fn counting_starts_again_after_the_profiler_has_ended_for_idleness() {
+    let Some(program) = program() else { return };
+    let run = Recording::of(&mut program.command("long_pause"));
+    let total = &totals(&run, "counted_add", "waves")[0];
+    assert_eq!((total.readings, total.min, total.max), (4, program.waves(64), program.waves(64)));
+    assert_eq!(counted_and_timed(&run, "pause"), (0, 10_000));
+}
+
+#[test]
 fn a_failed_launch_has_no_value_and_spoils_no_other() {
     let Some(program) = program() else { return };
     let run = Recording::of_any(program.command("failed_launch").env("ROCINSTR_COUNTERS", "waves"));

@@ -49,6 +49,14 @@ impl Kernel<'_> {
     }
 }
 
+/// Why a launch has no ticket.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Skipped {
+    ForNow,
+    /// No later one of the same site, kernel and configuration will, unless a session is enabled.
+    ForGood,
+}
+
 /// A device with counters.
 pub(crate) struct Counting {
     pub(super) chip: &'static dyn Chip,
@@ -78,7 +86,13 @@ pub(super) struct Enabled {
 /// Whether a launch inside `site` may be counted. This is all that other launches pay.
 #[inline]
 pub(crate) fn is_wanted(site: Option<&'static Site>) -> bool {
-    ENABLED_SESSIONS.load(Relaxed) > 0 || site.is_some_and(asks)
+    has_session() || site.is_some_and(asks)
+}
+
+/// Whether a session is enabled on any device.
+#[inline]
+pub(crate) fn has_session() -> bool {
+    ENABLED_SESSIONS.load(Relaxed) > 0
 }
 
 /// Whether counters were asked for on a site's launches.
@@ -133,35 +147,36 @@ impl Counting {
     }
 
     /// Decides on a launch. With a ticket, the vendor counts the pass that it names.
-    pub fn select(&'static self, site: Option<&'static Site>, kernel: &Kernel) -> Option<Ticket> {
+    pub fn select(
+        &'static self,
+        site: Option<&'static Site>,
+        kernel: &Kernel,
+    ) -> Result<Ticket, Skipped> {
         if kernel.is_collective() {
             self.refuse(site, "a collective kernel would wait for its peers for ever");
-            return None;
+            return Err(Skipped::ForGood);
         }
         let mut state = lock(&self.state);
         let State { sampler, plans, session, broken } = &mut *state;
         if let Some(Enabled { client, plan, mailbox, only }) = session {
             let slot = mailbox.open();
             let is_chosen = only.is_none_or(|only| only == slot);
-            return match is_chosen.then(|| sampler.choose(*client, plan, Extent::All, kernel)) {
-                Some(Choice::Count(pass)) => {
-                    Some(Ticket::new(self, pass, kernel, Some((mailbox.clone(), slot))))
-                }
-                _ => {
-                    mailbox
-                        .fill(slot, Err(Error::NotCounted("another kernel's passes came first")));
-                    None
-                }
-            };
+            let choice = is_chosen.then(|| sampler.choose(*client, plan, Extent::All, kernel));
+            if let Some(Choice::Count(pass)) = choice {
+                return Ok(Ticket::new(self, pass, kernel, Some((mailbox.clone(), slot))));
+            }
+            mailbox.fill(slot, Err(Error::NotCounted("another kernel's passes came first")));
+            return Err(Skipped::ForNow);
         }
-        let site = site.filter(|site| !*broken && asks(site))?;
+        let site = site.filter(|site| !*broken && asks(site)).ok_or(Skipped::ForGood)?;
         let client = std::ptr::from_ref(site).addr();
-        let plan = plans.entry(client).or_insert_with(|| self.plan_for(site)).as_ref()?;
-        match sampler.choose(client, plan, *EXTENT, kernel) {
-            Choice::Count(pass) => Some(Ticket::new(self, pass, kernel, None)),
+        let plan = plans.entry(client).or_insert_with(|| self.plan_for(site));
+        match sampler.choose(client, plan.as_ref().ok_or(Skipped::ForGood)?, *EXTENT, kernel) {
+            Choice::Count(pass) => Ok(Ticket::new(self, pass, kernel, None)),
+            Choice::Wait => Err(Skipped::ForNow),
             refusal => {
                 note_if_crowded(site, &refusal);
-                None
+                Err(Skipped::ForGood)
             }
         }
     }

@@ -43,6 +43,8 @@ pub use session::{Counted, Dispatch, Session};
 
 pub(crate) use chip::{Chip, Schedule};
 pub(crate) use counting::{Counting, Kernel, is_wanted};
+#[cfg(feature = "cuda")]
+pub(crate) use counting::{Skipped, has_session};
 #[cfg(feature = "rocprofiler")]
 pub(crate) use counting::{asks, counts_every_launch};
 pub(crate) use journal::warn;

@@ -18,6 +18,7 @@ pub(crate) struct Sample {
 }
 
 pub(super) struct Round {
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub id: u64,
     pub plan: Arc<Plan>,
     failed: AtomicBool,

@@ -29,7 +29,9 @@ pub(super) enum Extent {
 
 pub(super) enum Choice {
     Count(Pass),
-    /// The series has its sample, or another holds the hardware.
+    /// Another series holds the hardware.
+    Wait,
+    /// The series has its sample.
     Skip,
     /// The kernel has more configurations than a sample covers. Given once, then `Skip`.
     Crowded,
@@ -149,7 +151,7 @@ impl Sampler {
                 .as_ref()
                 .is_some_and(|turn| series.yields(turn, key, plan, extent)) =>
             {
-                return Choice::Skip;
+                return Choice::Wait;
             }
             None => {
                 series.started += 1;

@@ -167,7 +167,7 @@ fn ever_new_configurations_are_bounded_unless_all_are_asked_for() {
             match sampler.choose(0, &plan, extent, &kernel("a", blocks)) {
                 Choice::Count(_) => tally.0 += 1,
                 Choice::Crowded => tally.1 += 1,
-                Choice::Skip => {}
+                Choice::Skip | Choice::Wait => {}
             }
         }
         assert_eq!(tally, expected);

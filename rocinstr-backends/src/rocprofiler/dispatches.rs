@@ -160,8 +160,9 @@ unsafe extern "C" fn on_dispatch<const TIMES: usize>(
 ) {
     guarded(|| {
         let (info, site) = (&data.dispatch_info, current_site());
-        let select =
-            |gpu: &'static Gpu, kernel: &Kernel| Some((gpu, gpu.counting.select(site, kernel)?));
+        let select = |gpu: &'static Gpu, kernel: &Kernel| {
+            Some((gpu, gpu.counting.select(site, kernel).ok()?))
+        };
         let pass = counters::is_wanted(site).then(|| with_kernel(info, select)).flatten().flatten();
         if let Some((gpu, ticket)) = &pass {
             *config = gpu.catalog.passes(ticket.schedule()).configs[ticket.pass()];

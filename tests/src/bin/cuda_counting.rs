@@ -140,6 +140,15 @@ fn main() {
             assert!(!kernel!("too_large", gpu.add.launch(1, 4096)));
             counted_add(&gpu);
         }
+        "long_pause" => {
+            let gpu = Cuda::new();
+            for _ in 0..2 {
+                (0..2).for_each(|_| counted_add(&gpu));
+                let _span = rocinstr::span!("pause");
+                (0..5000).for_each(|_| gpu.multiply_add(1));
+                gpu.sync();
+            }
+        }
         "two_sets" => {
             let gpu = Cuda::new();
             for _ in 0..12 {

@@ -2,16 +2,18 @@
 
 use std::cell::RefCell;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rocinstr_core::recorder::{Launch, Work};
 use rocinstr_core::{Site, clock};
 
 use super::pass::{self, Pass};
+use super::profiler::Profiler;
+use super::sampled::{self, Fingerprint};
 use super::sys::Api;
-use super::{GPUS, Gpu, gpu};
-use crate::counters::{self, Error, Kernel, Ticket, lock};
+use super::{Gpu, end_profilers, gpu};
+use crate::counters::{self, Error, Kernel, Skipped, Ticket};
 use crate::cuda::launch::KernelLaunch;
 use crate::cuda::subscriber::{Call, Listener, quiet};
 use crate::cuda::sys::{self, Context, ResourceData};
@@ -25,6 +27,13 @@ const PATIENCE: Duration = Duration::from_secs(5);
 static GATE: Gate = Gate::new();
 /// Until a launch is wanted, none passes through the gate.
 static ARMED: AtomicBool = AtomicBool::new(false);
+
+/// A profiler slows every launch a little and keeps the counters from other processes, but takes
+/// 150 ms to start again. It ends after this many launches without a counted one, which grows each
+/// time that it does.
+static IDLE_LIMIT: AtomicU64 = AtomicU64::new(1024);
+/// The launches until then; 0 once it has been tried.
+static IDLE_LEFT: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static IN_FLIGHT: RefCell<Option<InFlight>> = const { RefCell::new(None) };
@@ -54,20 +63,19 @@ impl Listener for Launches {
 
     fn enter(&self, call: &Call) {
         let site = tracer::current_launch().and_then(|launch| launch.kernel_site());
-        let is_wanted = counters::is_wanted(site) && runs_kernels(call.name);
+        let runs_kernels = runs_kernels(call.name);
+        let is_wanted = runs_kernels && counters::is_wanted(site);
         if !ARMED.load(Relaxed) {
             if !is_wanted {
                 return;
             }
             ARMED.store(true, Relaxed);
         }
+        if !runs_kernels {
+            sampled::forget_all();
+        }
         let counted = is_wanted.then(|| begin(call, site)).flatten().map(InFlight::Counted);
-        let ordinary = || {
-            let _gate = GATE.pass_within(PATIENCE)?;
-            pass::settle();
-            Some(InFlight::Ordinary { _gate })
-        };
-        let in_flight = counted.or_else(ordinary);
+        let in_flight = counted.or_else(let_pass);
         let _ = IN_FLIGHT.try_with(|slot| slot.replace(in_flight));
     }
 
@@ -86,10 +94,7 @@ impl Listener for Launches {
     fn resource(&self, id: u32, data: &ResourceData) {
         if id == sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING && ARMED.load(Relaxed) {
             pass::settle();
-            let gpus: Vec<_> = lock(&GPUS).values().flatten().copied().collect();
-            for gpu in gpus {
-                quiet(|| lock(&gpu.profiler).take_if(|profiler| profiler.context == data.context));
-            }
+            end_profilers(|profiler| profiler.context == data.context);
         }
     }
 }
@@ -98,14 +103,36 @@ fn runs_kernels(name: &str) -> bool {
     name.starts_with("cuLaunch") && name != "cuLaunchHostFunc" || name == "cuGraphLaunch"
 }
 
+/// Readies the device for a call that is not counted.
+fn let_pass() -> Option<InFlight> {
+    let left = IDLE_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+    if left == Ok(1)
+        && let Some(_gate) = GATE.close(PATIENCE)
+    {
+        pass::settle();
+        if captures::any_open() {
+            IDLE_LEFT.store(IDLE_LIMIT.load(Relaxed), Relaxed);
+        } else if end_profilers(Profiler::is_between_rounds) {
+            IDLE_LIMIT.store(IDLE_LIMIT.load(Relaxed).saturating_mul(4), Relaxed);
+        }
+    }
+    let _gate = GATE.pass_within(PATIENCE)?;
+    pass::settle();
+    Some(InFlight::Ordinary { _gate })
+}
+
 /// Starts a pass, if this launch is one to count.
 fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
+    let (context, launch) = (call.data.context, KernelLaunch::of(call));
+    let fingerprint = launch.as_ref().map(|launch| Fingerprint::of(site, context, launch));
+    let is_sampled = fingerprint.is_some_and(Fingerprint::is_sampled) && !counters::has_session();
     // A counted launch could not be kept in a thread that is ending.
-    IN_FLIGHT.try_with(|_| ()).ok()?;
-    let context = call.data.context;
+    if is_sampled || IN_FLIGHT.try_with(|_| ()).is_err() {
+        return None;
+    }
     let gpu =
         gpu_of(context).map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()??;
-    let Some(launch) = KernelLaunch::of(call) else {
+    let Some((launch, fingerprint)) = launch.zip(fingerprint) else {
         gpu.counting.refuse(site, "it is a graph's, or comes by a deprecated call");
         return None;
     };
@@ -121,7 +148,12 @@ fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
     let name = symbol.to_string_lossy();
     let KernelLaunch { function, grid, block, shared_bytes, .. } = launch;
     let kernel = Kernel { name: &name, handle: function.addr() as u64, grid, block, shared_bytes };
-    let ticket = gpu.counting.select(site, &kernel)?;
+    let selected = gpu.counting.select(site, &kernel);
+    if let Err(Skipped::ForGood) = selected {
+        fingerprint.mark_sampled();
+    }
+    let ticket = selected.ok()?;
+    IDLE_LEFT.store(IDLE_LIMIT.load(Relaxed), Relaxed);
 
     let started = match GATE.close(PATIENCE) {
         None => Err(Error::NotCounted("another thread's launch did not return")),

@@ -4,6 +4,7 @@ mod launches;
 mod metrics;
 mod pass;
 mod profiler;
+mod sampled;
 mod sys;
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
 use super::subscriber::{self, quiet};
+use super::sys::{Context, SUCCESS};
 use super::{captures, catalog, libraries, tracer};
 use crate::counters::{Counting, Error, lock};
 use crate::library;
@@ -31,12 +33,21 @@ struct Gpu {
 }
 
 impl Gpu {
+    /// Runs `action` with a live context of this device current.
+    fn within(&self, context: Context, action: impl FnOnce()) {
+        // SAFETY: the context is alive: its destruction ends its pass and its profiler first.
+        let was_pushed = unsafe { self.driver.cuCtxPushCurrent_v2(context) } == SUCCESS;
+        action();
+        if was_pushed {
+            // SAFETY: the pointer is valid.
+            unsafe { self.driver.cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+        }
+    }
+
     fn synchronize(&self) -> Result<(), Error> {
         // SAFETY: the call takes no pointer. A kernel's fault is sticky, so the program sees it too.
         let status = unsafe { self.driver.cuCtxSynchronize() };
-        (status == super::sys::SUCCESS)
-            .then_some(())
-            .ok_or(Error::NotCounted("a kernel has faulted"))
+        (status == SUCCESS).then_some(()).ok_or(Error::NotCounted("a kernel has faulted"))
     }
 }
 
@@ -52,6 +63,16 @@ pub(super) fn listen() -> Result<(), Error> {
 /// The counters of the device with this CUDA ordinal.
 pub(crate) fn device(ordinal: u32) -> Result<&'static Counting, Error> {
     Ok(&gpu(ordinal)?.counting)
+}
+
+/// Ends the profilers that `is_done` picks, and says whether there were any.
+fn end_profilers(is_done: impl Fn(&Profiler) -> bool) -> bool {
+    let gpus: Vec<_> = lock(&GPUS).values().flatten().copied().collect();
+    let end = |gpu: &&Gpu| {
+        let profiler = lock(&gpu.profiler).take_if(|profiler| is_done(profiler));
+        profiler.map(|profiler| quiet(|| gpu.within(profiler.context, || drop(profiler)))).is_some()
+    };
+    gpus.into_iter().filter(end).count() > 0
 }
 
 fn gpu(ordinal: u32) -> Result<&'static Gpu, Error> {

@@ -14,7 +14,7 @@ use super::profiler::{MOST_LAUNCHES, Profiler};
 use crate::counters::{self, Error, Sample, Schedule, Ticket, lock};
 use crate::cuda::activity;
 use crate::cuda::subscriber::quiet;
-use crate::cuda::sys::{Context, SUCCESS};
+use crate::cuda::sys::Context;
 
 /// Locked until a pass that is taken from it has closed, so that no launch slips in before.
 static LINGERING: Mutex<Option<Pass>> = Mutex::new(None);
@@ -34,7 +34,7 @@ unsafe impl Send for Pass {}
 pub(crate) fn settle() {
     let mut lingering = lock(&LINGERING);
     if let Some(pass) = lingering.take() {
-        quiet(|| pass.close_from_afar());
+        quiet(|| pass.gpu.within(pass.context, || pass.close()));
     }
 }
 
@@ -82,17 +82,6 @@ impl Pass {
         for (ticket, work) in self.launches {
             let samples = read.as_mut().map(|each| each.next().unwrap_or_default());
             ticket.finish(samples.map_err(|cause| cause.clone()), work);
-        }
-    }
-
-    fn close_from_afar(self) {
-        let driver = &self.gpu.driver;
-        // SAFETY: the context is alive, as its destruction closes the pass first.
-        let was_pushed = unsafe { driver.cuCtxPushCurrent_v2(self.context) } == SUCCESS;
-        self.close();
-        if was_pushed {
-            // SAFETY: the pointer is valid.
-            unsafe { driver.cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
         }
     }
 

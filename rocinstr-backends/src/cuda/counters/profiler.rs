@@ -123,6 +123,10 @@ impl Profiler {
             .collect()
     }
 
+    pub fn is_between_rounds(&self) -> bool {
+        self.next_pass == 0
+    }
+
     fn clear(&mut self) -> Result<(), Error> {
         let params = sys::ClearData {
             pRangeProfilerObject: self.object,
