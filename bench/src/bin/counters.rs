@@ -153,6 +153,7 @@ fn main() -> Result<()> {
     if let [_, _, task, ptx] = &arguments[..] {
         return work(task, ptx, Duration::from_secs(limit_seconds));
     }
+    rocinstr_core::settings::set("MODE", "off")?;
     // SAFETY: this only opens the driver.
     if !unsafe { sys::is_culib_present() } {
         println!("skipped: this benchmark needs an NVIDIA GPU");

@@ -179,7 +179,7 @@ functions! {
 pub struct Api {
     cupti: Cupti,
     pub ids: Ids,
-    functions: Vec<unsafe extern "C" fn(*mut c_void) -> Status>,
+    pub(super) functions: Vec<unsafe extern "C" fn(*mut c_void) -> Status>,
 }
 
 impl Api {
@@ -192,7 +192,8 @@ impl Api {
 
     pub fn load(library: &Library) -> Result<Self, String> {
         let function = |name: &&str| {
-            let too_old = |_| format!("counters need the CUPTI of CUDA 12.6 or newer, with {name}");
+            let too_old =
+                |_| format!("counters need the CUPTI of CUDA 12.6.2 or newer, with {name}");
             let address = library.symbol(name).map_err(too_old)?;
             // SAFETY: the address is not null, and each of these takes one pointer.
             Ok(unsafe { std::mem::transmute::<Object, unsafe extern "C" fn(_) -> _>(address) })

@@ -16,13 +16,15 @@ fn installed(release: &str) -> PathBuf {
     folder
 }
 
+/// Later releases answer no question without a driver.
+fn api() -> Api {
+    let open = |file| Library::open(installed("13.0").join("lib").join(file)).unwrap();
+    let [.., cupti] = ["libnvperf_host.so", "libnvperf_target.so", "libcupti.so.13"].map(open);
+    Api::load(&cupti).unwrap()
+}
+
 fn chip(name: &str) -> Device {
-    // Later releases answer no question without a driver.
-    static API: LazyLock<Api> = LazyLock::new(|| {
-        let open = |file| Library::open(installed("13.0").join("lib").join(file)).unwrap();
-        let [.., cupti] = ["libnvperf_host.so", "libnvperf_target.so", "libcupti.so.13"].map(open);
-        Api::load(&cupti).unwrap()
-    });
+    static API: LazyLock<Api> = LazyLock::new(api);
     let metrics = Box::leak(Box::new(Metrics::new(&API, name, None).unwrap()));
     Device(Box::leak(Box::new(Counting::new(metrics, name.into(), name.into()))))
 }
@@ -101,4 +103,19 @@ fn counters_are_listed_with_descriptions_and_units() {
     assert!(counters.len() > 3000);
     let bytes = counters.iter().find(|counter| counter.name == "dram__bytes_read.sum").unwrap();
     assert_eq!((&*bytes.description, &*bytes.unit), ("# of bytes read from DRAM", "byte"));
+}
+
+#[test]
+fn a_refusal_for_lack_of_permission_says_how_to_get_it() {
+    extern "C" fn refuse(_: sys::Object) -> u32 {
+        sys::ERROR_INSUFFICIENT_PRIVILEGES
+    }
+    let mut api = api();
+    api.functions.fill(refuse);
+    // SAFETY: the function reads nothing.
+    let error = unsafe { api.call(sys::Enable::default()) }.err().unwrap().to_string();
+    assert!(
+        error.contains("cuptiRangeProfilerEnable failed with CUPTI_ERROR_INSUFFICIENT_PRIVILEGES")
+    );
+    assert!(error.contains("NVreg_RestrictProfilingToAdminUsers=0"), "{error}");
 }
