@@ -23,11 +23,14 @@ pub struct Args {
     /// Be the self-test's recorded process, for this vendor
     #[arg(long, hide = true)]
     record: Option<String>,
+    /// Have that process read counters too
+    #[arg(long, hide = true)]
+    with_counters: bool,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(&(vendor, _)) = VENDORS.iter().find(|it| args.record.as_deref() == Some(it.1)) {
-        self_test::record(vendor).map_err(|cause| anyhow!(cause))?;
+        self_test::record(vendor, args.with_counters).map_err(|cause| anyhow!(cause))?;
         return Ok(ExitCode::SUCCESS);
     }
     settings::set("ROCINSTR_MODE", "off")?;
@@ -41,10 +44,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let survey = doctor::survey(vendor);
         problems += show(out, &survey.findings)?;
         gpus += survey.gpus;
-        if args.self_test && survey.gpus > 0 {
-            writeln!(out, "\n{name} self-test")?;
-            let findings =
-                test(name, PATIENCE_PER_GPU * survey.gpus as u32).unwrap_or_else(|error| {
+        let is_tested = |&with_counters: &bool| {
+            args.self_test
+                && survey.gpus > 0
+                && (!with_counters || self_test::has_counter_test(vendor))
+        };
+        for with_counters in [false, true].into_iter().filter(is_tested) {
+            writeln!(
+                out,
+                "\n{name} self-test{}",
+                if with_counters { ", with counters" } else { "" }
+            )?;
+            let findings = test(name, with_counters, PATIENCE_PER_GPU * survey.gpus as u32)
+                .unwrap_or_else(|error| {
                     vec![Finding {
                         verdict: Verdict::Problem,
                         subject: "run".into(),
@@ -79,7 +91,7 @@ fn show(out: &mut impl Write, findings: &[Finding]) -> io::Result<usize> {
 }
 
 /// Records in a process of its own, so that a crash or a hang in a driver is a finding too.
-fn test(vendor: &str, patience: Duration) -> Result<Vec<Finding>> {
+fn test(vendor: &str, with_counters: bool, patience: Duration) -> Result<Vec<Finding>> {
     let folder = tempfile::tempdir()?;
     let mut command = Command::new(env::current_exe()?);
     let kept = ["ROCINSTR_CUPTI", "ROCINSTR_DEBUG"];
@@ -90,6 +102,7 @@ fn test(vendor: &str, patience: Duration) -> Result<Vec<Finding>> {
         }
     }
     command.args(["doctor", "--record", vendor]).env("ROCINSTR_OUT", folder.path());
+    command.args(with_counters.then_some("--with-counters"));
     let status = run_within(command.stdin(Stdio::null()), patience)?;
     ensure!(status.success(), "the test's process ended with {status}");
     let process = Run::open(folder.path())?.processes().next().transpose()?;

@@ -104,7 +104,7 @@ fn without_the_sdk_one_message_says_so_and_kernels_are_timed() {
 }
 
 #[test]
-fn values_reach_the_report_and_perfetto() {
+fn values_reach_the_report_perfetto_and_rocpd() {
     let run =
         Recording::of(newest().command("sample").env("ROCINSTR_COUNTERS", "SQ_INSTS_VALU_ADD_F64"));
     let report = run.sandbox.report();
@@ -118,10 +118,29 @@ fn values_reach_the_report_and_perfetto() {
             .contains("`SQ_INSTS_VALU_ADD_F64` read zero on every launch")
     );
 
+    run.sandbox.cli_text(&["convert", "-o", "run.db"]);
+    let database = rusqlite::Connection::open(run.sandbox.path().join("run.db")).unwrap();
+    let in_rocpd = "select count(*) from counters_collection \
+                    where kernel_name = 'add' and counter_name = 'waves' and value = 256";
+    assert_eq!(database.query_row(in_rocpd, [], |row| row.get(0)), Ok(4));
+
     let mut trace = run.sandbox.trace(&[]);
     let on_track = "select count(*) from counter c join counter_track t on c.track_id = t.id \
                     where t.name = 'waves of add' and c.value = 256";
     let on_slices = "select count(*) from slice where extract_arg(arg_set_id, 'debug.counted') \
                      and extract_arg(arg_set_id, 'debug.waves') = 256";
     assert_eq!([on_track, on_slices].map(|query| trace.number(query)), [4, 4]);
+}
+
+#[test]
+fn the_self_test_checks_the_waves_on_each_card() {
+    let output = newest().other("cli", ["doctor", "--self-test"]).output().unwrap();
+    let text =
+        String::from_utf8_lossy(&output.stdout).split_whitespace().collect::<Vec<_>>().join(" ");
+    let (_, with_counters) = text.split_once("with counters").expect(&text);
+    for gpu in 0..2 {
+        for check in ["waves SQ_WAVES reads 2018 for 2018", "count 1000 of 1000", "clock 5 of 5"] {
+            assert!(with_counters.contains(&format!("ok GPU {gpu} {check}")), "{output:?}");
+        }
+    }
 }

@@ -11,7 +11,8 @@ use rocinstr_core::{Site, SiteInfo, SiteKind, recorder};
 
 use super::Verdict::{self, Fine, Note, Problem};
 use super::{Finding, Vendor, amd, nvidia};
-use crate::{cuda, hsa};
+use crate::counters::{Device, Session};
+use crate::{cuda, hsa, rocprofiler};
 
 const BURST: usize = 1000;
 const SHAPE: (u32, u32) = (3, 64);
@@ -19,6 +20,9 @@ const TRIES: usize = 5;
 const LONG: Duration = Duration::from_millis(40);
 const TOLERANCE: f64 = 0.05;
 const COPIED: usize = 16 << 20;
+/// Workgroups that divide evenly over no card's dies or shader engines.
+const COUNTED_SHAPE: (u32, u32) = (1009, 128);
+const COUNTER_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What the self-test asks of a vendor.
 pub(super) trait Gpu: Sized {
@@ -32,11 +36,20 @@ pub(super) trait Gpu: Sized {
     fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String>;
 }
 
+/// Whether the test can be repeated with counters, which change how this vendor's kernels are timed.
+pub fn has_counter_test(vendor: Vendor) -> bool {
+    vendor == Vendor::Amd && hsa::sdk::open().is_some()
+}
+
 /// Does the work and records it. Call it in a process that has not started a GPU runtime.
-pub fn record(vendor: Vendor) -> Result<(), String> {
+pub fn record(vendor: Vendor, with_counters: bool) -> Result<(), String> {
     let outcome = match vendor {
-        Vendor::Amd => exercise::<amd::Card>(hsa::attach, hsa::finish),
-        Vendor::Nvidia => exercise::<nvidia::Card>(cuda::attach, cuda::finish),
+        Vendor::Amd if with_counters => {
+            rocprofiler::attach();
+            exercise::<amd::Card>(hsa::attach, rocprofiler::finish, true)
+        }
+        Vendor::Amd => exercise::<amd::Card>(hsa::attach, hsa::finish, false),
+        Vendor::Nvidia => exercise::<nvidia::Card>(cuda::attach, cuda::finish, false),
     };
     recorder::finish(|_| ());
     outcome
@@ -46,7 +59,7 @@ fn span_name(gpu: usize, step: &str) -> String {
     format!("GPU {gpu} {step}")
 }
 
-fn exercise<G: Gpu>(attach: fn(), finish: fn()) -> Result<(), String> {
+fn exercise<G: Gpu>(attach: fn(), finish: fn(), with_counters: bool) -> Result<(), String> {
     static STEP: Site = Site::new(SiteInfo::new(SiteKind::Span, "step"));
     attach();
     for index in 0..G::count()? {
@@ -57,6 +70,9 @@ fn exercise<G: Gpu>(attach: fn(), finish: fn()) -> Result<(), String> {
             frame.into_iter().for_each(recorder::leave);
             outcome
         };
+        if with_counters {
+            step("waves", &|| count_waves(&gpu, index).map_err(|cause| cause.to_string()))?;
+        }
         step("burst", &|| (0..BURST).try_for_each(|_| gpu.spin(SHAPE, Duration::ZERO)))?;
         (0..TRIES).try_for_each(|_| step("long", &|| gpu.spin((1, 1), LONG)))?;
         let sent = vec![7; COPIED];
@@ -66,6 +82,11 @@ fn exercise<G: Gpu>(attach: fn(), finish: fn()) -> Result<(), String> {
     }
     finish();
     Ok(())
+}
+
+fn count_waves(gpu: &impl Gpu, index: usize) -> Result<(), crate::counters::Error> {
+    let mut session = Session::new(Device::hip(index as u32)?, "SQ_WAVES")?;
+    session.measure(COUNTER_PATIENCE, || Ok(gpu.spin(COUNTED_SHAPE, Duration::ZERO)?)).map(drop)
 }
 
 /// The spans of one name, and the work that was launched in them.
@@ -111,12 +132,14 @@ pub fn judge(process: &Process) -> Vec<Finding> {
         else {
             break;
         };
+        let counted = take("waves").map(|step| ("waves", waves(process, &step)));
         let checks = [
             ("count", count(process, &burst)),
             ("time", time(&long)),
             ("clock", clock(&long)),
             ("copies", copies(&copy)),
         ];
+        let checks = checks.into_iter().chain(counted);
         findings
             .extend(checks.map(|(name, (verdict, text))| verdict.of(span_name(gpu, name), text)));
     }
@@ -144,6 +167,21 @@ fn count(process: &Process, burst: &Step) -> (Verdict, String) {
         verdict(right == BURST),
         format!("{right} of {BURST} kernels have their caller, name and shape"),
     )
+}
+
+fn waves(process: &Process, step: &Step) -> (Verdict, String) {
+    let counted = || {
+        let work = step.kernels.first()?;
+        let counted = process.counted().find(|counted| counted.work.launch == work.launch)?;
+        let properties = &process.device(process.queue(work.queue)?.device)?.properties;
+        let (_, lanes) = properties.iter().find(|(key, _)| key == "wavefront_size")?;
+        Some((counted.readings.first()?.value(), lanes.parse().ok()?))
+    };
+    let Some((read, lanes @ 1..)) = counted() else {
+        return (Problem, "SQ_WAVES has no value".into());
+    };
+    let launched = COUNTED_SHAPE.0 * COUNTED_SHAPE.1.div_ceil(lanes);
+    (verdict(read == f64::from(launched)), format!("SQ_WAVES reads {read} for {launched} waves"))
 }
 
 /// A try's kernel and the span around its launch and wait.
