@@ -10,8 +10,9 @@ use rocinstr::bundle::{
 use rocinstr::{Component, span};
 use rocinstr_bench::{interleaved, measure, median, this_program};
 
-const CALLS: u32 = 20_000;
-const ROUNDS: usize = 31;
+/// Short rounds, so that few are interrupted.
+const CALLS: u32 = 200;
+const ROUNDS: usize = 1501;
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator(std::alloc::System);
