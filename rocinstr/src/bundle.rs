@@ -1,4 +1,6 @@
-#![doc = include_str!("../../docs/components.md")]
+//! What a span can measure beside its wall time.
+//!
+#![cfg_attr(doc, doc = include_str!("../docs/components.md"))]
 
 use crate::recording::components;
 use crate::{Component, Site};

@@ -1,4 +1,6 @@
-#![doc = include_str!("../../docs/annotations.md")]
+//! True GPU time per Rust function, at the cost of reading the clock.
+//!
+#![cfg_attr(doc, doc = include_str!("../docs/annotations.md"))]
 
 pub mod bundle;
 mod c_calls;

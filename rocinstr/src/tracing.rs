@@ -1,6 +1,8 @@
 //! The layer for programs that are already instrumented with `tracing`.
 
-#[doc = include_str!("../../docs/tracing.md")]
+/// Records the spans and events of `tracing`.
+///
+#[cfg_attr(doc, doc = include_str!("../docs/tracing.md"))]
 #[derive(Default)]
 pub struct TracingLayer(
     #[allow(dead_code, reason = "unread where nothing records")]

@@ -301,7 +301,8 @@ fn main() {
 
     let sent = not_sync(Cell::new(8));
     println!("{:?}", std::thread::spawn(move || finish(sent)).join());
-    assert!(size_of_val(&large([0; 1024])) < (4096 + 2 * 1024) * 5 / 4);
+    // Plain, it holds its argument twice, its buffer and its state.
+    assert!(size_of_val(&large([0; 1024])) <= (2 * 1024 + 4096 + 8) + 1024 + 40);
     println!("{}", finish(boxed(2, l("outside"))));
 
     finish(Matrix::<2>(l("self")).braces_in_signature().consume(l("other")));

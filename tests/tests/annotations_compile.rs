@@ -1,5 +1,7 @@
 //! What the compiler makes of the programs in `annotations/`, with recording off and on.
 
+use rocinstr_core::reader::Run;
+use rocinstr_tests::call_tree;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -164,5 +166,22 @@ fn with_no_feature_or_on_another_system_only_the_macros_are_compiled() {
         let tree = String::from_utf8(tree).unwrap();
         let names: Vec<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
         assert_eq!(names, ["rocinstr", "rocinstr-core"], "{arguments:?}");
+    }
+}
+
+#[test]
+fn tests_can_be_traced_and_either_linker_keeps_the_catalogue() {
+    for linker in [Some("-Clink-arg=-fuse-ld=bfd"), None] {
+        let folder = TempDir::new().unwrap();
+        let mut rustc = compile("rustc", "harness", "rocinstr", On, &folder);
+        succeed(rustc.args(["--edition=2024", "--test", "-O"]).args(linker));
+        let mut tests = Command::new(folder.path().join("harness"));
+        let output = succeed(tests.env_clear().current_dir(&folder));
+        assert!(String::from_utf8_lossy(&output.stdout).contains("3 passed; 0 failed; 1 ignored"));
+
+        let run = Run::open(folder.path().join("rocinstr-out")).unwrap();
+        let process = run.processes().next().unwrap().unwrap();
+        assert_eq!(call_tree(&process), ["above: 1", "below: 1", "inside::panics: 1"]);
+        assert!(process.sites.iter().any(|site| site.name == "harness::inside::ignored"));
     }
 }

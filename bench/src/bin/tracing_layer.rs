@@ -1,7 +1,6 @@
 //! A `tracing` span under rocinstr's layer, beside tracing-chrome and a layer that does nothing.
 
 use std::hint::black_box;
-use std::time::Instant;
 
 use rocinstr_bench::{interleaved, measure, median, this_program};
 use tracing_subscriber::layer::Identity;
@@ -17,7 +16,14 @@ fn plain(_: u64) {}
 #[tracing::instrument(fields(phase = "decode"))]
 fn with_fields(index: u64) {}
 
-/// Prints the wall time of a span on its thread, in nanoseconds.
+fn thread_cpu_ns() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writes.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+}
+
+/// Prints the CPU time of a span on its thread, in nanoseconds.
 fn run(layer: &str, form: &str) {
     let registry = tracing_subscriber::registry();
     let mut _flushes = None;
@@ -34,16 +40,16 @@ fn run(layer: &str, form: &str) {
         }
     }
     let function: fn(u64) = if form == "plain" { plain } else { with_fields };
-    let start = Instant::now();
+    let start = thread_cpu_ns();
     (0..SPANS).for_each(black_box(function));
-    println!("{}", start.elapsed().as_nanos() as f64 / SPANS as f64);
+    println!("{}", (thread_cpu_ns() - start) / SPANS as f64);
 }
 
 fn main() {
     if let [layer, form] = &Vec::from_iter(std::env::args().skip(1))[..] {
         return run(layer, form);
     }
-    println!("| span | layer | thread ns | × rocinstr | process CPU ns | × rocinstr |");
+    println!("| span | layer | thread CPU ns | × rocinstr | process CPU ns | × rocinstr |");
     println!("|---|---|--:|--:|--:|--:|");
     for form in ["plain", "two fields"] {
         let results = interleaved(&LAYERS, ROUNDS, |layer| {
