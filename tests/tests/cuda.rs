@@ -103,6 +103,21 @@ fn the_program_can_still_choose_its_devices() {
 }
 
 #[test]
+fn every_kind_of_allocation_has_its_size_and_place() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("allocations"));
+    let pitch: i64 = String::from_utf8_lossy(&run.output.stdout).trim().parse().unwrap();
+    let (mut on_device, mut on_host) = (Vec::new(), Vec::new());
+    for memory in run.memory_in("allocations") {
+        let changes = if memory.device.is_some() { &mut on_device } else { &mut on_host };
+        changes.push(memory.bytes as i64 * if memory.freed { -1 } else { 1 });
+    }
+    let mapped = 2 << 20;
+    assert_eq!(on_device, [1000, 3 * pitch, -3 * pitch, mapped, mapped, -mapped, -mapped]);
+    assert_eq!(on_host, [2000, -2000]);
+}
+
+#[test]
 fn a_destroyed_context_keeps_its_kernels() {
     let Some(mut program) = on_gpu() else { return };
     let run = Recording::of(program.arg("contexts"));

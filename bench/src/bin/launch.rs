@@ -17,9 +17,9 @@ use tempfile::TempDir;
 const KERNEL: &str = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry e() { ret; }";
 const LAUNCHES: u32 = 10_000;
 /// Two processes of one contender differ by more than two turns of one process.
-const PROCESSES: usize = 3;
+const PROCESSES: usize = 6;
 const WARM_UP_ROUNDS: usize = 3;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 7;
 const TARGET_ADDED_US: f64 = 0.95;
 const TARGET_AGAINST_NSYS: f64 = 1.1;
 

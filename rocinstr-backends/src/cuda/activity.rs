@@ -15,12 +15,11 @@ use super::sys::{self, Cupti};
 use super::{buffers, libraries, tracer};
 use crate::signals;
 
-const KINDS: [u32; 5] = [
+const KINDS: [u32; 4] = [
     sys::ACTIVITY_KIND_CONCURRENT_KERNEL,
     sys::ACTIVITY_KIND_MEMCPY,
     sys::ACTIVITY_KIND_MEMCPY2,
     sys::ACTIVITY_KIND_MEMSET,
-    sys::ACTIVITY_KIND_MEMORY2,
 ];
 /// How often CUPTI's worker looks for full buffers. Left to itself it is woken by the launching
 /// thread, which costs each launch about 0.1 µs.

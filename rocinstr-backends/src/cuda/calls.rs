@@ -20,38 +20,59 @@ pub(super) enum Shown {
     Api,
 }
 
+/// What a call does to memory, and where its arguments say so.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Change {
+    /// `(&mut address, bytes, …)`
+    Allocate,
+    /// The same, of pinned host memory.
+    AllocateHost,
+    /// `(&mut address, &mut pitch, width, height, …)`
+    AllocatePitched,
+    /// `(address, bytes, …)`
+    Map,
+    /// `(address, …)`
+    Free,
+    /// `(address, bytes)`
+    Unmap,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Role {
     pub yields: Option<Yields>,
-    /// Calls that return at once have no span: their arrow shows them.
+    pub change: Option<Change>,
+    /// Calls that return at once have no span.
     pub shown: Option<Shown>,
 }
 
 /// The role of a function, named without its version suffix.
 pub(super) fn role(name: &str) -> Role {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    let blocking = |shown| (!name.ends_with("Async")).then_some(shown);
-    let (yields, shown) = match name {
-        "cuLaunchHostFunc" => (None, None),
-        "cuGraphLaunch" | "cuLaunchCooperativeKernelMultiDevice" => (Some(Yields::Several), None),
-        _ if starts(&["cuLaunch"]) => (Some(Yields::Kernel), None),
-        // With pageable memory, even an asynchronous copy waits.
-        _ if starts(&["cuMemcpyDtoH", "cuMemcpyHtoD"]) => {
-            (Some(Yields::Several), Some(Shown::Wait))
-        }
-        _ if starts(&["cuMemcpy"]) => (Some(Yields::Several), blocking(Shown::Wait)),
-        _ if starts(&["cuMemset"]) => (Some(Yields::Several), None),
-        "cuMemCreate" | "cuMemRelease" | "cuMemMap" | "cuMemUnmap" | "cuMemHostAlloc" => {
-            (Some(Yields::Several), Some(Shown::Api))
-        }
-        _ if starts(&["cuMemAlloc", "cuMemFree"]) => (Some(Yields::Several), blocking(Shown::Api)),
-        _ if name.ends_with("Synchronize") => (None, Some(Shown::Wait)),
-        _ if starts(&["cuModuleLoad", "cuLibraryLoad", "cuGraphInstantiate"]) => {
-            (None, Some(Shown::Api))
-        }
-        _ => (None, None),
+    let yields = match name {
+        "cuLaunchHostFunc" => None,
+        "cuGraphLaunch" | "cuLaunchCooperativeKernelMultiDevice" => Some(Yields::Several),
+        _ if starts(&["cuLaunch"]) => Some(Yields::Kernel),
+        _ => starts(&["cuMemcpy", "cuMemset"]).then_some(Yields::Several),
     };
-    Role { yields, shown }
+    let change = match name {
+        "cuMemAlloc" | "cuMemAllocManaged" => Some(Change::Allocate),
+        "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => Some(Change::Allocate),
+        "cuMemAllocHost" | "cuMemHostAlloc" => Some(Change::AllocateHost),
+        "cuMemAllocPitch" => Some(Change::AllocatePitched),
+        "cuMemMap" => Some(Change::Map),
+        "cuMemFree" | "cuMemFreeAsync" | "cuMemFreeHost" => Some(Change::Free),
+        "cuMemUnmap" => Some(Change::Unmap),
+        _ => None,
+    };
+    let is_slow = starts(&["cuModuleLoad", "cuLibraryLoad", "cuGraphInstantiate", "cuMemCreate"]);
+    let shown = match name {
+        // With pageable memory, even an asynchronous copy waits.
+        _ if starts(&["cuMemcpyDtoH", "cuMemcpyHtoD"]) => Some(Shown::Wait),
+        _ if name.ends_with("Async") => None,
+        _ if starts(&["cuMemcpy"]) || name.ends_with("Synchronize") => Some(Shown::Wait),
+        _ => (is_slow || change.is_some()).then_some(Shown::Api),
+    };
+    Role { yields, change, shown }
 }
 
 #[cfg(test)]
@@ -60,20 +81,20 @@ mod tests {
 
     #[test]
     fn launches_yield_records_and_waits_are_spans() {
-        for (name, yields, shown) in [
-            ("cuLaunchKernelEx", Some(Yields::Kernel), None),
-            ("cuLaunchHostFunc", None, None),
-            ("cuGraphLaunch", Some(Yields::Several), None),
-            ("cuGraphAddMemcpyNode", None, None),
-            ("cuMemcpyDtoDAsync", Some(Yields::Several), None),
-            ("cuMemcpyDtoHAsync", Some(Yields::Several), Some(Shown::Wait)),
-            ("cuMemcpy2D", Some(Yields::Several), Some(Shown::Wait)),
-            ("cuMemAlloc", Some(Yields::Several), Some(Shown::Api)),
-            ("cuMemAllocAsync", Some(Yields::Several), None),
-            ("cuStreamSynchronize", None, Some(Shown::Wait)),
-            ("cuEventQuery", None, None),
+        for (name, yields, change, shown) in [
+            ("cuLaunchKernelEx", Some(Yields::Kernel), None, None),
+            ("cuLaunchHostFunc", None, None, None),
+            ("cuGraphLaunch", Some(Yields::Several), None, None),
+            ("cuGraphAddMemcpyNode", None, None, None),
+            ("cuMemcpyDtoDAsync", Some(Yields::Several), None, None),
+            ("cuMemcpyDtoHAsync", Some(Yields::Several), None, Some(Shown::Wait)),
+            ("cuMemcpy2D", Some(Yields::Several), None, Some(Shown::Wait)),
+            ("cuMemAlloc", None, Some(Change::Allocate), Some(Shown::Api)),
+            ("cuMemFreeAsync", None, Some(Change::Free), None),
+            ("cuStreamSynchronize", None, None, Some(Shown::Wait)),
+            ("cuEventQuery", None, None, None),
         ] {
-            assert_eq!(role(name), Role { yields, shown }, "{name}");
+            assert_eq!(role(name), Role { yields, change, shown }, "{name}");
         }
     }
 }

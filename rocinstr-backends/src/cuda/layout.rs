@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use super::calls::{Yields, role};
 use super::subscriber::{FUNCTION_IDS, function_name};
-use super::sys::{self, CallbackData, Cupti, Kernel, Memory, PeerCopy, ResourceData, Transfer};
+use super::sys::{self, CallbackData, Cupti, Kernel, PeerCopy, ResourceData, Transfer};
 use crate::library::Library;
 
 /// Where one release's wheels put things, and its current version of each record.
@@ -18,7 +18,6 @@ struct Release {
     memcpy: u32,
     memset: u32,
     peer_copy: u32,
-    memory: u32,
 }
 
 const RELEASES: [Release; 2] = [
@@ -29,17 +28,8 @@ const RELEASES: [Release; 2] = [
         memcpy: 5,
         memset: 4,
         peer_copy: 4,
-        memory: 3,
     },
-    Release {
-        major: 13,
-        packages: &["cu13"],
-        kernel: 13,
-        memcpy: 7,
-        memset: 5,
-        peer_copy: 5,
-        memory: 4,
-    },
+    Release { major: 13, packages: &["cu13"], kernel: 13, memcpy: 7, memset: 5, peer_copy: 5 },
 ];
 
 impl Release {
@@ -84,19 +74,17 @@ fn conditions(release: &Release) -> Vec<String> {
     let peer_copy = record("MemcpyPtoP", release.peer_copy);
     let transfer = |c| fields!(Transfer, c, kind bytes start end device_id context_id stream_id);
     [
-        constants!("CU", DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+        constants!("CU", POINTER_ATTRIBUTE_DEVICE_ORDINAL DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
             DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
         constants!("CUPTI", SUCCESS ERROR_MAX_LIMIT_REACHED
             ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED CB_DOMAIN_DRIVER_API
             CB_DOMAIN_RESOURCE API_ENTER CBID_RESOURCE_CONTEXT_CREATED
             CBID_RESOURCE_CONTEXT_DESTROY_STARTING CBID_RESOURCE_CU_INIT_FINISHED
             CBID_RESOURCE_MODULE_LOADED CBID_RESOURCE_MODULE_UNLOAD_STARTING ACTIVITY_KIND_MEMCPY
-            ACTIVITY_KIND_MEMSET ACTIVITY_KIND_CONCURRENT_KERNEL ACTIVITY_KIND_MEMCPY2
-            ACTIVITY_KIND_MEMORY2 ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER
+            ACTIVITY_KIND_MEMSET ACTIVITY_KIND_CONCURRENT_KERNEL ACTIVITY_KIND_MEMCPY2 ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER
             ACTIVITY_FLAG_FLUSH_FORCED ACTIVITY_MEMCPY_KIND_HTOD ACTIVITY_MEMCPY_KIND_DTOH
             ACTIVITY_MEMCPY_KIND_HTOA ACTIVITY_MEMCPY_KIND_ATOH ACTIVITY_MEMCPY_KIND_HTOH
-            ACTIVITY_MEMCPY_KIND_PTOP ACTIVITY_MEMORY_KIND_PAGEABLE ACTIVITY_MEMORY_KIND_PINNED
-            ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION),
+            ACTIVITY_MEMCPY_KIND_PTOP),
         vec![format!("CUPTI_DRIVER_TRACE_CBID_SIZE <= {FUNCTION_IDS}")],
         fields!(CallbackData, "CUpti_CallbackData", callback_site function_name function_params
             function_return_value symbol_name context context_uid correlation_data correlation_id),
@@ -111,8 +99,6 @@ fn conditions(release: &Release) -> Vec<String> {
         fields!(Transfer, memset, correlation_id),
         fields!(Transfer, peer_copy, copy_kind),
         fields!(PeerCopy, peer_copy, correlation_id),
-        fields!(Memory, record("Memory", release.memory), kind memory_operation_type memory_kind
-            correlation_id address bytes timestamp device_id),
     ]
     .concat()
 }

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rocinstr_core::clock::Ticks;
 use rocinstr_core::format::{Id, OperationKind};
-use rocinstr_core::recorder::{self, Launch, Memory, Work};
+use rocinstr_core::recorder::{self, Launch, Work};
 
 use super::calls::Yields;
 use super::catalog;
@@ -51,7 +51,6 @@ pub(super) fn enter<'a>(records: impl Iterator<Item = Record<'a>>) -> Tally {
         let busy_ticks = match record {
             Record::Kernel(kernel, name) => ledger.kernel(kernel, name),
             Record::Transfer(transfer, correlation_id) => ledger.transfer(transfer, correlation_id),
-            Record::Memory(memory) => ledger.memory(memory).map(|()| 0),
             Record::Other => None,
         };
         tally.records += 1;
@@ -111,23 +110,6 @@ impl Ledger {
             _ => catalog::transfer(OperationKind::Copy, copy_name(transfer.copy_kind)),
         };
         write(work, operation, catalog::queue(transfer.device_id, transfer.stream_id))
-    }
-
-    fn memory(&mut self, memory: &sys::Memory) -> Option<()> {
-        let launch = self.claim(memory.correlation_id, false)?.launch;
-        let device = match memory.memory_kind {
-            sys::ACTIVITY_MEMORY_KIND_PAGEABLE | sys::ACTIVITY_MEMORY_KIND_PINNED => None,
-            _ => catalog::device(memory.device_id),
-        };
-        recorder::memory(&Memory {
-            freed: memory.memory_operation_type != sys::ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION,
-            at: Ticks(memory.timestamp),
-            launch,
-            device,
-            address: memory.address,
-            bytes: memory.bytes,
-        });
-        Some(())
     }
 }
 

@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 pub(crate) mod activity;
+mod allocations;
 mod buffers;
 mod calls;
 pub(crate) mod captures;

@@ -11,7 +11,7 @@ use super::calls::Yields;
 
 /// How many newer calls without a record a launch outlives, at least.
 const UNCLAIMED: usize = 57_000;
-/// How many newer graphs, copies and allocations may come between two records of one call.
+/// How many newer graphs and copies may come between two records of one call.
 const CLAIMED: usize = 14_000;
 
 /// Whose a device record is.
@@ -52,7 +52,7 @@ impl<L: Copy> Pending<L> {
         }
         let launch = match self.unclaimed.remove(id) {
             Some((launch, Yields::Kernel)) => {
-                // A first launch also loads its module, whose memory has records too.
+                // A first launch also loads its module, which may copy or fill memory.
                 if !is_programs_kernel {
                     self.park(id, launch, Yields::Kernel);
                 }

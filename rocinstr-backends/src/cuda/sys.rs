@@ -28,7 +28,6 @@ pub(crate) const ACTIVITY_KIND_MEMCPY: u32 = 1;
 pub(crate) const ACTIVITY_KIND_MEMSET: u32 = 2;
 pub(crate) const ACTIVITY_KIND_CONCURRENT_KERNEL: u32 = 10;
 pub(crate) const ACTIVITY_KIND_MEMCPY2: u32 = 22;
-pub(crate) const ACTIVITY_KIND_MEMORY2: u32 = 49;
 pub(crate) const ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER: u32 = 5;
 pub(crate) const ACTIVITY_FLAG_FLUSH_FORCED: u32 = 1;
 pub(crate) const ACTIVITY_MEMCPY_KIND_HTOD: u8 = 1;
@@ -37,10 +36,8 @@ pub(crate) const ACTIVITY_MEMCPY_KIND_HTOA: u8 = 3;
 pub(crate) const ACTIVITY_MEMCPY_KIND_ATOH: u8 = 4;
 pub(crate) const ACTIVITY_MEMCPY_KIND_HTOH: u8 = 9;
 pub(crate) const ACTIVITY_MEMCPY_KIND_PTOP: u8 = 10;
-pub(crate) const ACTIVITY_MEMORY_KIND_PAGEABLE: u32 = 1;
-pub(crate) const ACTIVITY_MEMORY_KIND_PINNED: u32 = 2;
-pub(crate) const ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION: u32 = 1;
 
+pub(crate) const POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32 = 9;
 pub(crate) const DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
 pub(crate) const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
 pub(crate) const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
@@ -122,28 +119,12 @@ pub(crate) struct PeerCopy {
     pub correlation_id: u32,
 }
 
-/// The start of `CUpti_ActivityMemory3` and its successors.
-#[repr(C)]
-pub(crate) struct Memory {
-    pub kind: u32,
-    pub memory_operation_type: u32,
-    pub memory_kind: u32,
-    pub correlation_id: u32,
-    pub address: u64,
-    pub bytes: u64,
-    pub timestamp: u64,
-    _pc: u64,
-    _process_id: u32,
-    pub device_id: u32,
-}
-
 /// An activity record, by kind.
 pub(crate) enum Record<'a> {
     /// With its name.
     Kernel(&'a Kernel, &'a CStr),
     /// With its correlation id.
     Transfer(&'a Transfer, u32),
-    Memory(&'a Memory),
     Other,
 }
 
@@ -166,7 +147,6 @@ impl Record<'_> {
                 ACTIVITY_KIND_MEMCPY2 => {
                     Self::Transfer(&*kind.cast(), (*kind.cast::<PeerCopy>()).correlation_id)
                 }
-                ACTIVITY_KIND_MEMORY2 => Self::Memory(&*kind.cast()),
                 _ => Self::Other,
             }
         }
@@ -181,6 +161,8 @@ functions! {
     /// Functions of `libcuda`.
     pub(crate) struct Driver {
         fn cuDriverGetVersion(version: *mut i32) -> Status;
+        fn cuCtxGetDevice(ordinal: *mut i32) -> Status;
+        fn cuPointerGetAttribute(value: *mut c_void, attribute: u32, address: u64) -> Status;
         fn cuDeviceGetCount(count: *mut i32) -> Status;
         fn cuDeviceGetName(name: *mut c_char, length: i32, device: i32) -> Status;
         fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) -> Status;

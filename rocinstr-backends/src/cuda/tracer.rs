@@ -11,7 +11,7 @@ use super::calls::{Role, Shown, Yields, role};
 use super::ledger::{self, Parked};
 use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
 use super::sys::{self, ResourceData};
-use super::{activity, catalog, libraries};
+use super::{activity, allocations, catalog};
 
 const fn call_site(kind: SiteKind) -> Site {
     Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
@@ -37,12 +37,6 @@ pub(super) fn attach() -> Result<(), String> {
     subscriber::listen(&Tracer)?;
     // SAFETY: the handler only stores to an atomic.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-    // In a library that was loaded late, CUDA may be running already.
-    // SAFETY: the pointer is valid, and before `cuInit` the call just fails.
-    if unsafe { libraries::driver()?.functions.cuDeviceGetCount(&mut 0) } == sys::SUCCESS {
-        start();
-        activity::stop_at_exit();
-    }
     Ok(())
 }
 
@@ -91,15 +85,24 @@ impl Listener for Tracer {
     }
 
     fn enter(&self, call: &Call) {
-        let Role { yields, shown } = role_of(call);
-        let yields = yields.filter(|_| activity::is_running());
-        LAUNCH.set(yields.map(|yields| {
+        static FIRST_CALL: Once = Once::new();
+        FIRST_CALL.call_once(|| {
+            // In a library that was loaded late, CUDA's own start went unheard.
+            start();
             catalog::learn_devices();
+            activity::stop_at_exit();
+        });
+        let Role { yields, change, shown } = role_of(call);
+        let is_running = activity::is_running();
+        LAUNCH.set(yields.filter(|_| is_running).map(|yields| {
             let launch = recorder::launch();
             let parked = Parked::Launch { launch, yields, disturbed: false };
             ledger::park(call.data.correlation_id, parked);
             launch
         }));
+        if let Some(change) = change.filter(|_| is_running) {
+            allocations::enter(call, change);
+        }
         if let Some(shown) = shown.filter(|_| SPAN.get().is_none()) {
             let site = if shown == Shown::Wait { &WAIT } else { &API };
             SPAN.set(recorder::enter(site.named(call.name)).map(|frame| (frame, call.id)));
@@ -110,6 +113,9 @@ impl Listener for Tracer {
         if let Some((frame, _)) = SPAN.get().filter(|&(_, id)| id == call.id) {
             SPAN.set(None);
             recorder::leave(frame);
+        }
+        if let Some(change) = role_of(call).change.filter(|_| activity::is_running()) {
+            allocations::exit(call, change);
         }
     }
 
@@ -123,10 +129,8 @@ impl Listener for Tracer {
         static FIRST_CONTEXT: Once = Once::new();
         match id {
             sys::CBID_RESOURCE_CU_INIT_FINISHED => start(),
-            sys::CBID_RESOURCE_CONTEXT_CREATED => FIRST_CONTEXT.call_once(|| {
-                start();
-                activity::stop_at_exit();
-            }),
+            // Once more, if the first call came before the handlers that a context brings.
+            sys::CBID_RESOURCE_CONTEXT_CREATED => FIRST_CONTEXT.call_once(activity::stop_at_exit),
             _ => {}
         }
     }

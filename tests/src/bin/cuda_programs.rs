@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, mem};
+use std::{env, mem, ptr};
 
 use cudarc::cublas::{CudaBlas, sys::cublasSscal_v2};
-use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use cudarc::driver::sys::{self, CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cudarc::driver::{
     CudaContext, CudaFunction, CudaGraph, CudaStream, DevicePtr, LaunchConfig, PushKernelArg,
 };
@@ -111,6 +111,33 @@ fn one_tick(name: &str) {
     Cuda.sync(&stream);
 }
 
+/// Each kind of allocation, all freed but the first, in sizes that tell them apart.
+fn allocations() {
+    let _context = Cuda.stream(0);
+    let _span = rocinstr::span!("allocations");
+    let (mut address, mut host, mut pitch, mut handle) = (0, ptr::null_mut(), 0, 0);
+    let ok = |status: sys::CUresult| status.result().unwrap();
+    // SAFETY: each call follows the driver's manual, and all zeros is a valid property struct.
+    unsafe {
+        ok(sys::cuMemAlloc_v2(&mut address, 1000));
+        assert!(sys::cuMemAlloc_v2(&mut address, 1 << 60).result().is_err());
+        ok(sys::cuMemAllocHost_v2(&mut host, 2000));
+        ok(sys::cuMemFreeHost(host));
+        ok(sys::cuMemAllocPitch_v2(&mut address, &mut pitch, 4000, 3, 4));
+        ok(sys::cuMemFree_v2(address));
+        let mut properties: sys::CUmemAllocationProp = mem::zeroed();
+        properties.type_ = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+        ok(sys::cuMemAddressReserve(&mut address, 4 << 20, 0, 0, 0));
+        for offset in [0, 2 << 20] {
+            ok(sys::cuMemCreate(&mut handle, 2 << 20, &properties, 0));
+            ok(sys::cuMemMap(address + offset, 2 << 20, 0, handle, 0));
+        }
+        ok(sys::cuMemUnmap(address, 4 << 20));
+    }
+    println!("{pitch}");
+}
+
 fn has_gpu() -> bool {
     // SAFETY: this only opens the driver.
     let has_driver = unsafe { cudarc::driver::sys::is_culib_present() };
@@ -150,6 +177,7 @@ fn main() {
             unsafe { env::set_var("CUDA_VISIBLE_DEVICES", "") };
             println!("{}", has_gpu());
         }
+        "allocations" => allocations(),
         "contexts" => ["first", "second"].into_iter().for_each(one_tick),
         "fork_before_cuda" => {
             drop(rocinstr::span!("host"));
