@@ -34,7 +34,7 @@ struct Entry {
 thread_local!(static ENTERED: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) });
 
 /// `None` in a thread's last destructors, or if the allocator came back here.
-#[inline]
+#[inline(always)]
 fn with_entered<T>(work: impl FnOnce(&mut Vec<Entry>) -> Option<T>) -> Option<T> {
     ENTERED.try_with(|entered| work(&mut *entered.try_borrow_mut().ok()?)).ok()?
 }
@@ -42,7 +42,7 @@ fn with_entered<T>(work: impl FnOnce(&mut Vec<Entry>) -> Option<T>) -> Option<T>
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
         let (site, mut values) = (self.0.sites.find(attributes.metadata()), Values::default());
-        if site.is_some() {
+        if site.is_some() && !attributes.fields().is_empty() {
             attributes.record(&mut values);
         }
         self.0.pending.add(id, &context, Pending { site, is_first: true, values });
@@ -77,7 +77,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_exit(&self, id: &Id, _: Context<S>) {
         let entry = with_entered(|entered| {
             let index = entered.iter().rposition(|entry| entry.id == *id)?;
-            Some(entered.remove(index))
+            if index + 1 < entered.len() {
+                entered[index..].rotate_left(1);
+            }
+            entered.pop()
         });
         let Some(Entry { open, is_first, late, .. }) = entry else { return };
         let frame = open.stop();
@@ -85,14 +88,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             if recorder::nesting(frame).innermost {
                 late.attach_to_innermost();
             } else {
-                recorder::lose("late fields of tracing spans exited out of order", late.count() as u64);
+                recorder::lose(
+                    "late fields of tracing spans exited out of order",
+                    late.count() as u64,
+                );
             }
         }
         if is_first { recorder::leave(frame) } else { recorder::leave_again(frame) }
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let Some(site) = self.0.sites.find(event.metadata()).filter(|site| recorder::is_on(site)) else {
+        let Some(site) = self.0.sites.find(event.metadata()).filter(|site| recorder::is_on(site))
+        else {
             return;
         };
         let mut values = Values::default();

@@ -40,14 +40,20 @@ impl Default for PendingSpans {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn wait_for<T>(lock: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..1000).find_map(|_| lock.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+}
+
 impl PendingSpans {
     /// `None` if the lock stays taken, as it may in a forked child.
-    #[inline]
+    #[inline(always)]
     fn slot(&self, id: &Id) -> Option<MutexGuard<'_, Option<(Id, Pending)>>> {
         // The registry counts reuse in an id's top bits. Without them a thread keeps to few slots.
         let hash = (id.into_u64() << 13).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let Slot(slot) = &self.0[(hash >> (64 - SLOT_BITS)) as usize];
-        (0..1000).find_map(|_| slot.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+        slot.try_lock().ok().or_else(|| wait_for(slot))
     }
 
     #[inline]
@@ -81,7 +87,8 @@ impl PendingSpans {
         }
         let Some(span) = context.span(id) else { return };
         let mut extensions = span.extensions_mut();
-        let mut pending = extensions.remove().unwrap_or_else(|| Pending::again(site(span.metadata())));
+        let mut pending =
+            extensions.remove().unwrap_or_else(|| Pending::again(site(span.metadata())));
         pending.values.merge(values);
         extensions.replace(pending);
     }

@@ -15,11 +15,12 @@ impl Default for Sites {
 
 impl Sites {
     /// `None` if it does not record.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, metadata: &'static Metadata<'static>) -> Option<&'static Site> {
         let key = std::ptr::from_ref(metadata).addr();
         let make = || Some((key, Site::new(describe(metadata))));
-        let (_, site) = self.0.as_ref()?.get_or_insert(key as u64 / 8, |known| known.0 == key, make)?;
+        let (_, site) =
+            self.0.as_ref()?.get_or_insert(key as u64 / 8, |known| known.0 == key, make)?;
         (!site.is_off()).then_some(site)
     }
 }
@@ -41,4 +42,3 @@ fn describe(metadata: &'static Metadata<'static>) -> SiteInfo {
         ..SiteInfo::new(kind, name)
     }
 }
-

@@ -3,11 +3,13 @@
 use crate::field::debug;
 use rocinstr_core::{Value, recorder};
 use std::fmt;
+use thin_vec::ThinVec;
 use tracing_core::field::{Field, Visit};
 
-/// The values of fields, by index, until there is a slice to put them on.
+/// The values of fields, by index, until there is a slice to put them on. One word, since
+/// most spans have none and every span moves this about.
 #[derive(Default)]
-pub struct Values(Vec<(usize, Owned)>);
+pub struct Values(ThinVec<(usize, Owned)>);
 
 enum Owned {
     Plain(Value<'static>),
@@ -15,6 +17,7 @@ enum Owned {
 }
 
 impl Values {
+    #[inline]
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -38,6 +41,7 @@ impl Values {
         later.0.into_iter().for_each(|(index, value)| self.set(index, value));
     }
 
+    #[inline]
     pub fn attach_to_innermost(&self) {
         self.iter().for_each(|(index, value)| recorder::fields(index, &[value]));
     }
@@ -67,4 +71,3 @@ impl Visit for Values {
         self.set(field.index(), Owned::Text(debug(value)));
     }
 }
-
