@@ -81,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let text = format!("Events were dropped: {} before, {} after.", old.dropped, new.dropped);
         document.finding("dropped", 0.0, text);
     }
-    if new.preempted > 0.1 {
+    if new.preempted > noise::BUSY {
         let share = Unit::percent(new.preempted);
         let text = format!(
             "The new run may have lost {share} of its time to other programs, which can hide a slowdown."

@@ -1,8 +1,9 @@
 //! Tells a change from noise.
 //!
 //! Each side's cost per call is given a range that it probably lies in, and a change is real only
-//! if the two ranges lie apart. There are two such tests. The median ignores the calls that the
-//! scheduler interrupted; the mean sees a change that only some calls have.
+//! if the two ranges lie apart. The median ignores the calls that the scheduler interrupted; the
+//! mean sees a change that only some calls have; and on a busy machine, where most calls are
+//! delayed, the quickest tenth still shows what a call costs.
 
 use serde::Deserialize;
 
@@ -13,6 +14,9 @@ const DRIFT: f64 = 0.02;
 /// The standard errors that a mean may be off by. Generous, since times have long tails and a
 /// report has many rows.
 const STANDARD_ERRORS: f64 = 3.5;
+
+/// A run that may have lost more than this share of its time was on a busy machine.
+pub const BUSY: f64 = 0.1;
 
 /// Where a time was measured.
 #[derive(Clone, Copy)]
@@ -44,6 +48,7 @@ impl Clock {
 pub struct Spread {
     samples: u64,
     min_ns: f64,
+    p10_ns: f64,
     p50_ns: f64,
     p50_low_ns: f64,
     p50_high_ns: f64,
@@ -112,6 +117,9 @@ pub struct Estimate {
     mean: Range,
     /// The median, and the quickest call.
     median: Option<(Range, f64)>,
+    /// The quickest tenth of the calls, if they are many and all take about the same time.
+    floor: Option<Range>,
+    is_disturbed: bool,
 }
 
 impl Estimate {
@@ -136,6 +144,11 @@ impl Estimate {
             let quickest = spreads.iter().map(|it| it.min_ns).fold(f64::MAX, f64::min);
             (Range::covering(&spreads.iter().zip(runs).map(range).collect::<Vec<_>>()), quickest)
         });
+        let floor = |(it, _): &(Measurement, Conditions)| {
+            let it = it.spread.filter(|it| it.samples >= 20 && it.p10_ns <= 1.05 * it.min_ns)?;
+            Some(Range::new(it.min_ns, it.p10_ns, it.p10_ns, clock))
+        };
+        let floors: Option<Vec<_>> = runs.iter().map(floor).collect();
         let average = |of: fn(&Measurement) -> f64| {
             runs.iter().map(|(it, _)| of(it)).sum::<f64>() / runs.len() as f64
         };
@@ -144,6 +157,8 @@ impl Estimate {
             total: average(|it| it.total),
             mean: Range::covering(&runs.iter().map(mean).collect::<Vec<_>>()),
             median,
+            floor: floors.map(|floors| Range::covering(&floors)),
+            is_disturbed: runs.iter().any(|(_, conditions)| conditions.preempted > BUSY),
         }
     }
 
@@ -155,7 +170,7 @@ impl Estimate {
 /// The cost per call before and after.
 #[derive(Clone, Copy)]
 pub struct Comparison {
-    /// `median` or `mean`.
+    /// `median`, `mean` or `10th percentile`.
     pub statistic: &'static str,
     pub old: f64,
     pub new: f64,
@@ -167,6 +182,8 @@ pub struct Comparison {
 impl Comparison {
     pub fn of(old: &Estimate, new: &Estimate) -> Self {
         let mean = Self::between("mean", old.mean, new.mean);
+        let floors = old.floor.zip(new.floor).filter(|_| old.is_disturbed || new.is_disturbed);
+        let floor = floors.map(|(old, new)| Self::between("10th percentile", old, new));
         let (Some((old, old_quickest)), Some((new, new_quickest))) = (old.median, new.median)
         else {
             return mean;
@@ -176,7 +193,11 @@ impl Comparison {
         median.is_real &=
             (new_quickest - old_quickest) * (new.value - old.value).signum() > DRIFT * old_quickest;
         let mean_says_more = mean.is_real && (!median.is_real || mean.change() > median.change());
-        if mean_says_more { mean } else { median }
+        match floor {
+            _ if mean_says_more => mean,
+            Some(floor) if floor.is_real && !median.is_real => floor,
+            _ => median,
+        }
     }
 
     fn between(statistic: &'static str, old: Range, new: Range) -> Self {

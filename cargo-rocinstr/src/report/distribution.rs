@@ -76,7 +76,7 @@ impl Distribution {
         Some(Summary {
             samples,
             percentiles: [at(0.5), at(0.9), at(0.99), max, min],
-            median_range: [at(0.5 - reach), at(0.5 + reach)],
+            for_diff: [at(0.1), at(0.5 - reach), at(0.5 + reach)],
             deviation: mean_of(&|duration| (duration - mean).powi(2)).sqrt(),
         })
     }
@@ -86,18 +86,20 @@ pub struct Summary {
     pub samples: u64,
     /// The 50th, 90th and 99th, the maximum and the minimum.
     pub percentiles: [u64; 5],
-    median_range: [u64; 2],
+    /// The 10th percentile, and the range that the true median lies in.
+    for_diff: [u64; 3],
     deviation: f64,
 }
 
 impl Summary {
-    pub fn columns() -> [Column; 9] {
+    pub fn columns() -> [Column; 10] {
         [
             Column::time("p50_ns", "p50").if_room(),
             Column::time("p90_ns", "p90").if_room(),
             Column::time("p99_ns", "p99").if_room(),
             Column::time("max_ns", "max").if_room(),
             Column::time("min_ns", "min").data_only(),
+            Column::time("p10_ns", "p10").data_only(),
             Column::time("p50_low_ns", "p50 at least").data_only(),
             Column::time("p50_high_ns", "p50 at most").data_only(),
             Column::time("stddev_ns", "deviation").data_only(),
@@ -108,7 +110,7 @@ impl Summary {
     pub fn cells(summary: Option<Self>) -> Vec<Cell> {
         let Some(it) = summary else { return vec![Cell::Empty; Self::columns().len()] };
         let rest = [it.deviation.round() as u64, it.samples];
-        it.percentiles.into_iter().chain(it.median_range).chain(rest).map(Cell::from).collect()
+        it.percentiles.into_iter().chain(it.for_diff).chain(rest).map(Cell::from).collect()
     }
 }
 

@@ -33,7 +33,10 @@ fn check(sandbox: &Sandbox, old: &str, new: &str) -> (Option<i32>, Vec<String>) 
     let Output { status, stdout, .. } =
         sandbox.cli(&["diff", old, new, "--fail-above", "10%", "--format", "json"]);
     let findings = columns(&serde_json::from_slice(&stdout).unwrap(), "findings", "text");
-    (status.code(), findings.iter().map(|text| text.split('`').nth(1).unwrap().into()).collect())
+    (
+        status.code(),
+        findings.iter().filter_map(|text| Some(text.split('`').nth(1)?.into())).collect(),
+    )
 }
 
 #[test]
@@ -71,19 +74,39 @@ fn a_function_that_is_called_once_can_fail() {
     assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["load".into()]));
 }
 
+fn preempted(it: &Script, cpu_ns: u64) {
+    for (name, value) in [("cpu_time", cpu_ns as f64), ("involuntary_switches", 30.0)] {
+        it.journal.define(&Definition::Usage(Usage {
+            name: name.into(),
+            unit: String::new(),
+            value,
+        }));
+    }
+}
+
+#[test]
+fn where_most_calls_are_delayed_the_quickest_show_a_slowdown() {
+    let sandbox = Sandbox::default();
+    for (seed, (name, ns)) in (0..).zip([("old", 2 * MS), ("same", 2 * MS), ("new", 2_400_000)]) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        record(&sandbox.path().join(name), Default::default(), |it| {
+            (0..40).for_each(|call| {
+                it.leaf("poll", ns + if call % 5 == 0 { 0 } else { random.u64(..8 * MS) })
+            });
+            preempted(it, 40 * ns);
+        });
+    }
+    assert_eq!(check(&sandbox, "old", "same"), (Some(0), vec![]));
+    assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["poll".into()]));
+}
+
 #[test]
 fn time_lost_to_other_programs_is_noise() {
     let sandbox = Sandbox::default();
     for (name, wall, cpu) in [("old", 100, 100), ("preempted", 200, 100), ("slower", 200, 200)] {
         record(&sandbox.path().join(name), Default::default(), |it| {
             it.leaf("load", wall * MS);
-            for (name, value) in [("cpu_time", (cpu * MS) as f64), ("involuntary_switches", 30.0)] {
-                it.journal.define(&Definition::Usage(Usage {
-                    name: name.into(),
-                    unit: String::new(),
-                    value,
-                }));
-            }
+            preempted(it, cpu * MS);
         });
     }
     let text = sandbox.cli_text(&["diff", "old", "preempted", "--fail-above", "10%"]);
