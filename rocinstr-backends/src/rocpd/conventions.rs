@@ -42,6 +42,9 @@ pub struct Flags {
     /// The region goes on with a call that an earlier one began, as a future's later polls do.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resumed: bool,
+    /// The region is the first poll of a future that is a `#[profile_kernel]`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub polled: bool,
     /// The region was still open when its thread or the recording ended.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,

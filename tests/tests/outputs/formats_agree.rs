@@ -27,8 +27,13 @@ fn program(it: &mut Script, random: &mut Rng, depth: u32, plain: bool) {
                 it.call(&name, |it| program(it, random, depth + 1, plain))
             }),
             6 if !plain => {
-                let (site, mut task) =
-                    (it.site(SiteKind::Async, &format!("async {depth}")), Task::new());
+                let (site, mut task) = (
+                    it.site(
+                        [SiteKind::Async, SiteKind::Kernel][depth as usize % 2],
+                        &format!("async {depth}"),
+                    ),
+                    Task::new(),
+                );
                 for _ in 0..2 {
                     let frame = it.lane.resume(&mut task, site, Ticks(it.now)).unwrap();
                     program(it, random, depth + 1, plain);

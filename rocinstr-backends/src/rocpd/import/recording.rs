@@ -221,10 +221,10 @@ impl<'a> Recording<'a> {
         let metrics = self.values(event, SiteKind::Metric);
         let (lane, context) = self.under(event, path.map_or(0, |path| path.parent))?;
         let mut task = Task::new();
-        let (frame, ending) = match site.info().kind {
+        let (frame, ending) = match site.info().kind == SiteKind::Async || event.flags.polled {
             _ if event.flags.resumed => (lane.enter_again(site, now)?, Ending::Pause),
-            SiteKind::Async => (lane.resume(&mut task, site, now)?, Ending::Pause),
-            _ => (lane.enter(site, now)?, Ending::Call),
+            true => (lane.resume(&mut task, site, now)?, Ending::Pause),
+            false => (lane.enter(site, now)?, Ending::Call),
         };
         for (name, type_name, value) in &event.arguments {
             if let Some(index) = site.info().fields.iter().position(|field| field == name) {

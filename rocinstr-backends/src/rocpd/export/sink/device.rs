@@ -1,0 +1,139 @@
+//! The rows of launches, device work and memory.
+
+use super::{Result, RocpdSink, number};
+use crate::rocpd::conventions::{Flags, Role};
+use crate::rocpd::*;
+use rocinstr_core::format::{OperationKind, Reduce};
+use rocinstr_core::reader::{Launch, Memory, Owner, Work};
+use std::collections::VecDeque;
+
+fn owner_number(launch: Option<Launch>) -> u64 {
+    match launch {
+        Some(Launch { owner: Owner::Path(path), .. }) => number(path),
+        _ => 0,
+    }
+}
+
+impl RocpdSink<'_> {
+    /// The stack id of a launch, whose sample is written once.
+    fn launch(&mut self, launch: Launch, thread: ThreadId) -> Result<u64> {
+        if let Some(&(_, stack_id)) =
+            self.launches.get(&launch.tid).filter(|(latest, _)| *latest == launch)
+        {
+            return Ok(stack_id);
+        }
+        let (track, stack_id) = (self.catalog.track(thread, Role::Launch)?, self.next_stack_id());
+        self.launches.insert(launch.tid, (launch, stack_id));
+        let event = Event {
+            category: Some(self.categories[0]),
+            stack_id,
+            correlation_id: owner_number(Some(launch)),
+            ..Default::default()
+        };
+        self.catalog.db.insert_sample(&Sample { track, time: launch.at.0, event })?;
+        Ok(stack_id)
+    }
+
+    pub(super) fn thread_of(&mut self, launch: Option<Launch>) -> Result<ThreadId> {
+        self.catalog.thread(launch.map_or(self.process.info.pid, |launch| launch.tid), None)
+    }
+
+    /// The name of the innermost annotation around a launch.
+    fn region_of(&mut self, launch: Option<Launch>) -> Result<Option<StringId>> {
+        let Some(Launch { owner: Owner::Path(path), .. }) = launch else { return Ok(None) };
+        let mut sites = self.process.callers(path).map(|path| path.site);
+        let site = sites.find(|&site| self.process.site(site).kind.is_annotation());
+        site.map(|site| Ok(self.catalog.site(site)?.0)).transpose()
+    }
+
+    pub(super) fn write_work(&mut self, work: &Work) -> Result {
+        let (thread, place) = (self.thread_of(work.launch)?, self.catalog.place(work.queue)?);
+        let known = work.launch.filter(|launch| launch.owner != Owner::Unknown);
+        let stack_id = known.map_or(Ok(0), |launch| self.launch(launch, thread))?;
+        let (region, start, end) = (self.region_of(work.launch)?, work.start.0, work.end.0);
+        let extdata = Flags { counted: work.counted, ..Flags::default() }.extdata();
+        let event = |category| Event {
+            category: Some(category),
+            stack_id,
+            parent_stack_id: stack_id,
+            correlation_id: owner_number(work.launch),
+            extdata: extdata.as_ref(),
+            ..Default::default()
+        };
+        if let Some(copy) =
+            self.process.operation(work.operation).filter(|it| it.kind != OperationKind::Kernel)
+        {
+            let side = |is_host| if is_host { self.catalog.host } else { place.agent };
+            let (source, destination) =
+                (side(copy.name.contains("host to")), side(copy.name.ends_with("to host")));
+            let name = self.catalog.copy_name(work.operation)?;
+            self.catalog.db.insert_memory_copy(&MemoryCopy {
+                thread,
+                name,
+                start,
+                end,
+                source,
+                destination,
+                size: work.bytes,
+                queue: Some(place.queue),
+                stream: Some(place.stream),
+                region,
+                event: event(self.categories[1]),
+                ..Default::default()
+            })?;
+            return Ok(());
+        }
+        let kernel = self.catalog.kernel(work.operation)?;
+        let dispatch = self.catalog.db.insert_kernel_dispatch(&KernelDispatch {
+            thread,
+            agent: place.agent,
+            kernel,
+            queue: place.queue,
+            stream: place.stream,
+            start,
+            end,
+            workgroup: work.block,
+            grid: [0, 1, 2].map(|axis| u64::from(work.grid[axis]) * u64::from(work.block[axis])),
+            private_segment_size: Some(work.scratch_bytes),
+            group_segment_size: Some(work.shared_bytes),
+            region,
+            event: event(self.categories[0]),
+        })?;
+        let readings = self.readings.get_mut(&(work.correlation, work.operation));
+        for reading in readings.and_then(VecDeque::pop_front).unwrap_or_default() {
+            let counter = self.catalog.hardware_counter(place.agent, &reading.counter)?;
+            // The views add a counter's rows up, so only one that sums gets a row for each unit.
+            let values = if reading.counter.reduce == Reduce::Sum {
+                reading.values
+            } else {
+                vec![reading.value()]
+            };
+            for value in values.into_iter().filter(|value| !value.is_nan()) {
+                self.catalog.db.insert_counter_value(dispatch, counter, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_memory(&mut self, memory: &Memory) -> Result {
+        let allocation = MemoryAllocation {
+            thread: self.thread_of(memory.launch)?,
+            agent: Some(
+                memory.device.map_or(Ok(self.catalog.host), |device| self.catalog.agent(device))?,
+            ),
+            action: if memory.freed { MemoryAction::Free } else { MemoryAction::Allocate },
+            start: memory.at.0,
+            end: memory.at.0,
+            address: Some(memory.address),
+            size: memory.bytes,
+            event: Event {
+                category: Some(self.categories[2]),
+                stack_id: self.next_stack_id(),
+                correlation_id: owner_number(memory.launch),
+                ..Default::default()
+            },
+            ..Default::default()
+        };
+        self.catalog.db.insert_memory_allocation(&allocation).map(drop)
+    }
+}
