@@ -22,7 +22,14 @@ pub enum Value<'a> {
 
 #[cfg(feature = "format")]
 fn serialize_start<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&text[..text.floor_char_boundary(1024)])
+    serializer.serialize_str(kept_start(text))
+}
+
+/// The part of a text that the journal keeps.
+#[cfg(feature = "format")]
+#[inline]
+pub(crate) fn kept_start(text: &str) -> &str {
+    &text[..text.floor_char_boundary(1024)]
 }
 
 impl fmt::Display for Value<'_> {

@@ -16,6 +16,7 @@ pub(crate) mod cell;
 pub(crate) mod chunk;
 mod counter;
 mod definition;
+pub(crate) mod fields;
 pub(crate) mod header;
 mod record;
 pub(crate) mod word;

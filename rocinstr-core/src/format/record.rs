@@ -32,14 +32,6 @@ pub enum Record<'a> {
         /// It was paused before.
         resumed: bool,
     },
-    /// Fields of the innermost span.
-    Fields {
-        /// The index of the first among the site's fields.
-        first: u32,
-        /// Their values.
-        #[serde(borrow)]
-        values: Cow<'a, [Value<'a>]>,
-    },
     /// A metric of an open span.
     Measure {
         /// How many spans are open above it.

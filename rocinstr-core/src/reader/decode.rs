@@ -86,18 +86,20 @@ impl<'p> LaneReader<'p> {
                     self.end(ending, shared, sink);
                     1
                 }
-                _ if head & 0b111 == word::ADVANCE => {
-                    self.pass(
-                        u64::from(head >> 3) << 16 | u64::from(word_at(at + 1)?),
-                        shared,
-                        sink,
-                    );
+                _ if head & 0b1111 == word::ADVANCE => {
+                    let ticks = u64::from(head >> 4) << 16 | u64::from(word_at(at + 1)?);
+                    self.pass(ticks, shared, sink);
                     2
                 }
                 _ => {
-                    let length = usize::from(head >> 3);
-                    self.record(events.get(2 * (at + 1)..)?.get(..length)?, shared, sink);
-                    1 + length.div_ceil(2)
+                    let length = 1 + word::payload_bytes(head).div_ceil(2);
+                    let event = words.get(at..at + length)?.as_flattened();
+                    if head & 0b1111 == word::FIELDS {
+                        self.attach(0, event);
+                    } else {
+                        self.record(event, shared, sink);
+                    }
+                    length
                 }
             };
         }
@@ -185,7 +187,7 @@ impl<'p> LaneReader<'p> {
         }
     }
 
-    /// Keeps a record with the span that has `above` others open above it.
+    /// Keeps an event with the span that has `above` others open above it.
     fn attach(&mut self, above: u32, bytes: &[u8]) {
         let Some(index) = self.stack.len().checked_sub(above as usize + 1) else { return };
         let end = self.stack.get(index + 1).map_or(self.details.len(), |next| next.details);
@@ -193,8 +195,8 @@ impl<'p> LaneReader<'p> {
         self.stack[index + 1..].iter_mut().for_each(|open| open.details += bytes.len());
     }
 
-    fn record(&mut self, bytes: &[u8], shared: &mut Shared, sink: &mut impl Sink) {
-        let Ok(record) = postcard::from_bytes(bytes) else {
+    fn record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Sink) {
+        let Ok(record) = postcard::from_bytes(&event[2..]) else {
             shared.unknown += 1;
             return;
         };
@@ -210,10 +212,9 @@ impl<'p> LaneReader<'p> {
             }
             Record::Time(time) => self.pass(time.0.saturating_sub(self.ticks.0), shared, sink),
             Record::Start { number, resumed } => self.start(number, resumed, shared, sink),
-            Record::Fields { .. } => self.attach(0, bytes),
             Record::Measure { above, .. } => {
                 shared.values += 1;
-                self.attach(above, bytes);
+                self.attach(above, event);
             }
             Record::Counter { site, value } => {
                 if let Some(site) = shown(site) {

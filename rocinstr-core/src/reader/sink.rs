@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::tree::Ids;
 use super::{Nanos, Owner, PathId, SiteId};
 use crate::Value;
-use crate::format::{self, Record};
+use crate::format::{self, Record, fields, word};
 
 /// A kernel, copy or fill, as read.
 pub type Work = format::Work<Nanos, Launch>;
@@ -82,7 +82,7 @@ pub struct Slice<'a> {
     pub resumed: bool,
     /// Why it ended.
     pub ending: Ending,
-    /// Its `Fields` and `Measure` records, back to back.
+    /// The events of its fields and metrics, back to back.
     pub(super) details: &'a [u8],
     pub(super) ids: &'a Ids,
 }
@@ -127,16 +127,16 @@ impl<'a> Slice<'a> {
     /// Shows `visit` each field and metric.
     pub fn details(&self, mut visit: impl FnMut(Detail<'a>)) {
         let mut rest = self.details;
-        while let Ok((record, after)) = postcard::take_from_bytes(rest) {
-            rest = after;
-            match record {
-                Record::Fields { first, values } => (first as usize..)
-                    .zip(values.iter())
-                    .for_each(|(index, value)| visit(Detail::Field(index, *value))),
-                Record::Measure { site, value, .. } => {
-                    self.ids.site(site).into_iter().for_each(|s| visit(Detail::Measure(s, value)));
-                }
-                _ => {}
+        while let Some(head) = fields::word(&mut rest) {
+            let Some(body) = rest.split_off(..word::payload_bytes(head).next_multiple_of(2)) else {
+                return;
+            };
+            if head & 0b1111 == word::FIELDS {
+                fields::decode(body).for_each(|(index, value)| visit(Detail::Field(index, value)));
+            } else if let Ok(Record::Measure { site, value, .. }) = postcard::from_bytes(body)
+                && let Some(site) = self.ids.site(site)
+            {
+                visit(Detail::Measure(site, value));
             }
         }
     }

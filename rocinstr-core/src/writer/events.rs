@@ -6,8 +6,9 @@ use super::journal::Journal;
 use super::lane::Lane;
 use super::space::Chunk;
 use super::{bytes, loss};
+use crate::Value;
 use crate::format::cell::{Cell, lane};
-use crate::format::{Mode, Record, Ticks, chunk, word};
+use crate::format::{Mode, Record, Ticks, chunk, fields, word};
 use crate::sync::own::{AtomicU16, Ordering::Relaxed, Publish};
 
 /// A chunk restates at most this many open spans.
@@ -111,6 +112,25 @@ impl Lane {
         self.write(record);
     }
 
+    /// Gives the innermost span values for its site's fields, from the one at `first`.
+    #[inline]
+    pub fn fields(&mut self, first: usize, values: &[Value]) {
+        let most = fields::most_words(values);
+        if most > word::MAX_RECORD / 2 {
+            return self.journal.lose(loss::TOO_LONG, 1);
+        }
+        if !self.events.frozen && self.events.used + most >= self.events.words.len() {
+            self.hand_over(most + 1);
+        }
+        let Events { words, used, frozen: false, .. } = self.events else { return };
+        let Some([head, body @ ..]) = words.get(used..=used + most) else {
+            return self.journal.lose(loss::NO_ROOM, 1);
+        };
+        let length = fields::encode(first as u16, values, |at, word| body[at].store(word, Relaxed));
+        head.store((length as u16) << 4 | word::FIELDS, Relaxed);
+        self.events.commit(self.cell, used + 1 + length);
+    }
+
     #[inline(always)]
     pub(super) fn write_start(&mut self, number: u32, now: Ticks, resumed: bool) {
         let ticks = now.0.wrapping_sub(self.last);
@@ -159,7 +179,7 @@ impl Lane {
         match ticks {
             0 => return,
             1..word::ADVANCE_TICKS => {
-                self.write_words([((ticks >> 16) as u16) << 3 | word::ADVANCE, ticks as u16]);
+                self.write_words([((ticks >> 16) as u16) << 4 | word::ADVANCE, ticks as u16]);
             }
             _ => self.write(&Record::Time(now)),
         }

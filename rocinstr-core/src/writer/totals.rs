@@ -19,12 +19,6 @@ static ALLOCATED: Site = metric(metric::ALLOCATED, "B");
 static FREED: Site = metric(metric::FREED, "B");
 
 impl Lane {
-    /// Gives the innermost span values for its site's fields, from the one at `first`.
-    #[inline]
-    pub fn fields(&mut self, first: usize, values: &[Value]) {
-        self.write(&Record::Fields { first: first as u32, values: values.into() });
-    }
-
     /// Gives an open span, by default the innermost, a value of a metric.
     pub fn measure(&mut self, frame: Option<Frame>, metric: &'static Site, value: f64) {
         let Some(at) = frame.map_or(Some(self.depth), |frame| self.position(frame)) else { return };

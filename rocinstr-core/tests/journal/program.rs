@@ -75,7 +75,7 @@ pub fn write(journal: &'static Journal, seed: u64, steps: usize) -> Expected {
     let mut threads = vec![spawn(0), spawn(0), spawn(0)];
     for _ in 0..steps {
         // Each width of time has its own encoding.
-        let bits = *random.choice(&[0, 4, 4, 4, 4, 8, 14, 15, 29, 30]).unwrap();
+        let bits = *random.choice(&[0, 4, 4, 4, 4, 8, 14, 15, 28, 29]).unwrap();
         let passed = random.u64(..1 << bits);
         expected.end += passed;
         for thread in &threads {
