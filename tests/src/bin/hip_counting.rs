@@ -76,6 +76,8 @@ fn main() {
             }
             gpu.sync();
         }
+        // With recording off, the device must be opened before HIP starts.
+        "session" => Device::open(0).map(|_| programs::run(&Gpu::new(0))).unwrap(),
         _ => programs::run(&Gpu::new(0)),
     }
 }

@@ -177,6 +177,8 @@ mod tests {
     pub fn a_session_gives_values_to_the_program(program: &Program) {
         let run = Recording::of(&mut program.command("session"));
         assert!(run.process.counted().count() > 3);
+        let unrecorded = program.command("session").env("ROCINSTR_MODE", "off").output().unwrap();
+        assert!(unrecorded.status.success(), "{unrecorded:?}");
     }
 
     pub fn the_tuner_times_checks_and_counts_each_candidate(program: &Program) {
