@@ -177,7 +177,6 @@ functions! {
         fn cuptiSubscribe(handle: *mut usize, callback: Callback, user: *mut c_void) -> Status;
         fn cuptiGetCallbackName(domain: u32, id: u32, name: *mut *const c_char) -> Status;
         fn cuptiEnableCallback(enable: u32, handle: usize, domain: u32, id: u32) -> Status;
-        fn cuptiGetContextId(context: Context, id: *mut u32) -> Status;
         fn cuptiActivitySetAttribute(key: u32, size: *mut usize, value: *mut c_void) -> Status;
         fn cuptiActivityRegisterTimestampCallback(now: extern "C" fn() -> u64) -> Status;
         fn cuptiActivityRegisterCallbacks(take: BufferRequested, give: BufferCompleted) -> Status;
