@@ -2,9 +2,12 @@
 
 use std::error::Error;
 use std::fmt::Write;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rocinstr_core::recorder::{self, Finished};
+use rocinstr_core::settings::Settings;
 
 /// Past this size of journal (about five million spans) exit would be slow, and Perfetto's UI
 /// would struggle with the result.
@@ -25,11 +28,25 @@ pub struct Format {
 
 /// Writes those of `formats` that `ROCINSTR_EXPORT` asks for, and says where the run is.
 pub fn conclude(finished: Finished, formats: &[Format]) {
-    let journal = finished.journal;
-    let run = journal.parent().unwrap_or(journal).display();
-    let mut line = format!("run in {run}");
+    export_all("run in", finished.journal, finished.settings, formats);
+}
+
+/// Saves the events of the `last` stretch of time with their exports, and returns the folder.
+pub fn save_recent(last: Duration, formats: &[Format]) -> io::Result<PathBuf> {
+    let off = || io::Error::new(io::ErrorKind::Unsupported, "nothing is being recorded");
+    let settings = recorder::settings().ok_or_else(off)?;
+    recorder::unobserved(|| {
+        let copy = without_size_signal(|| recorder::save_recent(last))?;
+        export_all("saved in", &copy, settings, formats);
+        Ok(copy.parent().unwrap_or(&copy).to_owned())
+    })
+}
+
+fn export_all(opening: &str, journal: &Path, settings: &Settings, formats: &[Format]) {
+    let folder = journal.parent().unwrap_or(journal).display();
+    let mut line = format!("{opening} {folder}");
     let too_large = journal.metadata().is_ok_and(|file| file.len() > LARGEST_JOURNAL);
-    for format in chosen(finished.settings.export.as_deref(), formats) {
+    for format in chosen(settings.export.as_deref(), formats) {
         let extension = format.extension;
         let _ = if too_large {
             let command = format!("cargo rocinstr convert -o cut.{extension} --from 0s --to 1s");

@@ -51,6 +51,11 @@ impl Reading {
     }
 }
 
+/// `CLOCK_MONOTONIC_RAW`, in nanoseconds.
+pub fn raw_ns() -> u64 {
+    kernel_ns(libc::CLOCK_MONOTONIC_RAW)
+}
+
 fn kernel_ns(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writes.

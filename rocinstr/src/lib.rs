@@ -6,6 +6,7 @@ pub mod bundle;
 mod c_calls;
 mod context;
 mod field;
+mod flight_recorder;
 mod macros;
 mod settings;
 mod span;
@@ -35,6 +36,7 @@ cfg_select! {
 
 pub use context::{Context, Entered};
 pub use field::Field;
+pub use flight_recorder::save_recent;
 pub use rocinstr_core::{Component, Site, Value};
 pub use settings::{SettingError, set};
 pub use span::Span;

@@ -95,3 +95,7 @@ pub fn finish() {
         });
     });
 }
+
+pub fn save_recent(last: std::time::Duration) -> std::io::Result<std::path::PathBuf> {
+    exports::save_recent(last, EXPORTS)
+}

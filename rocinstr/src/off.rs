@@ -98,6 +98,11 @@ pub fn c_calls() -> &'static Calls {
     &Calls { init: plain, finalize: plain, state, push: named, pop: named, set }
 }
 
+#[inline]
+pub fn save_recent(_: std::time::Duration) -> std::io::Result<std::path::PathBuf> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
 /// What expansions call. Those without a result stand in dead code, where they check types.
 #[allow(missing_docs, reason = "each is documented on its twin")]
 pub mod support {

@@ -1,6 +1,7 @@
 //! Perfetto's trace format, as a sink of the reader.
 
 mod counted;
+mod forks;
 pub(crate) mod identity;
 pub(crate) mod proto;
 pub(crate) mod rows;
@@ -40,6 +41,7 @@ pub fn write(
         let process = process?;
         let mut sink = TraceSink::new(&process, &mut identities, out, progress);
         let coverage = process.replay(cut, &mut sink)?;
+        forks::draw(run, &process, cut, &mut sink.tracks);
         sink.finish(&coverage, cut)?;
     }
     Ok(out.flush()?)

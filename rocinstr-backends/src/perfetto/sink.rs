@@ -23,7 +23,7 @@ const BATCH: usize = 256 << 10;
 
 pub struct TraceSink<'a> {
     process: &'a Process,
-    tracks: Tracks<'a>,
+    pub tracks: Tracks<'a>,
     /// By [`Thread::lane`].
     lanes: Vec<Option<Sequence>>,
     counters: HashMap<SiteId, u64>,

@@ -35,6 +35,8 @@ pub enum Definition<'a> {
     Counted(Box<super::CountedRecord>),
     /// Something that the whole process used, from its start to a normal exit.
     Usage(Usage),
+    /// A measurement of the process's clock against its job's.
+    ClockMatch(super::ClockMatch),
 }
 
 /// An amount that the whole process used.
@@ -68,6 +70,10 @@ pub struct ProcessInfo {
     pub parent_pid: u32,
     /// Its rank in a parallel job.
     pub rank: Option<u32>,
+    /// That job.
+    pub job: Option<super::Job>,
+    /// The fork that made it.
+    pub fork: Option<super::Fork>,
     /// What was kept.
     pub mode: Mode,
     /// When recording began.

@@ -15,6 +15,10 @@ pub const EXITED_AT: usize = 4;
 pub const WRITTEN: usize = 5;
 /// The tables are known to have had at least this many cells in use.
 pub const CELLS: usize = 6;
+/// In a copy of a running process's journal: when it was saved. Otherwise 0.
+pub const SAVED_AT: usize = 7;
+/// In such a copy: the time before which its events do not count.
+pub const SAVED_SINCE: usize = 8;
 
 /// One word a table: see [`table_entry`]. Ids count cells through the tables in order, from 1.
 pub const DIRECTORY: std::ops::Range<usize> = 16..112;

@@ -18,6 +18,7 @@ mod counter;
 mod definition;
 pub(crate) mod fields;
 pub(crate) mod header;
+mod parallel;
 mod record;
 pub(crate) mod word;
 
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use counter::*;
 pub use definition::*;
+pub use parallel::*;
 pub use record::*;
 
 /// The version this release writes.

@@ -10,6 +10,9 @@ pub enum Error {
     /// The system refused.
     #[error("cannot read {0:?}: {1}")]
     Io(PathBuf, io::Error),
+    /// A copy of the journal could not be written.
+    #[error("cannot save a copy of {0:?}: {1}")]
+    Copy(PathBuf, io::Error),
     /// The folder holds no journal, and no run that does.
     #[error("no recording in {0:?}; run a program built with a rocinstr feature first")]
     NoRun(PathBuf),

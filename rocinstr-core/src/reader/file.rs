@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Error;
 use crate::format::block::{HEAD_BYTES, Head};
-use crate::format::{ALIGN, Definition, Id, ProcessInfo, VERSION, cell, header};
+use crate::format::{ALIGN, ClockMatch, Definition, Id, ProcessInfo, VERSION, cell, header};
 use crate::sync::own::{AtomicU16, AtomicU64};
 
 /// A word that the writer's process may be changing.
@@ -103,6 +103,19 @@ impl JournalFile {
             Some(Definition::Process(info)) => Ok(*info),
             _ => Err(Error::Damaged(self.path.clone())),
         }
+    }
+
+    /// The measurements of the process's clock, in order.
+    pub fn clock_matches(&self) -> Vec<ClockMatch> {
+        let mut matches = Vec::new();
+        for table in self.tables() {
+            for (_, tag, words) in cell::entries(table.words.as_ref(), table.first) {
+                if let Some(Definition::ClockMatch(found)) = definition(tag, words) {
+                    matches.push(found);
+                }
+            }
+        }
+        matches
     }
 
     /// Every block with a whole head, and its offset. Whatever lies between is stepped over.

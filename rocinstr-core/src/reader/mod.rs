@@ -19,6 +19,7 @@
 //! # Ok::<(), rocinstr_core::reader::Error>(())
 //! ```
 
+mod align;
 mod counted;
 mod decode;
 mod error;
@@ -26,16 +27,19 @@ mod file;
 mod process;
 mod replay;
 mod run;
+mod save;
 mod shared;
 mod sink;
 mod time;
 mod tree;
 
+pub use align::{Alignment, Offspring};
 pub use counted::{Counted, CounterTotal};
 pub use error::Error;
 pub use process::{Exit, Loss, Process};
 pub use replay::Coverage;
 pub use run::{JournalEntry, Run};
+pub use save::save_recent;
 pub use sink::*;
 pub use time::{Cut, Nanos};
 pub use tree::{CallPath, Owner, PathId, SiteId, ValueTotal, WorkTotal};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::file::JournalFile;
-use super::time::Clock;
+use super::time::{Clock, ticks_now};
 use super::tree::{Ids, Tree};
 use super::{CallPath, Error, JournalEntry, Nanos, PathId, SiteId, ValueTotal, WorkTotal};
 use crate::format::block::Head;
@@ -45,7 +45,7 @@ pub struct Process {
     pub exit: Exit,
     /// When it began recording.
     pub start: Nanos,
-    /// Its exit, or its last event.
+    /// Its exit; after a crash, its last event; while it runs, the time it was read.
     pub end: Nanos,
     /// Its annotations, hit or not.
     pub sites: Vec<SiteDefinition<'static>>,
@@ -70,8 +70,9 @@ impl Process {
     pub(super) fn open(index: usize, journal: &JournalEntry) -> Result<Self, Error> {
         let file = JournalFile::open(&journal.path)?;
         let exited_at = file.word(header::EXITED_AT);
+        let saved_at = file.word(header::SAVED_AT);
         let exit = match exited_at {
-            0 if file.is_being_written() => Exit::Running,
+            0 if saved_at != 0 || file.is_being_written() => Exit::Running,
             0 => Exit::Abrupt,
             _ => Exit::Normal,
         };
@@ -81,8 +82,14 @@ impl Process {
         blocks
             .retain(|(head, _)| lanes.get(&head.lane).is_some_and(|l| head.sequence < l.sequence));
         let tick_ns = f64::from_bits(file.word(header::TICK_NS));
-        let clock = Clock::new(journal.info.start, journal.start, tick_ns);
-        let end = running.iter().map(|(_, last)| *last).fold(exited_at, u64::max);
+        let run_tick_ns = tick_ns / (1.0 + journal.alignment.drift.unwrap_or(0.0));
+        let clock = Clock::new(journal.info.start, journal.start, run_tick_ns);
+        let until = match exit {
+            // A thread that is stuck in a span has written nothing since it began.
+            Exit::Running if saved_at == 0 => ticks_now(&journal.info, tick_ns).0,
+            _ => exited_at.max(saved_at),
+        };
+        let end = running.iter().map(|(_, last)| *last).fold(until, u64::max);
         let mut process = Self {
             index,
             info: journal.info.clone(),
@@ -141,6 +148,12 @@ impl Process {
         let reason = "definitions and totals that are cut off, damaged or from a later release";
         Loss::add(&mut self.losses, reason, damaged.saturating_add(unread));
         tree
+    }
+
+    /// If the journal is a saved copy of the latest events, the time from which it has them.
+    pub fn saved_since(&self) -> Option<Nanos> {
+        let is_copy = self.file.word(header::SAVED_AT) != 0;
+        is_copy.then(|| self.moment(Ticks(self.file.word(header::SAVED_SINCE))))
     }
 
     /// The journal's file.
@@ -216,7 +229,7 @@ impl Loss {
 }
 
 /// Each lane's chunk; and each lane's innermost open node with the time of its last event.
-fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Vec<(Id, u64)>) {
+pub(super) fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Vec<(Id, u64)>) {
     let (mut lanes, mut running) = (BTreeMap::new(), Vec::new());
     for table in file.tables() {
         for (id, tag, words) in cell::entries(table.words.as_ref(), table.first) {

@@ -1,10 +1,10 @@
 //! Streaming a process's events to a sink, block by block.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::decode::LaneReader;
 use super::shared::Shared;
-use super::{Cut, Error, Loss, Process, Sink};
+use super::{Cut, Error, Loss, Nanos, Process, Sink};
 use crate::format::{Id, Mode, Ticks};
 
 /// What a replay found missing.
@@ -81,6 +81,18 @@ impl Process {
         pieces
     }
 
+    /// How many lanes lack events that came after `since`.
+    fn lanes_short_of(&self, since: Nanos) -> u64 {
+        let mut next: BTreeMap<Id, u64> = BTreeMap::new();
+        let mut short = BTreeSet::new();
+        for Piece { start, lane, sequence, .. } in self.pieces() {
+            let expected = next.insert(lane, sequence.saturating_add(1)).unwrap_or(0);
+            short.extend((sequence != expected && self.moment(start) > since).then_some(lane));
+        }
+        short.extend(self.lanes.iter().filter(|(_, lane)| lane.frozen).map(|(id, _)| *id));
+        short.len() as u64
+    }
+
     fn coverage(&self, seen: &Shared, gaps: bool, damaged: u64) -> Coverage {
         let mut losses = self.losses.clone();
         if self.info.mode == Mode::Summary {
@@ -88,6 +100,13 @@ impl Process {
         }
         Loss::add(&mut losses, "damaged blocks of events", damaged);
         Loss::add(&mut losses, "events that are damaged, or from a later release", seen.unknown);
+        if let Some(since) = self.saved_since() {
+            // What came before was not asked for, so it is no loss.
+            let reason =
+                "threads whose events the journal had no room for; raise ROCINSTR_MAX_SIZE";
+            Loss::add(&mut losses, reason, self.lanes_short_of(since));
+            return Coverage { complete: !gaps && since <= self.start, losses };
+        }
         if gaps {
             let why = match self.info.mode {
                 Mode::Ring => "that the ring overwrote",

@@ -1,12 +1,14 @@
 //! A run: the journals of one or more processes, on one clock.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
+use super::align::{Alignment, Offspring, align, link_forks};
 use super::file::JournalFile;
 use super::{Error, Nanos, Process};
-use crate::format::{EXTENSION, ProcessInfo};
+use crate::format::{ClockMatch, EXTENSION, Job, ProcessInfo};
 
 /// The journals of a run. None is kept open.
 #[derive(Debug)]
@@ -32,6 +34,13 @@ pub struct JournalEntry {
     pub start: Nanos,
     /// The file's size.
     pub bytes: u64,
+    /// How its clock was matched with the run's.
+    pub alignment: Alignment,
+    /// The children that it forked, of those that recorded.
+    pub offspring: Vec<Offspring>,
+    /// When it was forked, if its parent recorded.
+    pub forked_at: Option<Nanos>,
+    pub(super) clock_matches: Vec<ClockMatch>,
 }
 
 impl Run {
@@ -39,11 +48,9 @@ impl Run {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, files) = locate(path.as_ref())?;
         let (mut journals, mut unreadable) = (Vec::new(), Vec::new());
-        for path in files {
-            match JournalFile::open(&path).and_then(|f| Ok((f.process_info()?, f.length()))) {
-                Ok((info, bytes)) => {
-                    journals.push(JournalEntry { path, info, start: Nanos(0), bytes });
-                }
+        for file in &files {
+            match JournalEntry::read(file, files.len() == 1) {
+                Ok(journal) => journals.push(journal),
                 Err(error) => unreadable.push(error),
             }
         }
@@ -52,6 +59,7 @@ impl Run {
         }
         let start_unix_ns = align(&mut journals);
         journals.sort_by_key(|journal| (journal.info.rank, journal.start));
+        link_forks(&mut journals);
         Ok(Self { path, journals, unreadable, start_unix_ns })
     }
 
@@ -61,22 +69,50 @@ impl Run {
     }
 }
 
-/// Puts the starts on one clock and returns the earliest. Processes under one kernel share its
-/// raw clock exactly; different hosts are matched by their wall clocks.
-fn align(journals: &mut [JournalEntry]) -> u64 {
-    journals.sort_by_key(|journal| journal.info.start_unix_ns);
-    let mut offsets = HashMap::new();
-    let mut unix_start = |info: &ProcessInfo| {
-        let own = info.start_unix_ns.wrapping_sub(info.start_raw_ns);
-        let shared = *offsets.entry((info.host.clone(), info.boot_id.clone())).or_insert(own);
-        info.start_raw_ns.wrapping_add(if info.boot_id.is_empty() { own } else { shared })
-    };
-    let starts: Vec<u64> = journals.iter().map(|journal| unix_start(&journal.info)).collect();
-    let earliest = starts.iter().copied().min().unwrap_or(0);
-    for (journal, start) in journals.iter_mut().zip(starts) {
-        journal.start = Nanos(start - earliest);
+impl JournalEntry {
+    fn read(path: &Path, is_alone: bool) -> Result<Self, Error> {
+        let file = JournalFile::open(path)?;
+        Ok(Self {
+            path: path.to_owned(),
+            info: file.process_info()?,
+            start: Nanos(0),
+            bytes: file.length(),
+            alignment: Alignment::default(),
+            offspring: Vec::new(),
+            forked_at: None,
+            clock_matches: if is_alone { Vec::new() } else { file.clock_matches() },
+        })
     }
-    earliest
+}
+
+/// A folder of journals, as far as choosing among several needs to know it.
+struct Candidate {
+    folder: PathBuf,
+    journals: Vec<PathBuf>,
+    /// The latest start, in nanoseconds since 1970.
+    started: u128,
+    job: Option<Job>,
+    ranks: BTreeSet<u32>,
+}
+
+impl Candidate {
+    fn read(folder: PathBuf) -> Option<Self> {
+        let journals = Some(journals_among(&list(&folder).ok()?)).filter(|all| !all.is_empty())?;
+        let (mut started, mut job, mut ranks) = (0, None, BTreeSet::new());
+        for journal in &journals {
+            // A file's own times change when it is copied, and not when written through a mapping.
+            let modified = || fs::metadata(journal).ok()?.modified().ok();
+            let since_1970 = || Some(modified()?.duration_since(UNIX_EPOCH).ok()?.as_nanos());
+            let Ok(info) = JournalFile::open(journal).and_then(|file| file.process_info()) else {
+                started = started.max(since_1970().unwrap_or(0));
+                continue;
+            };
+            started = started.max(info.start_unix_ns.into());
+            job = job.or(info.job);
+            ranks.extend(info.rank);
+        }
+        Some(Self { folder, journals, started, job, ranks })
+    }
 }
 
 fn locate(path: &Path) -> Result<(PathBuf, Vec<PathBuf>), Error> {
@@ -88,19 +124,19 @@ fn locate(path: &Path) -> Result<(PathBuf, Vec<PathBuf>), Error> {
     if !own.is_empty() {
         return Ok((path.to_owned(), own));
     }
-    let runs =
-        children.into_iter().filter_map(|run| Some((journals_among(&list(&run).ok()?), run)));
-    // A file's own times change when it is copied, and not when it is written through a mapping.
-    let started = |journal: &PathBuf| {
-        let info = JournalFile::open(journal).and_then(|file| file.process_info());
-        let modified = || fs::metadata(journal).and_then(|file| file.modified()).ok();
-        let since_1970 = || modified()?.duration_since(std::time::UNIX_EPOCH).ok();
-        info.map(|info| info.start_unix_ns.into()).ok().or_else(|| Some(since_1970()?.as_nanos()))
-    };
-    let latest = runs
-        .filter(|(journals, _)| !journals.is_empty())
-        .max_by_key(|(journals, _)| journals.iter().filter_map(started).max());
-    latest.map(|(journals, run)| (run, journals)).ok_or_else(|| Error::NoRun(path.to_owned()))
+    let mut runs: Vec<_> = children.into_iter().filter_map(Candidate::read).collect();
+    runs.sort_by_key(|run| run.started);
+    let mut latest = runs.pop().ok_or_else(|| Error::NoRun(path.to_owned()))?;
+    // The hosts of one job may have been copied to a folder each.
+    for mut other in runs.into_iter().rev() {
+        if latest.job.is_some() && other.job == latest.job && other.ranks.is_disjoint(&latest.ranks)
+        {
+            latest.folder = path.to_owned();
+            latest.journals.append(&mut other.journals);
+            latest.ranks.append(&mut other.ranks);
+        }
+    }
+    Ok((latest.folder, latest.journals))
 }
 
 fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {

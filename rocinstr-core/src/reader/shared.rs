@@ -34,7 +34,7 @@ impl<'p> Shared<'p> {
         Self {
             process,
             cut,
-            from: cut.from.unwrap_or(Nanos(0)),
+            from: cut.from.max(process.saved_since()).unwrap_or(Nanos(0)),
             to: cut.to.unwrap_or(Nanos(u64::MAX)),
             kept_sites: keeps.collect(),
             kept_work: FxHashMap::default(),

@@ -1,8 +1,10 @@
 //! Time as the reader gives it.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use super::{Owner, Process};
 use crate::Filter;
-use crate::format::{Id, Ticks};
+use crate::format::{Id, ProcessInfo, Ticks};
 use crate::symbol::short_name;
 
 /// A moment, in nanoseconds since the run's first process began recording.
@@ -71,4 +73,11 @@ impl Clock {
     pub fn moment(&self, at: Ticks) -> Nanos {
         Nanos(self.origin_ns.0.wrapping_add(self.length(at.0.saturating_sub(self.origin.0))))
     }
+}
+
+/// What a running process's clock reads now, going by the wall clock.
+pub(super) fn ticks_now(process: &ProcessInfo, tick_ns: f64) -> Ticks {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    let elapsed = now.saturating_sub(process.start_unix_ns) as f64 / tick_ns;
+    Ticks(process.start.0.saturating_add(elapsed as u64))
 }

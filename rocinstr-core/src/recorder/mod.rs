@@ -4,12 +4,18 @@
 //! Events made while the recorder is itself at work on the thread, as from a signal handler,
 //! are counted and dropped.
 
+mod ancestry;
 mod c_names;
+mod family;
+mod launcher;
+mod liveness;
 mod message;
 mod names;
 mod nesting;
 mod process;
 mod pushed;
+#[cfg(feature = "read")]
+mod recent;
 mod run_folder;
 mod session;
 mod sibling;
@@ -28,7 +34,10 @@ use crate::{Site, Value};
 pub use c_names::c_name;
 pub use message::{debug, say};
 pub use nesting::{enter_again, leave_again, nesting};
+pub use process::wall_clock;
 pub use pushed::{Pushed, Ranges};
+#[cfg(feature = "read")]
+pub use recent::save_recent;
 pub use session::{Finished, finish, watch_forks};
 pub use session::{phase, stay_loaded};
 pub use tap::{Tap, tap};
@@ -230,4 +239,11 @@ pub fn run_dir() -> Option<&'static Path> {
 /// This process's journal, if it has started one.
 pub fn journal_path() -> Option<&'static Path> {
     Some(&session::started()?.path)
+}
+
+/// This process's rank, and a folder that the ranks of its launch alone use. It starts the
+/// recorder if need be; `None` when nothing is recorded, or the launcher is not known.
+pub fn meeting_place() -> Option<(u32, &'static Path)> {
+    let home = &thread::session()?.home;
+    home.rank.zip(home.meeting.as_deref())
 }

@@ -3,15 +3,14 @@
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::clock::Reading;
-use crate::format::{Mode, ProcessInfo};
+use crate::clock::{self, Reading};
+use crate::format::{ClockLine, ClockMatch, Mode, ProcessInfo};
 
 /// The most of the command line that is kept, in bytes.
 const COMMAND_BYTES: usize = 2048;
 
 pub fn describe(mode: Mode) -> ProcessInfo {
-    let start = Reading::now();
-    let unix = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let (start, wall) = (Reading::now(), wall_clock());
     let line = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
     let executable = std::env::current_exe().unwrap_or_default();
     let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
@@ -21,13 +20,41 @@ pub fn describe(mode: Mode) -> ProcessInfo {
         program: executable.file_name().map_or("program".into(), |n| n.to_string_lossy().into()),
         command: arguments.take_while(fits).collect(),
         host: line("/proc/sys/kernel/hostname"),
-        boot_id: line("/proc/sys/kernel/random/boot_id"),
+        boot_id: line("/proc/sys/kernel/random/boot_id") + &raw_clock_shift(),
         pid: std::process::id(),
         parent_pid: std::os::unix::process::parent_id(),
         rank: None,
+        job: None,
+        fork: super::family::fork(),
         mode,
         start: start.ticks,
         start_raw_ns: start.raw_ns,
-        start_unix_ns: unix.as_nanos() as u64,
+        start_unix_ns: wall.at(start.raw_ns),
+    }
+}
+
+/// The wall clock, in terms of the raw one; of a few tries, the one least disturbed.
+pub fn wall_clock() -> ClockLine {
+    let attempt = || {
+        let (before, wall, after) = (clock::raw_ns(), SystemTime::now(), clock::raw_ns());
+        let job_ns = wall.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        (
+            after.saturating_sub(before),
+            ClockMatch { raw_ns: before.midpoint(after), job_ns, error_ns: 0 },
+        )
+    };
+    let best = (0..2).fold(attempt(), |best, _| std::cmp::min_by_key(best, attempt(), |it| it.0));
+    ClockLine { anchor: best.1, drift: 0.0 }
+}
+
+/// A time namespace shifts the raw clock of processes that share a kernel. Empty if it does not.
+fn raw_clock_shift() -> String {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let monotonic = offsets.lines().next().unwrap_or_default();
+    let shift: Vec<&str> = monotonic.split_whitespace().skip(1).collect();
+    if shift.iter().all(|part| *part == "0") {
+        String::new()
+    } else {
+        format!("+{}", shift.join(":"))
     }
 }

@@ -6,8 +6,11 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
+use super::family::{self, Family};
+use super::liveness::Liveness;
 use super::message::{debug, say};
-use super::{process, run_folder, thread};
+use super::run_folder::{self, Home};
+use super::{process, thread};
 use crate::clock;
 use crate::settings::{Mode, Settings};
 use crate::writer::{Journal, Options, Phase, StartUp};
@@ -20,6 +23,8 @@ pub struct Session {
     pub journal: &'static Journal,
     pub settings: &'static Settings,
     pub path: PathBuf,
+    pub home: Home,
+    liveness: Option<Liveness>,
     descriptor: RawFd,
     finished: AtomicBool,
 }
@@ -68,14 +73,14 @@ fn read_settings() -> &'static Settings {
 }
 
 fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Session> {
-    let process = process::describe(settings.mode);
-    let run = match parent.and_then(|parent| parent.path.parent()) {
-        Some(run) => run.to_owned(),
+    let mut process = process::describe(settings.mode);
+    let home = match parent {
+        Some(parent) => parent.home.clone(),
         None => run_folder::create(settings, &process)?,
     };
-    let (path, file) = run_folder::create_journal(&run, &process)?;
-    // Readers take the lock as a sign that the process is still running.
-    let _ = file.try_lock();
+    (process.rank, process.job) = (home.rank, home.job.clone());
+    let (path, file) = run_folder::create_journal(&home.run, &process)?;
+    let liveness = Liveness::hold(&path);
     let descriptor = file.as_raw_fd();
     let default_size = if settings.mode == Mode::Ring { RING_SIZE } else { TIMELINE_SIZE };
     let options = Options {
@@ -85,13 +90,21 @@ fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Ses
         say,
     };
     let journal = Journal::create(file, process, options).inspect_err(|_| {
-        let _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(&run));
+        let _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(&home.run));
     })?;
     if parent.is_none() {
         stay_loaded();
     }
     thread::prepare();
-    Ok(Session { journal, settings, path, descriptor, finished: AtomicBool::new(false) })
+    Ok(Session {
+        journal,
+        settings,
+        path,
+        home,
+        liveness,
+        descriptor,
+        finished: AtomicBool::new(false),
+    })
 }
 
 /// A quarter of the free space: the program and its other processes need the disk too.
@@ -123,20 +136,24 @@ pub fn stay_loaded() {
     }
 }
 
-/// Makes forked children start journals of their own. The recorder does this as it starts;
-/// calling it before there are threads closes the gap in which another one could fork.
+/// Makes forked children start journals of their own, in this process's run. The recorder does
+/// this as it starts; calling it before `main` covers earlier forks too.
 pub fn watch_forks() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn in_child() {
         if let Some(parent) = started() {
             PARENT.store(std::ptr::from_ref(parent).cast_mut(), Ordering::Relaxed);
+            parent.liveness.iter().for_each(Liveness::disown);
         }
+        family::after_fork();
         SESSION.reset();
         thread::forget_lane();
     }
     if !WATCHING.swap(true, Ordering::Relaxed) {
-        // SAFETY: the handler only stores to atomics and to a constant thread-local.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        thread::unobserved(Family::found);
+        // SAFETY: the handlers only make system calls, and store to atomics and to constant
+        // thread-locals.
+        unsafe { libc::pthread_atfork(Some(family::before_fork), None, Some(in_child)) };
     }
 }
 

@@ -179,7 +179,7 @@ impl Journal {
 
     /// Measures the tick again each time the run has doubled in length.
     #[inline]
-    pub(super) fn calibrate(&self, now: Ticks) {
+    pub(crate) fn calibrate(&self, now: Ticks) {
         if now.0 > self.calibrate_at.load(Ordering::Relaxed) {
             self.measure_tick();
         }
