@@ -1,18 +1,22 @@
 //! What the end-to-end tests share.
 
+mod cluster;
 pub mod counting;
 mod foreign;
 pub mod gpu;
 pub mod native;
 pub mod nvidia;
 mod recorded;
+mod report;
 mod rocm;
 pub mod sdk;
 mod totals;
 mod trace;
 
+pub use cluster::Mpi;
 pub use foreign::{c_call, in_child, out};
 pub use recorded::{Recorded, Sandbox, example, sibling};
+pub use report::{finding, row};
 pub use rocm::{on_rocm_5, on_rocm_6};
 pub use totals::{call_tree, measured};
 pub use trace::Trace;

@@ -18,6 +18,9 @@ const DEBIAN: &[(&str, &str)] = &[
     ("chromium", "chromium --version"),
     // The linters of the HTML report's script.
     ("npm", "npx --version"),
+    // Both of MPI's ABIs, with their launchers.
+    ("openmpi-bin", "mpirun.openmpi --version"),
+    ("mpich", "mpichversion"),
     // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
     ("hipcc", "hipconfig --version"),
     ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),

@@ -225,7 +225,10 @@ impl Table {
         chosen.sort_unstable();
         let rows: Vec<&[Cell]> = chosen.iter().map(|&index| &self.rows[index][..]).collect();
         let says_nothing = |index: usize| {
-            rows.iter().all(|row| row[index] == Cell::Empty || row[index] == Cell::Integer(0))
+            // As a name, such as a rank's, 0 says as much as any other number.
+            let zero =
+                if self.columns[index].unit.is_text() { Cell::Empty } else { Cell::Integer(0) };
+            rows.iter().all(|row| row[index] == Cell::Empty || row[index] == zero)
         };
         let columns = (self.columns.iter().enumerate())
             .filter(|(index, column)| column.is_shown() && !says_nothing(*index))

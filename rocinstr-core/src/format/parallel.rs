@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The category of the spans of MPI calls.
+pub const MPI_CATEGORY: &str = "mpi";
+
 /// One launch of a parallel job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {

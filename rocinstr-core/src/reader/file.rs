@@ -110,7 +110,7 @@ impl JournalFile {
         let mut matches = Vec::new();
         for table in self.tables() {
             for (_, tag, words) in cell::entries(table.words.as_ref(), table.first) {
-                if let Some(Definition::ClockMatch(found)) = definition(tag, words) {
+                if let Some(Definition::ClockMatch(found)) = cell::definition(tag, words) {
                     matches.push(found);
                 }
             }

@@ -11,6 +11,8 @@ mod memory;
 mod never_hit;
 mod operations;
 mod overview;
+mod ranks;
+mod saved;
 mod throughput;
 mod values;
 mod whole_process;
@@ -23,6 +25,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
     vec![
         Box::<call_tree::CallTree>::default(),
         Box::new(functions::Functions),
+        Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),
         Box::<hardware::HardwareCounters>::default(),
         Box::<devices::Devices>::default(),
@@ -30,6 +33,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::<memory::DeviceMemory>::default(),
         Box::<values::Values>::default(),
         Box::<never_hit::NeverHit>::default(),
+        Box::<saved::Saved>::default(),
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
     ]
