@@ -16,7 +16,7 @@ pub mod doctor;
 #[allow(dead_code, reason = "capture and counters each use a part")]
 mod gate;
 
-#[cfg(any(feature = "cuda", feature = "hsa", feature = "markers"))]
+#[cfg(any(feature = "cuda", feature = "hsa", feature = "markers", feature = "mpi"))]
 #[allow(dead_code, unused_imports, unused_macros)]
 mod library;
 
@@ -37,6 +37,9 @@ mod mirror;
 
 #[cfg(all(feature = "record", target_os = "linux"))]
 pub mod exports;
+
+#[cfg(feature = "mpi")]
+mod mpi;
 
 #[cfg(feature = "perfetto")]
 pub mod perfetto;

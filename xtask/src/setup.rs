@@ -20,7 +20,13 @@ const DEBIAN: &[(&str, &str)] = &[
     ("npm", "npx --version"),
     // Both of MPI's ABIs, with their launchers.
     ("openmpi-bin", "mpirun.openmpi --version"),
+    ("libopenmpi-dev", "pkg-config --exists ompi-c"),
     ("mpich", "mpichversion"),
+    ("libmpich-dev", "pkg-config --exists mpich"),
+    // The `mpi` crate's build, and a rank with a clock of its own.
+    ("pkg-config", "pkg-config --version"),
+    ("libclang-dev", "dpkg --status libclang-dev"),
+    ("faketime", "faketime --version"),
     // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
     ("hipcc", "hipconfig --version"),
     ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),
