@@ -136,9 +136,8 @@ fn a_rank_that_dies_ends_the_job_and_keeps_its_spans() {
 
 #[test]
 fn a_rank_that_falls_silent_costs_only_the_drift() {
-    let ranks = [&[preload()][..]; 2];
     for (mpi, silent, expected) in [(Mpi::Open, "0", [1, 1]), (Mpi::Mpich, "1", [2, 1])] {
-        let run = job(mpi, &ranks, &["vanish", silent]).succeeded();
+        let run = job(mpi, &[&[preload()][..]; 2], &["vanish", silent]).succeeded();
         assert_eq!(measured(&run), [(0, expected[0]), (1, expected[1])], "{mpi:?}");
     }
 }
