@@ -74,6 +74,12 @@ fn under_run_every_command_takes_forked_and_spawned_children() {
     assert_eq!(trace.number("select count(*) from flow"), 2);
     assert!(trace.nesting().contains(&"workers::work > workers::checksum: 30".into()));
 
+    sandbox.cli_text(&["convert", "-o", "all.json"]);
+    let mut chrome = Trace::load(&sandbox.path().join("all.json"));
+    assert_eq!(chrome.number("select count(*) from slice where name glob '*checksum'"), 30);
+    sandbox.cli_text(&["convert", "-o", "all.db"]);
+    let forks = "select ts from slice where name glob 'fork*' order by ts";
+    assert_eq!(sandbox.trace(&["all.db"]).rows(forks), trace.rows(forks));
     sandbox.cli_text(&["convert", "-o", "all.folded"]);
     let folded = std::fs::read_to_string(sandbox.path().join("all.folded")).unwrap();
     assert!(folded.contains("workers::coordinate") && folded.contains("workers::checksum"));

@@ -91,16 +91,16 @@ pub fn align(journals: &mut [JournalEntry]) -> u64 {
 pub fn link_forks(journals: &mut [JournalEntry]) {
     let mut by_pid: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, JournalEntry { info, .. }) in journals.iter().enumerate() {
-        by_pid.entry((kernel(info), info.pid)).or_default().push(index);
+        by_pid.entry((&info.host, &info.boot_id, info.pid)).or_default().push(index);
     }
     let links = journals.iter().enumerate().filter_map(|(child, journal)| {
         let fork = journal.info.fork?;
         // One id has several journals after an `exec`, or when the kernel has reused it.
-        let parent =
-            by_pid.get(&(kernel(&journal.info), fork.pid))?.iter().min_by_key(|index| {
-                let start = journals[**index].info.start_raw_ns;
-                (start > fork.raw_ns, start.abs_diff(fork.raw_ns))
-            })?;
+        let namesakes = by_pid.get(&(&journal.info.host, &journal.info.boot_id, fork.pid))?;
+        let parent = namesakes.iter().min_by_key(|index| {
+            let start = journals[**index].info.start_raw_ns;
+            (start > fork.raw_ns, start.abs_diff(fork.raw_ns))
+        })?;
         let before = journal.info.start_raw_ns.saturating_sub(fork.raw_ns);
         let at = Nanos(journal.start.0.saturating_sub(before));
         Some((*parent, Offspring { tid: fork.tid, at, child }))

@@ -374,7 +374,12 @@ fn describe(process: &Process, start: u64) -> ProcessInfo {
     let info = match &process.provenance {
         Some(ours) => {
             let start_unix_ns = ours.process.start_unix_ns.saturating_add(start);
-            ProcessInfo { boot_id: String::new(), start_unix_ns, ..ours.process.clone() }
+            let mut info =
+                ProcessInfo { boot_id: String::new(), start_unix_ns, ..ours.process.clone() };
+            if let Some(fork) = &mut info.fork {
+                fork.raw_ns = start.saturating_sub(info.start_raw_ns.saturating_sub(fork.raw_ns));
+            }
+            info
         }
         None => {
             let command: Vec<String> = process.command.split_whitespace().map(Into::into).collect();
