@@ -39,7 +39,7 @@ impl Finished {
     /// Nothing goes to `MPI_PROC_NULL`.
     #[inline]
     pub unsafe fn sent(self, block: Block, to: Word) -> Option<u64> {
-        if int(to) == self.0.proc_null.into() { Some(0) } else { self.bytes(block) }
+        if to as c_int == self.0.proc_null { Some(0) } else { self.bytes(block) }
     }
 
     /// A rank or a tag. The ABIs number "any" and "none" differently; all are shown as -1.
