@@ -16,6 +16,7 @@ mod events;
 pub mod hip;
 #[cfg(all(test, not(loom)))]
 mod layout;
+mod loans;
 mod memory;
 mod observe;
 mod pace;

@@ -1,0 +1,122 @@
+//! Things that the program owns and we must read once before it changes them.
+//!
+//! Most changes are to things that we do not hold, and cost one load: a counter of the loans
+//! whose keys hash alike. It drops only after the read, so a change that skips the lock is later.
+
+use std::collections::HashMap;
+
+use rocinstr_core::sync::Mutex;
+use rocinstr_core::sync::atomic::AtomicU32;
+use rocinstr_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::held;
+
+const COUNTERS: usize = if cfg!(loom) { 1 } else { 1024 };
+
+/// Loans by the address of the thing lent.
+pub(super) struct Loans<T> {
+    open: Mutex<HashMap<u64, T>>,
+    counts: [AtomicU32; COUNTERS],
+}
+
+impl<T> Loans<T> {
+    pub fn new() -> Self {
+        Self {
+            open: Mutex::new(HashMap::new()),
+            counts: std::array::from_fn(|_| AtomicU32::new(0)),
+        }
+    }
+
+    #[inline]
+    fn count(&self, key: u64) -> &AtomicU32 {
+        // Signals lie 128 bytes apart.
+        &self.counts[(key >> 7) as usize % COUNTERS]
+    }
+
+    /// False if the thing is already lent.
+    pub fn open(&self, key: u64, loan: T) -> bool {
+        let mut open = held(self.open.lock());
+        let is_new = !open.contains_key(&key);
+        if is_new {
+            open.insert(key, loan);
+            // Whatever orders the program's change after its own submission orders it after this.
+            self.count(key).fetch_add(1, Relaxed);
+        }
+        is_new
+    }
+
+    /// Returns once the thing is the program's again, having given its loan, if any, to `read`.
+    #[inline]
+    pub fn close(&self, key: u64, read: impl FnOnce(T)) {
+        if self.count(key).load(Acquire) > 0 {
+            let mut open = held(self.open.lock());
+            if let Some(loan) = open.remove(&key) {
+                read(loan);
+                self.count(key).fetch_sub(1, Release);
+            }
+        }
+    }
+
+    /// Closes the loans that are `ready`, which `read` gets all at once. Says how many are left.
+    pub fn close_all(
+        &self,
+        ready: impl Fn(u64) -> bool,
+        read: impl FnOnce(&mut [(u64, T)]),
+    ) -> usize {
+        let mut open = held(self.open.lock());
+        let mut closed: Vec<_> = open.extract_if(|&key, _| ready(key)).collect();
+        read(&mut closed);
+        for (key, _) in closed {
+            self.count(key).fetch_sub(1, Release);
+        }
+        open.len()
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use std::sync::Arc;
+
+    use loom::cell::UnsafeCell;
+    use rocinstr_core::sync::thread;
+
+    use super::*;
+
+    struct Model {
+        loans: Loans<()>,
+        timestamp: UnsafeCell<u32>,
+    }
+
+    // SAFETY: loom fails the model if two accesses to the cell are not ordered.
+    unsafe impl Sync for Model {}
+
+    impl Model {
+        fn read(&self) -> u32 {
+            // SAFETY: as above.
+            self.timestamp.with(|timestamp| unsafe { *timestamp })
+        }
+    }
+
+    #[test]
+    fn loom_a_signal_is_read_once_and_before_the_program_reuses_it() {
+        loom::model(|| {
+            let model = Arc::new(Model { loans: Loans::new(), timestamp: UnsafeCell::new(7) });
+            assert!(model.loans.open(0, ()));
+            let shared = Arc::clone(&model);
+            let collector = thread::spawn(move || {
+                let mut seen = Vec::new();
+                shared.loans.close_all(
+                    |_| true,
+                    |closed| seen.extend(closed.iter().map(|_| shared.read())),
+                );
+                seen
+            });
+            let mut seen = Vec::new();
+            model.loans.close(0, |()| seen.push(model.read()));
+            // SAFETY: as above.
+            model.timestamp.with_mut(|timestamp| unsafe { *timestamp = 8 });
+            seen.extend(collector.join().unwrap());
+            assert_eq!(seen, [7]);
+        });
+    }
+}
