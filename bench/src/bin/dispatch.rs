@@ -11,7 +11,7 @@ use rocinstr_bench::{interleaved, measure, median, this_program};
 
 /// Few enough to fit in the queue, so that no launch waits for the device.
 const BATCH: u32 = 500;
-const BATCHES: u32 = 200;
+const BATCHES: u32 = 100;
 const CALLS: u32 = 1_000;
 const ROUNDS: usize = 7;
 
@@ -19,6 +19,7 @@ struct Gpu {
     hip: Hip,
     stream: Stream,
     tick: Function,
+    spin: Function,
 }
 
 impl Gpu {
@@ -26,13 +27,17 @@ impl Gpu {
         let hip = Hip::open().unwrap();
         let image = fs::read(rocinstr_rig::code_object(rocinstr_rig::KERNELS)).unwrap();
         let stream = hip.stream(0).unwrap();
-        let [tick] = hip.load(image.leak(), ["tick"]).unwrap();
-        Self { hip, stream, tick }
+        let [tick, spin] = hip.load(image.leak(), ["tick", "spin"]).unwrap();
+        Self { hip, stream, tick, spin }
     }
 
     /// The nanoseconds that each launch of a batch took this thread.
     fn batch(&self) -> f64 {
         let _span = rocinstr::span!("batch");
+        // A first kernel keeps the stand-in's thread asleep. Otherwise the time depends more on
+        // which core that thread is on than on anything we do.
+        // SAFETY: the kernel takes its nanoseconds.
+        unsafe { self.hip.launch(self.spin, self.stream, (1, 1), 2_000_000) }.unwrap();
         // SAFETY: the kernel takes nothing.
         let each =
             each(BATCH, || unsafe { self.hip.launch(self.tick, self.stream, (1, 1), 0) }.unwrap());
@@ -99,7 +104,7 @@ fn run(job: &str, mode: &str) -> Vec<f64> {
     if mode != "off" {
         let run = rocinstr_core::reader::Run::open(out.path()).unwrap();
         let totals = run.processes().next().unwrap().unwrap().work_totals;
-        let launched = if job == "time" { BATCH * BATCHES } else { 1_000_000 };
+        let launched = (BATCH + 1) * if job == "time" { BATCHES } else { 1_000_000 / BATCH };
         assert_eq!(totals.iter().map(|total| total.count).sum::<u64>(), launched.into());
     }
     stdout.lines().map(|line| line.parse().unwrap()).collect()
