@@ -5,13 +5,12 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rocinstr_core::recorder::{self, Frame};
-use rocinstr_core::{Filter, Value, settings};
+use rocinstr_core::{Filter, Value, recorder, settings};
 
 use super::api::FUNCTIONS;
 use super::callback::{Callback, Operation, Phase, Record, SUBSCRIBERS};
 use super::events::EVENTS;
-use super::wrap::Class;
+use super::wrap::{Class, Field};
 
 const SETTING: &str = "ROCINSTR_HSA_API";
 
@@ -39,37 +38,32 @@ pub(super) fn is_wanted(operation: Operation) -> bool {
     !operation.site().is_off() || SUBSCRIBERS.is_wanted(operation.0.into())
 }
 
-/// A call in progress.
-pub(super) struct Scope {
+/// Makes a call. `values` gives its arguments, followed by the result that it is given.
+#[inline(always)]
+pub(super) fn call<R: Field + Copy, const N: usize>(
     operation: Operation,
-    frame: Option<Frame>,
-    audience: Option<Audience>,
-}
-
-/// `values` are the call's arguments, and a place for its result.
-pub(super) fn enter(operation: Operation, values: &[Value]) -> Scope {
-    if IN_CALLBACK.get() {
-        return Scope { operation, frame: None, audience: None };
+    values: impl Fn(Value<'static>) -> [Value<'static>; N],
+    call: impl FnOnce() -> R,
+) -> R {
+    if !is_wanted(operation) || IN_CALLBACK.get() {
+        return call();
     }
     let mut audience = Audience::of(operation);
     if let Some(audience) = &mut audience {
-        audience.tell(operation, Phase::Enter, &values[..values.len() - 1]);
+        audience.tell(operation, Phase::Enter, &values(().field())[..N - 1]);
     }
-    Scope { operation, frame: recorder::enter(operation.site()), audience }
-}
-
-impl Scope {
-    pub fn exit(self, values: &[Value]) {
-        // A function without a result has no field for one.
-        let values = &values[..self.operation.site().info().fields.len()];
-        if let Some(frame) = self.frame {
-            recorder::fields(0, values);
-            recorder::leave(frame);
-        }
-        if let Some(mut audience) = self.audience {
-            audience.tell(self.operation, Phase::Exit, values);
-        }
+    let frame = recorder::enter(operation.site());
+    let result = call();
+    // A function without a result has no field for one.
+    let values = &values(result.field())[..N - usize::from(size_of::<R>() == 0)];
+    if let Some(frame) = frame {
+        recorder::fields(0, values);
+        recorder::leave(frame);
     }
+    if let Some(audience) = &mut audience {
+        audience.tell(operation, Phase::Exit, values);
+    }
+    result
 }
 
 pub(super) fn event(operation: Operation, values: &[Value]) {
@@ -90,11 +84,14 @@ struct Audience {
 impl Audience {
     #[inline]
     fn of(operation: Operation) -> Option<Self> {
+        SUBSCRIBERS.is_wanted(operation.0.into()).then(|| Self::gather(operation))
+    }
+
+    #[cold]
+    fn gather(operation: Operation) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        SUBSCRIBERS.is_wanted(operation.0.into()).then(|| Self {
-            correlation: NEXT.fetch_add(1, Ordering::Relaxed),
-            members: SUBSCRIBERS.of(operation.0.into()),
-        })
+        let correlation = NEXT.fetch_add(1, Ordering::Relaxed);
+        Self { correlation, members: SUBSCRIBERS.of(operation.0.into()) }
     }
 
     #[cold]

@@ -121,7 +121,7 @@ macro_rules! declare {
 
         $($(
             unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
-                #[allow(unused_imports)]
+                #[allow(unused_imports, reason = "some functions have no argument")]
                 use super::wrap::Field;
                 // SAFETY: the program's own call, passed on unchanged.
                 let next = || unsafe { original::$name($($argument),*) };
@@ -130,15 +130,8 @@ macro_rules! declare {
                 }
                 let call = || super::wrap::through!(next $(, $($hook)::+($($pass),*))?);
                 let operation = super::callback::Operation(Index::$name as u16);
-                if !super::observe::is_wanted(operation) {
-                    return call();
-                }
-                let mut values = [$($argument.field(),)* ().field()];
-                let scope = super::observe::enter(operation, &values);
-                let result = call();
-                values[values.len() - 1] = result.field();
-                scope.exit(&values);
-                result
+                let values = |result| [$($argument.field(),)* result];
+                super::observe::call(operation, values, call)
             }
         )*)*
     };
