@@ -12,13 +12,38 @@ pub fn run() -> Result<()> {
     for feature in features.map(String::as_str).chain([""]) {
         shell::run(&mut cargo(&format!("clippy -p rocinstr --features={feature} -- -D warnings")))?;
     }
+    outside_packages()?;
+    let documented = "doc --workspace --lib --no-deps --all-features";
+    shell::run(cargo(documented).env("RUSTDOCFLAGS", "-D warnings"))?;
+    other_languages()
+}
+
+/// The benchmarks, and the examples with heavy dependencies.
+fn outside_packages() -> Result<()> {
+    let examples = root().join("examples").read_dir()?.flatten().map(|entry| entry.path());
+    let folders = examples.chain([root().join("bench")]);
+    for folder in folders.filter(|folder| folder.join("Cargo.lock").exists()) {
+        shell::run(cargo("fmt --check").current_dir(&folder))?;
+        // One folder for all, so that what they share is checked once.
+        let mut clippy = cargo("clippy --all-targets -- -D warnings");
+        if folder.ends_with("bench") {
+            clippy = cargo("clippy --all-targets --all-features -- -D warnings");
+        }
+        clippy.env("CARGO_TARGET_DIR", root().join("target/outside"));
+        shell::run(clippy.env("CARGO_PROFILE_DEV_DEBUG", "false").current_dir(&folder))?;
+    }
+    Ok(())
+}
+
+fn other_languages() -> Result<()> {
     let c = "--quiet --error-exitcode=1 --enable=warning,style,portability --suppress=unusedStructMember";
     shell::run(&mut command(
         "cppcheck",
         &format!("{c} -Irocinstr-capi/include bench/c examples tests/c"),
     ))?;
     let page = "cargo-rocinstr/src/document/html";
-    let biome = format!("--yes @biomejs/biome@2.6.12 lint --error-on-warnings {page}");
+    let biome =
+        format!("--yes @biomejs/biome@2.6.12 lint --error-on-warnings {page} tests/perfetto");
     shell::run(&mut command("npx", &biome))?;
     let checks = "--noEmit --strict --allowJs --checkJs --target es2022";
     shell::run(&mut command(

@@ -61,8 +61,9 @@ fn perfetto_span(_: u64) {
 
 /// An in-process session, into a ring of 64 MiB in memory.
 fn with_perfetto(timed: &mut dyn FnMut()) {
-    // `buffers { size_kb: 65536 } data_sources { config { name: "track_event" } }`
-    const CONFIG: &[u8] = b"\x0a\x04\x08\x80\x80\x04\x12\x0f\x0a\x0d\x0a\x0btrack_event";
+    // `buffers { size_kb: 65536 } data_sources { config { name: "track_event"
+    // track_event_config { enabled_categories: "*" } } }`
+    const CONFIG: &[u8] = b"\x0a\x04\x08\x80\x80\x04\x12\x15\x0a\x13\x0a\x0btrack_event\x8a\x07\x03\x12\x01*";
     Producer::init(ProducerInitArgsBuilder::new().backends(Backends::IN_PROCESS).build());
     TrackEvent::init();
     perfetto_te_ns::register().unwrap();
