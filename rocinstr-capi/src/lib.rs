@@ -1,4 +1,4 @@
-//! The C library of [rocinstr](https://docs.rs/rocinstr). Its header is `include/rocinstr.h`.
+//! The C library of rocinstr. Its header is `include/rocinstr.h`.
 //!
 //! A Rust program that compiles C or C++ into itself gets these functions with
 //! `use rocinstr_capi as _;`.

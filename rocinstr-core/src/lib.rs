@@ -1,4 +1,4 @@
-//! The core of [rocinstr](https://docs.rs/rocinstr): sites, bundles, the clock, settings, and the
+//! The core of rocinstr: sites, bundles, the clock, settings, and the
 //! journal's writer and reader. Programs depend on `rocinstr`; tools that read recordings
 //! depend on this crate with the `read` feature.
 

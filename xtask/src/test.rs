@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::shell::{self, cargo, list, texts};
 
 pub fn run() -> Result<()> {
-    shell::run(&mut cargo("test --workspace"))?;
+    shell::run(&mut cargo("test --no-fail-fast --workspace"))?;
     // A back end changes what every program in the build does, so each gets a build of its own.
     let mut by_features = BTreeMap::<String, String>::new();
     let tests = shell::package("Cargo.toml", "rocinstr-tests")?;
@@ -20,7 +20,9 @@ pub fn run() -> Result<()> {
         }
     }
     for (features, tests) in by_features {
-        shell::run(&mut cargo(&format!("test --workspace --features {features} {tests}")))?;
+        shell::run(&mut cargo(&format!(
+            "test --no-fail-fast --workspace --features {features} {tests}"
+        )))?;
     }
     models()
 }
