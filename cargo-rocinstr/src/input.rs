@@ -73,7 +73,7 @@ impl CutArgs {
 }
 
 /// A time with a unit; a bare number is seconds.
-fn parse_time(text: &str) -> Result<Nanos> {
+pub fn parse_time(text: &str) -> Result<Nanos> {
     let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
     let time = match text.parse() {
         Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),

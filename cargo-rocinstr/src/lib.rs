@@ -13,6 +13,8 @@ mod document;
 mod folded;
 mod input;
 mod progress;
+#[cfg(target_os = "linux")]
+mod replay;
 mod report;
 mod run;
 mod view;
@@ -41,6 +43,9 @@ pub enum Command {
     /// Say what is installed, what is missing and how to fix it
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
+    /// Run a captured kernel alone, time it and check its output
+    #[cfg(target_os = "linux")]
+    Replay(Box<replay::Args>),
 }
 
 impl Command {
@@ -57,6 +62,8 @@ impl Command {
             Self::Counters(args) => counters::run(args),
             #[cfg(target_os = "linux")]
             Self::Doctor(args) => doctor::run(&args),
+            #[cfg(target_os = "linux")]
+            Self::Replay(args) => replay::run(*args),
         };
         outcome.unwrap_or_else(|error| {
             let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());

@@ -59,3 +59,6 @@ pub mod rocprofiler;
 
 #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
 pub mod tune;
+
+#[cfg(feature = "replay")]
+pub mod replay;

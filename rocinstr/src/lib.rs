@@ -37,6 +37,12 @@ cfg_select! {
 pub use context::{Context, Entered};
 pub use field::Field;
 pub use flight_recorder::save_recent;
+#[cfg(all(
+    feature = "replay",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub use rocinstr_backends::replay;
 pub use rocinstr_core::{Component, Site, Value};
 pub use settings::{SettingError, set};
 pub use span::Span;

@@ -21,6 +21,12 @@ const WATCHERS: &[Watcher] = &[
     Watcher { attach: || rocinstr_backends::live::attach(crate::on::catalogue::sites()), finish: || {} },
     #[cfg(feature = "markers")]
     Watcher { attach: rocinstr_backends::markers::attach, finish: || {} },
+    // Before the vendors, so that they find capture switched on.
+    #[cfg(feature = "replay")]
+    Watcher {
+        attach: || rocinstr_backends::replay::attach(cfg!(feature = "cuda"), cfg!(feature = "hsa")),
+        finish: rocinstr_backends::replay::finish,
+    },
     #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
     Watcher { attach: || {}, finish: rocinstr_backends::counters::finish },
     // Before `hsa`, which registers it with the SDK.

@@ -32,7 +32,7 @@ pub fn ncu() -> Option<Command> {
 }
 
 /// Writes past the test harness, which would hide a passing test's output.
-fn skip<T>(reason: &str) -> Option<T> {
+pub fn skip<T>(reason: &str) -> Option<T> {
     let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap());
     io::stderr().write_all(line.as_bytes()).unwrap();
     None

@@ -14,7 +14,7 @@ mod unit;
 
 pub use picture::{Flame, Frame, Picture, Point, Roofline};
 pub use table::{Cell, Column, Table};
-pub use unit::{Unit, printable};
+pub use unit::{Unit, configuration, printable};
 
 use crate::destination;
 use anyhow::bail;

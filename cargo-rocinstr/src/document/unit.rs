@@ -110,6 +110,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         .collect()
 }
 
+/// A launch's grid and block, as `4,2 × 256` for `[4, 2, 1]` and `[256, 1, 1]`.
+pub fn configuration(grid: [u32; 3], block: [u32; 3]) -> String {
+    let extent = |sizes: [u32; 3]| {
+        let used = sizes.iter().rposition(|&size| size > 1).unwrap_or(0);
+        sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+    };
+    format!("{} × {}", extent(grid), extent(block))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

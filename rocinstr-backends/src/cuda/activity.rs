@@ -68,6 +68,19 @@ pub(super) fn start() -> Result<(), String> {
     Ok(())
 }
 
+/// For a replay, which needs kernel times whether or not the tracer is attached.
+#[cfg(feature = "replay")]
+pub(crate) fn start_alone() -> Result<(), String> {
+    static ALONE: OnceLock<Result<(), String>> = OnceLock::new();
+    let start_once = || if is_running() { Ok(()) } else { start().map(|()| stop_at_exit()) };
+    ALONE.get_or_init(start_once).clone()
+}
+
+/// The length of a tick of the records' timestamps.
+pub(crate) fn tick_ns() -> f64 {
+    STARTED.get().map_or(1.0, |&start| Reading::now().tick_ns_since(start))
+}
+
 /// Whether device work is being recorded.
 pub(crate) fn is_running() -> bool {
     RUNNING.load(Relaxed) && !tracer::is_forked()
@@ -172,8 +185,7 @@ unsafe extern "C" fn take_buffer(
             None
         };
         let tally = ledger::enter(iter::from_fn(next));
-        let tick_ns = STARTED.get().map_or(1.0, |&start| Reading::now().tick_ns_since(start));
-        if let Some(records) = records_for_next_buffer(tally, tick_ns) {
+        if let Some(records) = records_for_next_buffer(tally, tick_ns()) {
             BUFFER_RECORDS.store(records, Relaxed);
         }
         let mut dropped = 0;

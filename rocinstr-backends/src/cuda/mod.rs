@@ -3,7 +3,7 @@
 //! A callback on the launching thread notes the open call stack under the call's correlation id
 //! (`tracer`). Later CUPTI hands over buffers of records with the device's timestamps
 //! (`activity`), and each record picks its launch up again (`ledger`).
-#![allow(dead_code)]
+#![cfg_attr(not(feature = "replay"), allow(dead_code))]
 
 pub(crate) mod activity;
 mod allocations;
@@ -31,8 +31,11 @@ static FAILURE: OnceLock<String> = OnceLock::new();
 
 /// Subscribes to CUPTI. Recording starts when the program initialises CUDA, which this does not.
 pub fn attach() {
+    let attached = tracer::attach();
+    #[cfg(feature = "replay")]
+    let attached = attached.inspect(|()| crate::replay::cuda::attach());
     if let Err(cause) =
-        tracer::attach().and_then(|()| counters::listen().map_err(|cause| cause.to_string()))
+        attached.and_then(|()| counters::listen().map_err(|cause| cause.to_string()))
     {
         // Without a driver the machine has no NVIDIA GPU, and the news can wait for the exit.
         if libraries::driver().is_ok() {

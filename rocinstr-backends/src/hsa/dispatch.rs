@@ -74,6 +74,10 @@ pub(super) unsafe extern "C" fn on_packets(
     let write = &mut |packets: &[Packet]| unsafe { writer(packets.as_ptr(), packets.len() as u64) };
     // SAFETY: the runtime passes that many packets.
     let packets = unsafe { slice::from_raw_parts(packets, count as usize) };
+    #[cfg(feature = "replay")]
+    let _hold = super::is_hooked().then(|| {
+        crate::replay::hsa::hooks::admit(queue.agent, packets, || queue.launch_at(first_index))
+    });
     // ROCm 5 allows one call of the writer, so what a packet becomes goes out together.
     let mut out = Vec::with_capacity(packets.len() + 3);
     for packet in packets {
@@ -115,6 +119,11 @@ impl Queue {
         &self.launchers[index as usize & (self.launchers.len() - 1)]
     }
 
+    fn launch_at(&self, index: u64) -> Option<Launch> {
+        let (reserved, launch) = *held(self.launcher(index).lock());
+        launch.filter(|_| reserved == index)
+    }
+
     fn submit(&self, packet: &Packet, index: u64, out: &mut Vec<Packet>) {
         let is_kernel = packet.kind() == sys::PACKET_TYPE_KERNEL_DISPATCH;
         let kernel = is_kernel.then(|| code::kernel(packet.kernel_object));
@@ -134,12 +143,11 @@ impl Queue {
     }
 
     fn describe(&self, packet: &Packet, kernel: &Kernel, index: u64) -> Work {
-        let (reserved, launch) = *held(self.launcher(index).lock());
         let block = packet.workgroup_size.map(|size| u32::from(size).max(1));
         Work {
             operation: kernel.operation(),
             queue: *self.id.get_or_init(|| self.define()),
-            launch: launch.filter(|_| reserved == index),
+            launch: self.launch_at(index),
             correlation: index,
             grid: [0, 1, 2].map(|axis| packet.grid_size[axis].div_ceil(block[axis])),
             block,

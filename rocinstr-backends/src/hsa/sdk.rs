@@ -145,7 +145,7 @@ mod markers {
 }
 
 /// What uses the SDK besides the table.
-pub(super) mod client {
+pub(crate) mod client {
     cfg_select! {
         feature = "rocprofiler" => {
             pub use crate::rocprofiler::finish as finalize;

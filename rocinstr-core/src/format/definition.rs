@@ -37,6 +37,27 @@ pub enum Definition<'a> {
     Usage(Usage),
     /// A measurement of the process's clock against its job's.
     ClockMatch(super::ClockMatch),
+    /// A kernel and launch configuration that was selected for capture.
+    Instance(Instance),
+}
+
+/// A kernel with one launch configuration, selected for capture.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    /// Its number in its process. A later definition with the same number replaces this one.
+    pub number: u32,
+    /// The kernel's name, demangled.
+    pub kernel: String,
+    /// Its blocks (workgroups) in each dimension.
+    pub grid: [u32; 3],
+    /// The threads of each block.
+    pub block: [u32; 3],
+    /// The shared memory (LDS) that the launch asks for.
+    pub shared_bytes: u32,
+    /// Its launches, once the process has counted them all.
+    pub occurrences: Option<u64>,
+    /// The file in the run's `captures` folder, or why there is none.
+    pub capture: Result<String, String>,
 }
 
 /// An amount that the whole process used.

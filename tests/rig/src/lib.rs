@@ -21,7 +21,7 @@ mod sdma;
 mod topology;
 
 pub use host::{KERNELS, attach, code_object, library};
-pub use kernels::{SCALE_TIME, VECTOR_ADD_TIME};
+pub use kernels::{REPLAY_KERNELS, SCALE_TIME, VECTOR_ADD_TIME};
 pub use sdma::COPY_BYTES_PER_NS;
 
 /// `HSAKMT_STATUS`.

@@ -1,6 +1,6 @@
 //! Hardware counters per launch, for each kernel and configuration.
 
-use crate::document::{Cell, Column, Document, Table, Unit};
+use crate::document::{Cell, Column, Document, Table, Unit, configuration};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format;
 use rocinstr_core::reader::CounterTotal;
@@ -23,7 +23,7 @@ impl Section for HardwareCounters {
             let name = Cell::from(counter.name.as_str());
             let function = Cell::from(reading.calls.caller(total.owner));
             let device = Cell::from(reading.device_name(total.device));
-            let shape = Cell::from(format!("{} × {}", extent(total.grid), extent(total.block)));
+            let shape = Cell::from(configuration(total.grid, total.block));
             if total.is_suspect {
                 self.suspects.insert(counter.name.clone());
             }
@@ -99,12 +99,6 @@ impl Section for HardwareCounters {
             report.finding("suspect_counter", 1.0, text);
         }
     }
-}
-
-/// `4,2` for `[4, 2, 1]`.
-fn extent(sizes: [u32; 3]) -> String {
-    let used = sizes.iter().rposition(|&size| size > 1).unwrap_or(0);
-    sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// `die 1, shader_engine 3`.

@@ -7,6 +7,7 @@ mod devices;
 mod functions;
 mod hardware;
 mod idle;
+mod instances;
 mod memory;
 mod never_hit;
 mod operations;
@@ -28,6 +29,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),
         Box::<hardware::HardwareCounters>::default(),
+        Box::<instances::Instances>::default(),
         Box::<devices::Devices>::default(),
         Box::new(blocked::Blocked),
         Box::<memory::DeviceMemory>::default(),

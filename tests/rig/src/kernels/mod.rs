@@ -2,10 +2,12 @@
 
 mod basic;
 mod blit;
+mod replay;
 
 use std::time::Duration;
 
 pub use basic::{SCALE_TIME, VECTOR_ADD_TIME};
+pub use replay::REPLAY_KERNELS;
 
 use crate::image::Image;
 
@@ -22,7 +24,7 @@ fn by_name(name: &str) -> Option<HostKernel> {
         "__amd_rocclr_copyBuffer" => blit::hip_copy,
         "__amd_rocclr_copyBufferAligned" => blit::hip_copy_aligned,
         "__amd_rocclr_fillBufferAligned" => blit::hip_fill,
-        _ => return None,
+        _ => return replay::by_name(name),
     })
 }
 

@@ -1,0 +1,124 @@
+//! Listens to the program's calls and packets: to follow its memory and code, to hold its other
+//! threads back, and to capture the dispatches that are selected.
+
+use super::program::{self, FOLLOWED};
+use super::runtime::duration;
+use super::subject::{HsaSubject, geometry};
+use crate::gate::Pass;
+use crate::hsa::callback::{self, Operation, Phase, Record};
+use crate::hsa::sys::{self, Agent, Packet, Times};
+use crate::hsa::{code, original};
+use crate::replay::record::{self, GATE, Pending};
+use crate::replay::select::{self, Shape};
+use crate::replay::{ranges, vendors};
+use rocinstr_core::recorder::Launch;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The calls that change device memory without a packet on one of the program's queues.
+const COPYING: [&str; 6] = [
+    "hsa_memory_copy",
+    "hsa_amd_memory_fill",
+    "hsa_amd_memory_async_copy",
+    "hsa_amd_memory_async_copy_on_engine",
+    "hsa_amd_memory_async_copy_rect",
+    "hsa_ext_image_import",
+];
+
+thread_local! {
+    /// Whether this thread is past the gate, or has closed it.
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    /// The hold of the call in flight, and that call. With no destructor, it still works inside
+    /// those of other thread-locals.
+    static CALL: Cell<Option<(ManuallyDrop<Hold>, u64)>> = const { Cell::new(None) };
+}
+
+/// The times of the last work to finish. During a capture, that is the captured kernel.
+fn last_times() -> MutexGuard<'static, Option<Times>> {
+    static LAST: Mutex<Option<Times>> = Mutex::new(None);
+    LAST.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Shown the times of all finished work.
+pub(crate) fn see(times: Option<Times>) {
+    *last_times() = times;
+}
+
+/// A thread's place at the gate. Dropping it, once the packets are written, finishes a capture.
+pub(crate) struct Hold {
+    _pass: Option<Pass<'static>>,
+    capture: Option<Box<(Pending, HsaSubject)>>,
+}
+
+impl Hold {
+    /// `None` on a thread that has one already.
+    fn take(begin: impl FnOnce() -> Option<(Pending, HsaSubject)>) -> Option<Self> {
+        (!INSIDE.replace(true)).then(|| {
+            let capture = begin().map(Box::new);
+            Self { _pass: capture.is_none().then(|| GATE.pass()), capture }
+        })
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if let Some((pending, mut subject)) = self.capture.take().map(|boxed| *boxed) {
+            // SAFETY: `duration` reads the attribute as its documented type.
+            let clock = |attribute, out| unsafe { original::hsa_system_get_info(attribute, out) };
+            unfailing(|| pending.finish(&mut subject, || duration(last_times().take()?, clock)));
+        }
+        INSIDE.set(false);
+    }
+}
+
+/// A fault of ours must not unwind into the runtime.
+fn unfailing<T>(work: impl FnOnce() -> T) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
+}
+
+pub(in crate::replay) fn attach() {
+    let operations = FOLLOWED.iter().chain(&COPYING).filter_map(|name| Operation::from_name(name));
+    std::mem::forget(callback::subscribe(operations, on_call));
+}
+
+fn on_call(call: &Record, serial: &mut u64) {
+    if call.phase == Phase::Enter {
+        if let Some(hold) = Hold::take(|| None) {
+            CALL.set(Some((ManuallyDrop::new(hold), call.correlation)));
+        }
+        *serial = ranges::serial();
+        return;
+    }
+    if FOLLOWED.contains(&call.operation.name()) {
+        program::update(call, *serial);
+    }
+    match CALL.take() {
+        Some((hold, of)) if of == call.correlation => drop(ManuallyDrop::into_inner(hold)),
+        outer => CALL.set(outer),
+    }
+}
+
+/// Called before packets go to a queue of `agent`. The result is kept until they are written.
+pub(crate) fn admit(
+    agent: Agent,
+    packets: &[Packet],
+    launcher: impl FnOnce() -> Option<Launch>,
+) -> Option<Hold> {
+    let begin = || {
+        // A tool above us may have put barriers of its own around the program's packet.
+        let is_kernel = |packet: &&Packet| packet.kind() == sys::PACKET_TYPE_KERNEL_DISPATCH;
+        let mut kernels = packets.iter().filter(is_kernel);
+        let packet = kernels.next().filter(|_| kernels.next().is_none())?;
+        let ((grid, block), by) = (geometry(packet), launcher().unwrap_or_default());
+        let (kernel, shared_memory) = (packet.kernel_object, packet.group_segment_size);
+        let shape = Shape { kernel, grid, block, shared_memory };
+        let selected =
+            select::select(shape, by.kernel_site(), || code::kernel(kernel).name.clone())?;
+        let mut subject = HsaSubject::new(agent, *packet);
+        let pending = record::begin(selected, &by, &mut subject)?;
+        see(None);
+        Some((pending, subject))
+    };
+    vendors::is_capturing().then(|| Hold::take(|| unfailing(begin)?))?
+}

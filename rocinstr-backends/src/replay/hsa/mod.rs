@@ -1,0 +1,12 @@
+//! Capture and replay on AMD GPUs, through the HSA runtime that HIP runs on.
+
+mod address;
+mod device;
+pub(crate) mod hooks;
+mod kernel;
+mod memory;
+mod program;
+mod runtime;
+mod subject;
+
+pub(super) use device::open;

@@ -1,0 +1,206 @@
+//! Follows the program's allocations and code objects through its calls of the runtime.
+
+use crate::hsa::callback::{Record, Value};
+use crate::hsa::sys::{self, Agent, Handle, LoaderTable, Pointer};
+use crate::hsa::{agents, original};
+use crate::replay::device::{Allocation, IPC, MAX_IMAGES, PEER, Residence};
+use crate::replay::error::{Result, refuse};
+use crate::replay::ranges::Ranges;
+use crate::replay::select;
+use crate::replay::span::Span;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+const STORAGE_MEMORY_BASE: u32 = 5;
+const STORAGE_MEMORY_SIZE: u32 = 6;
+
+/// The calls that [`update`] acts on.
+pub(super) const FOLLOWED: [&str; 17] = [
+    "hsa_memory_allocate",
+    "hsa_memory_free",
+    "hsa_amd_memory_pool_allocate",
+    "hsa_amd_memory_pool_free",
+    "hsa_amd_vmem_map",
+    "hsa_amd_vmem_unmap",
+    "hsa_amd_ipc_memory_create",
+    "hsa_amd_ipc_memory_attach",
+    "hsa_amd_ipc_memory_detach",
+    "hsa_amd_svm_attributes_set",
+    "hsa_amd_image_create",
+    "hsa_ext_image_create",
+    "hsa_ext_image_create_with_layout",
+    "hsa_ext_image_destroy",
+    "hsa_executable_freeze",
+    "hsa_executable_destroy",
+    "hsa_queue_create",
+];
+
+struct CodeObject {
+    executable: Handle,
+    loaded: Span,
+    /// `None` past [`MAX_IMAGES`]. It is copied at once, since HIP lets the program free it.
+    image: Option<Arc<[u8]>>,
+}
+
+pub(super) struct Program {
+    /// With the name of what an allocation is, if it cannot be captured.
+    allocations: Ranges<Option<&'static str>>,
+    code_objects: Vec<CodeObject>,
+    /// Textures and surfaces.
+    pub images: usize,
+    /// Whether there is a queue whose work cannot be seen.
+    pub has_cooperative_queue: bool,
+}
+
+pub(super) fn program() -> MutexGuard<'static, Program> {
+    static PROGRAM: Mutex<Program> = Mutex::new(Program {
+        allocations: Ranges::new(),
+        code_objects: Vec::new(),
+        images: 0,
+        has_cooperative_queue: false,
+    });
+    PROGRAM.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes note of a call that began at `serial` and has returned.
+pub(super) fn update(call: &Record, serial: u64) {
+    let number = |(_, value)| match value {
+        Value::Address(number) | Value::Uint(number) => number,
+        Value::Int(number) => number as u64,
+        _ => 0,
+    };
+    // The arguments in the order of the C function, and then the result.
+    let values: Vec<_> = call.fields().map(number).collect();
+    if values.last() != Some(&sys::STATUS_SUCCESS.into()) {
+        return;
+    }
+    let span = |address, size| Span { address, size };
+    // SAFETY: each use below is of a pointer through which the call has just returned an address.
+    let returned = |pointer: u64| unsafe { *(pointer as *const u64) };
+    let mut program = program();
+    let allocations = &mut program.allocations;
+    match (call.operation.name(), &values[..values.len() - 1]) {
+        ("hsa_memory_allocate" | "hsa_amd_memory_pool_allocate", &[_, size, .., out]) => {
+            allocations.insert(span(returned(out), size), None);
+        }
+        ("hsa_amd_vmem_map", &[address, size, ..]) => allocations.insert(span(address, size), None),
+        ("hsa_amd_ipc_memory_create", &[address, size, _]) => {
+            let whole = allocations.overlapping(span(address, 1));
+            allocations.insert(whole.unwrap_or(span(address, size)), Some(IPC));
+        }
+        ("hsa_amd_ipc_memory_attach", &[_, size, .., out]) => {
+            allocations.insert(span(returned(out), size), Some(IPC));
+        }
+        ("hsa_amd_svm_attributes_set", &[address, size, ..]) => {
+            if allocations.overlapping(span(address, size)).is_none() {
+                allocations.insert(span(address, size), Some("managed memory"));
+            }
+        }
+        ("hsa_amd_vmem_unmap", &[address, size]) => allocations.remove(span(address, size), serial),
+        ("hsa_memory_free" | "hsa_amd_memory_pool_free" | "hsa_amd_ipc_memory_detach", &[at]) => {
+            allocations.remove(span(at, 1), serial);
+        }
+        ("hsa_executable_freeze", &[executable, _]) => program.keep_code(executable).unwrap_or(()),
+        ("hsa_executable_destroy", &[executable]) => {
+            program.code_objects.retain(|code| code.executable != executable);
+            select::forget_handles();
+        }
+        ("hsa_queue_create", &[_, _, kind, ..]) => {
+            program.has_cooperative_queue |= kind == u64::from(sys::QUEUE_TYPE_COOPERATIVE);
+        }
+        ("hsa_ext_image_destroy", _) => program.images = program.images.saturating_sub(1),
+        (name, _) => program.images += usize::from(name.contains("_image_create")),
+    }
+}
+
+impl Program {
+    fn keep_code(&mut self, executable: Handle) -> Option<()> {
+        // SAFETY: the runtime fills no more of the table than the size given, the executable has
+        // just been frozen, and each attribute is read as its documented type. A code object's
+        // bytes outlive its reader, which lives at least until then.
+        unsafe {
+            let loader: LoaderTable = sys::query(|table| {
+                let (extension, size) = (sys::EXTENSION_AMD_LOADER, size_of::<LoaderTable>());
+                original::hsa_system_get_major_extension_table(extension, 1, size, table)
+            })?;
+            let (iterate, get_info) =
+                (loader.iterate_loaded_code_objects?, loader.loaded_code_object_get_info?);
+            for handle in sys::list_parts(|each, data| iterate(executable, each, data)) {
+                let get = |attribute| sys::query::<u64>(|out| get_info(handle, attribute, out));
+                let address = get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE)?;
+                let loaded = Span {
+                    address,
+                    size: get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)?,
+                };
+                let (bytes, size) =
+                    (get(STORAGE_MEMORY_BASE)? as *const u8, get(STORAGE_MEMORY_SIZE)? as usize);
+                let held: usize =
+                    self.code_objects.iter().flat_map(|it| &it.image).map(|it| it.len()).sum();
+                let fits = !bytes.is_null() && held + size <= MAX_IMAGES;
+                let image = fits.then(|| std::slice::from_raw_parts(bytes, size).into());
+                self.code_objects.push(CodeObject { executable, loaded, image });
+            }
+        }
+        Some(())
+    }
+
+    /// The code object that a kernel is in, and where it is loaded. An earlier start of the runtime may have left others
+    /// at the same address, so the latest counts.
+    pub fn image(&self, kernel_object: u64) -> Result<(Arc<[u8]>, Span)> {
+        match self.code_objects.iter().rfind(|code| code.loaded.contains(kernel_object)) {
+            Some(CodeObject { image: Some(image), loaded, .. }) => Ok((image.clone(), *loaded)),
+            Some(_) => refuse!("over 384 MiB of code objects were loaded before its own"),
+            None => refuse!("its code object was not loaded through the HSA loader"),
+        }
+    }
+
+    /// Every live allocation, as it stands to a kernel on `agent`.
+    pub fn allocations(&self, agent: Agent) -> Vec<Allocation> {
+        let confirm = |(span, foreign): (Span, &Option<&'static str>)| {
+            let residence = match (foreign, identify(span.address, agent)) {
+                (Some(what), _) => Residence::Foreign(what),
+                (_, Some(found)) if found.span.end() >= span.end() => found.residence,
+                _ => Residence::Foreign("memory that the runtime does not describe"),
+            };
+            Allocation { span, residence }
+        };
+        self.allocations.iter().map(confirm).collect()
+    }
+}
+
+/// The start of `hsa_amd_pointer_info_t`.
+#[derive(Default)]
+#[repr(C)]
+struct PointerInfo {
+    size: u32,
+    kind: u32,
+    agent_address: u64,
+    host_address: u64,
+    bytes: u64,
+    user_data: u64,
+    owner: Agent,
+}
+
+/// The allocation that holds `address`, according to the runtime.
+pub(super) fn identify(address: u64, agent: Agent) -> Option<Allocation> {
+    const ALLOCATED: u32 = 1;
+    const LOCKED: u32 = 2;
+    const GRAPHICS: u32 = 3;
+    const SHARED: u32 = 4;
+    let mut info = PointerInfo { size: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
+    let (out, none) = ((&raw mut info).cast(), std::ptr::null_mut());
+    // SAFETY: the runtime fills no more than `size` bytes, and never follows the address.
+    unsafe { original::hsa_amd_pointer_info(address as Pointer, out, none, none, none) };
+    let residence = match info.kind {
+        ALLOCATED if info.owner == agent => Residence::Device,
+        ALLOCATED => match agents::find(info.owner)?.gpu_index {
+            Some(_) => Residence::Foreign(PEER),
+            None => Residence::Host,
+        },
+        LOCKED => Residence::Foreign("registered host memory"),
+        GRAPHICS => Residence::Foreign("memory of a graphics interface"),
+        SHARED => Residence::Foreign(IPC),
+        _ => return None,
+    };
+    let span = Span { address: info.agent_address, size: info.bytes };
+    span.contains(address).then_some(Allocation { span, residence })
+}

@@ -1,0 +1,63 @@
+//! Runs a captured kernel alone: times it, checks its output, and tries variants of it.
+//!
+//! A program built with the feature `replay` captures the launches that
+//! `#[profile_kernel(record)]` or `ROCINSTR_RECORD` select. This module reads those captures, in
+//! another process: it maps their memory at its original addresses.
+//!
+//! **A replay runs the code in the capture.** Treat one as you would a program from its sender.
+//!
+//! ```no_run
+//! # use rocinstr_backends::replay;
+//! use replay::{Capture, Options, Replay};
+//!
+//! let capture = Capture::open("rocinstr-out/app/captures/0001-scale.json")?;
+//! let mut replay = Replay::new(&capture, None)?;
+//! for threads in [64, 128, 256] {
+//!     let (grid, block) = (Some([65_536 / threads, 1, 1]), Some([threads, 1, 1]));
+//!     let outcome = replay.run(&Options { grid, block, ..Options::default() })?;
+//!     println!("{threads}: {:?}, right: {}", outcome.median(), outcome.verified());
+//! }
+//! # Ok::<_, replay::Error>(())
+//! ```
+
+// The format and the store.
+mod capture;
+mod descriptor;
+mod digest;
+mod packs;
+mod single;
+mod span;
+mod store;
+
+// Shared by capture and replay.
+mod device;
+mod error;
+mod image;
+mod parallel;
+mod pointers;
+mod scan;
+
+// Capture.
+mod ranges;
+mod record;
+mod select;
+mod snapshot;
+
+// Replay.
+mod compare;
+mod session;
+mod stage;
+mod trim;
+
+// The vendors.
+pub(crate) mod cuda;
+pub(crate) mod hsa;
+mod vendors;
+
+pub use capture::{Capture, Summary};
+pub use compare::{Element, Mismatch, Tolerance};
+pub use error::Error;
+pub use session::{Exported, Options, Outcome, Replay, Verdict};
+
+#[doc(hidden)]
+pub use vendors::{attach, finish};

@@ -1,0 +1,168 @@
+//! Appends chunks to a run's store.
+//!
+//! Each process writes packs of its own, one per thread, since writes to one file take turns. An
+//! index entry is written after its chunk and a descriptor after its entries, so whatever a kill
+//! leaves behind is whole or unreferenced.
+
+use super::digest::Digest;
+use super::error::{Error, Result, at};
+use super::parallel;
+use super::store::{self, Entry, Keep};
+use std::collections::{HashMap, HashSet};
+use std::fs::{DirBuilder, File};
+use std::io::{self, IoSlice, Seek, SeekFrom, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+struct Pack {
+    path: PathBuf,
+    data: File,
+    index: File,
+    length: u64,
+    /// The length that the index on disk covers.
+    committed: u64,
+    entries: Vec<u8>,
+}
+
+impl Pack {
+    /// Creates a pack under a name that no process, on any host, has used.
+    fn create(folder: &Path) -> Result<Self> {
+        let create = || tempfile::Builder::new().prefix("").suffix(".pack").tempfile_in(folder);
+        let (data, path) = create().and_then(|file| Ok(file.keep()?)).map_err(at(folder))?;
+        let index = path.with_extension("index");
+        let index = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&index)
+            .map_err(at(&index))?;
+        Ok(Self { path, data, index, length: 0, committed: 0, entries: Vec::new() })
+    }
+
+    fn append(&mut self, chunks: &[(Digest, &[u8])]) -> io::Result<()> {
+        for (digest, bytes) in chunks {
+            let entry = Entry { digest: *digest, offset: self.length, length: bytes.len() as u32 };
+            entry.append_to(&mut self.entries);
+            self.length += bytes.len() as u64;
+        }
+        let mut slices: Vec<_> = chunks.iter().map(|(_, bytes)| IoSlice::new(bytes)).collect();
+        let mut left = &mut slices[..];
+        while !left.is_empty() {
+            match self.data.write_vectored(left) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut left, written),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Packs {
+    folder: PathBuf,
+    directory: File,
+    packs: Vec<Pack>,
+    held: HashSet<Digest>,
+    /// How much of each other process's index is in `held`.
+    adopted: HashMap<PathBuf, u64>,
+    limit: Option<u64>,
+    /// With no limit, the free space that must remain. Processes that share a disk share it.
+    reserve: u64,
+}
+
+impl Packs {
+    /// Opens the store in `captures`, to add at most `limit` bytes, or half of the free space.
+    pub fn open(captures: &Path, limit: Option<u64>) -> Result<Self> {
+        let folder = captures.join(store::FOLDER);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
+        let directory = File::open(&folder).map_err(at(&folder))?;
+        let reserve = free_space(&directory).map_err(at(&folder))? / 2;
+        let (held, adopted) = Default::default();
+        Ok(Self { folder, directory, packs: Vec::new(), held, adopted, limit, reserve })
+    }
+
+    /// Learns what the run's other processes have stored, so as not to store it again.
+    pub fn adopt(&mut self) -> Result<()> {
+        for path in store::files_in(&self.folder, "index")? {
+            let pack = path.with_extension("pack");
+            if self.packs.iter().any(|own| own.path.file_name() == pack.file_name()) {
+                continue;
+            }
+            let mut index = store::open_plain(&path)?;
+            let read = self.adopted.entry(path.clone()).or_default();
+            index.seek(SeekFrom::Start(*read)).map_err(at(&path))?;
+            for entry in Entry::all(index) {
+                self.held.insert(entry.digest);
+                *read += Entry::SIZE as u64;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes what was kept so far visible to readers.
+    pub fn commit(&mut self) -> Result<()> {
+        for pack in &mut self.packs {
+            pack.committed = pack.length;
+            pack.index.write_all(&std::mem::take(&mut pack.entries)).map_err(at(&pack.path))?;
+        }
+        Ok(())
+    }
+
+    /// Gives back the space of what was kept since the last commit.
+    pub fn abandon(self) {
+        for pack in self.packs {
+            // On failure the bytes stay, unreferenced.
+            drop(pack.data.set_len(pack.committed));
+        }
+    }
+
+    fn make_room(&self, bytes: u64) -> Result<()> {
+        let written: u64 = self.packs.iter().map(|pack| pack.length).sum();
+        let problem = match self.limit {
+            Some(limit) if written + bytes > limit => {
+                format!("captures would pass ROCINSTR_RECORD_MAX_SIZE ({limit} bytes)")
+            }
+            None if free_space(&self.directory).map_err(at(&self.folder))?
+                < self.reserve + bytes =>
+            {
+                "captures would take over half of the free disk space (set \
+                 ROCINSTR_RECORD_MAX_SIZE to allow more)"
+                    .into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Full(problem))
+    }
+}
+
+impl Keep for Packs {
+    fn keep(&mut self, chunks: &[(Digest, &[u8])]) -> Result<()> {
+        let new: Vec<_> =
+            chunks.iter().copied().filter(|chunk| self.held.insert(chunk.0)).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        self.make_room(new.iter().map(|(_, bytes)| bytes.len() as u64).sum())?;
+        let shares = new.chunks(parallel::share(new.len()));
+        while self.packs.len() < shares.len() {
+            self.packs.push(Pack::create(&self.folder)?);
+        }
+        let jobs = self.packs.iter_mut().zip(shares).collect();
+        let append = |(pack, share): (&mut Pack, _)| pack.append(share).map_err(at(&pack.path));
+        parallel::map(jobs, append).into_iter().collect()
+    }
+}
+
+fn free_space(directory: &File) -> io::Result<u64> {
+    let mut status = std::mem::MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the descriptor is open, and `status` is read only once the call has filled it.
+    unsafe {
+        if libc::fstatvfs(directory.as_raw_fd(), status.as_mut_ptr()) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let status = status.assume_init();
+        Ok(status.f_bavail.saturating_mul(status.f_frsize))
+    }
+}

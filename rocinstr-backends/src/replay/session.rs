@@ -1,0 +1,249 @@
+//! Runs a capture again: restore, launch, time and compare, as often as asked.
+
+use super::capture::Capture;
+use super::compare::{Mismatch, Tolerance};
+use super::descriptor::{Kind, Launch};
+use super::device::Request;
+use super::digest::Digest;
+use super::error::{Result, refuse};
+use super::stage::Stage;
+use super::{single, trim, vendors};
+use crate::counters::{Counted, Session};
+use std::path::Path;
+use std::time::Duration;
+
+/// How to run a capture. The default repeats the recorded launch and compares bit for bit.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Timed launches, after one to warm up.
+    pub repeat: u32,
+    /// Another grid, in blocks.
+    pub grid: Option<[u32; 3]>,
+    /// Another block.
+    pub block: Option<[u32; 3]>,
+    /// Another amount of dynamic shared memory (LDS), in bytes.
+    pub shared_memory: Option<u32>,
+    /// A module in place of the recorded one: a cubin, fatbin or PTX, or an AMD code object.
+    pub module: Option<Vec<u8>>,
+    /// Compares within this, instead of bit for bit.
+    pub tolerance: Option<Tolerance>,
+    /// How long one launch may take.
+    pub timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            repeat: 10,
+            grid: None,
+            block: None,
+            shared_memory: None,
+            module: None,
+            tolerance: None,
+            timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+/// How the output of every launch of a replay compares with the recorded one.
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    /// All of memory is the same, bit for bit.
+    Exact,
+    /// Some bits differ, and every element is within the tolerance.
+    WithinTolerance,
+    /// What differed, in the first launch where anything did.
+    Mismatch(Vec<Mismatch>),
+    /// The capture holds no output, for this reason.
+    Unchecked(String),
+}
+
+/// The result of a replay.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The device time of each timed launch, shortest first. Never empty.
+    pub times: Vec<Duration>,
+    /// Whether the output is right.
+    pub verdict: Verdict,
+    /// What to know before trusting the times or the verdict.
+    pub notes: Vec<&'static str>,
+}
+
+impl Outcome {
+    /// The median device time.
+    pub fn median(&self) -> Duration {
+        let last = self.times.len().saturating_sub(1);
+        (self.times[last / 2] + self.times[last.div_ceil(2)]) / 2
+    }
+
+    /// Whether the output was compared and found right.
+    pub fn verified(&self) -> bool {
+        matches!(self.verdict, Verdict::Exact | Verdict::WithinTolerance)
+    }
+}
+
+/// What [`Replay::export`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The size of the file.
+    pub size: u64,
+    /// Why the file holds all of memory, if it does.
+    pub untrimmed: Option<String>,
+}
+
+/// A capture's memory, mapped on a device at its original addresses. Keep one to try many
+/// variants: each [`run`](Self::run) uploads only what the last one changed.
+pub struct Replay<'a> {
+    pub(super) stage: Stage<'a>,
+    loaded: Option<Digest>,
+    /// After a fault or a time-out nothing on the device can be trusted.
+    failed: bool,
+}
+
+impl Capture {
+    /// Runs the captured kernel on the first device that is the recorded chip.
+    pub fn replay(&self, options: &Options) -> Result<Outcome> {
+        Replay::new(self, None)?.run(options)
+    }
+
+    /// Reads hardware counters of the captured kernel on `device`, by a list such as
+    /// `ROCINSTR_COUNTERS` takes. It is launched once for each pass, from the same input.
+    ///
+    /// On AMD, call it before anything else in the process uses the GPU.
+    pub fn count(&self, counters: &str, device: u32, options: &Options) -> Result<Counted> {
+        let mut session =
+            Session::new(vendors::counters(self.descriptor.device.vendor, device)?, counters)?;
+        let mut replay = Replay::new(self, Some(device as usize))?;
+        let launch = replay.prepare(options)?;
+        let mut kernels = session
+            .measure(options.timeout, || replay.launch(&launch, options.timeout).map(drop))?;
+        kernels.retain(|counted| counted.kernel.trim_end_matches(".kd") == launch.kernel);
+        kernels.pop().ok_or_else(|| super::Error::Driver("the launch was not counted".into()))
+    }
+}
+
+impl<'a> Replay<'a> {
+    /// Maps the capture's memory on `device`, or on the first that is the recorded chip.
+    pub fn new(capture: &'a Capture, device: Option<usize>) -> Result<Self> {
+        let descriptor = &capture.descriptor;
+        let allocations = descriptor.regions.iter().filter(|r| !matches!(r.kind, Kind::Global(_)));
+        let spans: Vec<_> = allocations.map(|region| region.span()).collect();
+        let request = Request { chip: &descriptor.device, ordinal: device, spans: &spans };
+        let stage = Stage::new(capture, vendors::open(&request)?)?;
+        Ok(Self { stage, loaded: None, failed: false })
+    }
+
+    /// Launches the kernel `repeat + 1` times, each from the recorded input, and checks each.
+    ///
+    /// This runs the code in the capture, with the rights of this process.
+    pub fn run(&mut self, options: &Options) -> Result<Outcome> {
+        let launch = self.prepare(options)?;
+        let descriptor = &self.stage.capture.descriptor;
+        let mut verdict = descriptor.no_output.clone().map_or(Verdict::Exact, Verdict::Unchecked);
+        let mut times = Vec::new();
+        for _ in 0..=options.repeat {
+            let untimed = || super::Error::Driver("the driver gave no time for the launch".into());
+            times.push(self.launch(&launch, options.timeout)?.ok_or_else(untimed)?);
+            if matches!(verdict, Verdict::Exact | Verdict::WithinTolerance) && !self.stage.exact() {
+                let mismatches = self.stage.mismatches(options.tolerance)?;
+                verdict = match mismatches.is_empty() {
+                    true => Verdict::WithinTolerance,
+                    false => Verdict::Mismatch(mismatches),
+                };
+            }
+        }
+        times.remove(0);
+        times.sort_unstable();
+        Ok(Outcome { times, verdict, notes: self.notes() })
+    }
+
+    /// Writes the capture as one file, with zeros in place of the memory that replays show the
+    /// recorded launch can do without. Only the tolerance and time-out of `options` apply.
+    pub fn export(mut self, path: impl AsRef<Path>, options: &Options) -> Result<Exported> {
+        let Options { tolerance, timeout, .. } = *options;
+        let capture = self.stage.capture;
+        let options = Options { repeat: 1, tolerance, timeout, ..Options::default() };
+        let reason = match self.run(&options) {
+            Ok(outcome) if outcome.verified() => {
+                let spare = trim::spare_chunks(&mut self, &options, outcome.median())?;
+                let needed = |region, chunk| !spare.contains(&(region, chunk));
+                let size = single::write(capture, path.as_ref(), &needed)?;
+                return Ok(Exported { size, untrimmed: None });
+            }
+            Ok(Outcome { verdict: Verdict::Unchecked(why), .. }) => why,
+            Ok(_) => "the replay does not give the recorded output".into(),
+            Err(failure @ super::Error::Kernel(_)) => failure.to_string(),
+            Err(error) => return Err(error),
+        };
+        Ok(Exported { size: capture.export(path)?, untrimmed: Some(reason) })
+    }
+
+    /// Loads the module if it is another, and returns the launch that `options` ask for.
+    pub(super) fn prepare(&mut self, options: &Options) -> Result<Launch> {
+        if self.failed {
+            refuse!("an earlier launch failed, and left the device in an unknown state");
+        }
+        if options.repeat == 0 {
+            refuse!("a replay needs at least one repeat");
+        }
+        if [options.grid, options.block].iter().flatten().any(|size| size.contains(&0)) {
+            refuse!("a grid or block cannot have a side of 0");
+        }
+        let sound = |bound: f64| bound.is_finite() && bound >= 0.0;
+        if options.tolerance.is_some_and(|t| !sound(t.relative) || !sound(t.absolute)) {
+            refuse!("a tolerance must be a finite number, and not negative");
+        }
+        let image = options.module.clone().map_or_else(|| self.stage.capture.image(), Ok)?;
+        let digest = Some(Digest::of(&image));
+        if self.loaded != digest {
+            self.loaded = None;
+            self.stage.load(&image)?;
+            self.loaded = digest;
+        }
+        let mut launch = self.stage.launch.clone();
+        if options.grid.or(options.block).is_some() {
+            launch.attributes.remove(Launch::WORK_ITEMS);
+        }
+        launch.grid = options.grid.unwrap_or(launch.grid);
+        launch.block = options.block.unwrap_or(launch.block);
+        launch.shared_memory = options.shared_memory.unwrap_or(launch.shared_memory);
+        Ok(launch)
+    }
+
+    /// One launch from the recorded input, and a survey of what it left.
+    pub(super) fn launch(
+        &mut self,
+        launch: &Launch,
+        timeout: Duration,
+    ) -> Result<Option<Duration>> {
+        self.stage.restore()?;
+        let time = self.stage.device.launch(launch, timeout);
+        self.failed = matches!(time, Err(super::Error::Kernel(_)));
+        if !self.failed {
+            self.stage.survey(0)?;
+        }
+        time
+    }
+
+    fn notes(&self) -> Vec<&'static str> {
+        let descriptor = &self.stage.capture.descriptor;
+        let regions = || descriptor.regions.iter();
+        let notes = [
+            (
+                regions().any(|region| region.kind == Kind::Host),
+                "host or managed memory is replayed as device memory, which is faster",
+            ),
+            (
+                descriptor.trimmed,
+                "the capture is trimmed: memory that the recorded kernel did not need is zeros",
+            ),
+            (
+                descriptor.no_output.is_none() && regions().all(|region| region.after.is_none()),
+                "the recorded launch changed no memory, so a kernel that does nothing also passes",
+            ),
+        ];
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! Brings in the vendors: all that are present for capture, and the recorded one for a replay.
+
+use super::descriptor::Vendor;
+use super::device::{Device, Request};
+use super::error::Result;
+use crate::counters;
+use std::sync::OnceLock;
+
+struct Attached {
+    process: u32,
+    /// Whether each vendor is traced for the sake of capture alone.
+    cuda: bool,
+    hsa: bool,
+}
+
+static ATTACHED: OnceLock<Attached> = OnceLock::new();
+
+/// Switches capture on, before the vendors attach. One whose own feature is off is attached here,
+/// if its driver is installed.
+pub fn attach(has_cuda: bool, has_hsa: bool) {
+    let cuda = !has_cuda && crate::cuda::libraries::driver().is_ok();
+    // With no NVIDIA driver either, it is this back end that says why nothing was captured.
+    let hsa = !has_hsa && (!(has_cuda || cuda) || std::path::Path::new("/dev/kfd").exists());
+    ATTACHED.get_or_init(|| Attached { process: std::process::id(), cuda, hsa });
+    super::hsa::hooks::attach();
+    if hsa {
+        crate::hsa::attach();
+    }
+    if cuda {
+        crate::cuda::attach();
+    }
+}
+
+/// Says what was asked for and not captured. Called at exit.
+pub fn finish() {
+    let Some(attached) = ATTACHED.get() else { return };
+    if attached.hsa {
+        crate::hsa::finish();
+    }
+    if attached.cuda {
+        crate::cuda::finish();
+    }
+    // A forked child may have inherited a held lock.
+    if attached.process == std::process::id() && rocinstr_core::recorder::journal_path().is_some() {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(super::record::sum_up);
+    }
+}
+
+/// Whether the program was built to capture. Another crate may have asked for this code only to
+/// replay with it.
+pub(super) fn is_capturing() -> bool {
+    ATTACHED.get().is_some()
+}
+
+pub(super) fn open(request: &Request) -> Result<Box<dyn Device>> {
+    match request.chip.vendor {
+        Vendor::Cuda => super::cuda::open(request),
+        Vendor::Hsa => super::hsa::open(request),
+    }
+}
+
+/// The counters of a device. On AMD this must come before the runtime starts.
+pub(super) fn counters(vendor: Vendor, ordinal: u32) -> Result<counters::Device> {
+    match vendor {
+        Vendor::Cuda => Ok(counters::Device::cuda(ordinal)?),
+        #[cfg(feature = "rocprofiler")]
+        Vendor::Hsa => Ok(counters::Device::hip(ordinal)?),
+        #[cfg(not(feature = "rocprofiler"))]
+        Vendor::Hsa => super::error::refuse!("counters on AMD GPUs need the feature `rocprofiler`"),
+    }
+}
