@@ -1,6 +1,6 @@
 //! Interrupts: the events on which the runtime sleeps while it waits for a signal.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::slice;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex};
@@ -20,14 +20,27 @@ struct Event {
     mailbox: u64,
 }
 
-static RAISED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+#[derive(Default)]
+struct State {
+    /// Raised with nobody waiting, for whoever waits next.
+    pending: bool,
+    sleepers: u32,
+    /// How often it has woken its sleepers.
+    wakes: u64,
+}
+
+static EVENTS: Mutex<BTreeMap<u32, State>> = Mutex::new(BTreeMap::new());
 static CHANGED: Condvar = Condvar::new();
 
-/// Wakes whoever waits for event `id`, now or next.
+/// Wakes all who wait for event `id` now, or else the next one who does.
 pub fn raise(id: u32) {
-    if RAISED.lock().unwrap().insert(id) {
-        CHANGED.notify_all();
+    let mut events = EVENTS.lock().unwrap();
+    let state = events.entry(id).or_default();
+    match std::mem::take(&mut state.sleepers) {
+        0 => state.pending = true,
+        _ => state.wakes += 1,
     }
+    CHANGED.notify_all();
 }
 
 #[unsafe(no_mangle)]
@@ -59,7 +72,7 @@ extern "C" fn hsaKmtCreateEvent(
 
 #[unsafe(no_mangle)]
 extern "C" fn hsaKmtDestroyEvent(event: Option<&Event>) -> Status {
-    event.map(|event| RAISED.lock().unwrap().remove(&{ event.id }));
+    event.map(|event| EVENTS.lock().unwrap().remove(&{ event.id }));
     SUCCESS
 }
 
@@ -85,11 +98,26 @@ extern "C" fn hsaKmtWaitOnMultipleEvents(
     // SAFETY: the runtime passes `count` events that we made.
     let events = unsafe { slice::from_raw_parts(events, count as usize) };
     let limit = Duration::from_millis(milliseconds.into());
-    let none_raised = |raised: &mut BTreeSet<u32>| {
-        events.iter().filter(|event| raised.remove(&{ event.id })).count() == 0
+    let mut states = EVENTS.lock().unwrap();
+    let ids = || events.iter().map(|event| event.id);
+    if ids().filter(|id| std::mem::take(&mut states.entry(*id).or_default().pending)).count() > 0 {
+        return SUCCESS;
+    }
+    let lie_down = |id| {
+        let state = states.entry(id).or_default();
+        state.sleepers += 1;
+        (id, state.wakes)
     };
-    let (_guard, wait) =
-        CHANGED.wait_timeout_while(RAISED.lock().unwrap(), limit, none_raised).unwrap();
+    let before: Vec<_> = ids().map(lie_down).collect();
+    let asleep = |states: &mut BTreeMap<u32, State>| {
+        before.iter().all(|(id, wakes)| states.get(id).is_some_and(|it| it.wakes == *wakes))
+    };
+    let (mut states, wait) = CHANGED.wait_timeout_while(states, limit, asleep).unwrap();
+    for (id, wakes) in before {
+        if let Some(state) = states.get_mut(&id).filter(|state| state.wakes == wakes) {
+            state.sleepers = state.sleepers.saturating_sub(1);
+        }
+    }
     if wait.timed_out() { WAIT_TIMEOUT } else { SUCCESS }
 }
 
