@@ -15,7 +15,7 @@ use super::sys::{self, Record};
 
 /// What a launching thread leaves for the records of its call.
 pub(super) enum Parked {
-    Launch { launch: Launch, yields: Yields, disturbed: bool },
+    Launch { launch: Launch, yields: Yields },
     Quiet,
 }
 
@@ -27,8 +27,7 @@ pub(super) struct Tally {
 }
 
 struct Ledger {
-    /// Each launch, and whether it was disturbed.
-    pending: Pending<(Launch, bool)>,
+    pending: Pending<Launch>,
     /// Swapped with [`INBOX`], so that neither is allocated again.
     spare_inbox: Vec<(u32, Parked)>,
 }
@@ -65,8 +64,8 @@ impl Ledger {
         mem::swap(spare, &mut INBOX.lock().unwrap_or_else(PoisonError::into_inner));
         for (id, parked) in spare.drain(..) {
             match parked {
-                Parked::Launch { launch, yields, disturbed } => {
-                    self.pending.park(id, (launch, disturbed), yields);
+                Parked::Launch { launch, yields } => {
+                    self.pending.park(id, launch, yields);
                 }
                 Parked::Quiet => self.pending.park_quiet(id),
             }
@@ -75,12 +74,12 @@ impl Ledger {
 
     /// What the launch says about a record; `None` for rocinstr's own.
     fn claim(&mut self, id: u32, is_programs_kernel: bool) -> Option<Work> {
-        let (launch, counted) = match self.pending.claim(id, is_programs_kernel) {
-            Owner::Launch((launch, disturbed)) => (Some(launch), disturbed),
-            Owner::Unknown => (None, false),
+        let launch = match self.pending.claim(id, is_programs_kernel) {
+            Owner::Launch(launch) => Some(launch),
+            Owner::Unknown => None,
             Owner::Profiler => return None,
         };
-        Some(Work { launch, counted, correlation: id.into(), ..Work::default() })
+        Some(Work { launch, correlation: id.into(), ..Work::default() })
     }
 
     fn kernel(&mut self, kernel: &sys::Kernel, name: &CStr) -> Option<u64> {

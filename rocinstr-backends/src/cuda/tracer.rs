@@ -7,7 +7,7 @@ use std::sync::{Once, OnceLock};
 use rocinstr_core::recorder::{self, Frame, Launch};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
-use super::calls::{Role, Shown, Yields, role};
+use super::calls::{Role, Shown, role};
 use super::ledger::{self, Parked};
 use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
 use super::sys::{self, ResourceData};
@@ -50,14 +50,6 @@ pub(crate) fn current_launch() -> Option<Launch> {
     LAUNCH.get()
 }
 
-/// For a listener's `enter`: this kernel launch will be slowed, so its time is not typical.
-pub(crate) fn mark_disturbed(call: &Call) {
-    if let Some(launch) = current_launch() {
-        let parked = Parked::Launch { launch, yields: Yields::Kernel, disturbed: true };
-        ledger::park(call.data.correlation_id, parked);
-    }
-}
-
 fn start() {
     static START: Once = Once::new();
     START.call_once(|| {
@@ -96,7 +88,7 @@ impl Listener for Tracer {
         let is_running = activity::is_running();
         LAUNCH.set(yields.filter(|_| is_running).map(|yields| {
             let launch = recorder::launch();
-            let parked = Parked::Launch { launch, yields, disturbed: false };
+            let parked = Parked::Launch { launch, yields };
             ledger::park(call.data.correlation_id, parked);
             launch
         }));

@@ -262,8 +262,8 @@ impl HsaDevice {
 
     fn wait(&mut self, signal: Signal, patience: Duration) -> Result<Times> {
         let ended = wait_until(patience, || match FAULT.swap(STATUS_SUCCESS, Ordering::Relaxed) {
-            // SAFETY: the signal is ours.
             STATUS_SUCCESS => {
+                // SAFETY: the signal is ours.
                 (unsafe { self.runtime.hsa_signal_load_scacquire(signal) } < 1).then_some(Ok(()))
             }
             status => Some(Err(Error::Kernel(runtime::status_name(status)))),
