@@ -1,13 +1,12 @@
-//! A push and a pop from C, beside a Rust span. Each measurement is a fresh process.
+//! A push and a pop from C, beside a Rust span. Each measurement is a fresh process's CPU time.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use rocinstr_bench::{interleaved, measure, median};
 
 /// As in `push_pop.c`.
-const SPANS: u32 = 20_000_000;
+const SPANS: u32 = 10_000_000;
 const ROUNDS: usize = 5;
 
 #[rocinstr::trace]
@@ -16,9 +15,7 @@ fn step() {}
 
 fn main() {
     if std::env::args().len() > 1 {
-        let start = Instant::now();
-        (0..SPANS).for_each(|_| step());
-        return print!("{}", start.elapsed().as_nanos() as f64 / f64::from(SPANS));
+        return (0..SPANS).for_each(|_| step());
     }
     let folder = tempfile::tempdir().unwrap();
     let (shared, archive) = (folder.path().join("shared"), folder.path().join("static"));
@@ -35,13 +32,13 @@ fn main() {
         ("Rust span", &std::env::current_exe().unwrap(), Some("child")),
         ("C, static library", &archive, None),
         ("C, shared library", &shared, None),
-        ("C, shared, a new name each call", &shared, Some("varied")),
+        ("C, shared, 256 names in turn", &shared, Some("varied")),
     ];
     let results = interleaved(&cases, ROUNDS, |(_, program, argument)| {
         let out = tempfile::tempdir().unwrap();
         let mut command = Command::new(program);
         command.args(argument).env("ROCINSTR_OUT", out.path()).env("ROCINSTR_EXPORT", "none");
-        measure(command.stderr(Stdio::null())).stdout.parse::<f64>().unwrap()
+        measure(command.stderr(Stdio::null())).cpu.as_nanos() as f64 / f64::from(SPANS)
     });
     let medians: Vec<f64> = results.into_iter().map(median).collect();
     println!("{:34}{:>8}{:>16}", "", "ns", "Rust spans");

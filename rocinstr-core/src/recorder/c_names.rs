@@ -12,13 +12,17 @@ const MOST_READ: usize = 1028;
 ///
 /// # Safety
 /// `name` is null, or a C string that outlives the result.
+#[inline]
 pub unsafe fn c_name<'a>(name: *const c_char) -> Cow<'a, str> {
     // SAFETY: a C string can be read up to its terminator.
-    unsafe {
-        match if name.is_null() { 0 } else { libc::strnlen(name, MOST_READ) } {
-            0 => "(unnamed)".into(),
-            length => String::from_utf8_lossy(std::slice::from_raw_parts(name.cast(), length)),
-        }
+    let bytes: Option<&[u8]> = (!name.is_null()).then(|| unsafe {
+        std::slice::from_raw_parts(name.cast(), libc::strnlen(name, MOST_READ))
+    });
+    match bytes.unwrap_or_default() {
+        [] => "(unnamed)".into(),
+        // SAFETY: ASCII is UTF-8, and several times quicker to recognise.
+        bytes if bytes.is_ascii() => unsafe { std::str::from_utf8_unchecked(bytes) }.into(),
+        bytes => String::from_utf8_lossy(bytes),
     }
 }
 
@@ -27,6 +31,7 @@ impl Site {
     ///
     /// # Safety
     /// `name` is null or a C string.
+    #[inline]
     pub unsafe fn named_in_c(&'static self, name: *const c_char) -> &'static Site {
         // SAFETY: the caller's promise; the text is copied before this returns.
         self.named(&unsafe { c_name(name) })

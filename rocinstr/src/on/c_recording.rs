@@ -5,7 +5,7 @@ use crate::c_calls::{Calls, State, Status};
 use crate::lifecycle;
 use rocinstr_core::recorder::{self, Phase, Pushed, Ranges, c_name};
 use rocinstr_core::settings::{self, SettingError};
-use rocinstr_core::{Name, Site, SiteInfo, SiteKind};
+use rocinstr_core::{Site, SiteInfo, SiteKind};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -16,20 +16,34 @@ pub static CALLS: Calls = Calls { init, finalize, state, push, pop, set };
 /// Every C span's site is this one under another name. It is off when nothing is recorded.
 static TEMPLATE: Site = Site::new(SiteInfo { category: "c", ..SiteInfo::new(SiteKind::Span, "") });
 
-struct Range {
+/// A site beside its name, which saves the hot path a dependent load.
+#[derive(Clone, Copy)]
+struct Known {
+    name: &'static str,
     site: &'static Site,
+}
+
+struct Range {
+    known: Known,
     /// `None` where the filter drops it. Its pop must still find it.
     span: Option<OpenSpan<()>>,
 }
 
 struct Thread {
     open: Pushed<Range>,
-    /// The site last pushed with a name at about this address. Most names are literals.
-    recent: [Cell<Option<&'static Site>>; 64],
+    /// What was last pushed with a name at about this address. Most names are literals.
+    recent: [Cell<Option<Known>>; 64],
 }
 
-thread_local! {
-    static THREAD: Thread = const { Thread { open: Pushed::new(), recent: [const { Cell::new(None) }; 64] } };
+/// As `LocalKey::with`, which is not inlined around so much work.
+#[inline(always)]
+fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
+    thread_local! {
+        static THREAD: Thread =
+            const { Thread { open: Pushed::new(), recent: [const { Cell::new(None) }; 64] } };
+    }
+    // SAFETY: it has no destructor, so it lasts as long as the thread.
+    work(unsafe { &*THREAD.with(std::ptr::from_ref) })
 }
 
 extern "C" fn init() -> Status {
@@ -59,18 +73,15 @@ unsafe extern "C" fn push(name: *const c_char) -> Status {
         lose("C spans begun after the recording was finalized");
         return Status::NotRecording;
     }
-    let pushed = THREAD.with(|thread| {
+    let pushed = with_thread(|thread| {
         let recent = &thread.recent[name.addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58];
         // SAFETY: the caller gives null or a C string.
-        let site = unsafe {
-            recent.get().filter(|site| is_named(site, name)).unwrap_or_else(|| look_up(name))
+        let known = unsafe {
+            recent.get().filter(|known| known.is(name)).or_else(|| look_up(name).inspect(|known| recent.set(Some(*known))))
         };
-        if TEMPLATE.is_off() {
-            return Some(Status::NotRecording);
-        }
-        recent.set(Some(site));
+        let Some(known) = known else { return Some(Status::NotRecording) };
         thread.open.with(|open| {
-            open.push(Range { site, span: OpenSpan::open(site) });
+            open.push(Range { known, span: OpenSpan::open(known.site) });
             Status::Ok
         })
     });
@@ -88,13 +99,13 @@ unsafe extern "C" fn pop(name: *const c_char) -> Status {
         // SAFETY: the caller gives null or a C string.
         let range = unsafe {
             match open.last() {
-                Some(last) if name.is_null() || is_named(last.site, name) => open.pop(),
+                Some(last) if name.is_null() || last.known.is(name) => open.pop(),
                 _ => take_out_of_order(open, name),
             }
         };
         range.map(|range| range.span.map(OpenSpan::close)).is_some()
     };
-    match THREAD.with(|thread| thread.open.with(close)) {
+    match with_thread(|thread| thread.open.with(close)) {
         Some(true) => Status::Ok,
         // SAFETY: as above.
         Some(false) => unsafe { refuse_pop(name) },
@@ -102,24 +113,28 @@ unsafe extern "C" fn pop(name: *const c_char) -> Status {
     }
 }
 
-/// The text is compared on every call, since the caller may reuse a buffer.
-///
-/// # Safety
-/// `name` is null or a C string, and `site` is from [`look_up`].
-#[inline(always)]
-unsafe fn is_named(site: &Site, name: *const c_char) -> bool {
-    let Name::Text(text) = site.info().name else { return false };
-    // SAFETY: `text` holds no zero, so if that many bytes match, `name` has one more.
-    !name.is_null()
-        && unsafe { libc::strncmp(name, text.as_ptr().cast(), text.len()) == 0 && *name.add(text.len()) == 0 }
+impl Known {
+    /// The text is compared on every call, since the caller may reuse a buffer.
+    ///
+    /// # Safety
+    /// `name` is null or a C string.
+    #[inline(always)]
+    unsafe fn is(self, name: *const c_char) -> bool {
+        let (text, length) = (self.name.as_ptr().cast(), self.name.len());
+        // SAFETY: our text came from C and holds no zero, so if it all matches, `name` has a byte more.
+        !name.is_null() && unsafe { libc::strncmp(name, text, length) == 0 && *name.add(length) == 0 }
+    }
 }
 
+/// `None` if nothing is recorded.
+///
 /// # Safety
 /// `name` is null or a C string.
 #[inline(never)]
-unsafe fn look_up(name: *const c_char) -> &'static Site {
+unsafe fn look_up(name: *const c_char) -> Option<Known> {
     // SAFETY: the caller's promise.
-    unsafe { TEMPLATE.named_in_c(name) }
+    let site = unsafe { TEMPLATE.named_in_c(name) };
+    (!TEMPLATE.is_off()).then(|| Known { name: site.name(), site })
 }
 
 /// Also finds a span whose name was repaired or shortened.
@@ -131,8 +146,8 @@ unsafe fn take_out_of_order(open: &mut Ranges<Range>, name: *const c_char) -> Op
     // With nothing open, the recorder may not have started, and a pop must not start it.
     open.last()?;
     // SAFETY: the caller's promise.
-    let site = unsafe { look_up(name) };
-    Pushed::take(open, |range| std::ptr::eq(range.site, site))
+    let site = unsafe { look_up(name) }?.site;
+    Pushed::take(open, |range| std::ptr::eq(range.known.site, site))
 }
 
 /// # Safety
