@@ -6,8 +6,8 @@ use std::path::Path;
 use perfetto_sdk_sys as sdk;
 use rocinstr_core::recorder;
 
-/// Room for about 100,000 spans that the service has not taken yet. The SDK's own is 256 KiB.
-const SHARED_KIB: u32 = 8 << 10;
+/// The most that the SDK allows: about 400,000 spans that the service has not taken yet.
+const SHARED_KIB: u32 = 32 << 10;
 
 pub(super) fn start() {
     let has_service = has_service();

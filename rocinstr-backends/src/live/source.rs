@@ -188,18 +188,21 @@ pub(super) struct Packets {
 }
 
 impl Packets {
-    /// Sends an encoded `TracePacket`. When the shared memory is full the SDK drops it, and does not wait.
-    pub fn send(&mut self, packet: &[u8]) {
+    /// Sends a `TracePacket`, encoded in parts. When the shared memory is full the SDK drops it, and does not wait.
+    #[inline]
+    pub fn send<const PARTS: usize>(&mut self, packet: [&[u8]; PARTS]) {
         // SAFETY: the tracer outlives its writer. The SDK fills `out`, whose pointers bound the room.
         let drops = unsafe {
             let mut out = MaybeUninit::uninit();
             sdk::PerfettoDsTracerImplPacketBegin(self.tracer, out.as_mut_ptr());
             let out = out.assume_init_mut();
-            if packet.len() <= out.end.addr() - out.write_ptr.addr() {
-                ptr::copy_nonoverlapping(packet.as_ptr(), out.write_ptr, packet.len());
-                out.write_ptr = out.write_ptr.add(packet.len());
-            } else {
-                sdk::PerfettoPbMsgWriterAppendBytesSlowpath(out, packet.as_ptr(), packet.len());
+            for part in packet {
+                if part.len() <= out.end.addr() - out.write_ptr.addr() {
+                    ptr::copy_nonoverlapping(part.as_ptr(), out.write_ptr, part.len());
+                    out.write_ptr = out.write_ptr.add(part.len());
+                } else {
+                    sdk::PerfettoPbMsgWriterAppendBytesSlowpath(out, part.as_ptr(), part.len());
+                }
             }
             sdk::PerfettoDsTracerImplPacketEnd(self.tracer, out);
             sdk::PerfettoDsTracerImplGetDropCount(self.tracer)

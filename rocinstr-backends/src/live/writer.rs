@@ -3,6 +3,7 @@
 //! Every packet stands alone, with no interned names, since a session may drop or overwrite any.
 
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use rocinstr_core::recorder::Ranges;
@@ -25,17 +26,18 @@ fn unique(key: impl Hash) -> u64 {
     PROCESS.hash_one(key)
 }
 
-#[derive(Clone, Copy)]
 struct Label {
     name: &'static str,
     category: &'static str,
     /// The track of a counter of that name.
     counter: u64,
+    /// The beginning of a span of that name on this thread, but for its time.
+    begin: Proto,
 }
 
 struct Slice {
     site: &'static Site,
-    label: Label,
+    label: Rc<Label>,
     /// Encoded, and sent with the end: they come after the beginning has gone.
     arguments: Proto,
 }
@@ -43,7 +45,7 @@ struct Slice {
 pub(super) struct Writer {
     session: Session,
     /// By the site's address; `None` where the session does not want it.
-    labels: FxHashMap<usize, Option<Label>>,
+    labels: FxHashMap<usize, Option<Rc<Label>>>,
     open: Ranges<Mirrored<Slice>>,
     /// The arrow of the latest launch. A graph's kernels share one.
     arrow: u64,
@@ -54,18 +56,23 @@ impl Writer {
     pub fn new(session: Session, packets: Packets) -> Self {
         // SAFETY: the call has no preconditions.
         let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
-        let (buffer, described) = Default::default();
-        let out =
-            Output { packets, buffer, tid, thread: unique(("thread", tid)), described, due: 0 };
+        let (thread, (buffer, mut end, described)) = (unique(("thread", tid)), Default::default());
+        add_event(&mut end, thread, event::END, |_| {});
+        let out = Output { packets, buffer, tid, thread, end, described, due: 0 };
         Self { session, labels: FxHashMap::default(), open: Ranges::new(), arrow: 0, out }
     }
 
-    fn label(&mut self, site: &'static Site) -> Option<Label> {
-        *self.labels.entry(std::ptr::from_ref(site).addr()).or_insert_with(|| {
+    fn label(&mut self, site: &'static Site) -> Option<Rc<Label>> {
+        let new = || {
             let (name, category) = (site.name(), categories::of(site));
-            let label = Label { name, category, counter: unique(("counter", name)) };
-            self.session.categories.wants(category).then_some(label)
-        })
+            let mut begin = Proto::default();
+            add_event(&mut begin, self.out.thread, event::BEGIN, |out| {
+                add_name(out, name, category)
+            });
+            let label = Label { name, category, counter: unique(("counter", name)), begin };
+            self.session.categories.wants(category).then(|| Rc::new(label))
+        };
+        self.labels.entry(std::ptr::from_ref(site).addr()).or_insert_with(new).clone()
     }
 
     pub fn begin(&mut self, token: Token, site: &'static Site) {
@@ -87,7 +94,7 @@ impl Writer {
     }
 
     pub fn mark(&mut self, site: &'static Site, values: &[Value]) {
-        let Some(Label { name, category, .. }) = self.label(site) else { return };
+        let Some(&Label { name, category, .. }) = self.label(site).as_deref() else { return };
         let at = self.out.now();
         self.out.event(self.out.thread, at, event::INSTANT, |out| {
             add_name(out, name, category);
@@ -96,7 +103,7 @@ impl Writer {
     }
 
     pub fn counter(&mut self, site: &'static Site, value: f64) {
-        let Some(Label { name, counter, .. }) = self.label(site) else { return };
+        let Some(&Label { name, counter, .. }) = self.label(site).as_deref() else { return };
         let at = self.out.now();
         self.out.describe(counter, |out| {
             out.child_track(unique("process"), name, Some(site.info().unit))
@@ -146,6 +153,8 @@ struct Output {
     buffer: Proto,
     tid: u32,
     thread: u64,
+    /// The end of a span with no fields on this thread, but for its time.
+    end: Proto,
     described: FxHashSet<u64>,
     /// When the descriptions expire.
     due: u64,
@@ -182,20 +191,22 @@ impl Output {
 
     fn describe(&mut self, uuid: u64, rest: impl FnOnce(&mut Proto)) {
         if self.described.insert(uuid) {
-            self.send(|out| {
-                out.message(packet::TRACK, |out| {
-                    out.uint(track::UUID, uuid);
-                    rest(out);
-                });
+            self.buffer.0.clear();
+            self.buffer.message(packet::TRACK, |out| {
+                out.uint(track::UUID, uuid);
+                rest(out);
             });
+            self.packets.send([&self.buffer.0]);
         }
     }
 
+    #[inline]
     fn edge(&mut self, edge: Edge, slice: &mut Slice) {
-        let (at, Label { name, category, .. }) = (self.now(), slice.label);
+        let at = self.now();
         match edge {
-            Edge::Begin => {
-                self.event(self.thread, at, event::BEGIN, |out| add_name(out, name, category))
+            Edge::Begin => self.packets.send([&timestamp(at), &slice.label.begin.0]),
+            Edge::End if slice.arguments.0.is_empty() => {
+                self.packets.send([&timestamp(at), &self.end.0])
             }
             Edge::End => {
                 self.event(self.thread, at, event::END, |out| out.0.append(&mut slice.arguments.0))
@@ -203,24 +214,29 @@ impl Output {
         }
     }
 
-    #[inline]
     fn event(&mut self, track: u64, at: u64, kind: u64, rest: impl FnOnce(&mut Proto)) {
-        self.send(|out| {
-            out.uint(packet::TIMESTAMP, at);
-            out.message(packet::EVENT, |out| {
-                out.uint(event::TYPE, kind);
-                out.uint(event::TRACK_UUID, track);
-                rest(out);
-            });
-        });
-    }
-
-    #[inline]
-    fn send(&mut self, packet: impl FnOnce(&mut Proto)) {
         self.buffer.0.clear();
-        packet(&mut self.buffer);
-        self.packets.send(&self.buffer.0);
+        add_event(&mut self.buffer, track, kind, rest);
+        self.packets.send([&timestamp(at), &self.buffer.0]);
     }
+}
+
+/// A packet's time, as a varint padded to 63 bits, which takes no branch to write.
+#[inline]
+fn timestamp(at: u64) -> [u8; 10] {
+    std::array::from_fn(|index| match index {
+        0 => (packet::TIMESTAMP << 3) as u8,
+        9 => (at >> 56) as u8 & 0x7f,
+        _ => (at >> (7 * (index - 1))) as u8 | 0x80,
+    })
+}
+
+fn add_event(out: &mut Proto, track: u64, kind: u64, rest: impl FnOnce(&mut Proto)) {
+    out.message(packet::EVENT, |out| {
+        out.uint(event::TYPE, kind);
+        out.uint(event::TRACK_UUID, track);
+        rest(out);
+    });
 }
 
 fn add_name(out: &mut Proto, name: &str, category: &str) {
