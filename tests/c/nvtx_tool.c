@@ -6,6 +6,18 @@
 
 static int push(const char *name) { return printf("push %s\n", name); }
 
+/* A tool may change a module's functions after it has set them. */
+static NvtxFunctionPointer *push_slots[2];
+static int modules;
+
+static int first_push(const char *name) {
+    static int calls = 0;
+    for (int i = 0; i < modules; i++) {
+        *push_slots[i] = (NvtxFunctionPointer)push;
+    }
+    return ++calls > modules ? printf("stale pointer\n") : push(name);
+}
+
 static int pop(void) { return printf("pop\n"); }
 
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
@@ -30,7 +42,7 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
             *table[id] = NULL;
         }
     }
-    *table[NVTX_CBID_CORE_RangePushA] = (NvtxFunctionPointer)push;
+    *(push_slots[modules++] = table[NVTX_CBID_CORE_RangePushA]) = (NvtxFunctionPointer)first_push;
     *table[NVTX_CBID_CORE_RangePop] = (NvtxFunctionPointer)pop;
     return 1;
 }

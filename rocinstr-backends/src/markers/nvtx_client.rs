@@ -3,9 +3,10 @@
 use std::ffi::{OsStr, c_int, c_uint, c_void};
 use std::mem::transmute;
 use std::ptr;
+use std::sync::atomic::AtomicPtr;
 
 use super::nvtx::{self, Callbacks, Entry, FunctionTable, Pointer, Version};
-use super::outward::{Pop, Push, Tool};
+use super::outward::Tool;
 use crate::library::Library;
 
 /// How many callback ids each module has, from module 1 on. Id 0 is unused.
@@ -16,7 +17,8 @@ static VERSION: Version =
     Version { size: size_of::<Version>(), version: 3, reserved: 0, set_tool_version };
 
 /// What the tool fills, and may keep pointers into. We only read it.
-static mut FUNCTIONS: [[Pointer; 16]; 6] = [[ptr::null_mut(); 16]; 6];
+static FUNCTIONS: [[AtomicPtr<c_void>; 16]; 6] =
+    [const { [const { AtomicPtr::new(ptr::null_mut()) }; 16] }; 6];
 /// The addresses of those, between two nulls.
 static mut TABLES: [[*mut Pointer; 17]; 6] = {
     let mut tables = [[ptr::null_mut(); 17]; 6];
@@ -24,8 +26,7 @@ static mut TABLES: [[*mut Pointer; 17]; 6] = {
     while slot < 6 * 16 {
         let (module, id) = (slot / 16, slot % 16);
         if id > 0 && id < IDS[module] {
-            // SAFETY: the slot is inside the array.
-            tables[module][id] = unsafe { (&raw mut FUNCTIONS).cast::<Pointer>().add(slot) };
+            tables[module][id] = FUNCTIONS[module][id].as_ptr();
         }
         slot += 1;
     }
@@ -34,22 +35,13 @@ static mut TABLES: [[*mut Pointer; 17]; 6] = {
 
 pub(super) fn connect(path: &OsStr) -> Result<Tool, String> {
     let entry = Library::open(path)?.symbol(nvtx::ENTRY)?;
+    rocinstr_core::recorder::stay_loaded();
     // SAFETY: that is the symbol's type in every tool.
     if unsafe { transmute::<Pointer, Entry>(entry)(export_table) } == 0 {
         return Err(format!("{} declined", path.display()));
     }
-    // SAFETY: the tool has returned, and those ids are for functions of these types, or null.
-    let calls = unsafe {
-        let core = FUNCTIONS[nvtx::MODULE_CORE as usize - 1];
-        transmute::<Pointer, Option<Push>>(core[nvtx::RANGE_PUSH_A]).zip(transmute::<
-            Pointer,
-            Option<Pop>,
-        >(
-            core[nvtx::RANGE_POP]
-        ))
-    };
-    let (push, pop) = calls.ok_or_else(|| format!("{} takes no ranges", path.display()))?;
-    Ok(Tool { push, pop })
+    let core = &FUNCTIONS[nvtx::MODULE_CORE as usize - 1];
+    Ok(Tool { push: &core[nvtx::RANGE_PUSH_A], pop: &core[nvtx::RANGE_POP] })
 }
 
 extern "C" fn export_table(id: u32) -> *const c_void {

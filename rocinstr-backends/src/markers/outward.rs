@@ -1,8 +1,9 @@
 //! Our spans, as ranges in a vendor's tool.
 
-use std::ffi::{c_char, c_int};
-use std::mem::MaybeUninit;
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::{MaybeUninit, transmute};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use rocinstr_core::recorder::{self, Pushed};
 use rocinstr_core::{Component, Site};
@@ -11,14 +12,14 @@ use crate::mirror::{self, Edge, Mirrored, Token};
 
 const LONGEST_NAME: usize = 1024;
 
-pub(super) type Push = unsafe extern "C" fn(*const c_char) -> c_int;
-pub(super) type Pop = unsafe extern "C" fn() -> c_int;
+type Push = unsafe extern "C" fn(*const c_char) -> c_int;
+type Pop = unsafe extern "C" fn() -> c_int;
 
-/// The two calls, which are alike in NVTX and ROCTx.
-#[derive(Clone, Copy)]
+/// Where the two calls are, which are alike in NVTX and ROCTx. An NVTX tool may change or clear
+/// them at any time, so they are read at each use, as NVIDIA's header does.
 pub(super) struct Tool {
-    pub push: Push,
-    pub pop: Pop,
+    pub push: &'static AtomicPtr<c_void>,
+    pub pop: &'static AtomicPtr<c_void>,
 }
 
 /// Set only if there is one.
@@ -64,16 +65,22 @@ fn end(token: Token) {
 }
 
 fn show(edge: Edge, site: &mut &'static Site) {
-    let tools = TOOLS.get().into_iter().flatten();
-    if edge == Edge::End {
-        // SAFETY: the call takes nothing, and follows a push on this thread.
-        return tools.for_each(|tool| _ = unsafe { (tool.pop)() });
-    }
-    let name = site.name();
-    let name = &name.as_bytes()[..name.floor_char_boundary(LONGEST_NAME)];
     let mut text = [MaybeUninit::uninit(); LONGEST_NAME + 1];
+    let name = if edge == Edge::Begin { site.name() } else { "" };
+    let name = &name.as_bytes()[..name.floor_char_boundary(LONGEST_NAME)];
     text[..name.len()].write_copy_of_slice(name);
     text[name.len()].write(0);
-    // SAFETY: the text is set up to a terminator, and both interfaces have the tool copy it.
-    tools.for_each(|tool| _ = unsafe { (tool.push)(text.as_ptr().cast()) });
+    for Tool { push, pop } in TOOLS.get().into_iter().flatten() {
+        // SAFETY: each is null or of that type. The text is set up to a terminator, and the tool
+        // copies it.
+        unsafe {
+            match edge {
+                Edge::Begin => transmute::<*mut c_void, Option<Push>>(push.load(Relaxed))
+                    .map(|push| push(text.as_ptr().cast())),
+                Edge::End => {
+                    transmute::<*mut c_void, Option<Pop>>(pop.load(Relaxed)).map(|pop| pop())
+                }
+            }
+        };
+    }
 }

@@ -1,13 +1,13 @@
 //! ROCTx, which is two libraries with the same functions. The older, of roctracer, calls one
 //! tracer back; the newer, of rocprofiler-sdk, calls through a table that the SDK's tools may change.
 
-use std::ffi::{c_char, c_int, c_void};
-use std::mem::transmute;
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::AtomicPtr;
 
 use rocinstr_core::recorder::{self, c_name};
 
 use super::inward::Domain;
-use super::outward::{Pop, Push, Tool};
+use super::outward::Tool;
 use crate::library::{Library, functions};
 
 const OLDER: &str = "libroctx64.so.4";
@@ -33,11 +33,9 @@ pub(super) fn connect() -> Result<Tool, String> {
     let library = loaded
         .or_else(|| is_sdk_tool.then(newer)?)
         .map_or_else(|| Library::open_rocm(OLDER), Ok)?;
-    let (push, pop) = (library.symbol("roctxRangePushA")?, library.symbol("roctxRangePop")?);
-    // SAFETY: those are their types in `roctx.h`.
-    Ok(unsafe {
-        Tool { push: transmute::<*mut c_void, Push>(push), pop: transmute::<*mut c_void, Pop>(pop) }
-    })
+    let slot =
+        |name| library.symbol(name).map(|function| &*Box::leak(Box::new(AtomicPtr::new(function))));
+    Ok(Tool { push: slot("roctxRangePushA")?, pop: slot("roctxRangePop")? })
 }
 
 /// `roctx_api_data_t`.
