@@ -10,6 +10,11 @@ pub use crate::format::Mode;
 /// The smallest size cap: room for the header, the first table and a few chunks.
 const LEAST_MAX_SIZE: u64 = 64 << 10;
 
+/// Every setting, the back ends' too, without its prefix.
+const NAMES: &str = "BUNDLE COUNTERS COUNTER_SAMPLES CUPTI DEBUG EXPORT FILTER HSA_API MAX_SIZE \
+    MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
+    RECORD_OCCURRENCE RECORD_OUTPUT RECORD_TIMEOUT RUN";
+
 /// What the recorder was asked to do. Back ends read their own settings with [`text`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -48,6 +53,9 @@ pub enum SettingError {
         /// What it takes.
         expected: &'static str,
     },
+    /// There is no setting of that name.
+    #[error("there is no setting {0:?}; after ROCINSTR_, the names are {NAMES}")]
+    Unknown(String),
     /// Recording has begun, so the settings are fixed.
     #[error("{0} was set after the first span; set it earlier")]
     TooLate(String),
@@ -63,7 +71,11 @@ static FROM_CODE: Mutex<FromCode> = Mutex::new(FromCode { values: Vec::new(), fi
 /// Sets one setting in place of its environment variable. The `ROCINSTR_` prefix may be left out.
 pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
     let name = name.trim().to_uppercase();
-    let name = format!("ROCINSTR_{}", name.strip_prefix("ROCINSTR_").unwrap_or(&name));
+    let bare = name.strip_prefix("ROCINSTR_").unwrap_or(&name);
+    if !NAMES.split(' ').any(|known| known == bare) {
+        return Err(SettingError::Unknown(name));
+    }
+    let name = format!("ROCINSTR_{bare}");
     let entry = (name.clone(), value.as_ref().to_owned());
     let (_, errors) = Settings::parse(|asked| (asked == name).then(|| entry.1.clone()));
     errors.into_iter().next().map_or(Ok(()), Err)?;
@@ -203,6 +215,19 @@ mod tests {
         }
         assert_eq!(with("ROCINSTR_OUT", "my runs\r").0.out, PathBuf::from("my runs"));
         assert_eq!(with("ROCINSTR_OUT", "").0.out, PathBuf::from("rocinstr-out"));
+    }
+
+    #[test]
+    fn code_can_set_exactly_the_settings_in_the_manual() {
+        assert_eq!(set("mdoe", "ring"), Err(SettingError::Unknown("MDOE".into())));
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+        let manual: String = pages.flat_map(|page| std::fs::read_to_string(page?.path())).collect();
+        let mentions =
+            manual.split("`ROCINSTR_").skip(1).filter_map(|rest| rest.split(['`', '=']).next());
+        let mut documented: Vec<_> = mentions.filter(|name| *name != "*").collect();
+        documented.sort_unstable();
+        documented.dedup();
+        assert_eq!(documented.join(" "), NAMES);
     }
 
     #[test]
