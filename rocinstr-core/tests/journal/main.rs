@@ -2,5 +2,6 @@
 
 mod damage;
 mod program;
+mod released;
 mod round_trip;
 mod seen;
