@@ -28,7 +28,10 @@ pub struct Format {
 
 /// Writes those of `formats` that `ROCINSTR_EXPORT` asks for, and says where the run is.
 pub fn conclude(finished: Finished, formats: &[Format]) {
-    export_all("run in", finished.journal, finished.settings, formats);
+    export_all("run in", finished.journal, finished.settings, formats, |extension| {
+        let command = format!("cargo rocinstr convert -o cut.{extension} --from 0s --to 1s");
+        format!("too large to export at exit, cut it with `{command}`")
+    });
 }
 
 /// Saves the events of the `last` stretch of time with their exports, and returns the folder.
@@ -37,20 +40,29 @@ pub fn save_recent(last: Duration, formats: &[Format]) -> io::Result<PathBuf> {
     let settings = recorder::settings().ok_or_else(off)?;
     recorder::unobserved(|| {
         let copy = without_size_signal(|| recorder::save_recent(last))?;
-        export_all("saved in", &copy, settings, formats);
+        export_all("saved in", &copy, settings, formats, |extension| {
+            format!(
+                "too large for a .{extension} now, give that folder to `cargo rocinstr convert`"
+            )
+        });
         Ok(copy.parent().unwrap_or(&copy).to_owned())
     })
 }
 
-fn export_all(opening: &str, journal: &Path, settings: &Settings, formats: &[Format]) {
+fn export_all(
+    opening: &str,
+    journal: &Path,
+    settings: &Settings,
+    formats: &[Format],
+    if_too_large: fn(&str) -> String,
+) {
     let folder = journal.parent().unwrap_or(journal).display();
     let mut line = format!("{opening} {folder}");
     let too_large = journal.metadata().is_ok_and(|file| file.len() > LARGEST_JOURNAL);
     for format in chosen(settings.export.as_deref(), formats) {
         let extension = format.extension;
         let _ = if too_large {
-            let command = format!("cargo rocinstr convert -o cut.{extension} --from 0s --to 1s");
-            write!(line, "; too large to export at exit, cut it with `{command}`")
+            write!(line, "; {}", if_too_large(extension))
         } else {
             match export(journal, format) {
                 Ok(file) => {

@@ -1,6 +1,7 @@
 //! Real MPI launchers, kept to this host: loopback and shared memory only.
 
 use std::process::Command;
+use std::sync::Mutex;
 
 use crate::{Recorded, Sandbox};
 
@@ -48,7 +49,9 @@ impl Mpi {
 
     /// Runs a job in a new sandbox.
     pub fn run(self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Recorded {
-        let sandbox = Sandbox::default();
+        // Ranks spin as they wait, so two jobs at once starve each other.
+        static TURN: Mutex<()> = Mutex::new(());
+        let (_turn, sandbox) = (TURN.lock(), Sandbox::default());
         let output = prepare(&mut self.launcher(&sandbox)).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));

@@ -135,6 +135,29 @@ fn a_rank_that_dies_ends_the_job_and_keeps_its_spans() {
 }
 
 #[test]
+fn if_the_launcher_lets_the_others_live_they_finish() {
+    let run = Mpi::Open.run(|command| {
+        command.args(["--enable-recovery", "-n", "3", "env", preload()]);
+        command.arg(program(Mpi::Open)).args(["die", "1"])
+    });
+    let exits: Vec<_> = run.run().processes().map(|process| process.unwrap().exit).collect();
+    assert_eq!(exits, [Exit::Normal, Exit::Abrupt, Exit::Normal]);
+    assert_eq!(measured(&run), [(0, 2), (1, 1), (2, 2)]);
+}
+
+/// Rank 33 measures against rank 1, not rank 0, and both have clocks of their own.
+#[test]
+fn offsets_add_up_down_the_tree() {
+    let (plain, shifted) = ([preload()], |by| [preload(), "faketime", "-m", "-f", by]);
+    let (ahead, behind) = (shifted("+500s"), shifted("-900s"));
+    let mut ranks = vec![&plain[..]; 34];
+    (ranks[1], ranks[33]) = (&ahead, &behind);
+    let run = job(Mpi::Open, &ranks, &["ring"]).succeeded().run();
+    let seconds = |rank: usize| (run.journals[rank].alignment.offset_ns as f64 / 1e9).round();
+    assert_eq!([1, 2, 33].map(seconds), [500.0, 0.0, -900.0]);
+}
+
+#[test]
 fn a_rank_that_falls_silent_costs_only_the_drift() {
     for (mpi, silent, expected) in [(Mpi::Open, "0", [1, 1]), (Mpi::Mpich, "1", [2, 1])] {
         let run = job(mpi, &[&[preload()][..]; 2], &["vanish", silent]).succeeded();
@@ -161,25 +184,26 @@ fn with_a_shifted_clock_no_message_is_received_before_it_was_sent() {
     let run = run.succeeded();
     assert_eq!(run.stdout, "total heat 1000000\n");
 
-    let pairs = run.trace(&[]).rows(
+    let report = run.report();
+    let ranks = report["ranks"].as_array().unwrap();
+    let value = |rank: u32, key: &str| {
+        ranks.iter().find(|row| row["rank"] == rank).unwrap()[key].as_f64().unwrap()
+    };
+    // Only a machine so loaded that no exchange was quick may miss, and by no more than it says.
+    let slack = Some(value(1, "clock_error_ns")).filter(|error| *error > 10_000.0).unwrap_or(0.0);
+    let pairs = run.trace(&[]).rows(&format!(
         "include perfetto module slices.with_context;
          with calls as materialized (
              select name, ts, dur, cast(substr(process_name, -1) as int) as rank,
                  extract_arg(arg_set_id, 'debug.peer') as peer,
                  extract_arg(arg_set_id, 'debug.tag') as tag
              from thread_slice)
-         select count(*), sum(receive.ts + receive.dur < send.ts)
+         select count(*), sum(receive.ts + receive.dur + {slack} < send.ts)
          from calls send join calls receive
              on (send.rank, send.peer, send.tag) = (receive.peer, receive.rank, receive.tag)
          where send.name = 'MPI_Isend' and receive.name = 'MPI_Recv'",
-    );
-    let report = run.report();
-    assert_eq!(pairs, ["400|0"], "{}", report["ranks"]);
-
-    let ranks = report["ranks"].as_array().unwrap();
-    let value = |rank: u32, key: &str| {
-        ranks.iter().find(|row| row["rank"] == rank).unwrap()[key].as_f64().unwrap()
-    };
+    ));
+    assert_eq!(pairs, ["400|0"], "{ranks:?}");
     assert!((value(1, "clock_offset_ns") / 1e9 + 3600.0).abs() < 1.0, "{ranks:?}");
     // On a loaded machine the exchanges are slow, and the drift is only as sure as they are.
     let relaxing = row(&report["rank_functions"], "heat::relax");

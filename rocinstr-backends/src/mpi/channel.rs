@@ -8,7 +8,7 @@ use super::abi::{Mpi, SUCCESS, Word, out};
 
 const TAG: c_int = 0;
 
-pub type Message = [u64; 2];
+pub type Message = [u64; 4];
 const LENGTH: c_int = size_of::<Message>() as c_int;
 
 /// A communicator of the ranks that record. It is used only between `MPI_Init` and the real

@@ -14,10 +14,11 @@ use super::channel::{Channel, Message, poll};
 
 /// Errors add up with each level; 32 children a rank make two levels of 1,057 ranks.
 const CHILDREN: c_int = 32;
-const EXCHANGES: u32 = 32;
-/// With a larger error than this, as on a crowded host, the exchanges go on for up to `RETRYING`.
-const GOOD_ERROR_NS: u64 = 20_000;
-const RETRYING: Duration = Duration::from_millis(100);
+const LEAST_EXCHANGES: u32 = 32;
+/// The exchanges go on for this many times the error so far, up to `MOST_TIME`. On a crowded
+/// host it takes many before both ranks happen to be running at once.
+const TIME_PER_ERROR: u64 = 500;
+const MOST_TIME: Duration = Duration::from_secs(1);
 /// How long a rank that has begun to talk may be silent.
 const SILENCE: Duration = Duration::from_secs(5);
 /// Ranks reach `MPI_Finalize` far apart, and wait there anyway unless one has died. They wait
@@ -25,8 +26,8 @@ const SILENCE: Duration = Duration::from_secs(5);
 const LAST_WAIT: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(600));
 const FIRST_WAIT: Duration = Duration::from_secs(30);
 
-const QUESTION: Message = [1, 0];
-const GOODBYE: Message = [0, 0];
+const QUESTION: Message = [1, 0, 0, 0];
+const GOODBYE: Message = [0; 4];
 
 /// A rank's part in the measurement, after the first half.
 pub struct Clocks {
@@ -77,22 +78,27 @@ fn ask(channel: &Channel, parent: c_int, mut deadline: Instant) -> Option<ClockM
     if channel.take(parent).is_some() {
         return None;
     }
-    let (mut best, mut give_up) = (None::<ClockMatch>, None);
+    let (own_kernel, mut best, mut first_answer) = (kernel(), None::<ClockMatch>, None);
     for exchange in 1.. {
         let asked = clock::raw_ns();
         channel.send(parent, QUESTION, deadline);
-        let [job_ns, parent_error] = match poll(deadline, || channel.take(parent)) {
+        let [job_ns, error_ns, raw_ns, its_kernel] = match poll(deadline, || channel.take(parent)) {
             Some(GOODBYE) => return best,
             Some(answer) => answer,
             None => break,
         };
-        let half = clock::raw_ns().saturating_sub(asked).div_ceil(2);
-        let found = ClockMatch { raw_ns: asked + half, job_ns, error_ns: half + parent_error };
-        let kept = best.filter(|best| best.error_ns <= found.error_ns).unwrap_or(found);
-        best = Some(kept);
-        let now = Instant::now();
-        let is_good = kept.error_ns <= parent_error + GOOD_ERROR_NS;
-        if (now > *give_up.get_or_insert(now + RETRYING) || is_good) && exchange >= EXCHANGES {
+        let answered = clock::raw_ns();
+        if own_kernel == Some(its_kernel) && (asked..=answered).contains(&raw_ns) && exchange > 1 {
+            best = Some(ClockMatch { raw_ns, job_ns, error_ns });
+            break;
+        }
+        let half = answered.saturating_sub(asked).div_ceil(2);
+        let found = ClockMatch { raw_ns: asked + half, job_ns, error_ns: error_ns + half };
+        let kept =
+            *best.insert(best.filter(|best| best.error_ns <= found.error_ns).unwrap_or(found));
+        let (now, own_error) = (Instant::now(), kept.error_ns.saturating_sub(error_ns));
+        let worth = Duration::from_nanos(own_error.saturating_mul(TIME_PER_ERROR)).min(MOST_TIME);
+        if now - *first_answer.get_or_insert(now) >= worth && exchange >= LEAST_EXCHANGES {
             break;
         }
         deadline = now + SILENCE;
@@ -101,8 +107,16 @@ fn ask(channel: &Channel, parent: c_int, mut deadline: Instant) -> Option<ClockM
     best
 }
 
+/// The start of the kernel's random boot id. Two ranks with the same one, whose raw clocks agree,
+/// share a clock and have nothing to measure. The first exchange is too slow to show that.
+fn kernel() -> Option<u64> {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    u64::from_str_radix(id.replace('-', "").get(..16)?, 16).ok()
+}
+
 /// One child at a time, so that none waits in a queue. Leaves those that never said goodbye.
 fn answer_all(channel: &Channel, children: &mut Vec<c_int>, line: &ClockLine, deadline: Instant) {
+    let own_kernel = kernel().unwrap_or(0);
     let ready = |children: &[c_int]| {
         children.iter().enumerate().find_map(|(at, child)| Some((at, channel.take(*child)?)))
     };
@@ -113,7 +127,12 @@ fn answer_all(channel: &Channel, children: &mut Vec<c_int>, line: &ClockLine, de
         let mut message = Some(channel.take(child).unwrap_or(first));
         while message == Some(QUESTION) {
             let silence = Instant::now() + SILENCE;
-            channel.send(child, [line.at(clock::raw_ns()), line.anchor.error_ns], silence);
+            let raw_ns = clock::raw_ns();
+            channel.send(
+                child,
+                [line.at(raw_ns), line.anchor.error_ns, raw_ns, own_kernel],
+                silence,
+            );
             message = poll(silence, || channel.take(child));
         }
     }
