@@ -39,12 +39,16 @@ fn record(out: &Path, spans: u64) -> Command {
 fn one_span() {
     let results = interleaved(&["off", "timeline"], 101, |mode| {
         let out = tempfile::tempdir().unwrap();
-        let run = measure(record(out.path(), 1).env("ROCINSTR_MODE", mode).env_remove("ROCINSTR_EXPORT"));
+        let run =
+            measure(record(out.path(), 1).env("ROCINSTR_MODE", mode).env_remove("ROCINSTR_EXPORT"));
         (run.wall.as_secs_f64() * 1e3, folder_bytes(out.path()))
     });
     let [off, on] = [0, 1].map(|mode| median(results[mode].iter().map(|run| run.0)));
     let kib = results[1][0].1 / 1024;
-    println!("A run with one span, exported at exit: {:.2} ms added, {kib} KiB on disk\n", on - off);
+    println!(
+        "A run with one span, exported at exit: {:.2} ms added, {kib} KiB on disk\n",
+        on - off
+    );
 }
 
 fn commands() {
@@ -60,7 +64,11 @@ fn commands() {
         for (arguments, rounds) in commands.iter().zip(interleaved(&commands, 5, run)) {
             let of = |figure: fn(&Measured) -> f64| median(rounds.iter().map(figure));
             let rate = spans as f64 / 1e6 / of(|run| run.wall.as_secs_f64());
-            println!("| `{}` | {spans} | {rate:.0} | {:.0} |", arguments.join(" "), of(|run| run.peak_mib));
+            println!(
+                "| `{}` | {spans} | {rate:.0} | {:.0} |",
+                arguments.join(" "),
+                of(|run| run.peak_mib)
+            );
         }
     }
 }

@@ -40,7 +40,8 @@ fn write_everything(gpu: &Runtime, staging: Handle, allocations: &[(Handle, u64)
 fn captures(gpu: &Runtime, module: Handle, resident: u64, is_baseline: bool) {
     let out = env::var_os("ROCINSTR_OUT").unwrap();
     let weights = (0..resident / (64 * MIB)).map(|_| 64 * MIB);
-    let allocations: Vec<_> = weights.chain([CHANGED]).map(|size| (gpu.allocate(size), size)).collect();
+    let allocations: Vec<_> =
+        weights.chain([CHANGED]).map(|size| (gpu.allocate(size), size)).collect();
     for (seed, (address, size)) in (1..).zip(&allocations) {
         gpu.launch(gpu.kernel(module, "scramble"), [1024, 256], 0, &[*address, size / 8, seed]);
     }
@@ -103,16 +104,24 @@ fn run(job: &str, contender: &str, module: &Path, resident: u64) -> (Vec<f64>, f
 
 fn compare_captures(module: &Path, resident_mib: u64) {
     let contenders = ["baseline", "capture"];
-    let results = interleaved(&contenders, ROUNDS, |it| run("captures", it, module, resident_mib * MIB));
-    let of = |contender: usize, pick: &dyn Fn(&[f64]) -> f64| median(results[contender].iter().map(|it| pick(&it.0)));
+    let results =
+        interleaved(&contenders, ROUNDS, |it| run("captures", it, module, resident_mib * MIB));
+    let of = |contender: usize, pick: &dyn Fn(&[f64]) -> f64| {
+        median(results[contender].iter().map(|it| pick(&it.0)))
+    };
     let first = |contender| [0, 1].map(|column| of(contender, &|numbers| numbers[column]));
-    let further = [0, 1].map(|column| of(1, &|numbers| median(numbers[2 + column..].iter().copied().step_by(2))));
+    let further = [0, 1]
+        .map(|column| of(1, &|numbers| median(numbers[2 + column..].iter().copied().step_by(2))));
     let baseline = first(0);
     println!("\n{resident_mib} MiB resident, {} MiB changed by the kernel", CHANGED / MIB);
-    for (name, [seconds, bytes]) in [("write everything", baseline), ("first capture", first(1)), ("each further one", further)] {
+    for (name, [seconds, bytes]) in
+        [("write everything", baseline), ("first capture", first(1)), ("each further one", further)]
+    {
         let (ms, mib) = (seconds * 1e3, bytes / MIB as f64);
         let (speed, share) = (baseline[0] / seconds, 100.0 * bytes / baseline[1]);
-        println!("{name:<18}{ms:>9.1} ms{speed:>8.1}x as fast{mib:>11.2} MiB{share:>8.2}% of the size");
+        println!(
+            "{name:<18}{ms:>9.1} ms{speed:>8.1}x as fast{mib:>11.2} MiB{share:>8.2}% of the size"
+        );
     }
     let peak = |contender: usize| results[contender].iter().map(|it| it.1).fold(0.0, f64::max);
     println!("peak host memory: {:.0} MiB, baseline {:.0} MiB", peak(1), peak(0));
@@ -134,8 +143,11 @@ fn main() {
     let sizes = if arguments.is_empty() { vec![512, 8192] } else { sizes.collect() };
     sizes.into_iter().for_each(|size| compare_captures(&module, size));
 
-    let results = interleaved(&["tracing", "capture"], ROUNDS, |it| run("launches", it, &module, 0).0[0]);
+    let results =
+        interleaved(&["tracing", "capture"], ROUNDS, |it| run("launches", it, &module, 0).0[0]);
     let [traced, armed] = [0, 1].map(|contender| median(results[contender].clone()) * 1e6);
     let more = 100.0 * (armed / traced - 1.0);
-    println!("\na launch that is not selected: {armed:.2} µs, {more:+.1}% over tracing alone ({traced:.2} µs)");
+    println!(
+        "\na launch that is not selected: {armed:.2} µs, {more:+.1}% over tracing alone ({traced:.2} µs)"
+    );
 }

@@ -63,7 +63,8 @@ fn perfetto_span(_: u64) {
 fn with_perfetto(timed: &mut dyn FnMut()) {
     // `buffers { size_kb: 65536 } data_sources { config { name: "track_event"
     // track_event_config { enabled_categories: "*" } } }`
-    const CONFIG: &[u8] = b"\x0a\x04\x08\x80\x80\x04\x12\x15\x0a\x13\x0a\x0btrack_event\x8a\x07\x03\x12\x01*";
+    const CONFIG: &[u8] =
+        b"\x0a\x04\x08\x80\x80\x04\x12\x15\x0a\x13\x0a\x0btrack_event\x8a\x07\x03\x12\x01*";
     Producer::init(ProducerInitArgsBuilder::new().backends(Backends::IN_PROCESS).build());
     TrackEvent::init();
     perfetto_te_ns::register().unwrap();
