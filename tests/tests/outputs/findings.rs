@@ -84,7 +84,9 @@ fn one_hot_function() {
 
 #[test]
 fn kernels_outside_any_annotation() {
-    assert_first("75% of the device time is launched outside any annotation, most by `k`.", |it| {
+    let expected = "75% of the device time is launched outside any annotation, most by `k`. \
+                    If a library launches from a thread of its own, enter the caller's `Context` there.";
+    assert_first(expected, |it| {
         it.call("step", |it| it.kernel(0, "k", MS));
         it.span(SiteKind::Api, "hipLaunchKernel", |it| it.kernel(0, "k", 3 * MS));
     });

@@ -102,7 +102,8 @@ impl Section for Operations {
         let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).copied();
         if let Some(most) = self.all.iter().max_by_key(outside_ns).filter(|_| outside >= 0.2) {
             let text = format!(
-                "{} of the device time is launched outside any annotation, most by `{}`.",
+                "{} of the device time is launched outside any annotation, most by `{}`. \
+                 If a library launches from a thread of its own, enter the caller's `Context` there.",
                 Unit::percent(outside),
                 short_name(&most.name)
             );
