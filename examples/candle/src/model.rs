@@ -1,11 +1,17 @@
 //! GPT-2, with a cache of keys and values.
 
-use candle_core::{D, IndexOp, Module, Result, Tensor};
+use candle_core::{IndexOp, Module, Result, Tensor};
+#[cfg(feature = "slow-cache")]
+use candle_nn::kv_cache::ConcatKvCache as Cache;
+#[cfg(not(feature = "slow-cache"))]
+use candle_nn::kv_cache::KvCache as Cache;
 use candle_nn::{LayerNorm, VarBuilder, layer_norm, ops::softmax_last_dim};
 use rocinstr::{kernel, profile_kernel, trace};
 
 /// The same in every size of GPT-2.
 const HEAD_SIZE: usize = 64;
+/// Keys and values are laid out by sequence, head, token and feature.
+const TOKEN_AXIS: usize = 2;
 
 pub struct Gpt2 {
     tokens: Tensor,
@@ -35,21 +41,30 @@ impl Gpt2 {
         })
     }
 
-    /// The likeliest token after those seen so far and `input`.
+    /// Starts new sequences.
+    pub fn forget(&mut self) {
+        self.seen = 0;
+        self.blocks.iter_mut().for_each(|block| block.cache.reset());
+    }
+
+    /// The likeliest next token of each of `batch` sequences. `input` has their tokens that are
+    /// not yet seen, one sequence after another.
     #[trace(fields(tokens = input.len()))]
-    pub fn next_token(&mut self, input: &[u32]) -> Result<u32> {
+    pub fn next_tokens(&mut self, input: &[u32], batch: usize) -> Result<Vec<u32>> {
+        let new = input.len() / batch;
         let ids = Tensor::new(input, self.tokens.device())?;
-        let positions = self.positions.narrow(0, self.seen, input.len())?;
-        let mut state = (self.tokens.index_select(&ids, 0)? + positions)?;
+        let tokens = self.tokens.index_select(&ids, 0)?.reshape((batch, new, ()))?;
+        let mut state = tokens.broadcast_add(&self.positions.narrow(0, self.seen, new)?)?;
         for block in &mut self.blocks {
             state = block.forward(&state)?;
         }
-        self.seen += input.len();
-        let last = self.norm.forward(&state.i(input.len() - 1..)?)?;
+        self.seen += new;
+        let last = self.norm.forward(&state.i((.., new - 1))?.contiguous()?)?;
         let size = self.tokens.elem_count();
-        let logits =
-            kernel!("logits", bytes = 4 * size, flops = 2 * size, last.matmul(&self.tokens.t()?));
-        logits?.flatten_all()?.argmax(0)?.to_scalar()
+        let table = self.tokens.t()?;
+        kernel!("logits", bytes = 4 * size, flops = 2 * batch * size, last.matmul(&table))?
+            .argmax(1)?
+            .to_vec1()
     }
 }
 
@@ -59,7 +74,7 @@ struct Block {
     attention_out: Linear,
     widen: Linear,
     narrow: Linear,
-    cache: Option<(Tensor, Tensor)>,
+    cache: Cache,
 }
 
 #[trace(category = "model")]
@@ -73,7 +88,10 @@ impl Block {
             attention_out: Linear::load(weights.pp("attn.c_proj"))?,
             widen: Linear::load(weights.pp("mlp.c_fc"))?,
             narrow: Linear::load(weights.pp("mlp.c_proj"))?,
-            cache: None,
+            #[cfg(feature = "slow-cache")]
+            cache: Cache::new(TOKEN_AXIS),
+            #[cfg(not(feature = "slow-cache"))]
+            cache: Cache::new(TOKEN_AXIS, 256),
         })
     }
 
@@ -83,24 +101,25 @@ impl Block {
     }
 
     fn attend(&mut self, input: &Tensor) -> Result<Tensor> {
-        let (new, width) = input.dims2()?;
-        let shape = (new, 3, width / HEAD_SIZE, HEAD_SIZE);
-        let all = self.query_key_value.forward(input)?.reshape(shape)?.permute((1, 2, 0, 3))?;
+        let (batch, new, width) = input.dims3()?;
+        let shape = (batch, new, 3, width / HEAD_SIZE, HEAD_SIZE);
+        let all = self.query_key_value.forward(input)?.reshape(shape)?.permute((2, 0, 3, 1, 4))?;
         let part = |index: usize| all.i(index)?.contiguous();
-        let (queries, mut keys, mut values) = (part(0)?, part(1)?, part(2)?);
-        if let Some((old_keys, old_values)) = &self.cache {
-            keys = Tensor::cat(&[old_keys, &keys], 1)?;
-            values = Tensor::cat(&[old_values, &values], 1)?;
-        }
-        let total = keys.dim(1)?;
+        let queries = part(0)?;
+        let (keys, values) = self.remember(&part(1)?, &part(2)?)?;
+        let total = keys.dim(TOKEN_AXIS)?;
         let hidden = |row, column| if column > total - new + row { f32::NEG_INFINITY } else { 0.0 };
         let mask = (0..new * total).map(|index| hidden(index / total, index % total));
         let mask = Tensor::from_iter(mask, input.device())?.reshape((new, total))?;
 
         let scores = (queries.matmul(&keys.t()?)? / (HEAD_SIZE as f64).sqrt())?;
         let mixed = softmax_last_dim(&scores.broadcast_add(&mask)?)?.matmul(&values)?;
-        self.cache = Some((keys, values));
-        self.attention_out.forward(&mixed.transpose(0, 1)?.flatten_from(D::Minus2)?)
+        self.attention_out.forward(&mixed.transpose(1, 2)?.flatten_from(2)?)
+    }
+
+    /// Adds keys and values to the cache, and returns all that it holds.
+    fn remember(&mut self, keys: &Tensor, values: &Tensor) -> Result<(Tensor, Tensor)> {
+        self.cache.append(keys, values)
     }
 
     fn feed_forward(&self, input: &Tensor) -> Result<Tensor> {
@@ -121,9 +140,11 @@ impl Linear {
     #[profile_kernel(
         name = "linear",
         bytes = 4 * self.weight.elem_count(),
-        flops = 2 * input.dims()[0] * self.weight.elem_count()
+        flops = 2 * input.elem_count() * self.bias.elem_count()
     )]
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        input.matmul(&self.weight)?.broadcast_add(&self.bias)
+        let (batch, new, _) = input.dims3()?;
+        let product = input.flatten_to(1)?.matmul(&self.weight)?;
+        product.broadcast_add(&self.bias)?.reshape((batch, new, ()))
     }
 }
