@@ -37,10 +37,34 @@ pub(crate) fn begin<T>(
     open: &mut Ranges<Mirrored<T>>,
     token: Token,
     mut range: T,
-    show: impl FnOnce(Edge, &mut T),
+    mut show: impl FnMut(Edge, &mut T),
 ) {
+    if open.len() == open.capacity() {
+        make_room(open, &mut show);
+    }
     show(Edge::Begin, &mut range);
     open.push(Mirrored { token, has_ended: false, range });
+}
+
+/// Ranges that end in the order they began never uncover those that wait to end. So before the
+/// stack grows, they are ended if they are half of it.
+#[cold]
+fn make_room<T>(open: &mut Ranges<Mirrored<T>>, show: impl FnMut(Edge, &mut T)) {
+    let ended = open.iter().filter(|entry| entry.has_ended).count();
+    let first = open.iter().position(|entry| entry.has_ended);
+    if let Some(first) = first.filter(|_| 2 * ended >= open.len()) {
+        split(open, first, show);
+    }
+}
+
+/// Ends the ranges from `first` up, and begins again those whose spans go on.
+fn split<T>(open: &mut Ranges<Mirrored<T>>, first: usize, mut show: impl FnMut(Edge, &mut T)) {
+    open[first..].iter_mut().rev().for_each(|entry| show(Edge::End, &mut entry.range));
+    let going_on: Ranges<_> = open.drain(first..).filter(|entry| !entry.has_ended).collect();
+    for mut entry in going_on {
+        show(Edge::Begin, &mut entry.range);
+        open.push(entry);
+    }
 }
 
 /// Ends the span's range, if it has one. Those above it end too, and begin again.
@@ -64,11 +88,7 @@ pub(crate) fn end<T>(
         return;
     }
     let first = open[..at].iter().rposition(|entry| !entry.has_ended).map_or(0, |live| live + 1);
-    open[first..].iter_mut().rev().for_each(|entry| show(Edge::End, &mut entry.range));
-    let going_on: Ranges<_> = open.drain(first..).filter(|entry| !entry.has_ended).collect();
-    for Mirrored { token, range, .. } in going_on {
-        begin(open, token, range, &mut show);
-    }
+    split(open, first, show);
 }
 
 #[cfg(test)]
@@ -92,6 +112,24 @@ mod tests {
         assert_eq!(edges(2, [1, 0]), ["End 1", "End 0"]);
         assert_eq!(edges(2, [0, 1]), ["End 1", "End 0", "Begin 1", "End 1"]);
         assert_eq!(edges(1, [1, 0, 0]), ["End 0"]);
+    }
+
+    #[test]
+    fn a_long_queue_of_ranges_takes_bounded_room() {
+        let tokens: Vec<_> = (0..10_000).map(|_| Token::next()).collect();
+        let (mut open, mut shown) = (Ranges::new(), Vec::new());
+        let mut show = |edge, range: &mut usize| match edge {
+            Edge::Begin => shown.push(*range),
+            Edge::End => assert_eq!(shown.pop(), Some(*range)),
+        };
+        for index in 0..tokens.len() {
+            begin(&mut open, tokens[index], index, &mut show);
+            if let Some(oldest) = index.checked_sub(100) {
+                end(&mut open, tokens[oldest], &mut show);
+            }
+            assert!(open.len() <= 400);
+        }
+        assert!(shown.ends_with(&Vec::from_iter(9_900..10_000)));
     }
 
     #[test]

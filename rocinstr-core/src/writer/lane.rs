@@ -5,14 +5,15 @@ use std::num::NonZeroU64;
 use super::events::Events;
 use super::heap::{Slab, leak};
 use super::journal::Journal;
+use super::loss;
 use super::node::{Index, Key, Launch, Node, Origin, address};
 use crate::format::cell::{self, Cell, lane, node};
 use crate::format::{Id, Record, Ticks, word};
 use crate::sync::own::{AtomicU64, Ordering::Relaxed};
 use crate::{Site, SiteKind};
 
-/// With more spans than this open above it, a span that ends out of order lasts until they end:
-/// splitting them all each time would be quadratic.
+/// With more spans than this open above it, a span that ends out of order lasts until they end, or
+/// until half of the stack is overdue: splitting them all each time would be quadratic.
 const MOST_SPLIT: usize = 32;
 /// The token of such a span.
 const OVERDUE: u64 = 0;
@@ -52,6 +53,12 @@ pub(super) struct Open {
     token: u64,
 }
 
+impl Open {
+    fn is_overdue(&self) -> bool {
+        self.token & !ABOVE_OVERDUE == OVERDUE
+    }
+}
+
 /// What one thread writes with. Times must not run backwards; one that does counts as no time.
 #[repr(align(64))]
 pub struct Lane {
@@ -64,6 +71,8 @@ pub struct Lane {
     /// The root, then the open spans, up to and including `stack[depth]`.
     pub(super) stack: Slab<Open>,
     pub(super) depth: usize,
+    /// How many of those have ended, and wait for the spans above them.
+    overdue: usize,
     next_token: NonZeroU64,
     nodes: u32,
     pub(super) id: Id,
@@ -91,6 +100,7 @@ impl Lane {
             index: Index::new(root)?,
             stack: Slab::new(16, |_| Open { node: root, token: ABOVE_OVERDUE })?,
             depth: 0,
+            overdue: 0,
             // A forked child's lanes start later, so its parent's frames match none of theirs.
             next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (PART_OF_CALL / 2 - 1),
             nodes: 0,
@@ -113,7 +123,7 @@ impl Lane {
 
     pub(super) fn end_thread(&mut self, now: Ticks) {
         self.record(now, &Record::ThreadEnd);
-        self.depth = 0;
+        (self.depth, self.overdue) = (0, 0);
         self.set_top(self.stack[0].node);
     }
 
@@ -291,19 +301,35 @@ impl Lane {
         let Some(at) = self.position(frame) else { return };
         let top = self.depth;
         if top - at > MOST_SPLIT {
-            self.stack[at].token = OVERDUE;
-            self.stack[at + 1].token |= ABOVE_OVERDUE;
-            return;
+            return self.end_later(at, now);
         }
         while self.depth > at {
             self.pop_for_good_or_pause(now);
         }
         self.pop(now, how);
-        while self.depth > 0 && self.stack[self.depth].token & !ABOVE_OVERDUE == OVERDUE {
+        while self.depth > 0 && self.stack[self.depth].is_overdue() {
             self.pop_for_good_or_pause(now);
         }
         for above in at + 1..=top {
             self.reopen(self.stack[above], now);
+        }
+    }
+
+    /// Spans that end in the order they began, as in a queue of requests, never uncover the overdue
+    /// ones. Those are all ended once that splits no more spans than it ends.
+    fn end_later(&mut self, at: usize, now: Ticks) {
+        self.journal.lose(loss::LATE_END, 1);
+        self.stack[at].token = OVERDUE;
+        self.stack[at + 1].token |= ABOVE_OVERDUE;
+        self.overdue += 1;
+        let top = self.depth;
+        if 2 * self.overdue > top {
+            while self.overdue > 0 {
+                self.pop_for_good_or_pause(now);
+            }
+            for above in self.depth + 1..=top {
+                self.reopen(self.stack[above], now);
+            }
         }
     }
 
@@ -314,7 +340,8 @@ impl Lane {
     }
 
     fn pop_for_good_or_pause(&mut self, now: Ticks) {
-        let overdue = self.stack[self.depth].token & !ABOVE_OVERDUE == OVERDUE;
+        let overdue = self.stack[self.depth].is_overdue();
+        self.overdue -= usize::from(overdue);
         self.pop(now, if overdue && self.top.counts_calls() { word::END } else { word::PAUSE });
     }
 

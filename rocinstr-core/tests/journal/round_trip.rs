@@ -104,6 +104,27 @@ fn spans_that_end_in_any_order_keep_their_own_times() {
 }
 
 #[test]
+fn a_long_queue_of_open_spans_keeps_ending_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.journal");
+    let journal = program::journal(&file, Mode::Timeline, u64::MAX);
+    let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
+    let mut queue = std::collections::VecDeque::new();
+    for now in 0..10_000 {
+        queue.push_back(lane.enter(&SITES[0], Ticks(now)).unwrap());
+        if queue.len() > 100 {
+            lane.leave(queue.pop_front().unwrap(), Ticks(now));
+        }
+    }
+    let seen = seen::read(&file, &Cut::default()).unwrap();
+    let unfinished: u64 = seen.process.paths.iter().map(|path| path.unfinished).sum();
+    assert!((100..=200).contains(&unfinished), "{unfinished}");
+    assert_eq!(seen.totals().into_values().map(|totals| totals.calls).sum::<u64>(), 10_000);
+    assert_eq!(seen.lost("exact ends"), 9_900);
+    assert!(seen.spans.len() < 20_000, "{}", seen.spans.len());
+}
+
+#[test]
 fn a_thread_may_have_more_call_paths_than_a_word_can_number() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("a.journal");
