@@ -39,7 +39,7 @@ pub fn save_recent(last: Duration, formats: &[Format]) -> io::Result<PathBuf> {
     let off = || io::Error::new(io::ErrorKind::Unsupported, "nothing is being recorded");
     let settings = recorder::settings().ok_or_else(off)?;
     recorder::unobserved(|| {
-        let copy = without_size_signal(|| recorder::save_recent(last))?;
+        let copy = recorder::without_write_signals(|| recorder::save_recent(last))?;
         export_all("saved in", &copy, settings, formats, |extension| {
             format!(
                 "too large for a .{extension} now, give that folder to `cargo rocinstr convert`"
@@ -79,24 +79,9 @@ fn export_all(
 fn export(journal: &Path, format: &Format) -> Result<PathBuf, Box<dyn Error>> {
     let file = journal.with_extension(format.extension);
     let partial = file.with_added_extension("partial");
-    let exported = without_size_signal(|| (format.export)(journal, &partial));
+    let exported = recorder::without_write_signals(|| (format.export)(journal, &partial));
     let renamed = exported.and_then(|()| Ok(std::fs::rename(&partial, &file)?));
     renamed.inspect_err(|_| drop(std::fs::remove_file(&partial))).map(|()| file)
-}
-
-/// Writing past `RLIMIT_FSIZE` raises a signal that would change the program's exit status.
-fn without_size_signal<T>(write: impl FnOnce() -> T) -> T {
-    // SAFETY: the sets are plain data that the calls fill, and only this thread's mask changes.
-    unsafe {
-        let (mut size, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigemptyset(&mut size);
-        libc::sigaddset(&mut size, libc::SIGXFSZ);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &size, &mut before);
-        let written = write();
-        libc::sigtimedwait(&size, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        written
-    }
 }
 
 fn chosen<'a>(setting: Option<&str>, formats: &'a [Format]) -> Vec<&'a Format> {

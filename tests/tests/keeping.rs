@@ -217,6 +217,14 @@ fn a_reused_descriptor_is_never_written_to() {
 }
 
 #[test]
+fn a_message_that_nobody_reads_does_not_end_the_program() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let recorded = Recorded::new(PROGRAM, |program| program.arg("default-signals").stderr(writer));
+    assert_eq!(steps(&recorded.succeeded().process()), 1);
+}
+
+#[test]
 fn errno_survives_a_span_whose_write_fails() {
     let recorded = Recorded::new(PROGRAM, |program| {
         limited(program.arg("errno"), libc::RLIMIT_FSIZE, 200 << 10)

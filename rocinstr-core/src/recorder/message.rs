@@ -13,7 +13,9 @@ pub fn say(message: fmt::Arguments) {
     let _ = write!(line, "rocinstr: {message}");
     line.bytes[line.length] = b'\n';
     // SAFETY: the buffer holds that many bytes.
-    unsafe { libc::write(libc::STDERR_FILENO, line.bytes.as_ptr().cast(), line.length + 1) };
+    super::without_write_signals(|| unsafe {
+        libc::write(libc::STDERR_FILENO, line.bytes.as_ptr().cast(), line.length + 1)
+    });
 }
 
 /// As [`say`], if `ROCINSTR_DEBUG` is on. It does not start the recorder.

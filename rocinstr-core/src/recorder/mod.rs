@@ -21,6 +21,7 @@ mod session;
 mod sibling;
 mod tap;
 mod thread;
+mod write_signals;
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -43,6 +44,7 @@ pub use session::{phase, stay_loaded};
 pub use tap::{Tap, tap};
 pub use thread::unobserved;
 use thread::{with_lane, with_lane_for};
+pub use write_signals::without_write_signals;
 
 /// A kernel, copy or fill, as a back end reports it.
 pub type Work = format::Work<Ticks, Launch>;

@@ -165,6 +165,12 @@ fn main() {
             (0..40_000).for_each(|_| drop(span!("large", fields(text = text.as_str()))));
         }
         "many-names" => (0..70_000).for_each(|index| drop(span!(index.to_string()))),
+        "default-signals" => {
+            // As in a C program, and in Rust ones that are meant for pipelines.
+            // SAFETY: the default action needs no handler.
+            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+            step();
+        }
         "nothing" => {}
         other => panic!("no scenario {other}"),
     }
