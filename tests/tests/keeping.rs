@@ -217,6 +217,11 @@ fn a_reused_descriptor_is_never_written_to() {
 }
 
 #[test]
+fn the_journal_does_not_take_the_place_of_a_closed_stream() {
+    assert_eq!(finished_steps_in_timeline(&run(&["close-streams"], &[]).succeeded().process()), 2);
+}
+
+#[test]
 fn a_message_that_nobody_reads_does_not_end_the_program() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -6,6 +6,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::run_folder::above_standard_streams;
+
 /// A lock lasts while any process has its file open or mapped, and a forked child keeps the
 /// journal's mappings. So the lock is on a descriptor of its own, which the child closes.
 pub struct Liveness {
@@ -16,7 +18,8 @@ pub struct Liveness {
 impl Liveness {
     pub fn hold(journal: &Path) -> Option<Self> {
         // NFS grants the lock only on a file that is open for writing.
-        let file = File::options().write(true).open(journal).ok()?;
+        let file =
+            File::options().write(true).open(journal).and_then(above_standard_streams).ok()?;
         file.try_lock().ok()?;
         Some(Self { identity: identity(&file)?, file: ManuallyDrop::new(file) })
     }

@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxBuildHasher;
@@ -95,8 +96,15 @@ pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf,
     let stem = journal_stem(process);
     first_free(
         |suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")),
-        |path| File::create_new(path),
+        |path| File::create_new(path).and_then(above_standard_streams),
     )
+}
+
+/// In a program that has closed a standard stream, a new file takes its number, and so would take
+/// whatever is printed.
+pub fn above_standard_streams(file: File) -> io::Result<File> {
+    // A clone's number is 3 or more.
+    if file.as_raw_fd() > libc::STDERR_FILENO { Ok(file) } else { file.try_clone() }
 }
 
 fn journal_stem(process: &ProcessInfo) -> String {

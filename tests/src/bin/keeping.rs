@@ -123,6 +123,18 @@ fn close_descriptors() {
     own.iter_mut().for_each(|file| file.write_all(b"mine").unwrap());
 }
 
+/// Closes the standard streams before the first span, and then prints.
+fn close_streams() {
+    // SAFETY: the standard library takes a closed stream for one that discards.
+    (0..3).for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
+    step();
+    for _ in 0..1000 {
+        println!("to nobody");
+        eprintln!("to nobody");
+    }
+    step();
+}
+
 fn keeps_errno() {
     for _ in 0..100_000 {
         std::fs::File::open("/no/such/file").unwrap_err();
@@ -148,6 +160,7 @@ fn main() {
         "threads" => threads(number(1), number(2)),
         "fork" => fork(),
         "close-descriptors" => close_descriptors(),
+        "close-streams" => close_streams(),
         "errno" => keeps_errno(),
         "set" => set_from_code(),
         "delete-folder" => {
