@@ -2,10 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use crate::Filter;
 pub use crate::format::Mode;
+use crate::sync::{lock, lock_briefly};
 
 /// The smallest size cap: room for the header, the first table and a few chunks.
 const LEAST_MAX_SIZE: u64 = 64 << 10;
@@ -79,7 +80,7 @@ pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
     let entry = (name.clone(), value.as_ref().to_owned());
     let (_, errors) = Settings::parse(|asked| (asked == name).then(|| entry.1.clone()));
     errors.into_iter().next().map_or(Ok(()), Err)?;
-    let mut from_code = FROM_CODE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut from_code = lock(&FROM_CODE);
     if from_code.fixed {
         return Err(SettingError::TooLate(name));
     }
@@ -93,9 +94,7 @@ pub fn text(name: &str) -> Option<String> {
 }
 
 fn raw(name: &str) -> Option<OsString> {
-    // The lock may be held by a thread that a fork left behind, so the wait is bounded.
-    let from_code =
-        (0..1000).find_map(|_| FROM_CODE.try_lock().inspect_err(|_| std::thread::yield_now()).ok());
+    let from_code = lock_briefly(&FROM_CODE);
     let set = from_code.and_then(|code| code.values.iter().rfind(|(n, _)| n == name).cloned());
     set.map(|(_, value)| value).or_else(|| std::env::var_os(name))
 }
@@ -116,7 +115,7 @@ impl Settings {
     /// As [`Settings::current`]; from here on, [`set`] refuses.
     #[cfg_attr(all(loom, test), allow(dead_code))]
     pub(crate) fn fix() -> (Self, Vec<SettingError>) {
-        if let Ok(mut from_code) = FROM_CODE.try_lock() {
+        if let Some(mut from_code) = lock_briefly(&FROM_CODE) {
             from_code.fixed = true;
         }
         Self::current()

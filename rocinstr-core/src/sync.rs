@@ -14,6 +14,25 @@ pub use std::{
     thread,
 };
 
+/// A lock's guard, whatever happened to an earlier holder: for data that is sound at every step.
+#[inline]
+pub fn held<Guard>(lock: std::sync::LockResult<Guard>) -> Guard {
+    lock.unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Locks a standard mutex, as [`held`] does.
+#[inline]
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    held(mutex.lock())
+}
+
+/// Locks a mutex that is only ever held briefly. It gives up, since a fork may have left the
+/// holder behind.
+#[cold]
+pub fn lock_briefly<T>(mutex: &std::sync::Mutex<T>) -> Option<std::sync::MutexGuard<'_, T>> {
+    (0..1000).find_map(|_| mutex.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+}
+
 /// The primitives of this crate's own protocols. They are loom's only in this crate's models,
 /// so the recorder's statics still exist under another crate's.
 #[cfg(feature = "format")]

@@ -6,6 +6,7 @@
 
 use super::values::Values;
 use rocinstr_core::Site;
+use rocinstr_core::sync::lock_briefly;
 use std::sync::{Mutex, MutexGuard};
 use tracing_core::span::Id;
 use tracing_core::{Metadata, Subscriber};
@@ -40,12 +41,6 @@ impl Default for PendingSpans {
     }
 }
 
-#[cold]
-#[inline(never)]
-fn wait_for<T>(lock: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-    (0..1000).find_map(|_| lock.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
-}
-
 impl PendingSpans {
     /// `None` if the lock stays taken, as it may in a forked child.
     #[inline(always)]
@@ -53,7 +48,7 @@ impl PendingSpans {
         // The registry counts reuse in an id's top bits. Without them a thread keeps to few slots.
         let hash = (id.into_u64() << 13).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let Slot(slot) = &self.0[(hash >> (64 - SLOT_BITS)) as usize];
-        slot.try_lock().ok().or_else(|| wait_for(slot))
+        slot.try_lock().ok().or_else(|| lock_briefly(slot))
     }
 
     #[inline]
