@@ -61,7 +61,9 @@ extern "C" fn before_main() {
     crate::on::whole_process::start();
     atexit(at_exit);
     if !WATCHERS.is_empty() && recorder::unobserved(|| Settings::current().0.mode) != Mode::Off {
-        for watcher in WATCHERS {
+// Drivers keep the hooks, whether or not a library that is closed ever recorded.
+recorder::stay_loaded();
+for watcher in WATCHERS {
             let _ = recorder::unobserved(|| catch_unwind(watcher.attach));
         }
     }
