@@ -12,9 +12,9 @@ use rocinstr_core::recorder::Work;
 use super::Gpu;
 use super::profiler::{MOST_LAUNCHES, Profiler};
 use crate::counters::{self, Error, Sample, Schedule, Ticket, lock};
-use crate::cuda::activity;
 use crate::cuda::subscriber::quiet;
 use crate::cuda::sys::Context;
+use crate::cuda::{activity, tracer};
 
 /// Locked until a pass that is taken from it has closed, so that no launch slips in before.
 static LINGERING: Mutex<Option<Pass>> = Mutex::new(None);
@@ -87,7 +87,10 @@ impl Pass {
 
     fn read(&self) -> Result<Vec<Vec<Sample>>, Error> {
         extern "C" fn at_exit() {
-            settle();
+            // A forked child inherits this handler and the parent's pass, but no working CUPTI.
+            if !tracer::is_forked() {
+                settle();
+            }
         }
         let mut slot = lock(&self.gpu.profiler);
         let profiler = slot.as_mut().ok_or(Error::NotCounted("its context was destroyed"))?;
