@@ -34,14 +34,10 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Reads both clocks; of a few tries, the one least disturbed.
+    /// Reads both clocks.
     pub fn now() -> Self {
-        let attempt = || {
-            let (before, raw_ns, after) = (now(), kernel_ns(libc::CLOCK_MONOTONIC_RAW), now());
-            let width = after.0.saturating_sub(before.0);
-            (width, Self { ticks: Ticks(before.0 + width / 2), raw_ns })
-        };
-        (0..4).fold(attempt(), |best, _| std::cmp::min_by_key(best, attempt(), |read| read.0)).1
+        let (ticks, raw_ns) = together(|| now().0, raw_ns);
+        Self { ticks: Ticks(ticks), raw_ns }
     }
 
     /// The length of a tick in nanoseconds, as measured since `earlier`.
@@ -51,12 +47,24 @@ impl Reading {
     }
 }
 
+/// Two clocks at one moment: `inner` is read between two readings of `outer`. Of a few tries, it
+/// gives the one least disturbed.
+pub fn together(outer: impl Fn() -> u64, inner: impl Fn() -> u64) -> (u64, u64) {
+    let attempt = || {
+        let (before, inner, after) = (outer(), inner(), outer());
+        (after.wrapping_sub(before), (before.midpoint(after), inner))
+    };
+    (0..4).fold(attempt(), |best, _| std::cmp::min_by_key(best, attempt(), |read| read.0)).1
+}
+
 /// `CLOCK_MONOTONIC_RAW`, in nanoseconds.
 pub fn raw_ns() -> u64 {
     kernel_ns(libc::CLOCK_MONOTONIC_RAW)
 }
 
-fn kernel_ns(clock: libc::clockid_t) -> u64 {
+/// One of the kernel's clocks, in nanoseconds.
+#[inline]
+pub fn kernel_ns(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writes.
     unsafe { libc::clock_gettime(clock, &mut time) };

@@ -1,7 +1,6 @@
 //! What a journal says about its process.
 
 use std::fs;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::clock::{self, Reading};
 use crate::format::{ClockLine, ClockMatch, Mode, ProcessInfo};
@@ -33,18 +32,11 @@ pub fn describe(mode: Mode) -> ProcessInfo {
     }
 }
 
-/// The wall clock, in terms of the raw one; of a few tries, the one least disturbed.
+/// The wall clock, in terms of the raw one.
 pub fn wall_clock() -> ClockLine {
-    let attempt = || {
-        let (before, wall, after) = (clock::raw_ns(), SystemTime::now(), clock::raw_ns());
-        let job_ns = wall.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-        (
-            after.saturating_sub(before),
-            ClockMatch { raw_ns: before.midpoint(after), job_ns, error_ns: 0 },
-        )
-    };
-    let best = (0..2).fold(attempt(), |best, _| std::cmp::min_by_key(best, attempt(), |it| it.0));
-    ClockLine { anchor: best.1, drift: 0.0 }
+    let (raw_ns, job_ns) =
+        clock::together(clock::raw_ns, || clock::kernel_ns(libc::CLOCK_REALTIME));
+    ClockLine { anchor: ClockMatch { raw_ns, job_ns, error_ns: 0 }, drift: 0.0 }
 }
 
 /// A time namespace shifts the raw clock of processes that share a kernel. Empty if it does not.

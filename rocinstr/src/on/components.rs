@@ -1,6 +1,7 @@
 //! The built-in components. Each takes two readings and reports the difference.
 
-use super::resources::{Usage, clock, peak_rss};
+use super::resources::{Usage, peak_rss};
+use rocinstr_core::clock::kernel_ns;
 use super::span::measure;
 use rocinstr_core::{Component, Site, SiteInfo, SiteKind, recorder};
 use std::cell::Cell;
@@ -34,7 +35,7 @@ macro_rules! differences {
 }
 
 differences! {
-    CpuClock[1] = [clock(libc::CLOCK_THREAD_CPUTIME_ID)] => "cpu_time" "ns";
+    CpuClock[1] = [kernel_ns(libc::CLOCK_THREAD_CPUTIME_ID)] => "cpu_time" "ns";
     PeakRss[1] = [peak_rss()] => "peak_rss_growth" "B";
     PageFaults[2] = Usage::of(libc::RUSAGE_THREAD).faults() => "minor_faults" "", "major_faults" "";
     ContextSwitches[2] = Usage::of(libc::RUSAGE_THREAD).switches()
@@ -51,14 +52,14 @@ pub struct CpuUtil {
 impl Component for CpuUtil {
     #[inline]
     fn start(_: &'static Site) -> Self {
-        Self { wall_ns: clock(libc::CLOCK_MONOTONIC), cpu_ns: clock(libc::CLOCK_PROCESS_CPUTIME_ID) }
+        Self { wall_ns: kernel_ns(libc::CLOCK_MONOTONIC), cpu_ns: kernel_ns(libc::CLOCK_PROCESS_CPUTIME_ID) }
     }
 
     fn stop(self) {
         static TIME: Site = metric("process_cpu_time", "ns");
         static SHARE: Site = metric("cpu_util", "%");
-        let cpu = clock(libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(self.cpu_ns) as f64;
-        let wall = clock(libc::CLOCK_MONOTONIC).saturating_sub(self.wall_ns).max(1) as f64;
+        let cpu = kernel_ns(libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(self.cpu_ns) as f64;
+        let wall = kernel_ns(libc::CLOCK_MONOTONIC).saturating_sub(self.wall_ns).max(1) as f64;
         measure(&TIME, cpu);
         measure(&SHARE, 100.0 * cpu / wall);
     }

@@ -1,6 +1,7 @@
 //! The bundle that runs from before `main` until exit, and heads the report.
 
-use super::resources::{Usage, clock, peak_rss};
+use super::resources::{Usage, peak_rss};
+use rocinstr_core::clock::kernel_ns;
 use rocinstr_core::format::{self, Definition};
 use rocinstr_core::recorder;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +12,7 @@ static START: [AtomicU64; 6] = [const { AtomicU64::new(0) }; 6];
 fn read() -> [u64; 6] {
     let usage = Usage::of(libc::RUSAGE_SELF);
     let ([minor, major], [voluntary, involuntary]) = (usage.faults(), usage.switches());
-    let (wall, cpu) = (clock(libc::CLOCK_MONOTONIC), clock(libc::CLOCK_PROCESS_CPUTIME_ID));
+    let (wall, cpu) = (kernel_ns(libc::CLOCK_MONOTONIC), kernel_ns(libc::CLOCK_PROCESS_CPUTIME_ID));
     [wall, cpu, minor, major, voluntary, involuntary]
 }
 
