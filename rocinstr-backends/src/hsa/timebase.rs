@@ -39,15 +39,9 @@ pub fn timestamp() -> Option<u64> {
     Some((now * 1_000_000_000).checked_div(frequency.into())? as u64)
 }
 
-/// Of a few readings, the one least disturbed.
 fn read() -> Pair {
-    let attempt = |_| {
-        let (before, system, after) =
-            (clock::now().0, system(sys::SYSTEM_INFO_TIMESTAMP), clock::now().0);
-        let width = after.saturating_sub(before);
-        (width, Pair { system, ticks: before + width / 2 })
-    };
-    (0..3).map(attempt).fold(attempt(0), |a, b| std::cmp::min_by_key(a, b, |it| it.0)).1
+    let (ticks, system) = clock::together(|| clock::now().0, || system(sys::SYSTEM_INFO_TIMESTAMP));
+    Pair { system, ticks }
 }
 
 pub(super) fn start() {
