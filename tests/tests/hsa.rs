@@ -6,6 +6,7 @@ use rocinstr_core::format::Definition;
 use rocinstr_core::format::OperationKind::{Copy, Kernel};
 use rocinstr_core::reader::Work;
 use rocinstr_tests::gpu::Recording;
+use rocinstr_tests::{Recorded, native};
 
 /// Makes each check a test under each release.
 macro_rules! tests {
@@ -154,4 +155,19 @@ fn the_default_leaves_out_polling_and_a_setting_changes_that(program: &mut Comma
     );
     assert_eq!(counts(&run), [1, 0, 2, 3]);
     assert_eq!(run.messages("hsa_typo").len(), 1, "{:?}", run.output);
+}
+
+#[test]
+fn a_library_that_is_closed_before_it_records_leaves_working_hooks() {
+    let folder = native::cargo_build("-p rocinstr-capi --features rocinstr/hsa");
+    let script = "
+import _ctypes, ctypes, sys
+_ctypes.dlclose(ctypes.CDLL(sys.argv[1])._handle)
+hsa = ctypes.CDLL('libhsa-runtime64.so.1')
+print(hsa.hsa_init(), hsa.hsa_shut_down())";
+    let python = native::in_repository("target/python/bin/python");
+    let recorded = Recorded::new(python, |python| {
+        rocinstr_rig::attach(python).args(["-c", script]).arg(folder.join("librocinstr_capi.so"))
+    });
+    assert_eq!(recorded.succeeded().stdout, "0 0\n");
 }
