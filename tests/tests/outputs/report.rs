@@ -118,6 +118,19 @@ fn peak_memory_is_split_among_those_who_held_it_then() {
         ["GPU 0|1000|30|700"]
     );
     assert_eq!(columns(&report, "memory_at_peak", "function bytes"), ["weights|600", "cache|400"]);
+    assert_eq!(columns(&report, "metrics", "name"), [""; 0]);
+}
+
+#[test]
+fn without_a_timeline_allocations_are_metrics() {
+    let sandbox = Sandbox::default();
+    record(&sandbox.path().join("rocinstr-out"), in_summary_mode(), |it| {
+        it.call("weights", |it| it.memory(false, 1, 600))
+    });
+    assert_eq!(
+        columns(&sandbox.report(), "metrics", "name function count"),
+        ["runtime allocations|weights|1"]
+    );
 }
 
 #[test]

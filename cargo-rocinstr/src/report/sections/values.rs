@@ -72,6 +72,10 @@ impl Series {
     }
 }
 
+fn is_memory(metric: &str) -> bool {
+    [metric::ALLOCATED, metric::FREED].contains(&metric)
+}
+
 impl Section for Values {
     fn begin(&mut self, reading: &Reading) {
         for total in &reading.process.value_totals {
@@ -83,6 +87,7 @@ impl Section for Values {
                 SiteKind::Mark => self.marks.entry(key).or_insert(empty).add(total),
                 // These are shown as rates.
                 _ if [metric::BYTES, metric::FLOPS].contains(&&*site.name) => {}
+                _ if is_memory(&site.name) => {}
                 _ => self.metrics.entry(key).or_insert(empty).add(total),
             }
         }
@@ -95,7 +100,15 @@ impl Section for Values {
         }
     }
 
-    fn end(&mut self, reading: &Reading, _: &Coverage) -> Result<(), Error> {
+    fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
+        // The memory tables come from the timeline. Where that has gaps, only these totals are whole.
+        for total in reading.process.value_totals.iter().filter(|_| !coverage.complete) {
+            let site = reading.process.site(total.site);
+            if site.kind == SiteKind::Metric && is_memory(&site.name) {
+                let key = (site.name.to_string(), reading.calls.caller(total.owner).to_owned());
+                self.metrics.entry(key).or_insert_with(|| Series::new(&site.unit)).add(total);
+            }
+        }
         for (site, latest) in std::mem::take(&mut self.latest) {
             if let Some(series) = self.counters.get_mut(&*reading.process.site(site).name)
                 && series.latest.is_none_or(|(at, _)| at <= latest.0)
@@ -124,10 +137,9 @@ impl Section for Values {
         let mut metrics =
             Table::new("metrics", "Metrics", first.into_iter().chain(Series::columns()));
         let mut rows: Vec<_> = self.metrics.iter().collect();
-        // The memory tables say most of what the runtime's allocations do, so those come last.
+        // The program's own metrics come first.
         rows.sort_by(|((a, _), x), ((b, _), y)| {
-            let key = |name: &str| [metric::ALLOCATED, metric::FREED].contains(&name);
-            (key(a), a).cmp(&(key(b), b)).then(y.sum.total_cmp(&x.sum))
+            (is_memory(a), a).cmp(&(is_memory(b), b)).then(y.sum.total_cmp(&x.sum))
         });
         for ((name, function), series) in rows {
             // Percentages do not add up.
