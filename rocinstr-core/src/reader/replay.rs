@@ -31,6 +31,7 @@ impl Process {
         let mut readers = BTreeMap::new();
         let (mut buffer, mut damaged) = (Vec::new(), 0);
         for Piece { start, lane, sequence, block } in self.pieces() {
+            shared.reached = self.moment(start);
             let count = readers.len();
             let reader = readers.entry(lane).or_insert_with(|| LaneReader::new(count, lane, self));
             let events = match block.map(|block| &self.blocks[block]) {

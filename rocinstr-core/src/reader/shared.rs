@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::{Cut, Ending, Launch, Memory, Nanos, Owner, Process, Sink, SiteId, Task};
 use crate::format::{Id, LaunchRecord, Ticks};
 
-/// Far more allocations than the chunks that overlap in time can hold.
-const MEMORY_WINDOW: usize = 1 << 16;
+/// Allocations and frees wait to be put in order until no chunk still to be read can hold an earlier
+/// one. At least the first number of them wait, and at most the second.
+const MEMORY_WINDOW: (usize, usize) = (1 << 16, 1 << 20);
 
 pub struct Shared<'p> {
     pub process: &'p Process,
@@ -21,6 +22,8 @@ pub struct Shared<'p> {
     open_tasks: FxHashMap<(Id, Ticks), i32>,
     /// Allocations and frees waiting for earlier ones from other lanes, by time and arrival.
     memory: BTreeMap<(Nanos, u64), Memory>,
+    /// The start of the chunk being read. None still to come starts earlier.
+    pub reached: Nanos,
     pub gaps: bool,
     pub spans: u64,
     pub work: u64,
@@ -40,6 +43,7 @@ impl<'p> Shared<'p> {
             kept_work: FxHashMap::default(),
             open_tasks: FxHashMap::default(),
             memory: BTreeMap::new(),
+            reached: Nanos(0),
             gaps: false,
             spans: 0,
             work: 0,
@@ -98,8 +102,12 @@ impl<'p> Shared<'p> {
 
     pub fn order_memory(&mut self, memory: Memory, sink: &mut impl Sink) {
         self.memory.insert((memory.at, self.values), memory);
-        if self.memory.len() > MEMORY_WINDOW {
-            self.memory.pop_first().inspect(|(_, earliest)| sink.memory(earliest));
+        while let held = self.memory.len()
+            && held > MEMORY_WINDOW.0
+            && let Some(earliest) = self.memory.first_entry()
+            && (earliest.key().0 < self.reached || held > MEMORY_WINDOW.1)
+        {
+            sink.memory(&earliest.remove());
         }
     }
 

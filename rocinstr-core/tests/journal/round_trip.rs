@@ -1,7 +1,7 @@
 //! What was written is what is read, in every mode.
 
-use rocinstr_core::format::{Mode, Ticks};
-use rocinstr_core::reader::{Cut, Nanos};
+use rocinstr_core::format::{Memory, Mode, Ticks};
+use rocinstr_core::reader::{self, Cut, Nanos, Run, Sink};
 use rocinstr_core::writer::Thread;
 use rocinstr_core::{Filter, Site, SiteInfo, SiteKind};
 
@@ -137,4 +137,29 @@ fn a_thread_may_have_more_call_paths_than_a_word_can_number() {
     }
     let spans = seen::read(&file, &Cut::default()).unwrap().spans;
     assert!(spans.len() == 40_000 && spans.iter().all(|span| span.3 == span.1.to_string()));
+}
+
+#[test]
+fn allocations_of_many_busy_threads_come_in_order_of_time() {
+    struct Next(u64);
+    impl Sink for Next {
+        fn memory(&mut self, memory: &reader::Memory) {
+            assert_eq!(memory.at.0, self.0);
+            self.0 += 1;
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.journal");
+    let journal = program::journal(&file, Mode::Timeline, u64::MAX);
+    let mut lanes =
+        Vec::from_iter((0..32).map(|tid| journal.lane(Thread::new(tid, ""), Ticks(0)).unwrap()));
+    for now in 0..128_000 {
+        let (at, launch, device) = (Ticks(now), None, None);
+        let memory = Memory { freed: false, at, launch, device, address: 0, bytes: 1 };
+        lanes[now as usize % 32].memory(&memory, at);
+    }
+    let (process, mut next) =
+        (Run::open(&file).unwrap().processes().next().unwrap().unwrap(), Next(0));
+    process.replay(&Cut::default(), &mut next).unwrap();
+    assert_eq!(next.0, 128_000);
 }

@@ -7,12 +7,8 @@ use rocinstr_core::format::Id;
 use rocinstr_core::reader::{Coverage, Error, Memory, Nanos, Owner};
 use std::collections::{BTreeMap, HashMap};
 
-/// Threads' events come interleaved in pieces, so this many wait to be put in order.
-const REORDERED: usize = 1 << 18;
-
 #[derive(Default)]
 pub struct DeviceMemory {
-    waiting: Vec<Memory>,
     /// For the process being read. `None` is the host memory of the GPU runtime.
     pools: BTreeMap<Option<Id>, Pool>,
     /// The pool, size and holder of each live block, by address.
@@ -60,43 +56,31 @@ impl Pool {
     }
 }
 
-impl DeviceMemory {
-    fn apply_earliest(&mut self, count: usize) {
-        self.waiting.sort_by_key(|memory| memory.at);
-        for Memory { freed, at, launch, device, address, bytes } in self.waiting.drain(..count) {
-            // An address that is allocated again was freed, whether or not that was recorded.
-            if let Some((device, bytes, owner)) = self.live.remove(&address) {
-                self.pools
-                    .entry(device)
-                    .or_default()
-                    .change(owner, at, |held| held.saturating_sub(bytes));
-            }
-            if !freed {
-                let (owner, pool) = (
-                    launch.map_or(Owner::Unknown, |it| it.owner),
-                    self.pools.entry(device).or_default(),
-                );
-                pool.change(owner, at, |held| held.saturating_add(bytes));
-                pool.allocations += 1;
-                add(&mut pool.allocated, bytes);
-                if address != 0 {
-                    self.live.insert(address, (device, bytes, owner));
-                }
-            }
-        }
-    }
-}
-
 impl Section for DeviceMemory {
     fn memory(&mut self, _: &Reading, memory: &Memory) {
-        self.waiting.push(*memory);
-        if self.waiting.len() >= REORDERED {
-            self.apply_earliest(REORDERED / 2);
+        let Memory { freed, at, launch, device, address, bytes } = *memory;
+        // An address that is allocated again was freed, whether or not that was recorded.
+        if let Some((device, bytes, owner)) = self.live.remove(&address) {
+            self.pools
+                .entry(device)
+                .or_default()
+                .change(owner, at, |held| held.saturating_sub(bytes));
+        }
+        if !freed {
+            let (owner, pool) = (
+                launch.map_or(Owner::Unknown, |it| it.owner),
+                self.pools.entry(device).or_default(),
+            );
+            pool.change(owner, at, |held| held.saturating_add(bytes));
+            pool.allocations += 1;
+            add(&mut pool.allocated, bytes);
+            if address != 0 {
+                self.live.insert(address, (device, bytes, owner));
+            }
         }
     }
 
     fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
-        self.apply_earliest(self.waiting.len());
         self.live.clear();
         self.is_partial |= !coverage.complete || reading.cut.from.is_some();
         for (device, mut pool) in std::mem::take(&mut self.pools) {
