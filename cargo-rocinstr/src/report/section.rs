@@ -7,7 +7,7 @@ use super::calls::Calls;
 use super::distribution::Distribution;
 use crate::document::Document;
 use crate::progress::Progress;
-use rocinstr_core::format::Record;
+
 use rocinstr_core::reader::{
     Coverage, Cut, Ending, Error, Memory, Nanos, Process, Sink, SiteId, Slice, Task, Thread, Work,
 };
@@ -64,7 +64,7 @@ pub trait Section {
     fn work(&mut self, reading: &Reading, work: &Work) {}
     fn memory(&mut self, reading: &Reading, memory: &Memory) {}
     fn counter(&mut self, reading: &Reading, at: Nanos, site: SiteId, value: f64) {}
-    fn record(&mut self, reading: &Reading, at: Nanos, record: &Record) {}
+
     fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
         Ok(())
     }
@@ -154,10 +154,6 @@ impl Sink for Dispatcher<'_> {
 
     fn counter(&mut self, _: &Thread, at: Nanos, site: SiteId, value: f64) {
         self.each(|section, reading| section.counter(reading, at, site, value));
-    }
-
-    fn record(&mut self, _: &Thread, at: Nanos, record: &Record) {
-        self.each(|section, reading| section.record(reading, at, record));
     }
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {

@@ -9,7 +9,7 @@ use crate::Value;
 
 /// An event at its lane's current time. Stored in journals: append only.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Record<'a> {
+pub(crate) enum Record<'a> {
     /// Opens each chunk and each thread's turn on a lane, so a chunk can be read alone.
     Thread {
         /// The kernel's id of the thread.

@@ -258,13 +258,6 @@ impl<'p> LaneReader<'p> {
                     shared.order_memory(memory.with(at, shared.launch(memory.launch)), sink);
                 }
             }
-            #[allow(
-                unreachable_patterns,
-                reason = "records that need no work here go to sinks raw"
-            )]
-            other if self.inside_cut => sink.record(&self.thread, self.now, &other),
-            #[allow(unreachable_patterns)]
-            _ => {}
         }
     }
 

@@ -186,13 +186,13 @@ impl Process {
         std::iter::successors(Some(self.path(path)), |path| Some(self.path(path.parent?)))
     }
 
-    /// Whom a node in a raw [`Record`](crate::format::Record) or definition stands for.
-    pub fn owner(&self, node: Id) -> super::Owner {
+    /// Whom a node in a record or a definition stands for.
+    pub(super) fn owner(&self, node: Id) -> super::Owner {
         self.ids.owner(node)
     }
 
-    /// A time in a raw record or definition, on the run's clock.
-    pub fn moment(&self, at: Ticks) -> Nanos {
+    /// A time in a record or a definition, on the run's clock.
+    pub(super) fn moment(&self, at: Ticks) -> Nanos {
         self.clock.moment(at)
     }
 

@@ -32,8 +32,6 @@ pub trait Sink {
     fn work(&mut self, work: &Work) {}
     /// Memory was allocated or freed. These come in order of time, over all threads.
     fn memory(&mut self, memory: &Memory) {}
-    /// A record that the reader has no more to say about.
-    fn record(&mut self, thread: &Thread, at: Nanos, record: &Record) {}
     /// The thread's events are missing from here on, or up to its next one.
     fn gap(&mut self, thread: &Thread, at: Nanos) {}
     /// That many more bytes of the journal are done. `Break` ends the replay.

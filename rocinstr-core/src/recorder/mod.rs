@@ -27,7 +27,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::clock::{self, Ticks};
-use crate::format::{self, Definition, Id, Record};
+use crate::format::{self, Definition, Id};
 use crate::settings::Settings;
 pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
@@ -187,11 +187,6 @@ pub fn tap_work(tap: fn(&Work)) {
 /// Records an allocation or a free.
 pub fn memory(memory: &Memory) {
     with_lane(|lane| lane.memory(memory, clock::now()));
-}
-
-/// Writes a record that has no totals, at the time now.
-pub fn record(record: &Record) {
-    with_lane(|lane| lane.record(clock::now(), record));
 }
 
 /// Describes something for events to refer to. A forked child must describe it again.

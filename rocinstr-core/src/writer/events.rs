@@ -107,7 +107,7 @@ fn start_words(number: u32, ticks: u64, resumed: bool) -> [u16; 2] {
 
 impl Lane {
     /// Writes any record, at the time given.
-    pub fn record(&mut self, now: Ticks, record: &Record) {
+    pub(super) fn record(&mut self, now: Ticks, record: &Record) {
         self.advance(now);
         self.write(record);
     }
