@@ -27,8 +27,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let own = arguments.split(|word| word == "--").next().unwrap_or_default();
     let dependency = dependency_name(own)?;
     let vendors = VENDORS.iter().filter(|(_, device)| Path::new(device).exists());
-    let features = ["perfetto"].into_iter().chain(vendors.map(|(feature, _)| *feature));
-    let features: Vec<_> = features.map(|feature| format!("{dependency}/{feature}")).collect();
+    let features = features(vendors.map(|(feature, _)| *feature).collect(), is_set);
+    let features: Vec<_> =
+        features.into_iter().map(|feature| format!("{dependency}/{feature}")).collect();
 
     let out = std::path::absolute(input::default_folder())?;
     let name = std::env::var_os("ROCINSTR_RUN").filter(|name| !name.is_empty());
@@ -51,6 +52,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(ExitCode::from(code.unwrap_or(1) as u8))
+}
+
+/// The vendors' back ends, and those without which a setting would do nothing.
+fn features(mut chosen: Vec<&'static str>, is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
+    if chosen.contains(&"hsa") && is_set("ROCINSTR_COUNTERS") {
+        chosen.push("rocprofiler");
+    }
+    if is_set("ROCINSTR_RECORD") {
+        chosen.push("replay");
+    }
+    chosen.push("perfetto");
+    chosen
+}
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 /// Clap swallows a `--` that comes first, which here means that all the rest is the program's.
@@ -103,4 +120,16 @@ fn option<'a>(arguments: &'a [OsString], names: &[&str]) -> Option<&'a str> {
             Some(rest.trim_start_matches('='))
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::features;
+
+    #[test]
+    fn a_setting_brings_the_feature_that_reads_it() {
+        assert_eq!(features(vec!["hsa"], |_| false), ["hsa", "perfetto"]);
+        assert_eq!(features(vec!["hsa"], |_| true), ["hsa", "rocprofiler", "replay", "perfetto"]);
+        assert_eq!(features(vec!["cuda"], |name| name.ends_with("COUNTERS")), ["cuda", "perfetto"]);
+    }
 }
