@@ -1,7 +1,9 @@
 //! Holds back other threads' GPU work while a launch is captured or counted.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
+
+use rocinstr_core::sync::{held, lock};
 
 struct State {
     /// Threads inside a call that submits work or changes the allocations.
@@ -25,12 +27,12 @@ impl Gate {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn when_open(&self) -> MutexGuard<'_, State> {
         let waited = self.changed.wait_while(self.lock(), |state| state.closed);
-        waited.unwrap_or_else(PoisonError::into_inner)
+        held(waited)
     }
 
     /// Waits for the gate to open. A thread holds one pass at most.
@@ -42,7 +44,7 @@ impl Gate {
     /// As [`Self::pass`], but gives up.
     pub fn pass_within(&self, patience: Duration) -> Option<Pass<'_>> {
         let waited = self.changed.wait_timeout_while(self.lock(), patience, |state| state.closed);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let (mut state, _) = held(waited);
         (!state.closed).then(|| {
             state.inside += 1;
             Pass(self)
@@ -54,7 +56,7 @@ impl Gate {
         let mut state = self.when_open();
         state.closed = true;
         let waited = self.changed.wait_timeout_while(state, patience, |state| state.inside > 0);
-        let empty = waited.unwrap_or_else(PoisonError::into_inner).0.inside == 0;
+        let empty = held(waited).0.inside == 0;
         // When it is not empty, dropping the guard opens the gate again.
         empty.then_some(Closed(self))
     }

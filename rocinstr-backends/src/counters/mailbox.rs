@@ -1,9 +1,9 @@
 //! The hand-over of results from the vendor's callback to the thread that waits for them.
 
 use std::collections::VecDeque;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use rocinstr_core::sync::held;
 use rocinstr_core::sync::{Condvar, Mutex, MutexGuard};
 
 use super::Error;
@@ -72,12 +72,12 @@ impl<T: Clone> Mailbox<T> {
                 return result.clone();
             }
             let left = timeout.checked_sub(start.elapsed()).ok_or(Error::TimedOut(timeout))?;
-            slots = self.filled.wait_timeout(slots, left).unwrap_or_else(PoisonError::into_inner).0;
+            slots = held(self.filled.wait_timeout(slots, left)).0;
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, Slots<T>> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+        held(self.slots.lock())
     }
 }
 

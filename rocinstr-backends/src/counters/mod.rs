@@ -48,6 +48,7 @@ pub(crate) use counting::{Skipped, has_session};
 #[cfg(feature = "rocprofiler")]
 pub(crate) use counting::{asks, counts_every_launch};
 pub(crate) use journal::warn;
+pub(crate) use rocinstr_core::sync::lock;
 pub(crate) use round::Sample;
 pub(crate) use ticket::Ticket;
 
@@ -55,9 +56,4 @@ pub(crate) use ticket::Ticket;
 #[doc(hidden)]
 pub fn finish() {
     counting::warn_if_unused();
-}
-
-/// Locks a mutex whose data is sound at every step, whatever happened to an earlier holder.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -4,11 +4,12 @@
 //! allocates and frees once for every kernel.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rocinstr_core::clock;
 use rocinstr_core::format::Id;
 use rocinstr_core::recorder::{self, Memory};
+use rocinstr_core::sync::lock;
 
 use super::calls::Change;
 use super::subscriber::{Call, quiet};
@@ -19,7 +20,7 @@ type Allocation = (u64, Option<Id>);
 
 fn live() -> MutexGuard<'static, BTreeMap<u64, Allocation>> {
     static LIVE: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
-    LIVE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LIVE)
 }
 
 /// Records a free before the driver can give its address to another thread.

@@ -1,7 +1,9 @@
 //! Zeroed memory for activity records. CUPTI asks for it on the launching thread, in the middle
 //! of a launch, so full-sized buffers are kept and cleared on the thread that returns them.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
+
+use rocinstr_core::sync::lock;
 
 /// The size in which a busy program's buffers come.
 pub(super) const FULL_BYTES: usize = 128 << 10;
@@ -14,7 +16,7 @@ unsafe impl Send for Spare {}
 
 fn spares() -> MutexGuard<'static, Vec<Spare>> {
     static SPARES: Mutex<Vec<Spare>> = Mutex::new(Vec::new());
-    SPARES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SPARES)
 }
 
 /// Aligned to 8 bytes, or null. Not from the program's allocator, which may itself call CUDA.

@@ -1,7 +1,9 @@
 //! Knows whether any stream is being captured into a graph. Waiting for the device would then
 //! end that capture with an error.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use rocinstr_core::sync::lock;
 
 use super::subscriber::{self, Call, Listener};
 use super::sys::{SUCCESS, Status};
@@ -28,7 +30,7 @@ pub(crate) fn is_begun_by(name: &str) -> bool {
 }
 
 fn open() -> MutexGuard<'static, Vec<(u64, usize)>> {
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&OPEN)
 }
 
 fn stream_of(call: &Call) -> (u64, usize) {

@@ -1,10 +1,11 @@
 //! The journal's ids for devices, streams and kernels, each defined at its first use.
 
 use std::ffi::CStr;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 
 use rocinstr_core::format::{Definition, Device, Id, Operation, OperationKind, Queue, Vendor};
 use rocinstr_core::recorder;
+use rocinstr_core::sync::lock;
 use rustc_hash::FxHashMap;
 
 use super::subscriber::quiet;
@@ -23,7 +24,7 @@ static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
 
 fn ids() -> MutexGuard<'static, Ids> {
     static IDS: LazyLock<Mutex<Ids>> = LazyLock::new(Mutex::default);
-    IDS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&IDS)
 }
 
 /// Asks the driver about its devices, once. That is safe in a call's callback, and not where

@@ -2,11 +2,12 @@
 
 use std::ffi::CStr;
 use std::mem;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use rocinstr_core::clock::Ticks;
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::recorder::{self, Launch, Work};
+use rocinstr_core::sync::lock;
 
 use super::calls::Yields;
 use super::catalog;
@@ -38,12 +39,12 @@ static LEDGER: LazyLock<Mutex<Ledger>> =
     LazyLock::new(|| Mutex::new(Ledger { pending: Pending::new(), spare_inbox: Vec::new() }));
 
 pub(super) fn park(correlation_id: u32, parked: Parked) {
-    INBOX.lock().unwrap_or_else(PoisonError::into_inner).push((correlation_id, parked));
+    lock(&INBOX).push((correlation_id, parked));
 }
 
 /// Enters a buffer's records. Their launches were parked before the driver made them.
 pub(super) fn enter<'a>(records: impl Iterator<Item = Record<'a>>) -> Tally {
-    let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut ledger = lock(&LEDGER);
     ledger.empty_inbox();
     let mut tally = Tally::default();
     for record in records {
@@ -61,7 +62,7 @@ pub(super) fn enter<'a>(records: impl Iterator<Item = Record<'a>>) -> Tally {
 impl Ledger {
     fn empty_inbox(&mut self) {
         let spare = &mut self.spare_inbox;
-        mem::swap(spare, &mut INBOX.lock().unwrap_or_else(PoisonError::into_inner));
+        mem::swap(spare, &mut lock(&INBOX));
         for (id, parked) in spare.drain(..) {
             match parked {
                 Parked::Launch { launch, yields } => {

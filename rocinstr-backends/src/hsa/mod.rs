@@ -34,9 +34,10 @@ mod wrap;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LockResult, Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock};
 
 use rocinstr_core::recorder;
+use rocinstr_core::sync::held;
 
 pub(crate) use api::original;
 
@@ -184,9 +185,4 @@ extern "C" fn at_exit() {
 /// The runtime does not work in a child, and a thread that is not there may hold our locks.
 extern "C" fn in_forked_child() {
     HOOKED.store(false, Ordering::Release);
-}
-
-/// A lock's guard. Nothing here leaves data half changed, so poison means nothing.
-fn held<Guard>(lock: LockResult<Guard>) -> Guard {
-    lock.unwrap_or_else(PoisonError::into_inner)
 }
