@@ -115,12 +115,9 @@ struct Reading {
 }
 
 impl Reading {
-    /// Of a few tries, the one least disturbed.
     fn now() -> Self {
-        let tries = [(); 3].map(|()| (clock::now().0, super::now(), clock::now().0));
-        let best = tries.into_iter().min_by_key(|(before, _, after)| after.wrapping_sub(*before));
-        best.map(|(before, ns, after)| Self { ticks: Ticks(before.midpoint(after)), ns })
-            .unwrap_or_default()
+        let (ticks, ns) = clock::together(|| clock::now().0, super::now);
+        Self { ticks: Ticks(ticks), ns }
     }
 }
 

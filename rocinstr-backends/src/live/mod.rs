@@ -88,8 +88,5 @@ impl Tap for Events {
 
 /// Nanoseconds on `CLOCK_BOOTTIME`, which is what Perfetto takes a timestamp to be.
 fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for writes.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    rocinstr_core::clock::kernel_ns(libc::CLOCK_BOOTTIME)
 }
