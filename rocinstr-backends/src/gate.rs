@@ -36,12 +36,13 @@ impl Gate {
     }
 
     /// Waits for the gate to open. A thread holds one pass at most.
+    #[cfg(any(feature = "replay", test))]
     pub fn pass(&self) -> Pass<'_> {
         self.when_open().inside += 1;
         Pass(self)
     }
 
-    /// As [`Self::pass`], but gives up.
+    /// Waits for the gate to open, but gives up.
     pub fn pass_within(&self, patience: Duration) -> Option<Pass<'_>> {
         let waited = self.changed.wait_timeout_while(self.lock(), patience, |state| state.closed);
         let (mut state, _) = held(waited);

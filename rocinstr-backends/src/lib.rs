@@ -12,12 +12,11 @@ pub mod hsa;
 #[cfg(feature = "doctor")]
 pub mod doctor;
 
-#[cfg(any(feature = "cuda", feature = "hsa"))]
-#[allow(dead_code, reason = "capture and counters each use a part")]
+#[cfg(feature = "cuda")]
 mod gate;
 
 #[cfg(any(feature = "cuda", feature = "hsa", feature = "markers", feature = "mpi"))]
-#[allow(dead_code, unused_imports, unused_macros)]
+#[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
 mod library;
 
 #[cfg(any(feature = "cuda", feature = "hsa", feature = "perfetto-live"))]

@@ -58,6 +58,7 @@ const COOPERATIVE: LaunchAttribute = {
 
 /// A launch, whichever call made it.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "replay"), allow(dead_code, reason = "only capture reads the arguments"))]
 pub(crate) struct KernelLaunch<'a> {
     /// A `CUfunction` or a `CUkernel`.
     pub function: *mut c_void,

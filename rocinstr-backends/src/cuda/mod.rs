@@ -3,7 +3,6 @@
 //! A callback on the launching thread notes the open call stack under the call's correlation id
 //! (`tracer`). Later CUPTI hands over buffers of records with the device's timestamps
 //! (`activity`), and each record picks its launch up again (`ledger`).
-#![cfg_attr(not(feature = "replay"), allow(dead_code))]
 
 pub(crate) mod activity;
 mod allocations;

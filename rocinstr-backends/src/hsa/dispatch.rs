@@ -34,7 +34,7 @@ thread_local! {
 }
 
 /// The kernel that this thread is passing down to the SDK, all but its times.
-#[allow(dead_code, reason = "for the SDK's client")]
+#[cfg(feature = "rocprofiler")]
 pub(crate) fn current() -> Option<Work> {
     CURRENT.get()
 }
