@@ -127,7 +127,8 @@ pub(super) fn begin(
         return None;
     }
     let stored = closed.ok_or(Error::Busy(LIMITS.patience)).and_then(|closed| {
-        Ok((closed, store_before(progress, &instance, occurrence, by, subject)?))
+        let store = || store_before(progress, &instance, occurrence, by, subject);
+        Ok((closed, recorder::without_write_signals(store)?))
     });
     match stored {
         Ok((_closed, (descriptor, snapshot, path))) => {
@@ -195,6 +196,10 @@ fn store_before(
 impl Pending {
     /// Waits for the launch, and stores what it did. `time` is asked once it has ended.
     pub fn finish(self, subject: &mut dyn Subject, time: impl FnOnce() -> Option<Duration>) {
+        recorder::without_write_signals(|| self.store_after(subject, time));
+    }
+
+    fn store_after(self, subject: &mut dyn Subject, time: impl FnOnce() -> Option<Duration>) {
         let Self { instance, mut descriptor, snapshot, path, started, _closed } = self;
         let ended = subject.drain(LIMITS.patience);
         descriptor.device_ns = ended.is_ok().then(time).flatten().map(|t| t.as_nanos() as u64);

@@ -1,5 +1,6 @@
 //! What is captured, what it costs on disk, and what is refused.
 
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -81,6 +82,21 @@ pub fn limits_state_what_they_skip(gpu: Gpu) {
     sized.assert_said("would pass ROCINSTR_RECORD_MAX_SIZE (4194304 bytes)");
     sized.assert_said("ROCINSTR_RECORD_MAX_COUNT is \"x\", but must be a number");
     assert_eq!((sized.captures().len(), sized.stored_bytes()), (0, 0));
+}
+
+pub fn a_limit_on_file_size_ends_the_captures_and_not_the_program(gpu: Gpu) {
+    let run = Recording::empty(gpu);
+    let mut program = run.program("large_weights", &[]);
+    // The runtime itself needs over 2 MiB, and a capture is spread over up to eight files.
+    let limit = libc::rlimit { rlim_cur: 5 * MIB, rlim_max: 5 * MIB };
+    // SAFETY: `setrlimit` may be called between fork and exec.
+    unsafe {
+        program.pre_exec(move || {
+            libc::setrlimit(libc::RLIMIT_FSIZE, &limit);
+            Ok(())
+        })
+    };
+    Ended::of(&mut program).says(0, "no more kernels are captured").says(0, "File too large");
 }
 
 pub fn the_output_can_be_left_out(gpu: Gpu) {

@@ -54,6 +54,7 @@ mod hip {
         peer_memory_is_refused_by_name,
         processes_of_one_run_share_the_store,
         a_kill_leaves_only_whole_captures,
+        a_limit_on_file_size_ends_the_captures_and_not_the_program,
     } flows::{
         counters_come_from_rocprofiler_sdk,
     });

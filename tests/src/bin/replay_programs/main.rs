@@ -281,6 +281,7 @@ fn main() {
         "managed" => {
             program.chase(&[gpu.make(["hipMallocManaged", "cuMemAllocManaged"], &[4096, 1])])
         }
+        "large_weights" => program.weights(48 * MIB, 1),
         "many_weights" => program.weights(MIB / 2, 30),
         "never_at_rest" => program.never_at_rest(),
         "peer" => program.peer(),
