@@ -13,6 +13,7 @@ use rocinstr_core::sync::lock;
 
 use super::calls::Change;
 use super::subscriber::{Call, quiet};
+use super::tracer::role_of;
 use super::{catalog, libraries, sys};
 
 /// A size, and a device unless it is host memory.
@@ -23,16 +24,38 @@ fn live() -> MutexGuard<'static, BTreeMap<u64, Allocation>> {
     lock(&LIVE)
 }
 
-/// Records a free before the driver can give its address to another thread.
-pub(super) fn enter(call: &Call, change: Change) {
-    // SAFETY: each of these calls takes an address first, and `cuMemUnmap` then a size.
-    let (start, bytes) = unsafe {
-        match change {
-            Change::Free => (call.parameter(0), 1),
-            Change::Unmap => (call.parameter(0), call.parameter(1)),
-            _ => return,
+impl Call<'_> {
+    /// The address and size of what this call frees. A size of 1 stands for a whole allocation.
+    pub(crate) fn freed(&self) -> Option<(u64, u64)> {
+        // SAFETY: each of these calls takes an address first, and `cuMemUnmap` then a size.
+        unsafe {
+            match role_of(self).change? {
+                Change::Free => Some((self.parameter(0), 1)),
+                Change::Unmap => Some((self.parameter(0), self.parameter(1))),
+                _ => None,
+            }
         }
-    };
+    }
+
+    /// The address and size of what this call has allocated. For `Listener::exit` only.
+    pub(crate) fn allocated(&self) -> Option<(u64, u64)> {
+        let change = role_of(self).change.filter(|_| self.status() == sys::SUCCESS)?;
+        // SAFETY: `Change` gives each call's arguments, and one that succeeded wrote its results.
+        unsafe {
+            let result = |index| *(self.parameter(index) as *const u64);
+            Some(match change {
+                Change::Allocate | Change::AllocateHost => (result(0), self.parameter(1)),
+                Change::AllocatePitched => (result(0), result(1).saturating_mul(self.parameter(3))),
+                Change::Map => (self.parameter(0), self.parameter(1)),
+                Change::Free | Change::Unmap => return None,
+            })
+        }
+    }
+}
+
+/// Records a free before the driver can give its address to another thread.
+pub(super) fn enter(call: &Call) {
+    let Some((start, bytes)) = call.freed() else { return };
     // One call may unmap several neighbours.
     let next = || live().extract_if(start..start.saturating_add(bytes), |_, _| true).next();
     while let Some((address, allocation)) = next() {
@@ -41,20 +64,7 @@ pub(super) fn enter(call: &Call, change: Change) {
 }
 
 pub(super) fn exit(call: &Call, change: Change) {
-    if call.status() != sys::SUCCESS {
-        return;
-    }
-    // SAFETY: `Change` gives each call's arguments, and one that succeeded wrote its results.
-    let (address, bytes) = unsafe {
-        let result = |index| *(call.parameter(index) as *const u64);
-        match change {
-            Change::Allocate | Change::AllocateHost => (result(0), call.parameter(1)),
-            Change::AllocatePitched => (result(0), result(1).saturating_mul(call.parameter(3))),
-            Change::Map => (call.parameter(0), call.parameter(1)),
-            Change::Free | Change::Unmap => return,
-        }
-    };
-    if bytes > 0 {
+    if let Some((address, bytes @ 1..)) = call.allocated() {
         let device = (change != Change::AllocateHost).then(|| device_of(address)).flatten();
         live().insert(address, (bytes, device));
         record(false, address, (bytes, device));

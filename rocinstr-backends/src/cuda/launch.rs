@@ -124,7 +124,14 @@ impl<'a> KernelLaunch<'a> {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// The name of a launch's kernel; empty where CUPTI gives none.
+    pub(crate) fn symbol(&self) -> &'a CStr {
+        let name = self.data.symbol_name;
+        // SAFETY: a launch's symbol is null, or a C string that outlives the callback.
+        if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } }
+    }
+
     /// Whether this is a `_ptsz` variant, for which the null stream is the thread's own.
     pub(crate) fn uses_per_thread_stream(&self) -> bool {
         let name = self.data.function_name;

@@ -65,7 +65,7 @@ fn start() {
     });
 }
 
-fn role_of(call: &Call) -> Role {
+pub(super) fn role_of(call: &Call) -> Role {
     *ROLES[call.id as usize].get_or_init(|| role(call.name))
 }
 
@@ -92,8 +92,8 @@ impl Listener for Tracer {
             ledger::park(call.data.correlation_id, parked);
             launch
         }));
-        if let Some(change) = change.filter(|_| is_running) {
-            allocations::enter(call, change);
+        if change.is_some() && is_running {
+            allocations::enter(call);
         }
         if let Some(shown) = shown.filter(|_| SPAN.get().is_none()) {
             let site = if shown == Shown::Wait { &WAIT } else { &API };

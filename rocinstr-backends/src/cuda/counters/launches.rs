@@ -142,9 +142,7 @@ fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
         gpu.counting.refuse(site, is_capturing);
         return None;
     }
-    let symbol = call.data.symbol_name;
-    // SAFETY: a launch's symbol is null, or a C string that outlives the callback.
-    let symbol = if symbol.is_null() { c"" } else { unsafe { CStr::from_ptr(symbol) } };
+    let symbol = call.symbol();
     let name = symbol.to_string_lossy();
     let KernelLaunch { function, grid, block, shared_bytes, .. } = launch;
     let kernel = Kernel { name: &name, handle: function.addr() as u64, grid, block, shared_bytes };

@@ -63,17 +63,12 @@ pub(super) fn update(call: &Call, serial: u64) {
         let returned = |index| *(given(index) as *const u64);
         let sized = |address, size| Some(Span { address, size });
         let free = |address, size| tracked().entries.remove(Span { address, size }, serial);
+        let allocated = call.allocated().and_then(|(address, size)| sized(address, size));
         match call.name {
-            "cuMemAlloc" | "cuMemAllocManaged" | "cuMemAllocHost" | "cuMemHostAlloc" => {
-                add(sized(returned(0), given(1)), None, None);
-            }
-            "cuMemAllocPitch" => add(sized(returned(0), returned(1) * given(3)), None, None),
             // What a graph allocates exists only while the graph says so.
             "cuMemAllocAsync" if is_captured(call, given(2)) => {}
             "cuMemAllocFromPoolAsync" if is_captured(call, given(3)) => {}
-            "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => {
-                add(sized(returned(0), given(1)), None, None);
-            }
+
             "cuMemHostRegister" => add(sized(given(0), given(1)), None, None),
             "cuMemCreate" => drop(tracked().created.insert(returned(0))),
             "cuMemImportFromShareableHandle" | "cuMulticastCreate" => {
@@ -81,25 +76,23 @@ pub(super) fn update(call: &Call, serial: u64) {
             }
             "cuMemMap" => {
                 let foreign = (!tracked().created.contains(&given(3))).then_some(IMPORTED);
-                add(sized(given(0), given(1)), Some(given(3)), foreign);
+                add(allocated, Some(given(3)), foreign);
             }
             "cuIpcOpenMemHandle" | "cuMemPoolImportPointer" => {
                 add(extent(returned(0)), None, Some(IPC));
             }
             "cuExternalMemoryGetMappedBuffer" => add(extent(returned(0)), None, Some(IMPORTED)),
             "cuIpcGetMemHandle" => add(extent(given(1)), None, Some(IPC)),
-            "cuMemUnmap" => free(given(0), given(1)),
-            "cuMemFree"
-            | "cuMemFreeAsync"
-            | "cuMemFreeHost"
-            | "cuMemHostUnregister"
-            | "cuIpcCloseMemHandle" => free(given(0), 1),
+            "cuMemHostUnregister" | "cuIpcCloseMemHandle" => free(given(0), 1),
             "cuTexObjectCreate" | "cuSurfObjectCreate" => tracked().textures += 1,
             "cuTexObjectDestroy" | "cuSurfObjectDestroy" if given(0) != 0 => {
                 let mut tracked = tracked();
                 tracked.textures = tracked.textures.saturating_sub(1);
             }
-            _ => {}
+            _ => match call.freed() {
+                Some((address, size)) => free(address, size),
+                None => add(allocated, None, None),
+            },
         }
     }
 }

@@ -2,7 +2,8 @@
 
 pub(super) use crate::cuda::launch::{LaunchAttribute, LaunchConfig};
 use crate::cuda::libraries;
-use crate::cuda::sys::{SUCCESS, Status};
+pub(super) use crate::cuda::sys::POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+use crate::cuda::sys::{self, SUCCESS, Status};
 use crate::library::functions;
 use crate::replay::descriptor::{Chip, Vendor};
 use crate::replay::error::{Error, Result};
@@ -25,11 +26,7 @@ pub(super) const MEMORYTYPE_HOST: u64 = 1;
 pub(super) const POINTER_ATTRIBUTE_CONTEXT: u32 = 1;
 pub(super) const POINTER_ATTRIBUTE_MEMORY_TYPE: u32 = 2;
 pub(super) const POINTER_ATTRIBUTE_IS_MANAGED: u32 = 8;
-pub(super) const POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32 = 9;
 pub(super) const POINTER_ATTRIBUTE_ACCESS_FLAGS: u32 = 16;
-const DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
-const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
-const DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
 
 /// `CUmemLocation`.
 #[derive(Clone, Copy)]
@@ -180,15 +177,15 @@ pub(super) fn chip(device: i32) -> Result<Chip> {
     // SAFETY: the buffer is longer than the length given.
     let status = unsafe { basics.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) };
     driver.check("cuDeviceGetName", status)?;
-    let major = attribute(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let major = attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     Ok(Chip {
         vendor: Vendor::Cuda,
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
         architecture: format!(
             "sm_{major}{}",
-            attribute(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
+            attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
         ),
-        compute_units: attribute(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        compute_units: attribute(sys::DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
     })
 }
 

@@ -16,7 +16,7 @@ use crate::replay::record::{self, GATE, Pending};
 use crate::replay::select::{self, Shape};
 use rocinstr_core::recorder;
 use std::cell::Cell;
-use std::ffi::CStr;
+
 use std::mem::ManuallyDrop;
 
 /// The calls that put work on a device, or end a context.
@@ -61,9 +61,7 @@ pub(crate) fn attach() {
 }
 
 fn symbol<'a>(call: &Call<'a>) -> &'a str {
-    let name = call.data.symbol_name;
-    // SAFETY: a launch's symbol is null, or a C string that outlives the callback.
-    if name.is_null() { "" } else { unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default() }
+    call.symbol().to_str().unwrap_or_default()
 }
 
 fn begin(call: &Call) -> Option<Hold> {
