@@ -13,7 +13,7 @@ use super::{Survey, has_card, location};
 use crate::hsa::hip::{self, Function, Hip, Stream};
 use crate::hsa::sys::{Pointer, STATUS_SUCCESS};
 use crate::hsa::{self, callback};
-use crate::library::functions;
+use crate::library::{Library, functions};
 
 const DRIVER: &str = "/dev/kfd";
 
@@ -51,7 +51,7 @@ pub(super) fn survey(survey: &mut Survey) {
 
 /// Starts the runtime under our hook, and says where it was found.
 fn start_runtime() -> Result<String, String> {
-    let library = hsa::open(hsa::RUNTIME)
+    let library = Library::open_rocm(hsa::RUNTIME)
         .map_err(|cause| format!("{cause}; install ROCm, or set ROCM_PATH to its folder"))?;
     let (runtime, path) = (Runtime::load(&library)?, location(&library, "hsa_init"));
     // With no journal, the hook goes in only for a subscriber.
@@ -108,7 +108,7 @@ fn gpus(survey: &mut Survey) {
 }
 
 fn libraries(survey: &mut Survey) {
-    match hip::NAMES.into_iter().find_map(|name| hsa::open(name).ok()) {
+    match hip::NAMES.into_iter().find_map(|name| Library::open_rocm(name).ok()) {
         Some(library) => survey.add(Fine, "HIP", location(&library, "hipMalloc")),
         None => {
             survey.add(Note, "HIP", "not found; install it to run HIP programs and the self-test")
@@ -172,7 +172,7 @@ fn compile() -> Result<Vec<u8>, String> {
     // Until ROCm 6 it is part of HIP's own library.
     let names =
         hip::NAMES.into_iter().flat_map(|name| [name.replace("amdhip64", "hiprtc"), name.into()]);
-    let mut libraries = names.filter_map(|name| hsa::open(&name).ok());
+    let mut libraries = names.filter_map(|name| Library::open_rocm(&name).ok());
     let compiler =
         libraries.find_map(|it| Compiler::load(&it).ok()).ok_or("hiprtc is not installed")?;
     let check = |status| {

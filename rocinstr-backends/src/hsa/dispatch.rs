@@ -143,13 +143,13 @@ impl Queue {
     }
 
     fn describe(&self, packet: &Packet, kernel: &Kernel, index: u64) -> Work {
-        let block = packet.workgroup_size.map(|size| u32::from(size).max(1));
+        let (grid, block) = packet.geometry();
         Work {
             operation: kernel.operation(),
             queue: *self.id.get_or_init(|| self.define()),
             launch: self.launch_at(index),
             correlation: index,
-            grid: [0, 1, 2].map(|axis| packet.grid_size[axis].div_ceil(block[axis])),
+            grid,
             block,
             shared_bytes: packet.group_segment_size,
             scratch_bytes: packet.private_segment_size,

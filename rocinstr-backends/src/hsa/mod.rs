@@ -109,11 +109,6 @@ fn runtime_is_up() -> bool {
     .is_some()
 }
 
-/// Opens one of ROCm's libraries: from the loader's search path, or else from the installation.
-pub(crate) fn open(name: &str) -> Result<Library, String> {
-    Library::open_rocm(name)
-}
-
 /// Whether HIP has been told to submit work from threads of its own.
 pub(crate) fn hip_submits_indirectly() -> bool {
     // As HIP reads it: anything but `true` or a number other than zero is off.

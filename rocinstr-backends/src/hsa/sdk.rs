@@ -67,7 +67,7 @@ pub(crate) fn configure_with(library: Library) -> Result<(), String> {
 
 /// The SDK from the loader's search path, or else from the ROCm installation.
 pub(crate) fn open() -> Option<Library> {
-    NAMES.into_iter().find_map(|name| super::open(name).ok())
+    NAMES.into_iter().find_map(|name| Library::open_rocm(name).ok())
 }
 
 extern "C" fn configure(_: u32, _: *const c_char, _: u32, _client: Pointer) -> *const Tool {

@@ -132,6 +132,12 @@ pub(crate) struct Packet {
     pub completion_signal: Signal,
 }
 
+/// A dispatch's size in workgroups, and the size of each. HSA gives the first in work-items.
+pub(crate) fn geometry(work_items: [u32; 3], workgroup: [u32; 3]) -> ([u32; 3], [u32; 3]) {
+    let block = workgroup.map(|size| size.max(1));
+    ([0, 1, 2].map(|axis| work_items[axis].div_ceil(block[axis])), block)
+}
+
 impl Packet {
     /// The header bit that holds a packet back until all before it have finished.
     pub const IN_ORDER: u16 = 1 << PACKET_HEADER_BARRIER;
@@ -140,6 +146,11 @@ impl Packet {
 
     pub fn kind(&self) -> u16 {
         self.header & 0xff
+    }
+
+    /// As [`geometry`].
+    pub fn geometry(&self) -> ([u32; 3], [u32; 3]) {
+        geometry(self.grid_size, self.workgroup_size.map(u32::from))
     }
 
     /// A barrier packet that depends on no signal.

@@ -1,7 +1,9 @@
 //! Spreads one batch of hashing or file I/O over a few short-lived threads.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
+
+use rocinstr_core::sync::lock;
 
 /// Chunks that repay the start of a thread.
 const WORTH_A_THREAD: usize = 16;
@@ -23,7 +25,7 @@ pub(super) fn map<J: Send, R: Send>(jobs: Vec<J>, work: impl Fn(J) -> R + Sync) 
     let mut results: Vec<Option<R>> = jobs.iter().map(|_| None).collect();
     let helpers = jobs.len().saturating_sub(1);
     let queue = Mutex::new(jobs.into_iter().zip(&mut results));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&queue).next();
     let serve = || {
         while let Some((job, result)) = next() {
             *result = Some(work(job));

@@ -14,11 +14,12 @@ use super::store::Keep;
 use crate::gate::{Closed, Gate};
 use rocinstr_core::recorder::{self, Launch};
 use rocinstr_core::symbol;
+use rocinstr_core::sync::lock;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
@@ -43,7 +44,7 @@ struct Progress {
 static PROGRESS: LazyLock<Mutex<Progress>> = LazyLock::new(Mutex::default);
 
 fn progress() -> MutexGuard<'static, Progress> {
-    PROGRESS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&PROGRESS)
 }
 
 impl Progress {

@@ -3,9 +3,10 @@
 
 use rocinstr_core::format::{self, Definition};
 use rocinstr_core::settings::{self, parse_size, parse_switch};
+use rocinstr_core::sync::lock;
 use rocinstr_core::{Filter, Site, recorder, symbol};
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
 /// Bounds the memory that a program with ever new shapes can take.
@@ -107,7 +108,7 @@ struct Selection {
 static SELECTION: LazyLock<Mutex<Selection>> = LazyLock::new(Mutex::default);
 
 fn selection() -> MutexGuard<'static, Selection> {
-    SELECTION.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SELECTION)
 }
 
 /// Counts a launch, and returns its instance and its number if it is the one to capture.

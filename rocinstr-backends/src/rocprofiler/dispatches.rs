@@ -141,11 +141,11 @@ fn with_kernel<T>(
     let gpu = super::sdk().and_then(|sdk| agents::gpu(&sdk.api, info.agent_id));
     let gpu = gpu.map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()?;
     let name = lock(&NAMES).get(&info.kernel_id).cloned();
-    let block = info.workgroup_size.map(|size| size.max(1));
+    let (grid, block) = hsa::sys::geometry(info.grid_size, info.workgroup_size);
     let kernel = Kernel {
         name: name.as_deref().unwrap_or("unknown kernel"),
         handle: info.kernel_id,
-        grid: [0, 1, 2].map(|axis| info.grid_size[axis].div_ceil(block[axis])),
+        grid,
         block,
         shared_bytes: info.group_segment_size,
     };

@@ -48,7 +48,7 @@ macro_rules! call {
 impl Hip {
     /// Opens the newest release that is installed.
     pub fn open() -> Result<Self, String> {
-        let library = NAMES.into_iter().find_map(|name| super::open(name).ok());
+        let library = NAMES.into_iter().find_map(|name| Library::open_rocm(name).ok());
         let library = library.ok_or("the HIP runtime (libamdhip64) is not installed")?;
         Ok(Self { api: Functions::load(&library)?, library })
     }

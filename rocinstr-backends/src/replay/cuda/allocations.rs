@@ -7,7 +7,9 @@ use crate::replay::device::{Allocation, IPC, PEER, Residence};
 use crate::replay::ranges::Ranges;
 use crate::replay::span::Span;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
+
+use rocinstr_core::sync::lock;
 
 const IMPORTED: &str = "imported or multicast memory";
 const ALIASED: &str = "memory that is mapped at two addresses";
@@ -30,7 +32,7 @@ static TRACKED: Mutex<Tracked> =
     Mutex::new(Tracked { entries: Ranges::new(), created: BTreeSet::new(), textures: 0 });
 
 fn tracked() -> MutexGuard<'static, Tracked> {
-    TRACKED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&TRACKED)
 }
 
 pub(super) fn wants(name: &str) -> bool {
@@ -68,7 +70,6 @@ pub(super) fn update(call: &Call, serial: u64) {
             // What a graph allocates exists only while the graph says so.
             "cuMemAllocAsync" if is_captured(call, given(2)) => {}
             "cuMemAllocFromPoolAsync" if is_captured(call, given(3)) => {}
-
             "cuMemHostRegister" => add(sized(given(0), given(1)), None, None),
             "cuMemCreate" => drop(tracked().created.insert(returned(0))),
             "cuMemImportFromShareableHandle" | "cuMulticastCreate" => {

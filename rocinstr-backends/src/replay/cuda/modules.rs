@@ -6,7 +6,9 @@ use crate::replay::device::MAX_IMAGES;
 use crate::replay::error::{Result, refuse};
 use crate::replay::image::{self, Image};
 use crate::replay::ranges::next_serial;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rocinstr_core::sync::lock;
 
 /// `CUpti_ModuleResourceData`.
 #[repr(C)]
@@ -38,7 +40,7 @@ struct Module {
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
 
 fn modules() -> MutexGuard<'static, Vec<Module>> {
-    MODULES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&MODULES)
 }
 
 fn this_thread() -> libc::pthread_t {

@@ -5,8 +5,10 @@ use crate::cuda::{activity, libraries, sys};
 use crate::library::functions;
 use crate::replay::error::{Error, Result};
 use std::ffi::CStr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
+
+use rocinstr_core::sync::lock;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
@@ -18,7 +20,7 @@ enum Key {
 static WATCHED: Mutex<Vec<(Key, Option<u64>)>> = Mutex::new(Vec::new());
 
 fn watched() -> MutexGuard<'static, Vec<(Key, Option<u64>)>> {
-    WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WATCHED)
 }
 
 /// Shown every kernel record.

@@ -11,15 +11,17 @@ use crate::replay::descriptor::{Argument, Launch};
 use crate::replay::device::{Allocation, Memory, Scene, Subject, TEXTURES};
 use crate::replay::error::{Error, Result, refuse};
 use crate::replay::image::Image;
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{slice, thread};
+
+use rocinstr_core::sync::lock;
 
 /// Kept between captures: pinning its buffer takes longer than a further capture does.
 static MEMORIES: Mutex<Vec<ContextMemory>> = Mutex::new(Vec::new());
 
 fn memories() -> MutexGuard<'static, Vec<ContextMemory>> {
-    MEMORIES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&MEMORIES)
 }
 
 /// A context is being destroyed, and takes what we made in it along.

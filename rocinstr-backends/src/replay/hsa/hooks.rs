@@ -3,7 +3,7 @@
 
 use super::program::{self, FOLLOWED};
 use super::runtime::duration;
-use super::subject::{HsaSubject, geometry};
+use super::subject::HsaSubject;
 use crate::gate::Pass;
 use crate::hsa::callback::{self, Operation, Phase, Record};
 use crate::hsa::sys::{self, Agent, Packet, Times};
@@ -12,9 +12,10 @@ use crate::replay::record::{self, GATE, Pending};
 use crate::replay::select::{self, Shape};
 use crate::replay::{ranges, vendors};
 use rocinstr_core::recorder::Launch;
+use rocinstr_core::sync::lock;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 /// The calls that change device memory without a packet on one of the program's queues.
 const COPYING: [&str; 6] = [
@@ -37,7 +38,7 @@ thread_local! {
 /// The times of the last work to finish. During a capture, that is the captured kernel.
 fn last_times() -> MutexGuard<'static, Option<Times>> {
     static LAST: Mutex<Option<Times>> = Mutex::new(None);
-    LAST.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LAST)
 }
 
 /// Shown the times of all finished work.
@@ -110,7 +111,7 @@ pub(crate) fn admit(
         let is_kernel = |packet: &&Packet| packet.kind() == sys::PACKET_TYPE_KERNEL_DISPATCH;
         let mut kernels = packets.iter().filter(is_kernel);
         let packet = kernels.next().filter(|_| kernels.next().is_none())?;
-        let ((grid, block), by) = (geometry(packet), launcher().unwrap_or_default());
+        let ((grid, block), by) = (packet.geometry(), launcher().unwrap_or_default());
         let (kernel, shared_memory) = (packet.kernel_object, packet.group_segment_size);
         let shape = Shape { kernel, grid, block, shared_memory };
         let selected =

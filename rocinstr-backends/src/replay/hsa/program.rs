@@ -8,7 +8,9 @@ use crate::replay::error::{Result, refuse};
 use crate::replay::ranges::Ranges;
 use crate::replay::select;
 use crate::replay::span::Span;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rocinstr_core::sync::lock;
 
 const STORAGE_MEMORY_BASE: u32 = 5;
 const STORAGE_MEMORY_SIZE: u32 = 6;
@@ -58,7 +60,7 @@ pub(super) fn program() -> MutexGuard<'static, Program> {
         images: 0,
         has_cooperative_queue: false,
     });
-    PROGRAM.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&PROGRAM)
 }
 
 /// Takes note of a call that began at `serial` and has returned.

@@ -2,7 +2,7 @@
 //! and uses the unhooked ones of `hsa::original`.
 
 use crate::hsa::sys::{self, Agent, Handle, Pointer, Queue, STATUS_SUCCESS, Signal, Status, Times};
-use crate::library::functions;
+use crate::library::{Library, functions};
 use crate::replay::descriptor::{Chip, Vendor};
 use crate::replay::error::{Error, Result};
 use std::ffi::{CStr, c_char};
@@ -66,7 +66,7 @@ functions! {
 
 pub(super) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<Result<Runtime, String>> =
-        LazyLock::new(|| Runtime::load(&crate::hsa::open(crate::hsa::RUNTIME)?));
+        LazyLock::new(|| Runtime::load(&Library::open_rocm(crate::hsa::RUNTIME)?));
     let missing = |cause| Error::Driver(format!("the capture needs an AMD GPU and ROCm ({cause})"));
     RUNTIME.as_ref().map_err(missing)
 }

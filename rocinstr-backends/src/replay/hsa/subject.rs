@@ -25,19 +25,13 @@ pub(super) struct HsaSubject {
     memory: Option<AgentMemory>,
 }
 
-/// A packet's grid in blocks, and its block.
-pub(super) fn geometry(packet: &Packet) -> ([u32; 3], [u32; 3]) {
-    let block = packet.workgroup_size.map(|size| u32::from(size).max(1));
-    ([0, 1, 2].map(|axis| packet.grid_size[axis].div_ceil(block[axis])), block)
-}
-
 impl HsaSubject {
     pub fn new(agent: Agent, packet: Packet) -> Self {
         Self { agent, packet, code: None, memory: None }
     }
 
     fn launch(&self, name: &str, kernel: &Kernel) -> Result<Launch> {
-        let (packet, (grid, block)) = (&self.packet, geometry(&self.packet));
+        let (packet, (grid, block)) = (&self.packet, self.packet.geometry());
         let given = match packet.kernarg_address as *const u8 {
             _ if kernel.argument_bytes == 0 => &[],
             none if none.is_null() => refuse!("its arguments are missing"),
