@@ -19,11 +19,7 @@ static BYTES: Site =
 
 /// A setting that is on or off.
 pub fn switch(name: &str, default: bool) -> bool {
-    let Some(text) = settings::text(name) else { return default };
-    settings::parse_switch(&text).unwrap_or_else(|| {
-        recorder::say(format_args!("{name} is {text:?}, but must be on or off; using the default"));
-        default
-    })
+    recorder::setting(name, "on or off", settings::parse_switch).unwrap_or(default)
 }
 
 /// Whether `ROCINSTR_MPI` lets the wrappers do more than pass the call on.

@@ -36,15 +36,12 @@ pub(super) static LIMITS: LazyLock<Limits> = LazyLock::new(|| {
     }
 });
 
-fn setting<T>(suffix: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-    let name = format!("ROCINSTR_RECORD_{suffix}");
-    let value = settings::text(&name)?;
-    parse(&value).or_else(|| {
-        recorder::say(format_args!(
-            "{name} is {value:?}, but must be {expected}; using the default"
-        ));
-        None
-    })
+fn setting<T>(
+    suffix: &str,
+    expected: &'static str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Option<T> {
+    recorder::setting(&format!("ROCINSTR_RECORD_{suffix}"), expected, parse)
 }
 
 /// What tells one launch from another, short of its arguments.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use crate::settings;
+use crate::settings::{self, SettingError};
 use crate::writer::Errno;
 
 /// Writes one line to standard error. It takes no lock, so it is safe after a fork, and a
@@ -25,6 +25,23 @@ pub fn debug(message: fmt::Arguments) {
     {
         say(message);
     }
+}
+
+/// A back end's own setting. `None` if it is unset, or if `parse` refuses it, which is said.
+pub fn setting<T>(
+    name: &str,
+    expected: &'static str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Option<T> {
+    let value = settings::text(name)?;
+    parse(&value).or_else(|| {
+        refuse(&SettingError::Invalid { name: name.into(), value, expected });
+        None
+    })
+}
+
+pub(super) fn refuse(error: &SettingError) {
+    say(format_args!("{error}; using the default"));
 }
 
 struct Line {

@@ -33,7 +33,7 @@ pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
 use crate::{Site, Value};
 pub use c_names::c_name;
-pub use message::{debug, say};
+pub use message::{debug, say, setting};
 pub use nesting::{enter_again, leave_again, nesting};
 pub use process::wall_clock;
 pub use pushed::{Pushed, Ranges};

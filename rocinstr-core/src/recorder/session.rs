@@ -66,9 +66,7 @@ pub fn start() -> Option<&'static Session> {
 
 fn read_settings() -> &'static Settings {
     let (settings, errors) = Settings::fix();
-    for error in errors {
-        say(format_args!("{error}; using the default"));
-    }
+    errors.iter().for_each(super::message::refuse);
     Box::leak(Box::new(settings))
 }
 
