@@ -22,7 +22,9 @@ fn theirs() {
 }
 
 /// A name, the data source of its session, and the span.
-const CASES: [(&str, Option<&str>, fn()); 3] = [
+type Case = (&'static str, Option<&'static str>, fn());
+
+const CASES: [Case; 3] = [
     ("peer: Perfetto SDK", Some("track_event"), theirs),
     ("rocinstr, in a session", Some("rocinstr"), ours),
     ("rocinstr, no session", None, ours),
