@@ -81,14 +81,32 @@ impl Pattern {
     }
 
     fn matches(&self, name: &str, category: &str) -> bool {
+        (!category.is_empty() && self.glob.matches(category))
+            || self.matches_segments(name)
+            || (name.contains('<') && self.matches_segments(&without_generics(name)))
+    }
+
+    fn matches_segments(&self, name: &str) -> bool {
         let mut starts = [0].into_iter().chain(name.match_indices("::").map(|(at, _)| at + 2));
         let matches_from = |start: usize| {
             let tail = &name[start..];
             let mut ends = tail.match_indices("::").map(|(at, _)| at).chain([tail.len()]);
             ends.any(|end| self.glob.matches(&tail[..end]))
         };
-        (!category.is_empty() && self.glob.matches(category)) || starts.any(matches_from)
+        starts.any(matches_from)
     }
+}
+
+/// `Plate<'_>::diffuse` as people type it: `Plate::diffuse`.
+fn without_generics(name: &str) -> String {
+    let mut depth = 0usize;
+    let is_outside = |character: &char| {
+        depth += usize::from(*character == '<');
+        let outside = depth == 0;
+        depth = depth.saturating_sub(usize::from(*character == '>'));
+        outside
+    };
+    name.chars().filter(is_outside).collect()
 }
 
 #[cfg(test)]
@@ -118,6 +136,15 @@ mod tests {
         assert_eq!(kept("-disk"), ["app::decode", "load model"]);
         assert_eq!(kept("-load model,"), ["app::decode", "app::io::load"]);
         assert_eq!(kept("load model"), ["app::io::load", "load model"]);
+    }
+
+    #[test]
+    fn generic_arguments_may_be_left_out() {
+        let name = "app::Plate<'_, Vec<_>>::diffuse";
+        for list in ["Plate::diffuse", "app::Plate", "Plate<*>::diffuse"] {
+            assert!(Filter::new(list).keeps(name, ""), "{list}");
+        }
+        assert!(!Filter::new("Vec").keeps(name, ""));
     }
 
     #[test]
