@@ -99,6 +99,7 @@ pub fn finish() {
         let _ = catch_unwind(|| {
             crate::on::whole_process::stop();
             recorder::catalogue(crate::on::catalogue::sites());
+            name_missing_features(finished.settings);
             exports::conclude(finished, EXPORTS);
         });
     });
@@ -106,4 +107,14 @@ pub fn finish() {
 
 pub fn save_recent(last: std::time::Duration) -> std::io::Result<std::path::PathBuf> {
     exports::save_recent(last, EXPORTS)
+}
+
+/// A setting for a back end that was not built would otherwise do nothing, in silence.
+fn name_missing_features(settings: &Settings) {
+    if settings.counters.is_some() && !cfg!(any(feature = "cuda", feature = "rocprofiler")) {
+        recorder::say(format_args!("ROCINSTR_COUNTERS needs the feature `rocprofiler` or `cuda`"));
+    }
+    if settings.record.is_some() && !cfg!(feature = "replay") {
+        recorder::say(format_args!("ROCINSTR_RECORD needs the feature `replay`"));
+    }
 }

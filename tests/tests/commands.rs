@@ -178,3 +178,13 @@ fn view_serves_a_folder_with_the_ui_and_nothing_outside_it() {
         assert!(get(outside).0.contains("404"), "{outside}");
     }
 }
+
+#[test]
+fn a_setting_whose_feature_is_not_built_is_named() {
+    let program = example("pipeline", "rocinstr/journal");
+    let settings = [("ROCINSTR_COUNTERS", "memory"), ("ROCINSTR_RECORD", "gemm")];
+    let recorded = Recorded::new(program, |program| program.envs(settings)).succeeded();
+    for (name, _) in settings {
+        assert!(recorded.stderr.contains(&format!("{name} needs the feature")), "{name}");
+    }
+}
