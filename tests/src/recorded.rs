@@ -39,7 +39,10 @@ pub fn example(name: &str, features: &str) -> PathBuf {
     assert!(cargo.current_dir(root()).status().unwrap().success());
     // Copying in this process would leave the file open in children that other tests fork.
     let mut install = Command::new("install");
-    assert!(install.arg(sibling(name)).arg(&copy).status().unwrap().success());
+    let fresh = copy.with_extension("new");
+    assert!(install.arg(sibling(name)).arg(&fresh).status().unwrap().success());
+    // Another test may be starting the last copy.
+    std::fs::rename(fresh, &copy).unwrap();
     copy
 }
 
