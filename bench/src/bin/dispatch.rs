@@ -105,7 +105,7 @@ fn run(job: &str, mode: &str) -> Vec<f64> {
         let run = rocinstr_core::reader::Run::open(out.path()).unwrap();
         let totals = run.processes().next().unwrap().unwrap().work_totals;
         let launched = (BATCH + 1) * if job == "time" { BATCHES } else { 1_000_000 / BATCH };
-        assert_eq!(totals.iter().map(|total| total.count).sum::<u64>(), launched.into());
+        assert_eq!(totals.iter().map(|total| total.count).sum::<u64>(), u64::from(launched));
     }
     stdout.lines().map(|line| line.parse().unwrap()).collect()
 }
