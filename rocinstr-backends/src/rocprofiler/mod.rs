@@ -1,6 +1,6 @@
 //! Hardware counters of AMD GPUs, through rocprofiler-sdk's dispatch counting.
 //!
-//! `hsa::sdk` registers with the SDK before the runtime starts, and calls [`initialize`]. From then
+//! `hsa::sdk` registers with the SDK before the runtime starts, and calls `initialize`. From then
 //! on the SDK owns every queue and each kernel's completion signal, so kernel times come from it
 //! too (`dispatches`); `hsa` still sees API calls, copies, memory and who launched what.
 
