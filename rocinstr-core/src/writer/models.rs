@@ -95,7 +95,7 @@ fn chunk_hand_over() {
     let frame = lane.enter(&SITE, Ticks(1)).unwrap();
     let reader = thread::spawn(move || (file.snapshot(cell), file.blocks().len()));
     lane.leave(frame, Ticks(3));
-    lane.enter(&SITE, Ticks(7));
+    lane.enter(&SITE, Ticks(3));
     let (copy, blocks_then) = reader.join().unwrap();
 
     let last = memory.snapshot(cell);
