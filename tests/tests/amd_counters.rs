@@ -89,8 +89,10 @@ fn few_launches_run_alone_and_a_rare_kernel_is_still_counted() {
         run.messages("ran alone")[0].split(' ').nth(1).unwrap().parse().unwrap()
     };
     let run = Recording::of(newest().command("long").env("ROCINSTR_COUNTERS", "waves"));
-    let readings: Vec<_> =
+    let mut readings: Vec<_> =
         totals(&run, "step", "waves").iter().map(|it| (it.value, it.readings)).collect();
+    // Which of the two kernels is counted first depends on timing.
+    readings.sort_by(|a, b| b.0.total_cmp(&a.0));
     assert_eq!(readings, [(256.0, 4), (32.0, 4)]);
     assert!(ran_alone(&run) < 100, "{}", ran_alone(&run));
     assert_eq!(ran_alone(&Recording::of(&mut newest().command("long"))), 0);
