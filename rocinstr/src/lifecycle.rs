@@ -18,7 +18,10 @@ struct Watcher {
 const WATCHERS: &[Watcher] = &[
     // First, so that it hears of every device.
     #[cfg(feature = "perfetto-live")]
-    Watcher { attach: || rocinstr_backends::live::attach(crate::on::catalogue::sites()), finish: || {} },
+    Watcher {
+        attach: || rocinstr_backends::live::attach(crate::on::catalogue::sites()),
+        finish: || {},
+    },
     #[cfg(feature = "markers")]
     Watcher { attach: rocinstr_backends::markers::attach, finish: || {} },
     // Before the vendors, so that they find capture switched on.
@@ -31,7 +34,10 @@ const WATCHERS: &[Watcher] = &[
     Watcher { attach: || {}, finish: rocinstr_backends::counters::finish },
     // Before `hsa`, which registers it with the SDK.
     #[cfg(feature = "rocprofiler")]
-    Watcher { attach: rocinstr_backends::rocprofiler::attach, finish: rocinstr_backends::rocprofiler::finish },
+    Watcher {
+        attach: rocinstr_backends::rocprofiler::attach,
+        finish: rocinstr_backends::rocprofiler::finish,
+    },
     #[cfg(feature = "hsa")]
     Watcher { attach: rocinstr_backends::hsa::attach, finish: rocinstr_backends::hsa::finish },
     #[cfg(feature = "cuda")]
@@ -61,9 +67,9 @@ extern "C" fn before_main() {
     crate::on::whole_process::start();
     atexit(at_exit);
     if !WATCHERS.is_empty() && recorder::unobserved(|| Settings::current().0.mode) != Mode::Off {
-// Drivers keep the hooks, whether or not a library that is closed ever recorded.
-recorder::stay_loaded();
-for watcher in WATCHERS {
+        // Drivers keep the hooks, whether or not a library that is closed ever recorded.
+        recorder::stay_loaded();
+        for watcher in WATCHERS {
             let _ = recorder::unobserved(|| catch_unwind(watcher.attach));
         }
     }

@@ -47,7 +47,11 @@ pub fn c_calls() -> &'static Calls {
 #[cold]
 #[inline(never)]
 fn find() -> &'static Calls {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+    unsafe extern "C" fn visit(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        found: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader describes a loaded object, and `found` is the variable below.
         unsafe {
             if let Some(calls) = lent_by(&*object) {
@@ -69,10 +73,13 @@ fn find() -> &'static Calls {
 /// The object is loaded, and stays so.
 unsafe fn lent_by(object: &libc::dl_phdr_info) -> Option<&'static Calls> {
     // SAFETY: these are its program headers.
-    let segments = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+    let segments =
+        unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
     let head = [9u32, 4, VERSION].map(u32::to_ne_bytes);
     segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|segment| {
-        let start = std::ptr::with_exposed_provenance(object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize);
+        let start = std::ptr::with_exposed_provenance(
+            object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize,
+        );
         // SAFETY: notes lie in a loaded segment that nothing writes to.
         let notes: &[u8] = unsafe { std::slice::from_raw_parts(start, segment.p_memsz as usize) };
         let contents = (0..notes.len())

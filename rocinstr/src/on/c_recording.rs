@@ -77,7 +77,10 @@ unsafe extern "C" fn push(name: *const c_char) -> Status {
         let recent = &thread.recent[name.addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58];
         // SAFETY: the caller gives null or a C string.
         let known = unsafe {
-            recent.get().filter(|known| known.is(name)).or_else(|| look_up(name).inspect(|known| recent.set(Some(*known))))
+            recent
+                .get()
+                .filter(|known| known.is(name))
+                .or_else(|| look_up(name).inspect(|known| recent.set(Some(*known))))
         };
         let Some(known) = known else { return Some(Status::NotRecording) };
         thread.open.with(|open| {
@@ -122,7 +125,8 @@ impl Known {
     unsafe fn is(self, name: *const c_char) -> bool {
         let (text, length) = (self.name.as_ptr().cast(), self.name.len());
         // SAFETY: our text came from C and holds no zero, so if it all matches, `name` has a byte more.
-        !name.is_null() && unsafe { libc::strncmp(name, text, length) == 0 && *name.add(length) == 0 }
+        !name.is_null()
+            && unsafe { libc::strncmp(name, text, length) == 0 && *name.add(length) == 0 }
     }
 }
 

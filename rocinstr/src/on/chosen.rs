@@ -58,7 +58,8 @@ fn decide() -> u64 {
     let text = settings::text(SETTING).unwrap_or_default();
     let names = text.split(|c: char| c.is_whitespace() || ",;()".contains(c));
     let (mut chosen, mut unknown) = (0, Vec::new());
-    for name in names.filter(|name| !name.is_empty() && settings::parse_switch(name) != Some(false)) {
+    for name in names.filter(|name| !name.is_empty() && settings::parse_switch(name) != Some(false))
+    {
         match choices().position(|choice| choice.is_named(name)) {
             Some(index) => chosen |= 1 << index,
             None => unknown.push(name),
@@ -66,7 +67,9 @@ fn decide() -> u64 {
     }
     if CHOSEN.swap(chosen, Relaxed) == UNDECIDED && !unknown.is_empty() {
         let known = choices().map(Choice::name).collect::<Vec<_>>().join(", ");
-        recorder::say(format_args!("{SETTING}: leaving out {unknown:?}; the components are {known}"));
+        recorder::say(format_args!(
+            "{SETTING}: leaving out {unknown:?}; the components are {known}"
+        ));
     }
     chosen
 }
@@ -102,7 +105,11 @@ impl Chosen {
     /// Starts those that the annotation's own bundle `B` does not have.
     #[inline(always)]
     pub fn start<B: Component>(site: &'static Site) -> Self {
-        if CHOSEN.load(Relaxed) == 0 { Self(ptr::null()) } else { Self::start_some(site, B::includes) }
+        if CHOSEN.load(Relaxed) == 0 {
+            Self(ptr::null())
+        } else {
+            Self::start_some(site, B::includes)
+        }
     }
 
     #[cold]
@@ -115,7 +122,8 @@ impl Chosen {
             chosen => chosen,
         };
         let wanted = choices().enumerate().take_while(|(index, _)| chosen >> index != 0);
-        let wanted = wanted.filter(|(index, choice)| chosen >> index & 1 == 1 && !is_running(choice.id));
+        let wanted =
+            wanted.filter(|(index, choice)| chosen >> index & 1 == 1 && !is_running(choice.id));
         wanted.fold(Self(ptr::null()), |earlier, (_, choice)| (choice.start)(site, earlier))
     }
 
@@ -152,7 +160,9 @@ impl<C: Component> Link<C> {
             return earlier;
         };
         // SAFETY: the block is new, and has this type's layout.
-        unsafe { link.cast().write(Self { stop: Stop(Self::stop), earlier, component: C::start(site) }) };
+        unsafe {
+            link.cast().write(Self { stop: Stop(Self::stop), earlier, component: C::start(site) })
+        };
         Chosen(link.as_ptr().cast())
     }
 

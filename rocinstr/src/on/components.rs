@@ -1,8 +1,8 @@
 //! The built-in components. Each takes two readings and reports the difference.
 
 use super::resources::{Usage, peak_rss};
-use rocinstr_core::clock::kernel_ns;
 use super::span::measure;
+use rocinstr_core::clock::kernel_ns;
 use rocinstr_core::{Component, Site, SiteInfo, SiteKind, recorder};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -52,7 +52,10 @@ pub struct CpuUtil {
 impl Component for CpuUtil {
     #[inline]
     fn start(_: &'static Site) -> Self {
-        Self { wall_ns: kernel_ns(libc::CLOCK_MONOTONIC), cpu_ns: kernel_ns(libc::CLOCK_PROCESS_CPUTIME_ID) }
+        Self {
+            wall_ns: kernel_ns(libc::CLOCK_MONOTONIC),
+            cpu_ns: kernel_ns(libc::CLOCK_PROCESS_CPUTIME_ID),
+        }
     }
 
     fn stop(self) {

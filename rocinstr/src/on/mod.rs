@@ -13,8 +13,8 @@ pub mod support;
 pub mod tracing;
 pub mod whole_process;
 
-pub use c_lending::c_calls;
 pub use crate::lifecycle::save_recent;
+pub use c_lending::c_calls;
 pub use future::in_context;
 pub use rocinstr_core::recorder::{Frame, Origin, leave};
 pub use rocinstr_macros::{profile_kernel, trace};

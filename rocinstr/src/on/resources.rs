@@ -64,6 +64,8 @@ fn own_peak_kib() -> Option<u64> {
 fn high_water_mark_kib() -> Option<u64> {
     let mut status = [0; 4096];
     let length = File::open("/proc/self/status").ok()?.read(&mut status).ok()?;
-    let line = status[..length].split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"VmHWM:"))?;
+    let line = status[..length]
+        .split(|byte| *byte == b'\n')
+        .find_map(|line| line.strip_prefix(b"VmHWM:"))?;
     str::from_utf8(line).ok()?.strip_suffix("kB")?.trim().parse().ok()
 }

@@ -5,9 +5,9 @@ use crate::{Component, Span, Value};
 use rocinstr_core::recorder;
 
 pub use super::chosen::Choice;
+pub use super::future::{hand_over, open_task, traced};
 pub use super::span::measure;
 pub use inventory::submit;
-pub use super::future::{hand_over, open_task, traced};
 pub use rocinstr_core::recorder::{counter, is_on, mark};
 pub use rocinstr_core::{Name, Site, SiteInfo, SiteKind};
 pub use rocinstr_macros::{__rocinstr_inherited, expression};
