@@ -123,6 +123,14 @@ static void collectives(MPI_Comm world) {
          world);
 }
 
+/* MPI deletes the attributes of MPI_COMM_SELF as the first step of its MPI_Finalize. */
+static int leave(MPI_Comm self, int key, void *value, void *state) {
+    (void)self, (void)key, (void)value, (void)state;
+    puts("finalizing");
+    fflush(stdout);
+    _exit(0);
+}
+
 int main(int count, char **arguments) {
     const char *task = arguments[1];
     const int chosen = count > 2 ? atoi(arguments[2]) : -1;
@@ -146,7 +154,13 @@ int main(int count, char **arguments) {
     } else {
         ring();
     }
-    if (rank == chosen && strcmp(task, "die") == 0) {
+    const int outlive = strcmp(task, "outlive") == 0;
+    if (outlive) {
+        int key;
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, leave, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    }
+    if (rank == chosen && (outlive || strcmp(task, "die") == 0)) {
         raise(SIGKILL);
     }
     /* To the others' wrappers, such a rank is as silent as a dead one that nobody has noticed. */

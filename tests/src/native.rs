@@ -13,6 +13,19 @@ pub fn cargo_build(arguments: &str) -> PathBuf {
     sibling("")
 }
 
+/// As [`cargo_build`], and copies the result `built` to a name that later builds leave alone.
+pub fn keep_build(arguments: &str, built: &str, copy: &str) -> PathBuf {
+    let lock = std::fs::File::create(sibling("builds.lock")).unwrap();
+    lock.lock().unwrap();
+    let (built, copy) = (cargo_build(arguments).join(built), sibling(copy));
+    // Copying in this process would leave the file open in children that other tests fork.
+    let fresh = copy.with_extension("new");
+    assert!(Command::new("install").arg(built).arg(&fresh).status().unwrap().success());
+    // Another test may be starting the last copy.
+    std::fs::rename(fresh, &copy).unwrap();
+    copy
+}
+
 /// Compiles a file of the repository, with warnings as errors, into `output` beside the tests.
 pub fn compile(compiler: &str, source: &str, output: &str, arguments: &[&str]) -> PathBuf {
     let output = sibling(output);

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::Trace;
+use crate::native::keep_build;
 
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -22,28 +23,8 @@ pub fn sibling(name: &str) -> PathBuf {
 /// Builds a program of `examples/` with these comma-separated features of that package, such as
 /// `rocinstr/perfetto`, and returns a copy that later builds leave alone.
 pub fn example(name: &str, features: &str) -> PathBuf {
-    let copy = sibling(&format!("{name}-with-{}", features.replace(['/', ','], "-")));
-    let lock = std::fs::File::create(sibling("examples.lock")).unwrap();
-    lock.lock().unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "build",
-        "--quiet",
-        "-p",
-        "rocinstr-examples",
-        "--bin",
-        name,
-        "--features",
-        features,
-    ]);
-    assert!(cargo.current_dir(root()).status().unwrap().success());
-    // Copying in this process would leave the file open in children that other tests fork.
-    let mut install = Command::new("install");
-    let fresh = copy.with_extension("new");
-    assert!(install.arg(sibling(name)).arg(&fresh).status().unwrap().success());
-    // Another test may be starting the last copy.
-    std::fs::rename(fresh, &copy).unwrap();
-    copy
+    let arguments = format!("-p rocinstr-examples --bin {name} --features={features}");
+    keep_build(&arguments, name, &format!("{name}-with-{}", features.replace(['/', ','], "-")))
 }
 
 /// An empty working folder, with no `ROCINSTR_*` setting inherited.

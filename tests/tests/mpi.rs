@@ -7,19 +7,15 @@ use std::sync::OnceLock;
 
 use rocinstr_core::format::Definition;
 use rocinstr_core::reader::{Exit, Owner, PathId, Process};
-use rocinstr_tests::native::{cargo_build, compile, in_repository};
-use rocinstr_tests::{Mpi, Recorded, finding, row, sibling};
+use rocinstr_tests::native::{compile, in_repository, keep_build};
+use rocinstr_tests::{Mpi, Recorded, finding, row};
 
 /// The setting that gives a program the C library, built with the feature.
 fn preload() -> &'static str {
     static PRELOAD: OnceLock<String> = OnceLock::new();
     PRELOAD.get_or_init(|| {
-        let built = cargo_build("-p rocinstr-capi --features rocinstr/mpi");
-        let copy = sibling("librocinstr_with_mpi.so");
-        let mut install = Command::new("install");
-        assert!(
-            install.arg(built.join("librocinstr_capi.so")).arg(&copy).status().unwrap().success()
-        );
+        let arguments = "-p rocinstr-capi --features rocinstr/mpi";
+        let copy = keep_build(arguments, "librocinstr_capi.so", "librocinstr_with_mpi.so");
         format!("LD_PRELOAD={}", copy.display())
     })
 }
@@ -134,14 +130,15 @@ fn a_rank_that_dies_ends_the_job_and_keeps_its_spans() {
     }
 }
 
-/// Our last step is the second measurement. Whether the survivors then exit is Open MPI's affair:
-/// after a death its own `MPI_Finalize` sometimes hangs, in a program without rocinstr too.
+/// The survivors leave as soon as Open MPI's own `MPI_Finalize` begins: after a death it sometimes
+/// hangs, in a program without rocinstr too.
 #[test]
 fn if_the_launcher_lets_the_others_live_we_do_not_hold_them_up() {
     let run = Mpi::Open.run(|command| {
         command.args(["--enable-recovery", "-n", "3", "env", preload()]);
-        command.arg(program(Mpi::Open)).args(["die", "1"])
+        command.arg(program(Mpi::Open)).args(["outlive", "1"])
     });
+    assert_eq!(run.stdout, "finalizing\n".repeat(2), "{}", run.stderr);
     assert_eq!(run.run().processes().nth(1).unwrap().unwrap().exit, Exit::Abrupt);
     assert_eq!(measured(&run), [(0, 2), (1, 1), (2, 2)]);
 }
