@@ -1,4 +1,8 @@
 //! The back ends of rocinstr, each behind its feature.
+//!
+//! Tools may rely on `rocpd::Writer` and the types that it uses. Programs get `counters`, `tune`,
+//! `replay` and `hsa::callback` through `rocinstr`. The rest serves rocinstr's own crates, and may
+//! change in any release.
 
 #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
 pub mod counters;
@@ -11,6 +15,17 @@ pub mod hsa;
 
 #[cfg(feature = "doctor")]
 pub mod doctor;
+
+#[cfg(any(feature = "hsa", feature = "perfetto-live"))]
+mod clock_line;
+
+#[cfg(any(
+    feature = "cuda",
+    feature = "rocprofiler",
+    feature = "markers",
+    feature = "perfetto-live"
+))]
+mod fork;
 
 #[cfg(feature = "cuda")]
 mod gate;

@@ -8,8 +8,8 @@ use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 use rustc_hash::FxHashMap;
 
+use super::libraries;
 use super::subscriber::quiet;
-use super::{libraries, sys};
 
 #[derive(Default)]
 struct Ids {
@@ -36,31 +36,16 @@ pub(super) fn learn_devices() -> &'static [Device] {
         quiet(|| {
             // SAFETY: the pointer is valid.
             unsafe { driver.functions.cuDeviceGetCount(&mut count) };
-            (0..count).map(|ordinal| describe(&driver.functions, ordinal)).collect()
+            (0..count).map(describe).collect()
         })
     })
 }
 
-fn describe(driver: &sys::Driver, ordinal: i32) -> Device {
-    let attribute = |attribute| {
-        let mut value = 0;
-        // SAFETY: the pointer is valid.
-        unsafe { driver.cuDeviceGetAttribute(&mut value, attribute, ordinal) };
-        value
-    };
-    let mut name = [0u8; 256];
-    // SAFETY: the buffer is longer than the length given.
-    unsafe { driver.cuDeviceGetName(name.as_mut_ptr().cast(), 255, ordinal) };
-    let major = attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-    let minor = attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    let multiprocessors = attribute(sys::DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    Device {
-        vendor: Vendor::Nvidia,
-        index: ordinal as u32,
-        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-        architecture: format!("sm_{major}{minor}"),
-        properties: vec![("multiprocessors".into(), multiprocessors.to_string())],
-    }
+fn describe(ordinal: i32) -> Device {
+    let unnamed = Device { vendor: Vendor::Nvidia, index: ordinal as u32, ..Device::default() };
+    let Ok(known) = super::device::describe(ordinal) else { return unnamed };
+    let properties = vec![("multiprocessors".into(), known.multiprocessors.to_string())];
+    Device { name: known.name, architecture: known.architecture, properties, ..unnamed }
 }
 
 pub(crate) fn device(ordinal: u32) -> Option<Id> {

@@ -11,6 +11,7 @@ mod calls;
 pub(crate) mod captures;
 pub(crate) mod catalog;
 pub(crate) mod counters;
+pub(crate) mod device;
 pub(crate) mod launch;
 #[cfg(test)]
 mod layout;

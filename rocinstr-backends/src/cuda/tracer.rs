@@ -1,7 +1,6 @@
 //! What happens on the program's threads: launches are noted, and waits become spans.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
 use rocinstr_core::recorder::{self, Frame, Launch};
@@ -12,6 +11,7 @@ use super::ledger::{self, Parked};
 use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
 use super::sys::{self, ResourceData};
 use super::{activity, allocations, catalog};
+use crate::fork::Birthplace;
 
 const fn call_site(kind: SiteKind) -> Site {
     Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
@@ -22,7 +22,7 @@ static API: Site = call_site(SiteKind::Api);
 /// By callback id.
 static ROLES: [OnceLock<Role>; FUNCTION_IDS] = [const { OnceLock::new() }; FUNCTION_IDS];
 /// A forked child has CUPTI's state without its worker thread, so a flush would never return.
-static FORKED: AtomicBool = AtomicBool::new(false);
+static ATTACHED: OnceLock<Birthplace> = OnceLock::new();
 
 thread_local! {
     static LAUNCH: Cell<Option<Launch>> = const { Cell::new(None) };
@@ -31,18 +31,14 @@ thread_local! {
 }
 
 pub(super) fn attach() -> Result<(), String> {
-    extern "C" fn in_child() {
-        FORKED.store(true, Relaxed);
-    }
     subscriber::listen(&Tracer)?;
-    // SAFETY: the handler only stores to an atomic.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    ATTACHED.get_or_init(Birthplace::here);
     Ok(())
 }
 
 /// Whether this process was forked after CUPTI was attached, and so cannot use it.
 pub(crate) fn is_forked() -> bool {
-    FORKED.load(Relaxed)
+    ATTACHED.get().is_some_and(|birthplace| !birthplace.is_here())
 }
 
 /// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Verdict::{Fine, Note, Problem};
 use super::self_test::Gpu;
 use super::{Survey, has_card, location};
+use crate::cuda::device::describe;
 use crate::cuda::libraries::{cupti, driver, driver_version};
 use crate::library::functions;
 
@@ -80,15 +81,7 @@ pub(super) fn survey(survey: &mut Survey) {
 }
 
 fn names() -> Result<Vec<String>, String> {
-    let name = |index| {
-        let mut name = [0 as c_char; 256];
-        // SAFETY: the buffer is longer than the length given, so it ends with a zero.
-        unsafe {
-            call!(driver()?.functions, cuDeviceGetName(name.as_mut_ptr(), 255, index as i32))?;
-            Ok(CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned())
-        }
-    };
-    (0..Card::count()?).map(name).collect()
+    (0..Card::count()?).map(|index| Ok(describe(index as i32)?.name)).collect()
 }
 
 /// `parameters` are the kernel module's.

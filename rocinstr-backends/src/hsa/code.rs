@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, RwLock};
 
 use rocinstr_core::Value::{Address, Int, Text, Uint};
-use rocinstr_core::format::{CodeObject, Definition, Id, Operation, OperationKind};
+use rocinstr_core::format::{CodeObject, Definition, Id, Mode, Operation, OperationKind};
 use rocinstr_core::recorder;
 
 use super::memory::Allocation;
-use super::sys::{self, Agent, Handle, LoaderTable, Pointer, STATUS_SUCCESS, Status};
-use super::{agents, events, held, observe, original};
+use super::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
+use super::{agents, events, held, loader, observe, original};
 
 pub(crate) struct Kernel {
     /// The symbol, still mangled, without `.kd`.
@@ -47,15 +47,24 @@ pub(crate) fn kernel(object: u64) -> Arc<Kernel> {
 impl Kernel {
     /// Described at its first launch: a library loads thousands of kernels that never run.
     pub fn operation(&self) -> Id {
-        *self.operation.get_or_init(|| {
-            let operation = Operation {
-                kind: OperationKind::Kernel,
-                name: self.name.clone(),
-                code_object: self.code_object,
-                properties: vec![("argument_bytes".into(), self.argument_bytes.to_string())],
-            };
-            recorder::define(&Definition::Operation(operation)).unwrap_or_default()
+        *self.operation.get_or_init(|| match self.code_object {
+            Some(_) => self.define(),
+            // A kernel that is loaded again is the same one.
+            None => {
+                static BY_NAME: Mutex<BTreeMap<String, Id>> = Mutex::new(BTreeMap::new());
+                *held(BY_NAME.lock()).entry(self.name.clone()).or_insert_with(|| self.define())
+            }
         })
+    }
+
+    fn define(&self) -> Id {
+        let operation = Operation {
+            kind: OperationKind::Kernel,
+            name: self.name.clone(),
+            code_object: self.code_object,
+            properties: vec![("argument_bytes".into(), self.argument_bytes.to_string())],
+        };
+        recorder::define(&Definition::Operation(operation)).unwrap_or_default()
     }
 
     fn report(&self, unloaded: bool) {
@@ -88,8 +97,10 @@ impl Loaded {
 pub(super) fn freeze(executable: Handle, freeze: impl FnOnce() -> Status) -> Status {
     let status = freeze();
     if status == STATUS_SUCCESS {
-        let code_objects = code_objects(executable).unwrap_or_default();
         // SAFETY: the executable is frozen, and the program has not yet been told.
+        let code_objects = unsafe { loader::code_objects(executable) };
+        let code_objects: Vec<_> = code_objects.iter().filter_map(describe_code).collect();
+        // SAFETY: as above.
         let symbols = sys::list_parts(|each, data| unsafe {
             original::hsa_executable_iterate_symbols(executable, each, data)
         });
@@ -123,36 +134,14 @@ fn unload(executable: Executable) {
     executable.code_objects.iter().for_each(|loaded| loaded.report(true));
 }
 
-fn code_objects(executable: Handle) -> Option<Vec<Loaded>> {
-    // SAFETY: the runtime fills no more of the table than the size given.
-    let loader: LoaderTable = sys::query(|table| unsafe {
-        let size = size_of::<LoaderTable>();
-        original::hsa_system_get_major_extension_table(sys::EXTENSION_AMD_LOADER, 1, size, table)
-    })?;
-    let (iterate, get_info) =
-        (loader.iterate_loaded_code_objects?, loader.loaded_code_object_get_info?);
-    // SAFETY: the executable is valid.
-    let handles = sys::list_parts(|each, data| unsafe { iterate(executable, each, data) });
-    let describe = |handle| {
-        // SAFETY: the code object is loaded, and each attribute is read as its documented type.
-        let get = |attribute| move |out: Pointer| unsafe { get_info(handle, attribute, out) };
-        let agent =
-            sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT)).unwrap_or_default();
-        let length: u32 = sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH))?;
-        let description = CodeObject {
-            device: agents::find(agent).and_then(|agent| agent.device),
-            uri: sys::query_text(
-                length as usize,
-                get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI),
-            ),
-            base: sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE))?,
-            size: sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE))?,
-            delta: sys::query(get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA))?,
-        };
-        let id = recorder::define(&Definition::CodeObject(description.clone()));
-        Some(Loaded { agent, description, id })
-    };
-    Some(handles.into_iter().filter_map(describe).collect())
+fn describe_code(code: &loader::Loaded) -> Option<Loaded> {
+    let (agent, (base, size)) = (code.agent().unwrap_or_default(), code.place()?);
+    let device = agents::find(agent).and_then(|agent| agent.device);
+    let description = CodeObject { device, uri: code.uri()?, base, size, delta: code.delta()? };
+    // Each load has an address of its own, and the other modes promise constant space.
+    let is_kept = recorder::settings().is_some_and(|settings| settings.mode == Mode::Timeline);
+    let id = is_kept.then(|| recorder::define(&Definition::CodeObject(description.clone())));
+    Some(Loaded { agent, description, id: id.flatten() })
 }
 
 fn describe(symbol: Handle, code_objects: &[Loaded]) -> Option<Arc<Kernel>> {

@@ -29,6 +29,15 @@ pub(super) enum Setting {
     AboveClient,
 }
 
+/// The definitions of destroyed queues, by device. Later queues take them, so that a program that
+/// keeps making queues does not fill the journal.
+static VACANT: Mutex<Vec<(Agent, Id)>> = Mutex::new(Vec::new());
+
+/// For a runtime that is shutting down: the next one's agents may have the same handles.
+pub(super) fn forget() {
+    held(VACANT.lock()).clear();
+}
+
 thread_local! {
     static CURRENT: Cell<Option<Work>> = const { Cell::new(None) };
 }
@@ -158,6 +167,10 @@ impl Queue {
     }
 
     fn define(&self) -> Id {
+        let vacant = held(VACANT.lock()).extract_if(.., |it| it.0 == self.agent).next();
+        if let Some((_, id)) = vacant {
+            return id;
+        }
         if self.setting == Setting::AboveTool {
             recorder::note("hsa", "another tool intercepts kernels; their times include its work");
         }
@@ -226,6 +239,7 @@ impl Queue {
         if let Some(pace) = &self.pace {
             held(pace.lock()).signals().for_each(Signal::destroy);
         }
+        held(VACANT.lock()).extend(self.id.get().map(|&id| (self.agent, id)));
     }
 }
 

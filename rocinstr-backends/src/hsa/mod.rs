@@ -16,6 +16,7 @@ mod events;
 pub mod hip;
 #[cfg(all(test, not(loom)))]
 mod layout;
+pub(crate) mod loader;
 mod loans;
 mod memory;
 mod observe;
@@ -164,6 +165,7 @@ fn uninstall() {
     }
     collector::stop();
     queues::forget();
+    dispatch::forget();
     code::forget();
     memory::forget();
     if let Some(slots) = held(SLOTS.lock()).take() {

@@ -2,27 +2,11 @@
 
 use std::sync::Mutex;
 
-use rocinstr_core::clock::{self, Ticks};
+use rocinstr_core::clock::Ticks;
 
 use super::sys::{self, Times};
 use super::{held, original};
-
-/// Both clocks at one moment.
-#[derive(Clone, Copy)]
-struct Pair {
-    system: u64,
-    ticks: u64,
-}
-
-/// The line through two pairs. NTP may slew the system clock, so both are kept recent.
-#[derive(Clone, Copy)]
-struct Line {
-    older: Pair,
-    /// Takes the older pair's place once it is a second old.
-    middle: Pair,
-    newest: Pair,
-    frequency: u64,
-}
+use crate::clock_line::{Line, Pair};
 
 static LINE: Mutex<Option<Line>> = Mutex::new(None);
 
@@ -40,13 +24,11 @@ pub fn timestamp() -> Option<u64> {
 }
 
 fn read() -> Pair {
-    let (ticks, system) = clock::together(|| clock::now().0, || system(sys::SYSTEM_INFO_TIMESTAMP));
-    Pair { system, ticks }
+    Pair::read(|| system(sys::SYSTEM_INFO_TIMESTAMP))
 }
 
 pub(super) fn start() {
-    let (pair, frequency) = (read(), system(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY));
-    *held(LINE.lock()) = Some(Line { older: pair, middle: pair, newest: pair, frequency });
+    *held(LINE.lock()) = Some(Line::new(read(), system(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY)));
 }
 
 /// A start and an end that are given as [`timestamp`] gives them.
@@ -60,52 +42,7 @@ pub(crate) fn from_nanoseconds(times: [u64; 2]) -> Option<Times> {
 pub(crate) fn to_ticks(times: Times) -> Option<(Ticks, Ticks)> {
     let mut line = held(LINE.lock());
     let line = line.as_mut()?;
-    if !line.reaches(times.end) {
-        line.extend(read());
-    }
-    Some((line.at(times.start), line.at(times.end)))
-}
-
-impl Line {
-    /// A little way past the newest pair, the line is still as good as the pairs are.
-    fn reaches(&self, time: u64) -> bool {
-        let span = self.newest.system.saturating_sub(self.older.system).min(self.frequency);
-        span > 0 && time <= self.newest.system + span / 16
-    }
-
-    fn extend(&mut self, pair: Pair) {
-        if pair.system.saturating_sub(self.middle.system) >= self.frequency {
-            (self.older, self.middle) = (self.middle, pair);
-        }
-        self.newest = pair;
-    }
-
-    fn at(&self, time: u64) -> Ticks {
-        let Self { older, newest, .. } = self;
-        let span = newest.system.saturating_sub(older.system).max(1);
-        let rate = newest.ticks.saturating_sub(older.ticks) as f64 / span as f64;
-        let offset = time.wrapping_sub(newest.system) as i64 as f64 * rate;
-        Ticks(newest.ticks.saturating_add_signed(offset as i64))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_line_follows_a_clock_that_changes_its_rate() {
-        const SECOND: u64 = 1_000_000_000;
-        // Three ticks a nanosecond; after a minute the system clock is slewed by 500 ppm.
-        let truth = |time: u64| 77 + 3 * time + 3 * time.saturating_sub(60 * SECOND) / 2000;
-        let pair = |system| Pair { system, ticks: truth(system) };
-        let mut line = Line { older: pair(0), middle: pair(0), newest: pair(0), frequency: SECOND };
-        for time in (1..12_000).map(|step| step * SECOND / 100) {
-            if !line.reaches(time) {
-                line.extend(pair(time + 1000));
-            }
-            let settling = (60 * SECOND..63 * SECOND).contains(&time);
-            assert!(line.at(time).0.abs_diff(truth(time)) <= if settling { 120_000 } else { 3 });
-        }
-    }
+    // The end first, so that both are on one line if it must be extended.
+    let end = line.ticks_at(times.end, read);
+    Some((line.ticks_at(times.start, read), end))
 }

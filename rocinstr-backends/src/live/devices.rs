@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use rocinstr_core::clock::{self, Ticks};
+use rocinstr_core::clock::Ticks;
 use rocinstr_core::format::{self, Definition, Id};
 use rocinstr_core::reader::Nanos;
 use rocinstr_core::recorder::{Launch, Work};
 use rustc_hash::FxHashMap;
 
+use crate::clock_line::{Line, Pair};
 use crate::perfetto::rows::Rows;
 
 /// Work that is ready to write.
@@ -29,17 +30,18 @@ struct Queue {
     count: u64,
 }
 
-#[derive(Default)]
 struct Devices {
     names: FxHashMap<Id, Arc<str>>,
     queues: FxHashMap<Id, Queue>,
     operations: FxHashMap<Id, (Arc<str>, &'static str)>,
-    /// Oldest first. The rate is measured from the first, which is a second or more back.
-    readings: [Reading; 3],
+    line: Line,
 }
 
-static DEVICES: LazyLock<Mutex<Devices>> =
-    LazyLock::new(|| Mutex::new(Devices { readings: [Reading::now(); 3], ..Devices::default() }));
+static DEVICES: LazyLock<Mutex<Devices>> = LazyLock::new(|| {
+    let (names, queues, operations) = Default::default();
+    let line = Line::new(Pair::read(super::now), 1_000_000_000);
+    Mutex::new(Devices { names, queues, operations, line })
+});
 
 pub(super) fn start_clock() {
     LazyLock::force(&DEVICES);
@@ -92,32 +94,7 @@ pub(super) fn place(work: &Work) -> Option<Placed> {
 
 impl Devices {
     fn time(&mut self, at: Ticks) -> u64 {
-        let [oldest, older, latest] = &mut self.readings;
-        if at > latest.ticks {
-            *latest = Reading::now();
-            if latest.ns - older.ns > 1_000_000_000 {
-                *oldest = std::mem::replace(older, *latest);
-            }
-        }
-        let tick_ns = (latest.ns - oldest.ns) as f64
-            / latest.ticks.0.saturating_sub(oldest.ticks.0).max(1) as f64;
-        latest.ns.saturating_add_signed(
-            (at.0.wrapping_sub(latest.ticks.0) as i64 as f64 * tick_ns) as i64,
-        )
-    }
-}
-
-/// The recorder's clock and Perfetto's, read together. Perfetto's is slewed, so the rate varies.
-#[derive(Clone, Copy, Default)]
-struct Reading {
-    ticks: Ticks,
-    ns: u64,
-}
-
-impl Reading {
-    fn now() -> Self {
-        let (ticks, ns) = clock::together(|| clock::now().0, super::now);
-        Self { ticks: Ticks(ticks), ns }
+        self.line.time_at(at, || Pair::read(super::now))
     }
 }
 

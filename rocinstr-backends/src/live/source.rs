@@ -6,18 +6,21 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use perfetto_sdk_sys::{self as sdk, PerfettoDsImpl as Type, PerfettoDsTracerImpl as Tracer};
 use rocinstr_core::recorder;
 
 use super::categories::Categories;
 use super::writer::Writer;
+use crate::fork::Birthplace;
 
 struct Source {
     handle: *mut Type,
     /// Its destructor sets [`ENDING`].
     key: libc::pthread_key_t,
+    /// A child has none of the SDK's threads, and its shared memory is still the parent's.
+    birthplace: Birthplace,
 }
 
 // SAFETY: the SDK's functions take the handle on any thread.
@@ -28,8 +31,6 @@ unsafe impl Sync for Source {}
 static SOURCE: OnceLock<Source> = OnceLock::new();
 /// A bit for each instance between its start and its stop. It guards no data.
 static STARTED: AtomicU32 = AtomicU32::new(0);
-/// A child has none of the SDK's threads, and its shared memory is still the parent's.
-static FORKED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// The SDK frees a thread's state in a key's destructor, but keeps a pointer to it.
@@ -42,12 +43,11 @@ pub(super) fn is_on() -> bool {
 }
 
 pub(super) fn is_forked() -> bool {
-    FORKED.load(Relaxed)
+    SOURCE.get().is_some_and(|source| !source.birthplace.is_here())
 }
 
 pub(super) fn register(descriptor: &[u8]) -> Result<(), &'static str> {
     extern "C" fn in_child() {
-        FORKED.store(true, Relaxed);
         STARTED.store(0, Relaxed);
     }
     extern "C" fn at_thread_exit(_: *mut c_void) {
@@ -75,7 +75,7 @@ pub(super) fn register(descriptor: &[u8]) -> Result<(), &'static str> {
         if !sdk::PerfettoDsImplRegister(handle, &mut ptr::null_mut(), descriptor, size) {
             return Err("the SDK has no room for another");
         }
-        SOURCE.get_or_init(|| Source { handle, key });
+        SOURCE.get_or_init(|| Source { handle, key, birthplace: Birthplace::here() });
     }
     Ok(())
 }

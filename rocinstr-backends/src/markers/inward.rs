@@ -6,6 +6,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use rocinstr_core::recorder::{self, Frame, Pushed, Task};
 use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
 
+use crate::fork::Birthplace;
+
 /// A set of ranges that pair among themselves. Its name is their category.
 pub(super) struct Domain {
     pushed: Site,
@@ -83,8 +85,8 @@ type Started = BTreeMap<(usize, u64), Task>;
 
 /// `None` leaves a range unfinished. A forked child does not wait: the holder may not exist there.
 fn started() -> Option<MutexGuard<'static, Started>> {
-    static STARTED: LazyLock<(u32, Mutex<Started>)> =
-        LazyLock::new(|| (std::process::id(), Mutex::default()));
-    let (pid, started) = &*STARTED;
-    started.try_lock().ok().or_else(|| (*pid == std::process::id()).then(|| started.lock().ok())?)
+    static STARTED: LazyLock<(Birthplace, Mutex<Started>)> =
+        LazyLock::new(|| (Birthplace::here(), Mutex::default()));
+    let (birthplace, started) = &*STARTED;
+    started.try_lock().ok().or_else(|| birthplace.is_here().then(|| started.lock().ok())?)
 }

@@ -4,10 +4,11 @@ use super::descriptor::Vendor;
 use super::device::{Device, Request};
 use super::error::Result;
 use crate::counters;
+use crate::fork::Birthplace;
 use std::sync::OnceLock;
 
 struct Attached {
-    process: u32,
+    birthplace: Birthplace,
     /// Whether each vendor is traced for the sake of capture alone.
     cuda: bool,
     hsa: bool,
@@ -21,7 +22,7 @@ pub fn attach(has_cuda: bool, has_hsa: bool) {
     let cuda = !has_cuda && crate::cuda::libraries::driver().is_ok();
     // With no NVIDIA driver either, it is this back end that says why nothing was captured.
     let hsa = !has_hsa && (!(has_cuda || cuda) || std::path::Path::new("/dev/kfd").exists());
-    ATTACHED.get_or_init(|| Attached { process: std::process::id(), cuda, hsa });
+    ATTACHED.get_or_init(|| Attached { birthplace: Birthplace::here(), cuda, hsa });
     super::hsa::hooks::attach();
     if hsa {
         crate::hsa::attach();
@@ -41,7 +42,7 @@ pub fn finish() {
         crate::cuda::finish();
     }
     // A forked child may have inherited a held lock.
-    if attached.process == std::process::id() && rocinstr_core::recorder::journal_path().is_some() {
+    if attached.birthplace.is_here() && rocinstr_core::recorder::journal_path().is_some() {
         static ONCE: std::sync::Once = std::sync::Once::new();
         ONCE.call_once(super::record::sum_up);
     }

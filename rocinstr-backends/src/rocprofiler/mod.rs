@@ -20,6 +20,7 @@ pub(crate) use dispatches::flush;
 pub use window::Window;
 
 use crate::counters::{self, Error};
+use crate::fork::Birthplace;
 use crate::hsa;
 use crate::library::Library;
 use sys::{Api, Handle};
@@ -29,7 +30,7 @@ struct Sdk {
     /// The context that counts, which `window` starts and stops.
     counting: Handle,
     /// The process that it was configured in. It does not work in a forked child.
-    pid: u32,
+    birthplace: Birthplace,
 }
 
 static SDK: OnceLock<Result<Sdk, String>> = OnceLock::new();
@@ -55,7 +56,7 @@ pub(crate) fn initialize(library: &Library) {
             .map_err(|cause| format!("this rocprofiler-sdk is not one of 0.4 to 1.x: {cause}"))?;
         let counting = dispatches::subscribe(&api)
             .map_err(|status| format!("rocprofiler-sdk refuses to count ({status})"))?;
-        Ok(Sdk { api, counting, pid: std::process::id() })
+        Ok(Sdk { api, counting, birthplace: Birthplace::here() })
     });
     recorder::debug(format_args!("rocprofiler: {:?}", sdk.as_ref().map(|sdk| sdk.api.release)));
 }
@@ -74,7 +75,7 @@ pub fn finish() {
 
 fn sdk() -> Result<&'static Sdk, Error> {
     match SDK.get() {
-        Some(Ok(sdk)) if sdk.pid == std::process::id() => Ok(sdk),
+        Some(Ok(sdk)) if sdk.birthplace.is_here() => Ok(sdk),
         Some(Ok(_)) => Err("ROCm does not work after a fork without an exec".to_owned().into()),
         Some(Err(cause)) => Err(cause.clone().into()),
         None => Err(Error::Unavailable(

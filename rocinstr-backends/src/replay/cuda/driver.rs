@@ -1,9 +1,10 @@
 //! The part of the CUDA driver's interface that capture and replay use (CUDA 12.4 or newer).
 
+use crate::cuda::device::{Description, describe};
 pub(super) use crate::cuda::launch::{LaunchAttribute, LaunchConfig};
 use crate::cuda::libraries;
 pub(super) use crate::cuda::sys::POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-use crate::cuda::sys::{self, SUCCESS, Status};
+use crate::cuda::sys::{SUCCESS, Status};
 use crate::library::functions;
 use crate::replay::descriptor::{Chip, Vendor};
 use crate::replay::error::{Error, Result};
@@ -166,27 +167,9 @@ impl Drop for Current {
 }
 
 pub(super) fn chip(device: i32) -> Result<Chip> {
-    let (basics, driver) = (&libraries::driver().map_err(Error::Driver)?.functions, driver()?);
-    let attribute = |attribute| {
-        let mut value = 0;
-        // SAFETY: the pointer is valid.
-        let status = unsafe { basics.cuDeviceGetAttribute(&mut value, attribute, device) };
-        driver.check("cuDeviceGetAttribute", status).map(|()| value as u32)
-    };
-    let mut name = [0u8; 256];
-    // SAFETY: the buffer is longer than the length given.
-    let status = unsafe { basics.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) };
-    driver.check("cuDeviceGetName", status)?;
-    let major = attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-    Ok(Chip {
-        vendor: Vendor::Cuda,
-        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-        architecture: format!(
-            "sm_{major}{}",
-            attribute(sys::DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
-        ),
-        compute_units: attribute(sys::DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-    })
+    let Description { name, architecture, multiprocessors } =
+        describe(device).map_err(Error::Driver)?;
+    Ok(Chip { vendor: Vendor::Cuda, name, architecture, compute_units: multiprocessors })
 }
 
 /// The offset and size of each of a function's parameters.

@@ -1,8 +1,8 @@
 //! Follows the program's allocations and code objects through its calls of the runtime.
 
 use crate::hsa::callback::{Record, Value};
-use crate::hsa::sys::{self, Agent, Handle, LoaderTable, Pointer};
-use crate::hsa::{agents, original};
+use crate::hsa::sys::{self, Agent, Handle, Pointer};
+use crate::hsa::{agents, loader, original};
 use crate::replay::device::{Allocation, IPC, MAX_IMAGES, PEER, Residence};
 use crate::replay::error::{Result, refuse};
 use crate::replay::ranges::Ranges;
@@ -11,9 +11,6 @@ use crate::replay::span::Span;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;
-
-const STORAGE_MEMORY_BASE: u32 = 5;
-const STORAGE_MEMORY_SIZE: u32 = 6;
 
 /// The calls that [`update`] acts on.
 pub(super) const FOLLOWED: [&str; 17] = [
@@ -116,31 +113,16 @@ pub(super) fn update(call: &Record, serial: u64) {
 
 impl Program {
     fn keep_code(&mut self, executable: Handle) -> Option<()> {
-        // SAFETY: the runtime fills no more of the table than the size given, the executable has
-        // just been frozen, and each attribute is read as its documented type. A code object's
-        // bytes outlive its reader, which lives at least until then.
-        unsafe {
-            let loader: LoaderTable = sys::query(|table| {
-                let (extension, size) = (sys::EXTENSION_AMD_LOADER, size_of::<LoaderTable>());
-                original::hsa_system_get_major_extension_table(extension, 1, size, table)
-            })?;
-            let (iterate, get_info) =
-                (loader.iterate_loaded_code_objects?, loader.loaded_code_object_get_info?);
-            for handle in sys::list_parts(|each, data| iterate(executable, each, data)) {
-                let get = |attribute| sys::query::<u64>(|out| get_info(handle, attribute, out));
-                let address = get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE)?;
-                let loaded = Span {
-                    address,
-                    size: get(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)?,
-                };
-                let (bytes, size) =
-                    (get(STORAGE_MEMORY_BASE)? as *const u8, get(STORAGE_MEMORY_SIZE)? as usize);
-                let held: usize =
-                    self.code_objects.iter().flat_map(|it| &it.image).map(|it| it.len()).sum();
-                let fits = !bytes.is_null() && held + size <= MAX_IMAGES;
-                let image = fits.then(|| std::slice::from_raw_parts(bytes, size).into());
-                self.code_objects.push(CodeObject { executable, loaded, image });
-            }
+        // SAFETY: the executable has just been frozen.
+        for code in unsafe { loader::code_objects(executable) } {
+            let loaded = code.place().map(|(address, size)| Span { address, size })?;
+            let (bytes, size) = code.storage().map(|it| (it.0 as *const u8, it.1 as usize))?;
+            let held: usize =
+                self.code_objects.iter().flat_map(|it| &it.image).map(|it| it.len()).sum();
+            let fits = !bytes.is_null() && held + size <= MAX_IMAGES;
+            // SAFETY: a code object's bytes outlive its reader, which lives at least until now.
+            let image = fits.then(|| unsafe { std::slice::from_raw_parts(bytes, size) }.into());
+            self.code_objects.push(CodeObject { executable, loaded, image });
         }
         Some(())
     }
