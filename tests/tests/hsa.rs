@@ -31,6 +31,8 @@ tests! {
     a_batch_keeps_its_barriers_and_each_kernel_its_shape
     a_kernel_belongs_to_the_thread_that_wrote_it
     a_flooded_queue_keeps_order_and_owners
+    a_queue_can_be_filled_behind_a_gate
+    queues_and_code_that_come_and_go_take_constant_space
     the_programs_own_signal_keeps_its_timestamps
     a_signal_that_counts_kernels_fires_after_the_last
     copies_are_timed_and_those_that_cannot_be_are_counted
@@ -76,6 +78,30 @@ fn a_flooded_queue_keeps_order_and_owners(program: &mut Command) {
         assert_eq!(microseconds(&run.work_in(Kernel, &number.to_string())), [number; 500]);
     }
     assert!(run.work(Kernel).is_sorted_by_key(|kernel| kernel.correlation));
+}
+
+fn a_queue_can_be_filled_behind_a_gate(program: &mut Command) {
+    let run = Recording::of(program.arg("gated"));
+    assert_eq!(microseconds(&run.work_in(Kernel, "gated")), [10; 63]);
+}
+
+fn queues_and_code_that_come_and_go_take_constant_space(program: &mut Command) {
+    let counts = |run: &Recording| {
+        let count = |is_it: fn(&&_) -> bool| run.process.definitions.values().filter(is_it).count();
+        [
+            count(|it| matches!(it, Definition::Queue(_))),
+            count(|it| matches!(it, Definition::CodeObject(_))),
+            count(|it| matches!(it, Definition::Operation(it) if it.name == "spin")),
+        ]
+    };
+    let run = Recording::of(program.arg("requests"));
+    assert_eq!(microseconds(&run.work_in(Kernel, "request")), [10; 20]);
+    assert_eq!(counts(&run), [1, 21, 20]);
+    for mode in ["summary", "ring"] {
+        let run = Recording::of(program.env("ROCINSTR_MODE", mode));
+        assert_eq!(counts(&run), [1, 0, 1], "{mode}");
+        assert_eq!(run.process.work_totals.iter().map(|total| total.count).sum::<u64>(), 20);
+    }
 }
 
 fn the_programs_own_signal_keeps_its_timestamps(program: &mut Command) {

@@ -2,9 +2,10 @@
 //!
 //! The program writes to a ring in front of the hardware's, so it no longer waits for the device.
 //! When the hardware ring is full, ROCm 5 keeps one packet aside but goes on to the next: it then
-//! reorders them, or fails an assertion. So we make the queue twice the size asked for, mark each
-//! eighth of it with an empty barrier, and wait when the device is six marks behind. The program
-//! would by then have waited for the ring that it asked for.
+//! reorders them, or fails an assertion. So we make the queue four times the size asked for, mark
+//! each eighth of it with an empty barrier, and wait when the device is six marks behind. Even if
+//! each of its packets became two, the program would by then have waited for the ring that it asked
+//! for.
 
 use std::collections::VecDeque;
 use std::thread;
@@ -13,6 +14,12 @@ use std::time::Duration;
 use super::sys::{Packet, Signal};
 
 const MARKS_AHEAD: usize = 6;
+
+/// The ring for a queue of `asked` packets. A size that is out of range is the runtime's to refuse.
+pub(super) fn ring_size(asked: u32, largest: u32) -> u32 {
+    let is_valid = asked.is_power_of_two() && (64..=largest).contains(&asked);
+    if is_valid { asked.saturating_mul(4).min(largest) } else { asked }
+}
 
 pub(super) struct Pace {
     stride: usize,

@@ -10,7 +10,7 @@ use super::callback::Operation;
 use super::dispatch::{self, Queue, Setting};
 use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 use super::table::Slots;
-use super::{agents, held, original, sdk};
+use super::{agents, held, original, pace, sdk};
 use crate::library::file_of;
 
 static QUEUES: RwLock<Vec<Arc<Queue>>> = RwLock::new(Vec::new());
@@ -75,9 +75,7 @@ pub(super) unsafe fn create(
         }
         let largest = agents::number(agent, sys::AGENT_INFO_QUEUE_MAX_SIZE).unwrap_or(0);
         let (size, setting) = match NEEDS_PACING.load(Relaxed) {
-            true => {
-                (if (64..=largest / 2).contains(&size) { 2 * size } else { size }, Setting::Paced)
-            }
+            true => (pace::ring_size(size, largest), Setting::Paced),
             false => (size, Setting::Plain),
         };
         let status = original::hsa_amd_queue_intercept_create(

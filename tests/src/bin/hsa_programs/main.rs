@@ -44,6 +44,24 @@ fn flood(hsa: &Hsa) {
     });
 }
 
+/// Fills the queue that was asked for behind a gate, with kernels that each become two packets.
+fn gated(hsa: &Hsa) {
+    let (gate, done) = (signal(1), signal(63));
+    hsa.submit(&[barrier(gate, 0)]);
+    kernel!("gated", (0..63).for_each(|_| hsa.submit(&[hsa.spin(10, done)])));
+    ask("hsa_signal_store_screlease", &[gate, 0]);
+    wait(done);
+}
+
+/// As a service that makes a queue and loads its code for each request.
+fn requests(_: &Hsa) {
+    for _ in 0..20 {
+        let hsa = Hsa::start();
+        kernel!("request", hsa.submit(&[hsa.spin(10, 0)]));
+        hsa.stop();
+    }
+}
+
 /// Reuses one signal as soon as it fires, and reads the kernel's time from it.
 fn own_signal(hsa: &Hsa) {
     let done = signal(0);
@@ -129,6 +147,8 @@ fn main() {
             "batch" => batch,
             "rung_by_another" => rung_by_another,
             "flood" => flood,
+            "gated" => gated,
+            "requests" => requests,
             "own_signal" => own_signal,
             "shared_signal" => shared_signal,
             "copies" => copies,
