@@ -4,6 +4,8 @@ mod cluster;
 pub mod counting;
 mod foreign;
 pub mod gpu;
+#[cfg(doctest)]
+mod manual;
 pub mod native;
 pub mod nvidia;
 mod recorded;

@@ -24,6 +24,8 @@ pub fn run() -> Result<()> {
             "test --no-fail-fast --workspace --features {features} {tests}"
         )))?;
     }
+    let features = "rocinstr-tests/cuda,rocinstr-tests/hsa,rocinstr-tests/replay";
+    shell::run(&mut cargo(&format!("test --workspace --features {features} --doc manual")))?;
     models()
 }
 
