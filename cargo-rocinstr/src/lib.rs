@@ -1,5 +1,5 @@
 //! The commands of `cargo rocinstr`. To have them in your own `xtask`, flatten [`Command`] into
-//! its subcommands and call [`Command::execute`].
+//! its subcommands and call [`Command::execute`]. That, and [`main`], is all that you may rely on.
 
 mod convert;
 #[cfg(target_os = "linux")]

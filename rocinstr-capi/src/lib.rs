@@ -1,7 +1,7 @@
 //! The C library of rocinstr. Its header is `include/rocinstr.h`.
 //!
 //! A Rust program that compiles C or C++ into itself gets these functions with
-//! `use rocinstr_capi as _;`.
+//! `use rocinstr_capi as _;`. They are its whole interface, and later releases keep them.
 
 use std::ffi::c_char;
 

@@ -1,6 +1,8 @@
-//! The core of rocinstr: sites, bundles, the clock, settings, and the
-//! journal's writer and reader. Programs depend on `rocinstr`; tools that read recordings
-//! depend on this crate with the `read` feature.
+//! The core of rocinstr: sites, bundles, the clock, settings, and the journal's writer and reader.
+//! Programs depend on `rocinstr`, not on this crate.
+//!
+//! Tools may rely on `reader` (feature `read`), on `writer` (feature `record`), and on the types
+//! that those two use. The other modules serve rocinstr's own crates, and may change in any release.
 
 mod bundle;
 mod site;

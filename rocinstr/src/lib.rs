@@ -1,5 +1,8 @@
 //! True GPU time per Rust function, at the cost of reading the clock.
 //!
+//! All that is documented here is stable: a release that breaks it gives the upgrade step in its
+//! changelog.
+//!
 #![cfg_attr(doc, doc = include_str!("../docs/annotations.md"))]
 
 pub mod bundle;
