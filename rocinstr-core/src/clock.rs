@@ -18,7 +18,10 @@ pub fn now() -> Ticks {
 #[cold]
 fn without_counter() -> u64 {
     if SOURCE.load(Relaxed) == UNDECIDED {
-        SOURCE.store(if counter::is_steady() { COUNTER } else { KERNEL }, Relaxed);
+        let _errno = crate::writer::Errno::save();
+        // Threads may get different answers, as when one has no descriptor left. The first holds.
+        let source = if counter::is_steady() { COUNTER } else { KERNEL };
+        let _ = SOURCE.compare_exchange(UNDECIDED, source, Relaxed, Relaxed);
         return now().0;
     }
     kernel_ns(libc::CLOCK_MONOTONIC_RAW)

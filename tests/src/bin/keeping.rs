@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rocinstr::{span, trace};
 
@@ -143,6 +143,19 @@ fn keeps_errno() {
     }
 }
 
+/// Prints the nanoseconds just inside and just outside each span.
+fn naps() {
+    for milliseconds in [1, 3, 40, 300] {
+        let outside = Instant::now();
+        let span = span!("nap");
+        let inside = Instant::now();
+        thread::sleep(Duration::from_millis(milliseconds));
+        let least = inside.elapsed();
+        drop(span);
+        println!("{}..{}", least.as_nanos(), outside.elapsed().as_nanos());
+    }
+}
+
 fn set_from_code() {
     println!("{}", rocinstr::set("mode", "sumary").unwrap_err());
     rocinstr::set(" Mode", "Summary").unwrap();
@@ -162,6 +175,7 @@ fn main() {
         "close-descriptors" => close_descriptors(),
         "close-streams" => close_streams(),
         "errno" => keeps_errno(),
+        "naps" => naps(),
         "set" => set_from_code(),
         "delete-folder" => {
             steps(50_000);
