@@ -13,6 +13,9 @@ use rocinstr_core::settings::Settings;
 /// would struggle with the result.
 const LARGEST_JOURNAL: u64 = 32 << 20;
 
+/// Bounds the memory of an export: so much, and so much more for each byte of the journal.
+const EXPORT_MEMORY: (usize, usize) = (8 << 20, 48);
+
 /// Turns a journal, the first path, into a new file at the second.
 pub type Export = fn(&Path, &Path) -> Result<(), Box<dyn Error>>;
 
@@ -39,6 +42,12 @@ pub fn save_recent(last: Duration, formats: &[Format]) -> io::Result<PathBuf> {
     let off = || io::Error::new(io::ErrorKind::Unsupported, "nothing is being recorded");
     let settings = recorder::settings().ok_or_else(off)?;
     recorder::unobserved(|| {
+        // Saving holds the tables and each thread's latest chunk, but streams the rest.
+        let length = recorder::journal_path().and_then(|path| path.metadata().ok());
+        let length = length.map_or(0, |file| file.len().min(LARGEST_JOURNAL)) as usize;
+        if !recorder::has_memory(EXPORT_MEMORY.0 + 2 * length) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         let copy = recorder::without_write_signals(|| recorder::save_recent(last))?;
         export_all("saved in", &copy, settings, formats, |extension| {
             format!(
@@ -77,6 +86,10 @@ fn export_all(
 
 /// Under its own name only once it is whole.
 fn export(journal: &Path, format: &Format) -> Result<PathBuf, Box<dyn Error>> {
+    let length = journal.metadata()?.len() as usize;
+    if !recorder::has_memory(EXPORT_MEMORY.0 + EXPORT_MEMORY.1 * length) {
+        return Err("out of memory, export it with `cargo rocinstr convert`".into());
+    }
     let file = journal.with_extension(format.extension);
     let partial = file.with_added_extension("partial");
     let exported = recorder::without_write_signals(|| (format.export)(journal, &partial));

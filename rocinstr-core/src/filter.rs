@@ -16,7 +16,9 @@ pub struct Filter {
 struct Pattern {
     text: String,
     drops: bool,
-    glob: WildMatch,
+    /// The text as a whole name, and as its start, end or middle. Trying each run of segments
+    /// instead would take minutes on the name of a C++ template.
+    globs: [WildMatch; 4],
 }
 
 impl Filter {
@@ -76,37 +78,38 @@ impl Pattern {
         (!text.is_empty()).then(|| Self {
             text: text.to_owned(),
             drops: word.starts_with('-'),
-            glob: WildMatch::new_case_insensitive(text),
+            globs: [("", ""), ("", "::*"), ("*::", ""), ("*::", "::*")].map(|(before, after)| {
+                WildMatch::new_case_insensitive(&format!("{before}{text}{after}"))
+            }),
         })
     }
 
     fn matches(&self, name: &str, category: &str) -> bool {
-        (!category.is_empty() && self.glob.matches(category))
+        (!category.is_empty() && self.globs[0].matches(category))
             || self.matches_segments(name)
-            || (name.contains('<') && self.matches_segments(&without_generics(name)))
+            || (name.contains('<')
+                && without_generics(name, &mut [0; 1024])
+                    .is_some_and(|it| self.matches_segments(it)))
     }
 
     fn matches_segments(&self, name: &str) -> bool {
-        let mut starts = [0].into_iter().chain(name.match_indices("::").map(|(at, _)| at + 2));
-        let matches_from = |start: usize| {
-            let tail = &name[start..];
-            let mut ends = tail.match_indices("::").map(|(at, _)| at).chain([tail.len()]);
-            ends.any(|end| self.glob.matches(&tail[..end]))
-        };
-        starts.any(matches_from)
+        self.globs.iter().any(|glob| glob.matches(name))
     }
 }
 
-/// `Plate<'_>::diffuse` as people type it: `Plate::diffuse`.
-fn without_generics(name: &str) -> String {
-    let mut depth = 0usize;
-    let is_outside = |character: &char| {
-        depth += usize::from(*character == '<');
-        let outside = depth == 0;
-        depth = depth.saturating_sub(usize::from(*character == '>'));
-        outside
-    };
-    name.chars().filter(is_outside).collect()
+/// `Plate<'_>::diffuse` as people type it: `Plate::diffuse`. It runs inside a span's start, where
+/// nothing may be allocated. `None` if the result is longer than `buffer`.
+fn without_generics<'a>(name: &str, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let (mut depth, mut length) = (0usize, 0);
+    for byte in name.bytes() {
+        depth += usize::from(byte == b'<');
+        if depth == 0 {
+            *buffer.get_mut(length)? = byte;
+            length += 1;
+        }
+        depth = depth.saturating_sub(usize::from(byte == b'>'));
+    }
+    str::from_utf8(&buffer[..length]).ok()
 }
 
 #[cfg(test)]

@@ -87,9 +87,19 @@ pub fn debug(value: &dyn fmt::Debug) -> String {
 
 /// `%value`.
 pub fn display(value: &dyn fmt::Display) -> String {
-    let mut text = String::new();
+    let mut text = Kept(Some(String::new()));
     let _ = fmt::write(&mut text, format_args!("{value}"));
-    text
+    text.0.unwrap_or_default()
+}
+
+/// `None` once memory has run out. The value is not told, since its `fmt` might unwrap the error.
+struct Kept(Option<String>);
+
+impl fmt::Write for Kept {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.0.take_if(|text| !crate::recording::append(text, more));
+        Ok(())
+    }
 }
 
 /// A name given at run time.

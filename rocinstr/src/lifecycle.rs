@@ -66,7 +66,8 @@ extern "C" fn before_main() {
     recorder::watch_forks();
     crate::on::whole_process::start();
     atexit(at_exit);
-    if !WATCHERS.is_empty() && recorder::unobserved(|| Settings::current().0.mode) != Mode::Off {
+    let is_on = || recorder::has_memory_for_chores() && Settings::current().0.mode != Mode::Off;
+    if !WATCHERS.is_empty() && recorder::unobserved(is_on) {
         // Drivers keep the hooks, whether or not a library that is closed ever recorded.
         recorder::stay_loaded();
         for watcher in WATCHERS {
@@ -98,7 +99,8 @@ pub fn has_finished() -> bool {
 
 /// Drains the back ends, writes the exports and says where the run is. Only the first call does.
 pub fn finish() {
-    for watcher in WATCHERS {
+    for watcher in WATCHERS.iter().filter(|_| recorder::unobserved(recorder::has_memory_for_chores))
+    {
         let _ = catch_unwind(watcher.finish);
     }
     recorder::finish(|finished| {

@@ -16,6 +16,11 @@ pub fn leave(frame: Frame) {
     match frame {}
 }
 
+pub fn append(text: &mut String, more: &str) -> bool {
+    text.push_str(more);
+    true
+}
+
 pub struct OpenSpan<B>(Frame, PhantomData<B>);
 
 impl<B> OpenSpan<B> {

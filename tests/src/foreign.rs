@@ -30,8 +30,9 @@ pub fn in_child(body: impl FnOnce()) {
     if child == 0 {
         // SAFETY: no preconditions. A child that hangs dies, and fails the test.
         unsafe { libc::alarm(15) };
-        body();
-        std::process::exit(0);
+        // Unwinding would end only this thread, and with it the child, as a success.
+        let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err();
+        std::process::exit(panicked.into());
     }
     let mut status = -1;
     // SAFETY: the pointer is valid.

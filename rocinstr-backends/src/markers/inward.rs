@@ -39,10 +39,13 @@ impl Domain {
     pub fn push(&'static self, name: &str, payload: Option<Value>) {
         let site = self.pushed.named(name);
         let enter = || recorder::enter(site).inspect(|_| attach(payload));
-        OPEN.with(|open| open.with(|open| open.push((self, enter()))));
+        OPEN.with(|open| open.push(|| (self, enter())));
     }
 
     pub fn pop(&'static self) {
+        if OPEN.with(Pushed::pop_unkept) {
+            return;
+        }
         let is_ours = |(domain, _): &(&Self, _)| std::ptr::eq(*domain, self);
         match OPEN.with(|open| open.with(|open| Pushed::take(open, is_ours))) {
             Some(Some((_, frame))) => frame.into_iter().for_each(recorder::leave),

@@ -8,10 +8,10 @@ use super::digest::Digest;
 use super::error::{Error, Result, at};
 use super::parallel;
 use super::store::{self, Entry, Keep};
+use rocinstr_core::recorder::free_space;
 use std::collections::{HashMap, HashSet};
 use std::fs::{DirBuilder, File};
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -78,7 +78,7 @@ impl Packs {
         let folder = captures.join(store::FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
         let directory = File::open(&folder).map_err(at(&folder))?;
-        let reserve = free_space(&directory).map_err(at(&folder))? / 2;
+        let reserve = free_space(&directory).unwrap_or(0) / 2;
         let (held, adopted) = Default::default();
         Ok(Self { folder, directory, packs: Vec::new(), held, adopted, limit, reserve })
     }
@@ -124,9 +124,7 @@ impl Packs {
             Some(limit) if written + bytes > limit => {
                 format!("captures would pass ROCINSTR_RECORD_MAX_SIZE ({limit} bytes)")
             }
-            None if free_space(&self.directory).map_err(at(&self.folder))?
-                < self.reserve + bytes =>
-            {
+            None if free_space(&self.directory).is_some_and(|free| free < self.reserve + bytes) => {
                 "captures would take over half of the free disk space (set \
                  ROCINSTR_RECORD_MAX_SIZE to allow more)"
                     .into()
@@ -152,17 +150,5 @@ impl Keep for Packs {
         let jobs = self.packs.iter_mut().zip(shares).collect();
         let append = |(pack, share): (&mut Pack, _)| pack.append(share).map_err(at(&pack.path));
         parallel::map(jobs, append).into_iter().collect()
-    }
-}
-
-fn free_space(directory: &File) -> io::Result<u64> {
-    let mut status = std::mem::MaybeUninit::<libc::statvfs>::uninit();
-    // SAFETY: the descriptor is open, and `status` is read only once the call has filled it.
-    unsafe {
-        if libc::fstatvfs(directory.as_raw_fd(), status.as_mut_ptr()) != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let status = status.assume_init();
-        Ok(status.f_bavail.saturating_mul(status.f_frsize))
     }
 }

@@ -22,6 +22,11 @@ pub unsafe fn c_name<'a>(name: *const c_char) -> Cow<'a, str> {
         [] => "(unnamed)".into(),
         // SAFETY: ASCII is UTF-8, and several times quicker to recognise.
         bytes if bytes.is_ascii() => unsafe { std::str::from_utf8_unchecked(bytes) }.into(),
+        // Repair makes three bytes of one, in a buffer that doubles.
+        bytes if str::from_utf8(bytes).is_err() && !super::has_memory(8 * bytes.len()) => {
+            super::lose_to_memory("run-time names with no memory to be repaired in");
+            "(unnamed)".into()
+        }
         bytes => String::from_utf8_lossy(bytes),
     }
 }

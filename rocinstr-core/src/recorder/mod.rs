@@ -7,6 +7,7 @@
 mod ancestry;
 mod c_names;
 mod family;
+mod headroom;
 mod launcher;
 mod liveness;
 mod message;
@@ -33,13 +34,14 @@ pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
 use crate::{Site, Value};
 pub use c_names::c_name;
+pub use headroom::{has_memory, has_memory_for_chores};
 pub use message::{debug, say, setting};
 pub use nesting::{enter_again, leave_again, nesting};
 pub use process::wall_clock;
 pub use pushed::{Pushed, Ranges};
 #[cfg(feature = "read")]
 pub use recent::save_recent;
-pub use session::{Finished, finish, watch_forks};
+pub use session::{Finished, finish, free_space, watch_forks};
 pub use session::{phase, stay_loaded};
 pub use tap::{Tap, tap};
 pub use thread::unobserved;
@@ -209,6 +211,11 @@ pub fn lose(reason: &'static str, count: u64) {
     }
 }
 
+/// Counts one thing that there was no memory for, and the first time says that it ran out.
+pub fn lose_to_memory(reason: &'static str) {
+    thread::session().inspect(|session| session.journal.lose_to_memory(reason));
+}
+
 /// Lists the program's sites, so that those never hit can be shown, and warns of filter
 /// patterns that match none. It does not start the recorder.
 pub fn catalogue(sites: impl IntoIterator<Item = &'static Site>) {
@@ -216,8 +223,13 @@ pub fn catalogue(sites: impl IntoIterator<Item = &'static Site>) {
     for site in sites {
         session.journal.site(site);
     }
-    let known: Vec<_> =
-        session.journal.sites().map(|site| (site.name(), site.info().category)).collect();
+    let mut known = Vec::new();
+    if known.try_reserve_exact(session.journal.sites().count()).is_err() {
+        return;
+    }
+    // Other threads may be adding sites.
+    let sites = session.journal.sites().take(known.capacity());
+    known.extend(sites.map(|site| (site.name(), site.info().category)));
     for pattern in session.settings.filter.unmatched(&known) {
         say(format_args!("ROCINSTR_FILTER: {pattern:?} matches no name or category"));
     }

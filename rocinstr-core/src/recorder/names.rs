@@ -12,6 +12,8 @@ const LONGEST_NAME: usize = 1024;
 /// What spans are called once the names have run out.
 const OVERFLOW: &str = "(too many names)";
 
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
 struct Named {
     template: &'static Site,
     site: Site,
@@ -29,19 +31,22 @@ impl Site {
         let Some(session) = super::thread::session_for(Some(self)) else { return self };
         let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
         intern(self, name, MOST_NAMES).unwrap_or_else(|| {
-            session.journal.lose("run-time names past the limit of 65,536", 1);
+            match COUNT.load(Ordering::Relaxed) {
+                MOST_NAMES.. => session.journal.lose("run-time names past the limit of 65,536", 1),
+                _ => session.journal.lose_to_memory("run-time names with no memory to be kept in"),
+            }
             intern(self, OVERFLOW, usize::MAX).unwrap_or(self)
         })
     }
 }
 
 fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static Site> {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
     let hash = rustc_hash::FxBuildHasher.hash_one((std::ptr::from_ref(template).addr(), name));
     let is = |named: &Named| std::ptr::eq(named.template, template) && named.site.name() == name;
     let make = || {
-        (COUNT.fetch_add(1, Ordering::Relaxed) < limit).then_some(())?;
+        (COUNT.load(Ordering::Relaxed) < limit).then_some(())?;
         let info = SiteInfo { name: Name::Text(leak_str(name)?), ..*template.info() };
+        COUNT.fetch_add(1, Ordering::Relaxed);
         Some(Named { template, site: Site::new(info) })
     };
     Some(&registry()?.get_or_insert(hash, is, make)?.site)

@@ -1,23 +1,21 @@
 //! What a journal says about its process.
 
 use std::fs;
+use std::io::Read;
 
 use crate::clock::{self, Reading};
 use crate::format::{ClockLine, ClockMatch, Mode, ProcessInfo};
 
 /// The most of the command line that is kept, in bytes.
-const COMMAND_BYTES: usize = 2048;
+const COMMAND_BYTES: u64 = 2048;
 
 pub fn describe(mode: Mode) -> ProcessInfo {
     let (start, wall) = (Reading::now(), wall_clock());
     let line = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
     let executable = std::env::current_exe().unwrap_or_default();
-    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
-    let mut room = COMMAND_BYTES;
-    let fits = |argument: &String| room.checked_sub(argument.len() + 1).map(|r| room = r).is_some();
     ProcessInfo {
         program: executable.file_name().map_or("program".into(), |n| n.to_string_lossy().into()),
-        command: arguments.take_while(fits).collect(),
+        command: command_line(),
         host: line("/proc/sys/kernel/hostname"),
         boot_id: line("/proc/sys/kernel/random/boot_id") + &raw_clock_shift(),
         pid: std::process::id(),
@@ -30,6 +28,15 @@ pub fn describe(mode: Mode) -> ProcessInfo {
         start_raw_ns: start.raw_ns,
         start_unix_ns: wall.at(start.raw_ns),
     }
+}
+
+/// The arguments that fit whole. `std::env::args` would copy them all, however many.
+fn command_line() -> Vec<String> {
+    let mut line = Vec::new();
+    let file = fs::File::open("/proc/self/cmdline");
+    let _ = file.and_then(|file| file.take(COMMAND_BYTES).read_to_end(&mut line));
+    let whole = line.split_inclusive(|byte| *byte == 0).filter_map(|it| it.strip_suffix(&[0]));
+    whole.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect()
 }
 
 /// The wall clock, in terms of the raw one.

@@ -1,6 +1,6 @@
 //! The open ranges of an interface that pushes and pops, where Rust would hold a guard.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{Ordering, compiler_fence};
 
@@ -15,19 +15,26 @@ pub type Ranges<T> = SmallVec<[T; 16]>;
 
 /// A stack for a `const` thread-local. It has no destructor, so it still works in a thread's last
 /// destructors and in exit handlers; it holds memory only from when it is deep until it is empty.
-pub struct Pushed<T>(RefCell<ManuallyDrop<Ranges<T>>>);
+pub struct Pushed<T> {
+    ranges: RefCell<ManuallyDrop<Ranges<T>>>,
+    /// How many more are open above those, since there was no memory for the first of them.
+    unkept: Cell<usize>,
+}
 
 impl<T> Pushed<T> {
     /// An empty stack.
     #[allow(clippy::new_without_default, reason = "it is only made in constants")]
     pub const fn new() -> Self {
-        Self(RefCell::new(ManuallyDrop::new(SmallVec::new_const())))
+        Self {
+            ranges: RefCell::new(ManuallyDrop::new(SmallVec::new_const())),
+            unkept: Cell::new(0),
+        }
     }
 
     /// Runs `work` on the stack. `None` inside another such call, as from a signal handler.
     #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut Ranges<T>) -> R) -> Option<R> {
-        let mut ranges = self.0.try_borrow_mut().ok()?;
+        let mut ranges = self.ranges.try_borrow_mut().ok()?;
         compiler_fence(Ordering::SeqCst);
         let result = work(&mut ranges);
         if ranges.spilled() && ranges.is_empty() {
@@ -35,6 +42,32 @@ impl<T> Pushed<T> {
         }
         compiler_fence(Ordering::SeqCst);
         Some(result)
+    }
+
+    /// Pushes what `begin` gives, or with no memory counts the range as lost and returns false.
+    /// `None` as for [`Pushed::with`].
+    #[inline(always)]
+    pub fn push(&self, begin: impl FnOnce() -> T) -> Option<bool> {
+        self.with(|ranges| {
+            let has_room = ranges.len() < ranges.capacity() || self.grow(ranges);
+            has_room.then(|| ranges.push(begin())).is_some()
+        })
+    }
+
+    #[cold]
+    fn grow(&self, ranges: &mut Ranges<T>) -> bool {
+        let grown = self.unkept.get() == 0 && super::unobserved(|| ranges.try_reserve(1).is_ok());
+        if !grown {
+            self.unkept.update(|count| count + 1);
+            super::lose_to_memory("pushed ranges with no memory to be kept in");
+        }
+        grown
+    }
+
+    /// Ends the innermost range if [`Pushed::push`] could not keep it. Ask before each pop.
+    #[inline(always)]
+    pub fn pop_unkept(&self) -> bool {
+        self.unkept.get().checked_sub(1).map(|fewer| self.unkept.set(fewer)).is_some()
     }
 
     /// Removes the innermost range that `is` accepts.

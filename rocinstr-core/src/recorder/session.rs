@@ -10,7 +10,7 @@ use super::family::{self, Family};
 use super::liveness::Liveness;
 use super::message::{debug, say};
 use super::run_folder::{self, Home};
-use super::{process, thread};
+use super::{has_memory_for_chores, process, thread};
 use crate::clock;
 use crate::settings::{Mode, Settings};
 use crate::writer::{Journal, Options, Phase, StartUp};
@@ -46,6 +46,10 @@ pub fn phase() -> Phase {
 pub fn start() -> Option<&'static Session> {
     watch_forks();
     SESSION.get_or_start(|| {
+        if !has_memory_for_chores() {
+            say(format_args!("not recording: out of memory"));
+            return None;
+        }
         // SAFETY: it is null or a leaked session.
         let parent = unsafe { PARENT.load(Ordering::Relaxed).as_ref() };
         let settings = parent.map_or_else(read_settings, |parent| parent.settings);
@@ -53,6 +57,9 @@ pub fn start() -> Option<&'static Session> {
             return None;
         }
         let refuse = |error: &io::Error| {
+            if error.kind() == io::ErrorKind::OutOfMemory {
+                return say(format_args!("not recording: out of memory"));
+            }
             let out = settings.out.display();
             say(format_args!("not recording: cannot write in {out}: {error}; set ROCINSTR_OUT"));
         };
@@ -107,12 +114,18 @@ fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Ses
 
 /// A quarter of the free space: the program and its other processes need the disk too.
 fn spare_bytes(file: &File) -> u64 {
+    free_space(file).map_or(u64::MAX, |free| (free / 4).max(64 << 10))
+}
+
+/// The bytes that can still be written beside an open file or folder. `None` where the file
+/// system has no size, or does not say.
+pub fn free_space(file: &File) -> Option<u64> {
     // SAFETY: `statvfs` is plain integers, and the call only writes to it.
     let disk = unsafe {
         let mut disk: libc::statvfs = std::mem::zeroed();
         (libc::fstatvfs(file.as_raw_fd(), &mut disk) == 0 && disk.f_blocks > 0).then_some(disk)
     };
-    disk.map_or(u64::MAX, |disk| (disk.f_bavail.saturating_mul(disk.f_frsize) / 4).max(64 << 10))
+    disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// In a shared library, keeps `dlclose` from unloading code that others will call, such as
@@ -148,7 +161,7 @@ pub fn watch_forks() {
         thread::forget_lane();
     }
     if !WATCHING.swap(true, Ordering::Relaxed) {
-        thread::unobserved(Family::found);
+        thread::unobserved(|| has_memory_for_chores().then(Family::found));
         // SAFETY: the handlers only make system calls, and store to atomics and to constant
         // thread-locals.
         unsafe { libc::pthread_atfork(Some(family::before_fork), None, Some(in_child)) };
@@ -172,9 +185,13 @@ pub fn finish(then: impl FnOnce(Finished)) {
         return;
     }
     session.journal.mark_exit(clock::now());
-    thread::unobserved(|| match restore_if_deleted(session) {
-        Ok(()) => then(Finished { journal: &session.path, settings: session.settings }),
-        Err(error) => say(format_args!("{} is gone: {error}", session.path.display())),
+    thread::unobserved(|| match has_memory_for_chores().then(|| restore_if_deleted(session)) {
+        Some(Ok(())) => then(Finished { journal: &session.path, settings: session.settings }),
+        Some(Err(error)) => say(format_args!("{} is gone: {error}", session.path.display())),
+        None => say(format_args!(
+            "run in {}; out of memory at exit, export it with `cargo rocinstr convert`",
+            session.home.run.display()
+        )),
     });
 }
 

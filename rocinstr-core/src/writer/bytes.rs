@@ -6,23 +6,30 @@ use serde::Serialize;
 use super::heap::Slab;
 use crate::sync::own::{AtomicU64, Ordering};
 
-/// Shows `write` the bytes of `value`. `None` if they pass `limit`, or memory has run out.
+/// Why a value has no bytes.
+pub enum Unencoded {
+    TooLong,
+    NoMemory,
+}
+
+/// Shows `write` the bytes of `value`, unless they pass `limit`.
 #[inline]
 pub fn with_encoding<T>(
     value: &impl Serialize,
     limit: usize,
     write: impl FnOnce(&[u8]) -> T,
-) -> Option<T> {
+) -> Result<T, Unencoded> {
     let (mut short, mut long) = ([0; 96], None);
     let bytes = match postcard::to_slice(value, &mut short) {
         Ok(bytes) => bytes,
         Err(_) => {
-            let length = postcard::serialize_with_flavor(value, Size::default()).ok()?;
-            let buffer = (length <= limit).then(|| Slab::new(length, |_| 0))??;
-            postcard::to_slice(value, long.insert(buffer)).ok()?
+            let length = postcard::serialize_with_flavor(value, Size::default()).ok();
+            let length = length.filter(|length| *length <= limit).ok_or(Unencoded::TooLong)?;
+            let buffer = Slab::new(length, |_| 0).ok_or(Unencoded::NoMemory)?;
+            postcard::to_slice(value, long.insert(buffer)).map_err(|_| Unencoded::TooLong)?
         }
     };
-    Some(write(bytes))
+    Ok(write(bytes))
 }
 
 /// The bytes in groups of `WIDTH`, the last padded with zeros.

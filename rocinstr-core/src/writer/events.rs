@@ -206,8 +206,10 @@ impl Lane {
                 self.write_to_next_chunk(record);
             }
         };
-        if bytes::with_encoding(record, word::MAX_RECORD, put).is_none() {
-            self.journal.lose(loss::TOO_LONG, 1);
+        match bytes::with_encoding(record, word::MAX_RECORD, put) {
+            Ok(()) => {}
+            Err(bytes::Unencoded::TooLong) => self.journal.lose(loss::TOO_LONG, 1),
+            Err(bytes::Unencoded::NoMemory) => self.journal.lose_one().unwrap_or(()),
         }
     }
 

@@ -2,8 +2,11 @@
 //! count its calls, so the writer never uses it; and running out is an answer, not an abort.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+
+use super::errno::Errno;
 
 /// A fixed-length slice that owns its elements.
 pub struct Slab<T> {
@@ -18,6 +21,7 @@ unsafe impl<T: Sync> Sync for Slab<T> {}
 
 impl<T> Slab<T> {
     pub fn new(length: usize, mut element: impl FnMut(usize) -> T) -> Option<Self> {
+        let _errno = Errno::save();
         // SAFETY: the layout's size is not zero.
         let first = NonNull::new(unsafe { System.alloc(Self::layout(length)?) })?.cast::<T>();
         for index in 0..length {
@@ -67,9 +71,21 @@ impl<T> Drop for Slab<T> {
     }
 }
 
+/// Memory for one value, taken before steps that could not be undone if there were none.
+pub struct Room<T>(Slab<MaybeUninit<T>>);
+
+impl<T> Room<T> {
+    pub fn new() -> Option<Self> {
+        Slab::new(1, |_| MaybeUninit::uninit()).map(Self)
+    }
+
+    pub fn leak(self, value: T) -> &'static mut T {
+        self.0.leak()[0].write(value)
+    }
+}
+
 pub fn leak<T>(value: T) -> Option<&'static mut T> {
-    let slot = Slab::new(1, |_| std::mem::MaybeUninit::uninit())?.leak().first_mut()?;
-    Some(slot.write(value))
+    Some(Room::new()?.leak(value))
 }
 
 /// # Safety

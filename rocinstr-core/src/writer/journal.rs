@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicBool;
 use std::{fmt, io};
 
+use super::bytes::Unencoded;
 use super::file::JournalFile;
 use super::lane::{Lane, Thread};
 use super::loss::{self, Losses};
@@ -28,7 +30,7 @@ pub struct Options {
     pub filter: Filter,
     /// The length of a tick in nanoseconds; `None` measures [`clock`](crate::clock)'s.
     pub tick_ns: Option<f64>,
-    /// Told, once, why the timeline ended early.
+    /// Told, once each, why the timeline ended early and that memory ran out.
     pub say: fn(fmt::Arguments),
 }
 
@@ -49,6 +51,7 @@ pub struct Journal {
     idle_lanes: Mutex<Option<&'static mut Lane>>,
     filter: Filter,
     say: fn(fmt::Arguments),
+    said_no_memory: AtomicBool,
     start: Reading,
     /// When the tick length is next measured.
     calibrate_at: AtomicU64,
@@ -78,10 +81,16 @@ impl Journal {
             idle_lanes: Mutex::new(None),
             filter: options.filter,
             say: options.say,
+            said_no_memory: AtomicBool::new(false),
             start: Reading { ticks: process.start, raw_ns: process.start_raw_ns },
             calibrate_at: AtomicU64::new(if options.tick_ns.is_some() { u64::MAX } else { 0 }),
         };
-        journal.try_define(&Definition::Process(Box::new(process))).map_err(|stop| match stop {
+        let defined = journal.try_define(&Definition::Process(Box::new(process)));
+        let defined = defined.map_err(|why| match why {
+            Unencoded::TooLong => io::Error::other("the process's description is over 1 MiB"),
+            Unencoded::NoMemory => no_memory(),
+        });
+        defined?.map_err(|stop| match stop {
             Stop::Storage(error) => error,
             Stop::Cap => io::Error::other(stop),
         })?;
@@ -101,7 +110,11 @@ impl Journal {
             *idle = lane.next_idle.take();
             Some(lane)
         });
-        let lane = idle.or_else(|| heap::leak(Lane::new(self, now)?))?;
+        let new = || Some(heap::Room::new()?.leak(Lane::new(self, now)?));
+        let Some(lane) = idle.or_else(new) else {
+            self.explain_loss();
+            return None;
+        };
         lane.begin_thread(thread, now);
         Some(lane)
     }
@@ -117,10 +130,17 @@ impl Journal {
 
     /// Describes something for events to refer to.
     pub fn define(&self, definition: &Definition) -> Option<Id> {
-        self.checked(self.try_define(definition)).or_else(|| self.lose_one())
+        match self.try_define(definition) {
+            Ok(defined) => self.checked(defined).or_else(|| self.lose_one()),
+            Err(Unencoded::NoMemory) => self.lose_one(),
+            Err(Unencoded::TooLong) => {
+                self.lose(loss::LONG_DEFINITION, 1);
+                None
+            }
+        }
     }
 
-    fn try_define(&self, definition: &Definition) -> Result<Id, Stop> {
+    fn try_define(&self, definition: &Definition) -> Result<Result<Id, Stop>, Unencoded> {
         let write = |bytes: &[u8]| {
             let cells = (1 + bytes.len().div_ceil(8)).div_ceil(cell::WORDS);
             let entry = self.tables.claim(&self.space, cells)?;
@@ -128,14 +148,14 @@ impl Journal {
             entry.publish(cell::DEFINITION, bytes.len() as u32);
             Ok(entry.id)
         };
-        let too_long = || Stop::Storage(io::ErrorKind::OutOfMemory.into());
-        bytes::with_encoding(definition, MAX_DEFINITION, write).ok_or_else(too_long)?
+        bytes::with_encoding(definition, MAX_DEFINITION, write)
     }
 
     /// A site's id, defining it on first use. A site that the filter drops is turned off.
     pub fn site(&self, site: &'static Site) -> Option<Id> {
-        let info = site.info();
+        let (info, mut had_memory) = (site.info(), false);
         let define = || {
+            had_memory = true;
             let name = site.name();
             if info.kind != SiteKind::Metric && !self.filter.keeps(name, info.category) {
                 site.turn_off();
@@ -153,7 +173,8 @@ impl Journal {
             Some((site, self.define(&definition)?))
         };
         let hash = rustc_hash::FxBuildHasher.hash_one(std::ptr::from_ref(site).addr());
-        let known = self.sites.get_or_insert(hash, |known| std::ptr::eq(known.0, site), define)?;
+        let known = self.sites.get_or_insert(hash, |known| std::ptr::eq(known.0, site), define);
+        let known = known.or_else(|| if had_memory { None } else { self.lose_one() })?;
         Some(known.1).filter(|id| *id != Id::default())
     }
 
@@ -203,15 +224,42 @@ impl Journal {
     }
 
     pub(super) fn lose_one<T>(&self) -> Option<T> {
+        self.explain_loss();
         self.lose(loss::NO_ROOM, 1);
         None
+    }
+
+    /// Counts one thing that there was no memory for. `reason` is as for [`Journal::lose`].
+    pub fn lose_to_memory(&self, reason: &str) {
+        self.say_no_memory();
+        self.lose(reason, 1);
+    }
+
+    /// What the file refuses has been explained by [`Journal::checked`], which leaves memory.
+    fn explain_loss(&self) {
+        if !self.space.has_stopped() {
+            self.say_no_memory();
+        }
+    }
+
+    fn say_no_memory(&self) {
+        if !self.said_no_memory.swap(true, Ordering::Relaxed) {
+            (self.say)(format_args!(
+                "out of memory; the timeline may end here, and what is dropped is counted"
+            ));
+        }
     }
 
     /// Passes a success on; the first failure ends the timeline, and says so.
     pub(super) fn checked<T>(&self, result: Result<T, Stop>) -> Option<T> {
         let stop = |why: &Stop| {
-            if self.space.stop() {
-                (self.say)(format_args!("{why}; the timeline ends here and the totals go on"));
+            match (self.space.stop(), why) {
+                (false, _) => {}
+                // An error's own text is allocated.
+                (_, Stop::Storage(error)) if error.kind() == io::ErrorKind::OutOfMemory => {
+                    self.say_no_memory();
+                }
+                _ => (self.say)(format_args!("{why}; the timeline ends here and the totals go on")),
             }
         };
         result.inspect_err(stop).ok()

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use super::events::Events;
-use super::heap::{Slab, leak};
+use super::heap::{Room, Slab, leak};
 use super::journal::Journal;
 use super::loss;
 use super::node::{Index, Key, Launch, Node, Origin, address};
@@ -89,9 +89,11 @@ pub(super) fn add(word: &AtomicU64, amount: u64) {
 
 impl Lane {
     pub(super) fn new(journal: &'static Journal, now: Ticks) -> Option<Self> {
-        let unmapped: &Cell = leak(std::array::from_fn(|_| AtomicU64::new(0)))?;
-        let root = Node::new(journal, (0, 0), Id::default(), unmapped).leak()?;
+        // What a lane takes is never given back, and a thread with none asks again at each event.
+        std::hint::black_box(Room::<[u8; 8 << 10]>::new()?);
         let (id, cell) = journal.add_cell((cell::LANE, 0), &[(lane::LAST, now.0)])?;
+        let unmapped: &Cell = leak(std::array::from_fn(|_| AtomicU64::new(0)))?;
+        let root = Node::new(journal, (0, 0), Id::default(), unmapped).leak(Room::new()?);
         Some(Self {
             events: Events::new(journal, cell, now)?,
             cell,
@@ -225,8 +227,11 @@ impl Lane {
         complete: impl FnOnce(Node) -> Node,
     ) -> Option<&'static Node> {
         let journal = self.journal;
-        let added = self.index.reserve().and_then(|()| journal.add_cell(tag, fields));
-        let node = added.and_then(|(id, cell)| complete(Node::new(journal, key, id, cell)).leak());
+        // A cell with no node would share its number with the next.
+        let node = self.index.reserve().and_then(|()| Room::new()).and_then(|room| {
+            let (id, cell) = journal.add_cell(tag, fields)?;
+            Some(complete(Node::new(journal, key, id, cell)).leak(room))
+        });
         node.inspect(|node| self.index.insert(node)).or_else(|| journal.lose_one())
     }
 

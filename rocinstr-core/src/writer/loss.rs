@@ -8,6 +8,7 @@ use crate::sync::own::{AtomicU64, Ordering};
 
 pub const NO_ROOM: &str = "events with no room in the journal or in memory";
 pub const LATE_END: &str = "exact ends of spans that had more than 32 later spans still open";
+pub const LONG_DEFINITION: &str = "definitions longer than 1 MiB";
 pub const TOO_LONG: &str = "records longer than 8 KiB";
 
 const SLOTS: usize = (LOSSES.end - LOSSES.start) / LOSS_WORDS;

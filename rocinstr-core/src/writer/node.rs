@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::heap::{Slab, leak};
+use super::heap::{Room, Slab};
 use super::journal::Journal;
 use crate::format::cell::Cell;
 use crate::format::{Id, LaunchRecord, Ticks};
@@ -44,12 +44,12 @@ impl Node {
         Self { key, cell, scope: 0, id, number: 0, journal, site, parent, origin, kernel_site }
     }
 
-    pub fn leak(self) -> Option<&'static Self> {
-        let node = leak(self)?;
+    pub fn leak(self, room: Room<Self>) -> &'static Self {
+        let node = room.leak(self);
         if node.scope == 0 {
             node.scope = address(node);
         }
-        Some(node)
+        node
     }
 
     /// The node that callees hang from.

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::heap::{Slab, leak};
+use super::heap::{Room, Slab};
 use crate::sync::own::{AtomicPtr, Ordering, Publish};
 
 /// A lock-free set whose values are never freed.
@@ -37,7 +37,7 @@ impl<T: Send + Sync> Registry<T> {
         if let Some(found) = find(head) {
             return Some(&found.value);
         }
-        let entry: *mut Entry<T> = leak(Entry { hash, value: make()?, next: head })?;
+        let entry: *mut Entry<T> = Room::new()?.leak(Entry { hash, value: make()?, next: head });
         let publish = Publish::Registration.ordering();
         while bucket.compare_exchange(head, entry, publish, Ordering::Relaxed).is_err() {
             head = bucket.load(Ordering::Acquire);

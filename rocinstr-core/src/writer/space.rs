@@ -93,6 +93,10 @@ impl Space {
         !self.stopped.swap(true, Relaxed)
     }
 
+    pub fn has_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
     /// Tables may pass the cap, since the totals must stay exact; blocks leave them room.
     pub fn table(&self, words: usize) -> io::Result<(u64, &'static [AtomicU64])> {
         let bytes = 8 * words as u64;

@@ -83,10 +83,8 @@ unsafe extern "C" fn push(name: *const c_char) -> Status {
                 .or_else(|| look_up(name).inspect(|known| recent.set(Some(*known))))
         };
         let Some(known) = known else { return Some(Status::NotRecording) };
-        thread.open.with(|open| {
-            open.push(Range { known, span: OpenSpan::open(known.site) });
-            Status::Ok
-        })
+        let kept = thread.open.push(|| Range { known, span: OpenSpan::open(known.site) })?;
+        Some(if kept { Status::Ok } else { Status::NotRecording })
     });
     pushed.unwrap_or_else(|| {
         lose("C spans begun inside another C call, as by a signal handler");
@@ -95,7 +93,7 @@ unsafe extern "C" fn push(name: *const c_char) -> Status {
 }
 
 unsafe extern "C" fn pop(name: *const c_char) -> Status {
-    if TEMPLATE.is_off() || lifecycle::has_finished() {
+    if TEMPLATE.is_off() || lifecycle::has_finished() || with_thread(|it| it.open.pop_unkept()) {
         return Status::NotRecording;
     }
     let close = |open: &mut Ranges<Range>| {

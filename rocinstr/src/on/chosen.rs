@@ -156,7 +156,7 @@ impl<C: Component> Link<C> {
     fn start(site: &'static Site, earlier: Chosen) -> Chosen {
         // SAFETY: a link holds two pointers, so its size is not zero.
         let Some(link) = NonNull::new(unsafe { System.alloc(Layout::new::<Self>()) }) else {
-            recorder::lose("components with no memory to start in", 1);
+            recorder::lose_to_memory("components with no memory to start in");
             return earlier;
         };
         // SAFETY: the block is new, and has this type's layout.

@@ -25,3 +25,14 @@ pub fn set(name: &str, value: &std::ffi::OsStr) -> Result<(), String> {
     let set = || rocinstr_core::settings::set(name, value).map_err(|error| error.to_string());
     rocinstr_core::recorder::unobserved(set)
 }
+
+/// Adds to a formatted field. With no memory, it counts the field as lost and returns false.
+pub fn append(text: &mut String, more: &str) -> bool {
+    use rocinstr_core::recorder::{lose_to_memory, unobserved};
+    if unobserved(|| text.try_reserve(more.len())).is_err() {
+        lose_to_memory("formatted fields with no memory to be written in");
+        return false;
+    }
+    text.push_str(more);
+    true
+}
