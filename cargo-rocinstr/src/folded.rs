@@ -7,20 +7,23 @@ use rocinstr_core::reader::{Cut, Run};
 use std::io::Write;
 
 /// The root of the stacks of device time, which keeps them apart from the host's.
-const DEVICE_ROOT: &str = "[device]";
+const DEVICE_ROOT: &str = "[device];";
 
 pub fn write(run: &Run, cut: &Cut, out: &mut dyn Write, progress: &Progress) -> anyhow::Result<()> {
     let [host, device] = report::stacks(run, cut, progress)?;
-    for (root, frames) in [(None, host), (Some(DEVICE_ROOT), device)] {
-        let mut stack: Vec<String> = root.into_iter().map(Into::into).collect();
-        let base = stack.len();
+    for (root, frames) in [("", host), (DEVICE_ROOT, device)] {
+        // The current stack with a `;` after each frame, and where each depth's frame starts.
+        let (mut stack, mut starts) = (root.to_owned(), vec![root.len()]);
         for frame in frames {
-            stack.truncate(base + frame.depth);
+            starts.truncate(frame.depth + 1);
+            stack.truncate(starts[frame.depth]);
             // The format has no escape for its separator.
-            stack.push(printable(&frame.name).replace(';', ","));
+            stack += &printable(&frame.name).replace(';', ",");
             if frame.self_ns > 0 {
-                writeln!(out, "{} {}", stack.join(";"), frame.self_ns)?;
+                writeln!(out, "{stack} {}", frame.self_ns)?;
             }
+            stack.push(';');
+            starts.push(stack.len());
         }
     }
     Ok(())

@@ -3,6 +3,9 @@
 use super::{Document, Unit, printable};
 use std::io::{self, Write};
 
+/// A deeper row would be off the page.
+const DEEPEST_INDENT: usize = 40;
+
 pub fn write(document: &Document, top: Option<usize>, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "## {}\n", prose(&document.title))?;
     let facts: Vec<_> =
@@ -23,7 +26,8 @@ pub fn write(document: &Document, top: Option<usize>, out: &mut impl Write) -> i
         for row in &excerpt.rows {
             let cells = columns().enumerate().map(|(place, &(index, column))| {
                 let shown = column.unit.show(&row[index]);
-                let indent = "&emsp;".repeat(if place == 0 { table.depth(row) } else { 0 });
+                let depth = if place == 0 { table.depth(row).min(DEEPEST_INDENT) } else { 0 };
+                let indent = "&emsp;".repeat(depth);
                 match column.unit {
                     Unit::Name => indent + &code(&shown).replace('|', "\\|"),
                     Unit::Sentence | Unit::Text => literal(&shown),

@@ -1,5 +1,6 @@
 //! The call tree of a whole run: every process's, merged by name.
 
+use rocinstr_core::format::SiteDefinition;
 use rocinstr_core::reader::{Owner, Process};
 use rocinstr_core::{Filter, SiteKind};
 use std::cmp::Reverse;
@@ -76,24 +77,17 @@ pub fn add(sum: &mut u64, amount: u64) {
 impl Calls {
     pub fn add_process(&mut self, process: &Process, filter: &Filter) {
         self.node_of_path.clear();
+        let mut function_of_site = vec![None; process.sites.len()];
         for path in &process.paths {
             let parent = path.parent.and_then(|parent| self.node_of_path[parent.0 as usize].0);
-            let site = process.site(path.site);
-            if !filter.keeps(&site.name, &site.category) {
+            let function = *function_of_site[path.site.0 as usize].get_or_insert_with(|| {
+                let site = process.site(path.site);
+                filter.keeps(&site.name, &site.category).then(|| self.function(site))
+            });
+            let Some(function) = function else {
                 self.node_of_path.push((parent, false));
                 continue;
-            }
-            let function = self.function(Function {
-                name: site.name.to_string(),
-                category: site.category.to_string(),
-                source: if site.file.is_empty() {
-                    String::new()
-                } else {
-                    format!("{}:{}", site.file, site.line)
-                },
-                kind: site.kind,
-                cost: Cost::default(),
-            });
+            };
             let node = self.node(parent, function);
             self.node_of_path.push((Some(node), true));
             let cost = &mut self.nodes[node].cost;
@@ -116,14 +110,20 @@ impl Calls {
         }
     }
 
-    fn function(&mut self, function: Function) -> usize {
-        *self
-            .function_by_name
-            .entry((function.name.clone(), function.is_annotation()))
-            .or_insert_with(|| {
-                self.functions.push(function);
+    fn function(&mut self, site: &SiteDefinition) -> usize {
+        let SiteDefinition { name, category, file, line, kind, .. } = site;
+        *self.function_by_name.entry((name.to_string(), kind.is_annotation())).or_insert_with(
+            || {
+                self.functions.push(Function {
+                    name: name.to_string(),
+                    category: category.to_string(),
+                    source: if file.is_empty() { String::new() } else { format!("{file}:{line}") },
+                    kind: *kind,
+                    cost: Cost::default(),
+                });
                 self.functions.len() - 1
-            })
+            },
+        )
     }
 
     fn node(&mut self, parent: Option<usize>, function: usize) -> usize {

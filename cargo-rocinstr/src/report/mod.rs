@@ -1,7 +1,10 @@
 //! The `report` command: where the time went, and the few things that matter most about it.
 
+mod busy;
 mod calls;
+mod dispatch;
 mod distribution;
+mod idle;
 mod recount;
 mod section;
 mod sections;
@@ -12,8 +15,9 @@ use crate::document::{Document, Frame, Output, Picture};
 use crate::input::{self, CutArgs};
 use crate::progress::Progress;
 use calls::{Calls, add};
+use dispatch::Dispatcher;
 use rocinstr_core::reader::{Cut, Run};
-use section::{Dispatcher, Reading, Totals};
+use section::{Reading, Totals};
 use stacks::Stacks;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -79,7 +83,11 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
         let mut dispatcher = Dispatcher::new(&reading, &mut sections, &mut totals.durations);
         let coverage = process.replay(cut, &mut dispatcher)?;
         let annotated_ns = dispatcher.annotated_ns.filter(|_| coverage.complete);
-        sections.iter_mut().try_for_each(|section| section.end(&reading, &coverage))?;
+        let idle = dispatcher.idle.explanations(&totals.calls);
+        for section in &mut sections {
+            section.idle(&reading, &idle);
+            section.end(&reading, &coverage);
+        }
 
         let length = process.end.since(process.start);
         add(&mut totals.process_ns, length);

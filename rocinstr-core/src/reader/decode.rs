@@ -1,8 +1,10 @@
 //! Turning one lane's words into slices and events.
 
 use super::shared::Shared;
+use super::skim;
+use super::time::Clock;
 use super::tree::Step;
-use super::{Begin, Ending, Nanos, Process, Sink, Slice, Thread};
+use super::{Begin, Ending, Nanos, Sink, Slice, Thread};
 use crate::format::chunk::Snapshot;
 use crate::format::{Id, Record, Ticks, word};
 
@@ -16,8 +18,10 @@ struct Open {
     details: usize,
 }
 
-pub struct LaneReader<'p> {
-    steps: &'p [Step],
+pub struct LaneReader {
+    /// Those that the filter drops have no path.
+    steps: Vec<Step>,
+    clock: Clock,
     thread: Thread,
     has_thread: bool,
     ticks: Ticks,
@@ -32,10 +36,13 @@ pub struct LaneReader<'p> {
     edge: Nanos,
 }
 
-impl<'p> LaneReader<'p> {
-    pub fn new(index: usize, lane: Id, process: &'p Process) -> Self {
+impl LaneReader {
+    pub fn new(index: usize, lane: Id, shared: &Shared) -> Self {
+        let kept =
+            |step: &Step| Step { path: step.path.filter(|_| shared.keeps(step.site)), ..*step };
         Self {
-            steps: process.ids.steps.get(&lane).map_or(&[], Vec::as_slice),
+            steps: shared.process.ids.steps.get(&lane).into_iter().flatten().map(kept).collect(),
+            clock: shared.process.clock,
             thread: Thread { lane: index, ..Thread::default() },
             has_thread: false,
             ticks: Ticks(0),
@@ -55,6 +62,7 @@ impl<'p> LaneReader<'p> {
     }
 
     /// Reads a chunk. `None` if it breaks off inside an event.
+    #[inline(never)]
     pub fn read(
         &mut self,
         sequence: u64,
@@ -72,19 +80,21 @@ impl<'p> LaneReader<'p> {
         let word_at = |at: usize| words.get(at).copied().map(u16::from_le_bytes);
         while let Some(head) = word_at(at) {
             let ticks = u64::from(head >> 2);
+            // A guard for the ends keeps this from becoming a jump table, which is slower.
             at += match head & 0b11 {
+                _ if head & 0b1 == 0 => {
+                    self.pass(ticks, shared, sink);
+                    let ending =
+                        if head & 0b11 == word::PAUSE { Ending::Paused } else { Ending::Finished };
+                    self.end(ending, shared, sink);
+                    1
+                }
                 word::START => {
                     let number = word_at(at + 1)?;
                     self.pass(ticks, shared, sink);
                     let resumed = number & word::RESUMED != 0;
                     self.start((number & !word::RESUMED).into(), resumed, shared, sink);
                     2
-                }
-                how @ (word::END | word::PAUSE) => {
-                    self.pass(ticks, shared, sink);
-                    let ending = if how == word::END { Ending::Finished } else { Ending::Paused };
-                    self.end(ending, shared, sink);
-                    1
                 }
                 _ if head & 0b1111 == word::ADVANCE => {
                     let ticks = u64::from(head >> 4) << 16 | u64::from(word_at(at + 1)?);
@@ -96,7 +106,7 @@ impl<'p> LaneReader<'p> {
                     let event = words.get(at..at + length)?.as_flattened();
                     if head & 0b1111 == word::FIELDS {
                         self.attach(0, event);
-                    } else {
+                    } else if !(shared.is_work_done && skim::is_work(event)) {
                         self.record(event, shared, sink);
                     }
                     length
@@ -129,7 +139,7 @@ impl<'p> LaneReader<'p> {
     #[inline(always)]
     fn pass(&mut self, ticks: u64, shared: &Shared, sink: &mut impl Sink) {
         self.ticks.0 = self.ticks.0.wrapping_add(ticks);
-        self.now = shared.process.clock.moment(self.ticks);
+        self.now = self.clock.moment(self.ticks);
         if self.now >= self.edge {
             self.cross_edge(shared, sink);
         }
@@ -145,7 +155,7 @@ impl<'p> LaneReader<'p> {
             self.inside_cut = true;
             for open in &mut self.stack {
                 (open.start, open.resumed) = (shared.from, true);
-                open.show(&self.thread, shared, sink);
+                open.show(&self.thread, sink);
             }
         }
         self.edge = Nanos(shared.to.0.saturating_add(1));
@@ -167,7 +177,7 @@ impl<'p> LaneReader<'p> {
             Open { step, start: self.now, resumed, shown: false, details: self.details.len() };
         shared.spans += u64::from(!resumed);
         if self.inside_cut {
-            open.show(&self.thread, shared, sink);
+            open.show(&self.thread, sink);
         }
         self.stack.push(open);
     }
@@ -195,6 +205,7 @@ impl<'p> LaneReader<'p> {
         self.stack[index + 1..].iter_mut().for_each(|open| open.details += bytes.len());
     }
 
+    #[inline(never)]
     fn record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Sink) {
         let Ok(record) = postcard::from_bytes(&event[2..]) else {
             shared.unknown += 1;
@@ -241,16 +252,7 @@ impl<'p> LaneReader<'p> {
                     sink.task(&task);
                 }
             }
-            Record::Work(work) => {
-                shared.work += 1;
-                let launch = shared.launch(work.launch);
-                let inside = shared.clip(process.moment(work.start), process.moment(work.end));
-                if let Some((start, end)) =
-                    inside.filter(|_| shared.keeps_work(work.operation, launch))
-                {
-                    sink.work(&work.with(start, end, launch));
-                }
-            }
+            Record::Work(work) => shared.give_work(&work, sink),
             Record::Memory(memory) => {
                 shared.values += 1;
                 let at = process.moment(memory.at);
@@ -283,9 +285,9 @@ impl<'p> LaneReader<'p> {
 
 impl Open {
     #[inline(always)]
-    fn show(&mut self, thread: &Thread, shared: &Shared, sink: &mut impl Sink) {
+    fn show(&mut self, thread: &Thread, sink: &mut impl Sink) {
         let Step { path, site, .. } = self.step;
-        if let Some(path) = path.filter(|_| shared.keeps(site)) {
+        if let Some(path) = path {
             self.shown = true;
             sink.begin(thread, &Begin { path, site, at: self.start, resumed: self.resumed });
         }

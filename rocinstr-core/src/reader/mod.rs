@@ -30,6 +30,7 @@ mod run;
 mod save;
 mod shared;
 mod sink;
+mod skim;
 mod time;
 mod tree;
 
@@ -41,5 +42,5 @@ pub use replay::Coverage;
 pub use run::{JournalEntry, Run};
 pub use save::save_recent;
 pub use sink::*;
-pub use time::{Cut, Nanos};
+pub use time::{Cut, KeptWork, Nanos};
 pub use tree::{CallPath, Owner, PathId, SiteId, ValueTotal, WorkTotal};

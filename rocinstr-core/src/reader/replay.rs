@@ -1,11 +1,13 @@
 //! Streaming a process's events to a sink, block by block.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 
 use super::decode::LaneReader;
 use super::shared::Shared;
+use super::skim;
 use super::{Cut, Error, Loss, Nanos, Process, Sink};
-use crate::format::{Id, Mode, Ticks};
+use crate::format::{Id, Mode, Record, Ticks};
 
 /// What a replay found missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +19,7 @@ pub struct Coverage {
 }
 
 /// A lane's chunk: a block of the file, or the one it was still writing.
+#[derive(Clone, Copy)]
 struct Piece {
     start: Ticks,
     lane: Id,
@@ -28,19 +31,17 @@ impl Process {
     /// Gives `sink` the events inside `cut`.
     pub fn replay(&self, cut: &Cut, sink: &mut impl Sink) -> Result<Coverage, Error> {
         let mut shared = Shared::new(self, cut);
+        if sink.wants_work_first() && self.replay_work(&mut shared, sink)?.is_break() {
+            return Ok(Coverage::default());
+        }
         let mut readers = BTreeMap::new();
         let (mut buffer, mut damaged) = (Vec::new(), 0);
-        for Piece { start, lane, sequence, block } in self.pieces() {
+        for piece @ Piece { start, lane, sequence, .. } in self.pieces() {
             shared.reached = self.moment(start);
             let count = readers.len();
-            let reader = readers.entry(lane).or_insert_with(|| LaneReader::new(count, lane, self));
-            let events = match block.map(|block| &self.blocks[block]) {
-                Some((head, offset)) => {
-                    let whole = self.file.events(head, *offset, &mut buffer);
-                    whole.map_err(Error::io(self.file()))?.then_some(&buffer)
-                }
-                None => self.lanes.get(&lane).map(|lane| &lane.events),
-            };
+            let reader =
+                readers.entry(lane).or_insert_with(|| LaneReader::new(count, lane, &shared));
+            let events = self.events(&piece, &mut buffer)?;
             let read =
                 events.and_then(|events| reader.read(sequence, start, events, &mut shared, sink));
             // The ring overwrites blocks as it pleases, also while they are being read.
@@ -60,6 +61,42 @@ impl Process {
         };
         let gaps = shared.gaps || damaged > 0 || self.lanes.iter().any(unread);
         Ok(self.coverage(&shared, gaps, damaged))
+    }
+
+    fn replay_work(
+        &self,
+        shared: &mut Shared,
+        sink: &mut impl Sink,
+    ) -> Result<ControlFlow<()>, Error> {
+        let mut buffer = Vec::new();
+        for piece in self.pieces() {
+            let events = self.events(&piece, &mut buffer)?.unwrap_or_default();
+            for event in skim::work(events) {
+                match postcard::from_bytes(&event[2..]) {
+                    Ok(Record::Work(work)) => shared.give_work(&work, sink),
+                    _ => shared.unknown += 1,
+                }
+            }
+            if sink.progress(events.len() as u64).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        shared.is_work_done = true;
+        sink.work_ended();
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// A chunk's events, unless it is damaged.
+    fn events<'a>(
+        &'a self,
+        piece: &Piece,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Option<&'a [u8]>, Error> {
+        let Some((head, offset)) = piece.block.map(|block| &self.blocks[block]) else {
+            return Ok(self.lanes.get(&piece.lane).map(|lane| &lane.events[..]));
+        };
+        let is_whole = self.file.events(head, *offset, buffer).map_err(Error::io(self.file()))?;
+        Ok(is_whole.then_some(buffer))
     }
 
     /// Every chunk, earliest first, which also keeps each lane's in order.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Cut, Ending, Launch, Memory, Nanos, Owner, Process, Sink, SiteId, Task};
-use crate::format::{Id, LaunchRecord, Ticks};
+use super::{Cut, Ending, KeptWork, Launch, Memory, Nanos, Owner, Process, Sink, SiteId, Task};
+use crate::format::{Id, LaunchRecord, Ticks, Work};
 
 /// Allocations and frees wait to be put in order until no chunk still to be read can hold an earlier
 /// one. At least the first number of them wait, and at most the second.
@@ -13,11 +13,12 @@ const MEMORY_WINDOW: (usize, usize) = (1 << 16, 1 << 20);
 
 pub struct Shared<'p> {
     pub process: &'p Process,
-    cut: &'p Cut,
     pub from: Nanos,
     pub to: Nanos,
     kept_sites: Vec<bool>,
-    kept_work: FxHashMap<(Id, Owner), bool>,
+    kept_work: KeptWork<'p>,
+    /// The sink has had all the work already.
+    pub is_work_done: bool,
     /// Starts less ends, by first poll. Either may be read first, on another lane.
     open_tasks: FxHashMap<(Id, Ticks), i32>,
     /// Allocations and frees waiting for earlier ones from other lanes, by time and arrival.
@@ -36,11 +37,11 @@ impl<'p> Shared<'p> {
         let keeps = process.sites.iter().map(|site| cut.filter.keeps(&site.name, &site.category));
         Self {
             process,
-            cut,
             from: cut.from.max(process.saved_since()).unwrap_or(Nanos(0)),
             to: cut.to.unwrap_or(Nanos(u64::MAX)),
             kept_sites: keeps.collect(),
-            kept_work: FxHashMap::default(),
+            kept_work: KeptWork::new(cut, process),
+            is_work_done: false,
             open_tasks: FxHashMap::default(),
             memory: BTreeMap::new(),
             reached: Nanos(0),
@@ -68,14 +69,15 @@ impl<'p> Shared<'p> {
         Some(Launch { owner: self.process.owner(node), tid, at: self.process.moment(at) })
     }
 
-    pub fn keeps_work(&mut self, operation: Id, launch: Option<Launch>) -> bool {
-        let Self { process, cut, .. } = *self;
+    /// Gives the sink the part of some work that is inside the cut.
+    pub fn give_work(&mut self, work: &Work<Ticks, LaunchRecord>, sink: &mut impl Sink) {
+        self.work += 1;
+        let launch = self.launch(work.launch);
         let owner = launch.map_or(Owner::Unknown, |launch| launch.owner);
-        cut.filter.is_empty()
-            || *self
-                .kept_work
-                .entry((operation, owner))
-                .or_insert_with(|| cut.keeps_work(process, operation, owner))
+        let inside = self.clip(self.process.moment(work.start), self.process.moment(work.end));
+        if let Some((start, end)) = inside.filter(|_| self.kept_work.keeps(work.operation, owner)) {
+            sink.work(&work.with(start, end, launch));
+        }
     }
 
     pub fn count_task(&mut self, key: (Id, Ticks), change: i32) {

@@ -30,6 +30,13 @@ pub trait Sink {
     fn task(&mut self, task: &Task) {}
     /// A device finished something.
     fn work(&mut self, work: &Work) {}
+    /// Whether all the work should come before any other event. That takes a quick pass of its
+    /// own, so [`progress`](Self::progress) is told of every byte twice.
+    fn wants_work_first(&self) -> bool {
+        false
+    }
+    /// All the work has come, if it was wanted first.
+    fn work_ended(&mut self) {}
     /// Memory was allocated or freed. These come in order of time, over all threads.
     fn memory(&mut self, memory: &Memory) {}
     /// The thread's events are missing from here on, or up to its next one.

@@ -2,6 +2,8 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use rustc_hash::FxHashMap;
+
 use super::{Owner, Process};
 use crate::Filter;
 use crate::format::{Id, ProcessInfo, Ticks};
@@ -35,18 +37,65 @@ impl Cut {
     pub fn is_whole(&self) -> bool {
         self.from.is_none() && self.to.is_none() && self.filter.is_empty()
     }
+}
 
-    /// Whether the filter keeps this operation when launched by this owner.
-    pub fn keeps_work(&self, process: &Process, operation: Id, owner: Owner) -> bool {
-        let name = process.operation_name(operation);
-        let mut names = vec![(name.as_str(), ""), (short_name(&name), "")];
-        if let Owner::Path(path) = owner {
-            let sites = process.callers(path).map(|path| process.site(path.site));
-            names.extend(sites.map(|site| (&*site.name, &*site.category)));
+/// Which of a process's device work a cut's filter keeps.
+pub struct KeptWork<'a> {
+    filter: &'a Filter,
+    process: &'a Process,
+    /// For each call path, with its callers.
+    paths: Vec<Verdict>,
+    operations: FxHashMap<Id, Verdict>,
+}
+
+/// Whether the filter keeps any of some names, and whether it drops any.
+#[derive(Clone, Copy, Default)]
+struct Verdict {
+    keeps: bool,
+    drops: bool,
+}
+
+impl Verdict {
+    fn of(filter: &Filter, name: &str, category: &str) -> Self {
+        Self { keeps: filter.keeps(name, category), drops: filter.drops(name, category) }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self { keeps: self.keeps || other.keeps, drops: self.drops || other.drops }
+    }
+}
+
+impl<'a> KeptWork<'a> {
+    /// Matches each of the process's names at most once, however deep its stacks are.
+    pub fn new(Cut { filter, .. }: &'a Cut, process: &'a Process) -> Self {
+        let mut paths: Vec<Verdict> = Vec::new();
+        if !filter.is_empty() {
+            let sites = process.sites.iter();
+            let sites: Vec<_> =
+                sites.map(|it| Verdict::of(filter, &it.name, &it.category)).collect();
+            for path in &process.paths {
+                let callers = path.parent.map_or_else(Verdict::default, |it| paths[it.0 as usize]);
+                paths.push(callers.and(sites[path.site.0 as usize]));
+            }
         }
-        let filter = &self.filter;
-        names.iter().any(|(name, category)| filter.keeps(name, category))
-            && !names.iter().any(|(name, category)| filter.drops(name, category))
+        Self { filter, process, paths, operations: FxHashMap::default() }
+    }
+
+    /// Whether this operation is kept when launched by this owner.
+    #[inline]
+    pub fn keeps(&mut self, operation: Id, owner: Owner) -> bool {
+        if self.filter.is_empty() {
+            return true;
+        }
+        let own = *self.operations.entry(operation).or_insert_with(|| {
+            let name = self.process.operation_name(operation);
+            Verdict::of(self.filter, &name, "").and(Verdict::of(self.filter, short_name(&name), ""))
+        });
+        let all = match owner {
+            Owner::Path(path) => own.and(self.paths[path.0 as usize]),
+            Owner::Outside | Owner::Unknown => own,
+        };
+        all.keeps && !all.drops
     }
 }
 

@@ -1,18 +1,14 @@
 //! Each device's busy and idle time, its longest gaps, and what the host was doing in them.
 
-use super::busy::{Busy, Usage};
-use super::idle::{self, Explanation};
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
+use crate::report::idle::{self, Explanation};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::{Coverage, Error, Work};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Devices {
-    /// For the process being read.
-    busy: BTreeMap<Id, Busy>,
     all: Vec<Device>,
 }
 
@@ -21,67 +17,46 @@ struct Device {
     model: Option<String>,
     operations: u64,
     device_ns: u64,
-    /// Busy and idle nanoseconds. There are none without a timeline.
-    usage: Option<(u64, u64)>,
-    idle: Explanation,
+    /// There is none without a timeline.
+    time: Option<Explanation>,
 }
 
 impl Device {
-    fn idle_share(&self) -> Option<f64> {
-        self.usage.map(|(busy, idle)| idle as f64 / (busy + idle).max(1) as f64)
+    fn idle_ns(&self) -> Option<u64> {
+        self.time.as_ref().map(|time| time.idle_ns)
     }
-}
 
-fn device_of(reading: &Reading, queue: Id) -> Id {
-    reading.process.queue(queue).map_or_else(Id::default, |queue| queue.device)
+    fn idle_share(&self) -> Option<f64> {
+        self.time.as_ref().map(|it| it.idle_ns as f64 / (it.busy_ns + it.idle_ns).max(1) as f64)
+    }
 }
 
 impl Section for Devices {
-    fn work(&mut self, reading: &Reading, work: &Work) {
-        let tid = work.launch.map_or(reading.process.info.pid, |launch| launch.tid);
-        self.busy.entry(device_of(reading, work.queue)).or_default().add(
-            work.start.0,
-            work.end.0,
-            tid,
-        );
-    }
-
-    fn end(&mut self, reading: &Reading, _: &Coverage) -> Result<(), Error> {
+    fn idle(&mut self, reading: &Reading, times: &BTreeMap<Id, Explanation>) {
         let mut totals: BTreeMap<Id, (u64, u64)> = BTreeMap::new();
         for total in &reading.process.work_totals {
-            let (operations, device_ns) =
-                totals.entry(device_of(reading, total.queue)).or_default();
+            let (operations, device_ns) = totals.entry(reading.device_of(total.queue)).or_default();
             add(operations, total.count);
             add(device_ns, if total.counted { 0 } else { total.total_ns });
         }
-        let mut busy = std::mem::take(&mut self.busy);
-        let usages: Vec<Option<Usage>> = totals.keys().map(|id| busy.remove(id)?.usage()).collect();
-        let none = Usage::default();
-        let known: Vec<_> = usages.iter().map(|usage| usage.as_ref().unwrap_or(&none)).collect();
-        let explanations = idle::explain(reading, &known)?;
-        for (((id, (operations, device_ns)), usage), idle) in
-            totals.into_iter().zip(&usages).zip(explanations)
-        {
-            self.all.push(Device {
-                name: reading.device_name(id),
-                model: reading.process.device(id).map(|device| device.name.clone()),
-                operations,
-                device_ns,
-                usage: usage.as_ref().map(|it| (it.busy_ns, it.idle_ns)),
-                idle,
-            });
-        }
-        Ok(())
+        self.all.extend(totals.into_iter().map(|(id, (operations, device_ns))| Device {
+            name: reading.device_name(id),
+            model: reading.process.device(id).map(|device| device.name.clone()),
+            operations,
+            device_ns,
+            time: times.get(&id).cloned(),
+        }));
     }
 
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {
         report.tables.extend([self.usage_table(), self.cause_table(), self.gap_table()]);
-        let idlest = self.all.iter().max_by_key(|device| device.usage.map(|(_, idle)| idle));
+        let idlest = self.all.iter().max_by_key(|device| device.idle_ns());
         if let Some(device) = idlest
-            && let (Some(share @ 0.25..), Some((_, idle_ns))) = (device.idle_share(), device.usage)
+            && let (Some(share @ 0.25..), Some(time)) = (device.idle_share(), &device.time)
         {
             let subject = if self.all.len() == 1 { "The GPU" } else { &device.name };
-            let cause = match device.idle.overall.first() {
+            let idle_ns = time.idle_ns;
+            let cause = match time.overall.first() {
                 Some((name, _)) if name == idle::NO_SPAN => {
                     ", mostly while no annotated function runs".into()
                 }
@@ -119,12 +94,11 @@ impl Devices {
             ],
         );
         for it in &self.all {
-            let (busy, idle) = it.usage.unzip();
             table.push([
                 it.name.as_str().into(),
                 it.model.clone().into(),
-                busy.into(),
-                idle.into(),
+                it.time.as_ref().map(|time| time.busy_ns).into(),
+                it.idle_ns().into(),
                 it.idle_share().into(),
                 it.operations.into(),
                 it.device_ns.into(),
@@ -145,8 +119,8 @@ impl Devices {
             ],
         );
         for device in &self.all {
-            let idle_ns = device.usage.map_or(0, |(_, idle)| idle) as f64;
-            for (name, ns) in &device.idle.overall {
+            let idle_ns = device.idle_ns().unwrap_or(0) as f64;
+            for (name, ns) in device.time.iter().flat_map(|time| &time.overall) {
                 table.push([
                     name.as_str().into(),
                     device.name.as_str().into(),
@@ -171,7 +145,7 @@ impl Devices {
             ],
         );
         for device in &self.all {
-            for (gap, activity) in &device.idle.longest {
+            for (gap, activity) in device.time.iter().flat_map(|time| &time.longest) {
                 let (length, main) = (gap.end - gap.start, activity.first());
                 table.push([
                     device.name.as_str().into(),

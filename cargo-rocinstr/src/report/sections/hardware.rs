@@ -3,7 +3,7 @@
 use crate::document::{Cell, Column, Document, Table, Unit, configuration};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format;
-use rocinstr_core::reader::CounterTotal;
+use rocinstr_core::reader::{CounterTotal, KeptWork};
 use std::collections::BTreeSet;
 
 #[derive(Default)]
@@ -15,8 +15,8 @@ pub struct HardwareCounters {
 
 impl Section for HardwareCounters {
     fn begin(&mut self, reading: &Reading) {
-        let kept =
-            |it: &CounterTotal| reading.cut.keeps_work(reading.process, it.operation, it.owner);
+        let mut kept = KeptWork::new(reading.cut, reading.process);
+        let kept = |it: &CounterTotal| kept.keeps(it.operation, it.owner);
         for total in reading.process.counter_totals().into_iter().filter(kept) {
             let counter = &total.units.counter;
             let kernel = Cell::from(reading.process.operation_name(total.operation));

@@ -4,7 +4,7 @@ use crate::document::{Cell, Column, Document, Table, Unit, configuration};
 use crate::report::distribution::{Distribution, Summary};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::{Definition, Id, Instance};
-use rocinstr_core::reader::{Coverage, Error, Work};
+use rocinstr_core::reader::{Coverage, Work};
 use std::collections::{BTreeMap, HashMap};
 
 /// A kernel's name, grid and block.
@@ -45,7 +45,7 @@ impl Section for Instances {
         }
     }
 
-    fn end(&mut self, reading: &Reading, _: &Coverage) -> Result<(), Error> {
+    fn end(&mut self, reading: &Reading, _: &Coverage) {
         let mut times = HashMap::<Shape, BTreeMap<u32, Timed>>::new();
         for ((operation, grid, block, shared), timed) in self.timed.drain() {
             let shape = (reading.process.operation_name(operation), grid, block);
@@ -78,7 +78,6 @@ impl Section for Instances {
             row.push(reading.is_one_of_many.then(|| reading.process_name()).into());
             self.rows.push(row);
         }
-        Ok(())
     }
 
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {

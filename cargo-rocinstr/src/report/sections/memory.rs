@@ -4,7 +4,7 @@ use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::{Coverage, Error, Memory, Nanos, Owner};
+use rocinstr_core::reader::{Coverage, Memory, Nanos, Owner};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl Section for DeviceMemory {
         }
     }
 
-    fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
+    fn end(&mut self, reading: &Reading, coverage: &Coverage) {
         self.live.clear();
         self.is_partial |= !coverage.complete || reading.cut.from.is_some();
         for (device, mut pool) in std::mem::take(&mut self.pools) {
@@ -109,7 +109,6 @@ impl Section for DeviceMemory {
                 pool.bytes.into(),
             ]);
         }
-        Ok(())
     }
 
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {

@@ -1,12 +1,10 @@
 //! The parts of a report, a file each.
 
 mod blocked;
-mod busy;
 mod call_tree;
 mod devices;
 mod functions;
 mod hardware;
-mod idle;
 mod instances;
 mod memory;
 mod never_hit;

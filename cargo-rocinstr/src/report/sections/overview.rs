@@ -30,7 +30,7 @@ impl Overview {
 }
 
 impl Section for Overview {
-    fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
+    fn end(&mut self, reading: &Reading, coverage: &Coverage) {
         let (process, info) = (reading.process, &reading.process.info);
         let (start, end) = self.extent.unwrap_or((process.start, process.end));
         self.extent = Some((start.min(process.start), end.max(process.end)));
@@ -58,7 +58,6 @@ impl Section for Overview {
         for loss in losses {
             add(self.losses.entry(loss.reason.clone()).or_default(), loss.count);
         }
-        Ok(())
     }
 
     fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {

@@ -50,26 +50,40 @@ impl Load {
     }
 }
 
-/// One call path of a kernel annotation.
+/// One call path of a kernel annotation, with all that runs inside it.
 #[derive(Default)]
-struct Annotated<'a> {
+struct Annotated {
     bytes: f64,
     flops: f64,
-    work: Vec<&'a WorkTotal>,
+    kernels: Launches,
+    copies: Launches,
 }
 
-impl Annotated<'_> {
-    /// Its launches; the part of them that counters did not slow; and that part's time.
-    fn launches_and_time(&self) -> (u64, u64, f64) {
-        let (mut launches, mut timed, mut ns) = (0, 0, 0.0);
-        for total in &self.work {
-            add(&mut launches, total.count);
-            if !total.counted {
-                add(&mut timed, total.count);
-                ns += total.total_ns as f64;
-            }
+#[derive(Clone, Copy, Default)]
+struct Launches {
+    count: u64,
+    /// Those that counters did not slow, and their time.
+    timed: u64,
+    ns: f64,
+    /// Their operation, if they all have the same.
+    only: Option<Id>,
+}
+
+impl Launches {
+    fn of(total: &WorkTotal) -> Self {
+        let (timed, ns) = if total.counted { (0, 0) } else { (total.count, total.total_ns) };
+        Self { count: total.count, timed, ns: ns as f64, only: Some(total.operation) }
+    }
+}
+
+impl AddAssign for Launches {
+    fn add_assign(&mut self, other: Self) {
+        if other.count > 0 {
+            self.only = other.only.filter(|_| self.count == 0 || self.only == other.only);
         }
-        (launches, timed, ns)
+        add(&mut self.count, other.count);
+        add(&mut self.timed, other.timed);
+        self.ns += other.ns;
     }
 }
 
@@ -110,26 +124,27 @@ impl Throughput {
             }
         }
         for total in &process.work_totals {
-            // An outer annotation's bytes and FLOPs are for all that runs inside it.
-            let outwards = std::iter::successors(annotation(total.owner), |&inner| {
-                annotation(Owner::Path(process.path(inner).parent?))
-            });
-            outwards.for_each(|path| paths.entry(path).or_default().work.push(total));
+            let Some(path) = annotation(total.owner) else { continue };
+            let (it, operation) =
+                (paths.entry(path).or_default(), process.operation(total.operation));
+            let is_kernel = operation.is_some_and(|it| it.kind == OperationKind::Kernel);
+            *(if is_kernel { &mut it.kernels } else { &mut it.copies }) += Launches::of(total);
         }
 
         let on_host = !process.definitions.values().any(|it| matches!(it, Definition::Device(_)));
         let mut loads = Vec::new();
-        for (path, mut annotated) in paths {
-            let is_kernel = |total: &&WorkTotal| {
-                process
-                    .operation(total.operation)
-                    .is_some_and(|it| it.kind == OperationKind::Kernel)
-            };
-            if annotated.work.iter().any(is_kernel) {
-                annotated.work.retain(is_kernel);
+        // Callees first, since an outer annotation's bytes and FLOPs are for all that runs inside it.
+        while let Some((path, annotated)) = paths.pop_last() {
+            let (call_path, Annotated { kernels, copies, .. }) = (process.path(path), &annotated);
+            if let Some(outer) = call_path.parent.and_then(|parent| annotation(Owner::Path(parent)))
+                && (kernels.count > 0 || copies.count > 0)
+            {
+                let outer = paths.entry(outer).or_default();
+                outer.kernels += *kernels;
+                outer.copies += *copies;
             }
-            let call_path = process.path(path);
-            let (launches, timed, device_ns) = annotated.launches_and_time();
+            let Launches { count: launches, timed, ns: device_ns, only } =
+                *if kernels.count > 0 { kernels } else { copies };
             // Work that was counted, or still queued at exit, has no time, so its bytes are left out too.
             let (ns, timed) = match on_host {
                 true => (call_path.busy_ns as f64, 1.0),
@@ -139,11 +154,7 @@ impl Throughput {
                 if amount > 0.0 { Rate { amount: amount * timed, ns } } else { Rate::default() }
             };
             let load = Load { bytes: rate(annotated.bytes), flops: rate(annotated.flops) };
-            if let Some((first, rest)) = annotated.work.split_first()
-                && rest.iter().all(|other| other.operation == first.operation)
-            {
-                loads.push((first.operation, load));
-            }
+            loads.extend(only.map(|operation| (operation, load)));
             let row =
                 self.0.entry((process.site(call_path.site).name.to_string(), on_host)).or_default();
             add(&mut row.calls, call_path.calls);

@@ -5,7 +5,7 @@ use crate::report::calls::add;
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::metric;
-use rocinstr_core::reader::{Coverage, Error, Nanos, SiteId, ValueTotal};
+use rocinstr_core::reader::{Coverage, Nanos, SiteId, ValueTotal};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -100,7 +100,7 @@ impl Section for Values {
         }
     }
 
-    fn end(&mut self, reading: &Reading, coverage: &Coverage) -> Result<(), Error> {
+    fn end(&mut self, reading: &Reading, coverage: &Coverage) {
         // The memory tables come from the timeline. Where that has gaps, only these totals are whole.
         for total in reading.process.value_totals.iter().filter(|_| !coverage.complete) {
             let site = reading.process.site(total.site);
@@ -116,7 +116,6 @@ impl Section for Values {
                 series.latest = Some(latest);
             }
         }
-        Ok(())
     }
 
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {

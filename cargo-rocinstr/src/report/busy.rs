@@ -54,13 +54,12 @@ pub struct Busy {
 }
 
 /// A device's time, from the start of its first work to the end of its last.
-#[derive(Default)]
 pub struct Usage {
     pub busy_ns: u64,
     pub idle_ns: u64,
     /// In order. If there were very many, the shortest are missing.
     pub gaps: Vec<Gap>,
-    /// A sample of the missing ones, in order.
+    /// A sample of the missing ones.
     pub sample: Vec<Gap>,
 }
 
@@ -118,7 +117,6 @@ impl Busy {
         let busy_ns =
             self.stretches.iter().map(|it| (it.end - it.start).saturating_sub(it.idle)).sum();
         let gaps = self.stretches.windows(2).map(|pair| pair[0].gap_to(&pair[1])).collect();
-        self.sample.sort_by_key(|gap| gap.start);
         Some(Usage { busy_ns, idle_ns: length - busy_ns, gaps, sample: self.sample })
     }
 }

@@ -1,0 +1,132 @@
+//! The report's sink: it follows the spans itself, and hands everything rarer to the sections.
+
+use super::busy::Busy;
+use super::distribution::Distribution;
+use super::idle::Idle;
+use super::section::{Reading, Section};
+use rocinstr_core::format::Id;
+use rocinstr_core::reader::{
+    Begin, Ending, Memory, Nanos, Sink, SiteId, Slice, Task, Thread, Work,
+};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+/// What a slice's call path means for it: all that the hot path looks up.
+#[derive(Clone, Copy)]
+struct Route {
+    function: u32,
+    is_outermost: bool,
+}
+
+pub struct Dispatcher<'a> {
+    reading: &'a Reading<'a>,
+    sections: &'a mut [Box<dyn Section>],
+    durations: &'a mut [Distribution],
+    routes: Vec<Route>,
+    device_of_queue: FxHashMap<Id, Id>,
+    busy: BTreeMap<Id, Busy>,
+    pub idle: Idle,
+    /// The time that the main thread spent in annotations, if it entered any.
+    pub annotated_ns: Option<u64>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(
+        reading: &'a Reading,
+        sections: &'a mut [Box<dyn Section>],
+        durations: &'a mut Vec<Distribution>,
+    ) -> Self {
+        let Reading { process, calls, .. } = reading;
+        durations.resize(calls.functions.len(), Distribution::default());
+        let routes = (calls.nodes_of_process())
+            .map(|node| Route {
+                function: node.map_or(u32::MAX, |node| node.function as u32),
+                is_outermost: node.is_some_and(|node| calls.is_outermost_annotation(node)),
+            })
+            .collect();
+        let (device_of_queue, busy, idle, annotated_ns) = Default::default();
+        let it = Self {
+            reading,
+            sections,
+            durations,
+            routes,
+            device_of_queue,
+            busy,
+            idle,
+            annotated_ns,
+        };
+        if it.wants_work_first() {
+            reading.progress.expect_pass(process);
+        }
+        it
+    }
+
+    #[inline(never)]
+    fn each(&mut self, tell: impl Fn(&mut dyn Section, &Reading)) {
+        self.sections.iter_mut().for_each(|section| tell(&mut **section, self.reading));
+    }
+}
+
+impl Sink for Dispatcher<'_> {
+    fn thread(&mut self, thread: &Thread) {
+        self.idle.thread(thread);
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, thread: &Thread, begin: &Begin) {
+        self.idle.begin(thread, begin);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, thread: &Thread, slice: &Slice) {
+        let (route, length) = (self.routes[slice.path.0 as usize], slice.end.since(slice.start));
+        if slice.is_whole_call()
+            && let Some(durations) = self.durations.get_mut(route.function as usize)
+        {
+            durations.add(length);
+        }
+        if route.is_outermost && thread.tid == self.reading.process.info.pid {
+            self.annotated_ns = Some(self.annotated_ns.unwrap_or(0).wrapping_add(length));
+        }
+        self.idle.end(thread, slice.end);
+    }
+
+    fn task(&mut self, task: &Task) {
+        let function = self.routes[task.path.0 as usize].function as usize;
+        if let (Ending::Finished, Some(durations)) = (task.ending, self.durations.get_mut(function))
+        {
+            durations.add(task.end.since(task.start));
+        }
+    }
+
+    fn wants_work_first(&self) -> bool {
+        !self.reading.process.work_totals.is_empty()
+    }
+
+    fn work(&mut self, work: &Work) {
+        let (reading, queue) = (self.reading, work.queue);
+        let device = *self.device_of_queue.entry(queue).or_insert_with(|| reading.device_of(queue));
+        let tid = work.launch.map_or(reading.process.info.pid, |launch| launch.tid);
+        self.busy.entry(device).or_default().add(work.start.0, work.end.0, tid);
+        self.each(|section, reading| section.work(reading, work));
+    }
+
+    fn work_ended(&mut self) {
+        for (device, busy) in std::mem::take(&mut self.busy) {
+            busy.usage().into_iter().for_each(|usage| self.idle.watch(device, usage));
+        }
+    }
+
+    fn memory(&mut self, memory: &Memory) {
+        self.each(|section, reading| section.memory(reading, memory));
+    }
+
+    fn counter(&mut self, _: &Thread, at: Nanos, site: SiteId, value: f64) {
+        self.each(|section, reading| section.counter(reading, at, site, value));
+    }
+
+    fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
+        self.reading.progress.advance(bytes)
+    }
+}
