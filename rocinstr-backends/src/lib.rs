@@ -71,6 +71,9 @@ pub mod chrome;
 #[cfg(feature = "rocprofiler")]
 pub mod rocprofiler;
 
+#[cfg(feature = "table")]
+pub mod table;
+
 #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
 pub mod tune;
 

@@ -8,13 +8,10 @@ mod html;
 mod json;
 mod markdown;
 mod picture;
-mod table;
 mod text;
-mod unit;
 
 pub use picture::{Flame, Frame, Picture, Point, Roofline};
-pub use table::{Cell, Column, Table};
-pub use unit::{Unit, configuration, printable};
+pub use rocinstr_backends::table::{Cell, Column, Table, Unit, printable};
 
 use crate::destination;
 use anyhow::bail;
@@ -150,3 +147,13 @@ impl Output {
         })
     }
 }
+
+/// A launch's grid and block, as `4,2 × 256` for `[4, 2, 1]` and `[256, 1, 1]`.
+pub fn configuration(grid: [u32; 3], block: [u32; 3]) -> String {
+    let extent = |sizes: [u32; 3]| {
+        let used = sizes.iter().rposition(|&size| size > 1).unwrap_or(0);
+        sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+    };
+    format!("{} × {}", extent(grid), extent(block))
+}
+

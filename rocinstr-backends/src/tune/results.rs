@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use crate::counters::{Counted, Counter, Reduce};
+use crate::table::{self, Cell, Column, Table, Unit};
 
 /// Every candidate on every problem. It prints as a table.
 #[derive(Clone, Debug)]
@@ -92,23 +93,24 @@ impl Results {
 
     /// Writes a header and a row for each outcome. A cell with no value is empty.
     pub fn write_csv(&self, out: impl io::Write) -> io::Result<()> {
-        let mut writer = csv::Writer::from_writer(out);
-        for mut row in self.rows(|value| value.to_string()) {
-            let is_formula = |cell: &&mut String| {
-                cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err()
-            };
-            row.iter_mut().filter(is_formula).for_each(|cell| cell.insert(0, '\''));
-            writer.write_record(row)?;
-        }
-        writer.flush()
+        let Table { columns, rows, .. } = &self.table();
+        table::write_csv(columns.iter().map(|column| &*column.key), rows, out)
     }
 
-    fn rows(&self, show: fn(f64) -> String) -> Vec<Vec<String>> {
-        let fixed =
-            ["problem", "candidate", "launches", "median_ns", "spread_ns", "min_ns", "max_ns"];
-        let counters = self.counters.iter().map(|counter| &*counter.name);
-        let header = fixed.into_iter().chain(counters.clone()).chain(["note"]).map(String::from);
-        let mut rows = vec![header.collect()];
+    fn table(&self) -> Table {
+        let fixed = [
+            Column::name("problem", "problem"),
+            Column::name("candidate", "candidate"),
+            Column::count("launches", "launches"),
+            Column::time("median_ns", "median"),
+            Column::time("spread_ns", "spread"),
+            Column::time("min_ns", "min"),
+            Column::time("max_ns", "max"),
+        ];
+        let counters = self.counters.iter().map(|counter| &counter.name);
+        let values = counters.clone().map(|name| Column::new(name.clone(), name.clone(), Unit::Number));
+        let columns = fixed.into_iter().chain(values).chain([Column::text("note", "note")]);
+        let mut table = Table::new("outcomes", "Outcomes", columns);
         for problem in self.outcomes.chunk_by(|a, b| a.problem_index == b.problem_index) {
             let fastest = fastest(problem.iter()).map(|best| best.candidate_index);
             for outcome in problem {
@@ -118,18 +120,16 @@ impl Results {
                         .map(|n| Some(n.round()))
                 });
                 let values = counters.clone().map(|name| measured?.value(name));
-                let numbers = times.unwrap_or_default().into_iter().chain(values);
+                let numbers = times.unwrap_or_default().into_iter().chain(values).map(Cell::from);
                 let note = match &outcome.result {
-                    Err(failure) => format!("failed: {failure}"),
-                    Ok(_) if fastest == Some(outcome.candidate_index) => "fastest".into(),
-                    Ok(_) => String::new(),
+                    Err(failure) => format!("failed: {failure}").into(),
+                    Ok(_) => (fastest == Some(outcome.candidate_index)).then_some("fastest").into(),
                 };
-                let names = [&outcome.problem, &outcome.candidate].map(|name| printable(name));
-                let numbers = numbers.map(|number| number.map(show).unwrap_or_default());
-                rows.push(names.into_iter().chain(numbers).chain([printable(&note)]).collect());
+                let names = [&outcome.problem, &outcome.candidate].map(|name| name.as_str().into());
+                table.push(names.into_iter().chain(numbers).chain([note]));
             }
         }
-        rows
+        table
     }
 }
 
@@ -138,27 +138,10 @@ fn fastest<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Option<&'a Outcom
     timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, outcome)| outcome)
 }
 
-fn printable(text: &str) -> String {
-    let escaped =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-    text.chars().map(escaped).collect()
-}
-
 impl fmt::Display for Results {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let rows =
-            self.rows(|value| format!("{value:.*}", if value.fract() == 0.0 { 0 } else { 2 }));
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-        let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
-        for row in &rows {
-            let pad = |(column, (cell, width)): (usize, (&String, &usize))| match column {
-                2.. if column + 1 < row.len() => format!("{cell:>width$}"),
-                _ => format!("{cell:width$}"),
-            };
-            let cells: Vec<_> = row.iter().zip(&widths).enumerate().map(pad).collect();
-            writeln!(formatter, "{}", cells.join("  ").trim_end())?;
-        }
-        Ok(())
+        let table = self.table();
+        table.excerpt(Some(0)).lines(usize::MAX).try_for_each(|line| writeln!(formatter, "{line}"))
     }
 }
 
@@ -184,10 +167,10 @@ mod tests {
 
     #[test]
     fn the_table_marks_the_fastest_and_the_failed() {
-        let expected = r"problem  candidate  launches  median_ns  spread_ns  min_ns  max_ns  waves  note
-1,024    slow              5         30         20      10     900
-1,024    =quick()          2         22          2      20      24         fastest
-1,024    \u{1b}[2J                                                         failed: wrong at 3
+        let expected = r"problem  candidate  launches  median  spread    min     max  note
+1,024    slow              5   30 ns   20 ns  10 ns  900 ns
+1,024    =quick()          2   22 ns    2 ns  20 ns   24 ns  fastest
+1,024    \u{1b}[2J                                           failed: wrong at 3
 ";
         assert_eq!(results().to_string(), expected);
     }

@@ -20,6 +20,7 @@ pub(crate) mod fields;
 pub(crate) mod header;
 mod parallel;
 mod record;
+mod run_name;
 pub(crate) mod word;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,7 @@ pub use counter::*;
 pub use definition::*;
 pub use parallel::*;
 pub use record::*;
+pub use run_name::run_stamp;
 
 /// The version this release writes.
 pub const VERSION: u64 = 1;

@@ -1,22 +1,20 @@
 //! What a process hands down to the children it forks, whether or not it has recorded yet.
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::time::SystemTime;
 
 use crate::clock;
-use crate::format::Fork;
+use crate::format::{Fork, run_stamp};
 
 /// A program and everything that it forks. Each of them works out the same run from this.
 #[derive(Clone)]
 pub struct Family {
     /// Where the program started.
     pub directory: PathBuf,
-    started: SystemTime,
-    random: u32,
+    /// The end of its run's name.
+    pub stamp: String,
 }
 
 static FAMILY: OnceLock<Family> = OnceLock::new();
@@ -33,15 +31,7 @@ impl Family {
     }
 
     fn new() -> Self {
-        let (directory, started) = (std::env::current_dir(), SystemTime::now());
-        let random = RandomState::new().hash_one(std::process::id()) as u32;
-        Self { directory: directory.unwrap_or_default(), started, random }
-    }
-
-    /// Its start, and enough more to tell it from others that start in the same second.
-    pub fn name(&self) -> String {
-        let time = humantime::format_rfc3339_seconds(self.started).to_string();
-        format!("{}-{:08x}", time.replace([':', '-'], ""), self.random)
+        Self { directory: std::env::current_dir().unwrap_or_default(), stamp: run_stamp() }
     }
 }
 

@@ -38,7 +38,7 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<Home> {
     let out = std::path::absolute(family.directory.join(&settings.out))?;
     let named = settings.run.as_ref().map(|name| out.join(name));
     let Some(placement) = Placement::find() else {
-        let own = || out.join(format!("{}-{}", file_name_part(&process.program), family.name()));
+        let own = || out.join(format!("{}-{}", file_name_part(&process.program), family.stamp));
         let run = named.or_else(|| super::sibling::run(&out, &journal_stem(process)));
         let run = run.unwrap_or_else(own);
         return fs::create_dir_all(&run).map(|()| Home {

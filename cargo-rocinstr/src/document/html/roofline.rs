@@ -2,6 +2,7 @@
 
 use super::escaped;
 use crate::document::{Point, Roofline, Unit};
+use rocinstr_backends::table::shortened;
 use std::io::{self, Write};
 
 const LABELLED: usize = 12;
@@ -75,6 +76,8 @@ pub fn write(Roofline { points, peaks }: &Roofline, out: &mut impl Write) -> io:
         from.0, from.1, ridge.0, ridge.1
     )?;
 
+    let labelled = points.iter().take(LABELLED).map(|point| (point.name.as_str(), LABEL_LENGTH));
+    let labels = shortened(&labelled.collect::<Vec<_>>());
     for (rank, point) in points.iter().enumerate() {
         let (cx, cy) = (x.at(intensity(point)), y.at(point.flops_per_second));
         let radius = 3.0 + 7.0 * (point.nanoseconds as f64 / longest).sqrt();
@@ -86,8 +89,7 @@ pub fn write(Roofline { points, peaks }: &Roofline, out: &mut impl Write) -> io:
             Unit::GigabytesPerSecond.of(point.bytes_per_second / 1e9),
             Unit::Nanoseconds.of(point.nanoseconds as f64),
         )?;
-        if rank < LABELLED {
-            let label = escaped(&point.name.chars().take(LABEL_LENGTH).collect::<String>());
+        if let Some(label) = labels.get(rank).map(|label| escaped(label)) {
             let anchor = if cx > right - 220.0 { "end" } else { "start" };
             let below = cy + radius + 13.0;
             writeln!(

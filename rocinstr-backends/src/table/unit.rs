@@ -12,10 +12,13 @@ pub enum Unit {
     Sentence,
     /// A word or two.
     Text,
+    /// A number of things, shown in full.
     Count,
     /// Any other quantity.
     Number,
+    /// A time.
     Nanoseconds,
+    /// A size.
     Bytes,
     /// A part of a whole, from 0 to 1.
     Share,
@@ -23,11 +26,13 @@ pub enum Unit {
     Change,
     /// Gigabytes (10^9 bytes) a second.
     GigabytesPerSecond,
+    /// Floating-point operations a second.
     FlopsPerSecond,
 }
 
 impl Unit {
-    pub(super) fn is_text(self) -> bool {
+    /// Whether its values are read from the left.
+    pub fn is_text(self) -> bool {
         matches!(self, Self::Name | Self::Sentence | Self::Text)
     }
 
@@ -96,7 +101,7 @@ fn grouped(count: u64) -> String {
 }
 
 /// Whether a character would steer a terminal, or break or reorder a line.
-pub(super) fn steers(c: char) -> bool {
+pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -108,15 +113,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars()
         .map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
-}
-
-/// A launch's grid and block, as `4,2 × 256` for `[4, 2, 1]` and `[256, 1, 1]`.
-pub fn configuration(grid: [u32; 3], block: [u32; 3]) -> String {
-    let extent = |sizes: [u32; 3]| {
-        let used = sizes.iter().rposition(|&size| size > 1).unwrap_or(0);
-        sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
-    };
-    format!("{} × {}", extent(grid), extent(block))
 }
 
 #[cfg(test)]

@@ -1,6 +1,14 @@
-//! Rows of values under typed columns.
+//! Rows of values under typed columns, as text and as CSV. The commands and the tuner share them.
 
-use super::Unit;
+mod csv;
+mod shorten;
+mod text;
+mod unit;
+
+pub use self::csv::write_csv;
+pub use shorten::shortened;
+pub use unit::{Unit, printable, steers};
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
@@ -11,8 +19,11 @@ const BRIEF_ROWS: usize = 15;
 pub enum Cell {
     /// Not known, which is never shown as zero.
     Empty,
+    /// Words or a name.
     Text(String),
+    /// A whole number.
     Integer(u64),
+    /// A finite number.
     Real(f64),
     /// A number with a unit of its own, in a column whose rows differ in that.
     Quantity(f64, Unit),
@@ -24,6 +35,7 @@ impl Cell {
         (part / whole).into()
     }
 
+    /// Its value, if it is a number.
     pub fn number(&self) -> Option<f64> {
         match *self {
             Self::Integer(value) => Some(value as f64),
@@ -71,7 +83,7 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
 
 /// When a column is shown to people. JSON and CSV always have it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shown {
+enum Shown {
     Always,
     IfRoom,
     Never,
@@ -82,12 +94,15 @@ pub(super) enum Shown {
 pub struct Column {
     /// Its name in JSON and CSV. It ends in the unit, as `total_ns` does.
     pub key: Cow<'static, str>,
+    /// Its name for people.
     pub heading: Cow<'static, str>,
+    /// How its values are shown.
     pub unit: Unit,
-    pub(super) shown: Shown,
+    shown: Shown,
 }
 
 impl Column {
+    /// A column that is always shown.
     pub fn new(
         key: impl Into<Cow<'static, str>>,
         heading: impl Into<Cow<'static, str>>,
@@ -96,18 +111,22 @@ impl Column {
         Self { key: key.into(), heading: heading.into(), unit, shown: Shown::Always }
     }
 
+    /// Of text that may be shortened.
     pub fn name(key: &'static str, heading: &'static str) -> Self {
         Self::new(key, heading, Unit::Name)
     }
 
+    /// Of a word or two.
     pub fn text(key: &'static str, heading: &'static str) -> Self {
         Self::new(key, heading, Unit::Text)
     }
 
+    /// Of counts.
     pub fn count(key: &'static str, heading: &'static str) -> Self {
         Self::new(key, heading, Unit::Count)
     }
 
+    /// Of nanoseconds.
     pub fn time(key: &'static str, heading: &'static str) -> Self {
         Self::new(key, heading, Unit::Nanoseconds)
     }
@@ -122,7 +141,8 @@ impl Column {
         Self { shown: Shown::Never, ..self }
     }
 
-    pub(super) fn is_shown(&self) -> bool {
+    /// Whether people are shown it.
+    pub fn is_shown(&self) -> bool {
         self.shown != Shown::Never
     }
 }
@@ -131,18 +151,22 @@ impl Column {
 pub struct Table {
     /// Its name in JSON, in CSV and after `--table`.
     pub key: &'static str,
+    /// Its name for people.
     pub title: &'static str,
     /// A sentence on how to read it.
     pub note: Option<String>,
+    /// What each row's cells mean.
     pub columns: Vec<Column>,
+    /// Each has a cell for every column.
     pub rows: Vec<Vec<Cell>>,
     /// The rows that text and Markdown show, unless `--top` or `--table` asks for more.
-    pub(super) brief_rows: usize,
+    pub brief_rows: usize,
     /// For a tree, whose rows come depth first: the columns of each row's depth and weight.
     tree: Option<(usize, Vec<usize>)>,
 }
 
 impl Table {
+    /// A table with no rows.
     pub fn new(
         key: &'static str,
         title: &'static str,
@@ -172,6 +196,7 @@ impl Table {
         Self { tree: Some((self.index("depth"), weights)), ..self }
     }
 
+    /// Adds a row, which must have a cell for every column.
     pub fn push(&mut self, row: impl IntoIterator<Item = Cell>) {
         let row: Vec<_> = row.into_iter().collect();
         assert_eq!(row.len(), self.columns.len(), "a row of {}", self.key);
@@ -191,16 +216,18 @@ impl Table {
         found.unwrap_or_else(|| panic!("{} has no column {key}", self.key))
     }
 
-    pub(super) fn is_tree(&self) -> bool {
+    /// Whether it is a [tree](Self::into_tree).
+    pub fn is_tree(&self) -> bool {
         self.tree.is_some()
     }
 
-    pub(super) fn depth(&self, row: &[Cell]) -> usize {
+    /// A row's depth in a tree, and else 0.
+    pub fn depth(&self, row: &[Cell]) -> usize {
         self.tree.as_ref().and_then(|(depth, _)| row[*depth].number()).unwrap_or(0.0) as usize
     }
 
     /// The part of the table that people are shown: `top` rows, or all if it is zero.
-    pub(super) fn excerpt(&self, top: Option<usize>) -> Excerpt<'_> {
+    pub fn excerpt(&self, top: Option<usize>) -> Excerpt<'_> {
         let limit = match top {
             Some(0) => usize::MAX,
             Some(rows) => rows,
@@ -233,13 +260,17 @@ impl Table {
         let columns = (self.columns.iter().enumerate())
             .filter(|(index, column)| column.is_shown() && !says_nothing(*index))
             .collect();
-        Excerpt { columns, left_out: self.rows.len() - rows.len(), rows }
+        Excerpt { table: self, columns, left_out: self.rows.len() - rows.len(), rows }
     }
 }
 
-pub(super) struct Excerpt<'a> {
+/// The rows and columns of a table that people are shown.
+pub struct Excerpt<'a> {
+    table: &'a Table,
     /// Each with its index in a row.
     pub columns: Vec<(usize, &'a Column)>,
+    /// In the table's order.
     pub rows: Vec<&'a [Cell]>,
+    /// How many other rows the table has.
     pub left_out: usize,
 }
