@@ -67,9 +67,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Json => Ok(chrome::write(&run, &cut, out, advance)?),
         Format::Db => {
             // SQLite needs a file, so a pipe is given a copy of one.
-            let database = tempfile::NamedTempFile::new()?.into_temp_path();
-            rocpd::export(&run, &cut, &database, advance)?;
-            Ok(std::io::copy(&mut std::fs::File::open(database)?, out).map(drop)?)
+            let mut database = rocpd::export_unnamed(&run, &cut, advance)?;
+            Ok(std::io::copy(&mut database, out).map(drop)?)
         }
         Format::Folded => folded::write(&run, &cut, out, &progress),
     })?;

@@ -11,6 +11,7 @@ use rocinstr_core::reader::Run;
 use rocinstr_core::settings;
 
 use crate::document::printable;
+use crate::interruption::Interruption;
 
 const VENDORS: [(Vendor, &str); 2] = [(Vendor::Amd, "AMD"), (Vendor::Nvidia, "NVIDIA")];
 const PATIENCE_PER_GPU: Duration = Duration::from_secs(60);
@@ -38,7 +39,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let version = env!("CARGO_PKG_VERSION");
     writeln!(out, "rocinstr {version} on Linux {} ({})", kernel.trim(), env::consts::ARCH)?;
-    let (mut problems, mut gpus) = (0, 0);
+    let (mut problems, mut gpus, interruption) = (0, 0, Interruption::watch()?);
     for (vendor, name) in VENDORS {
         writeln!(out, "\n{name}")?;
         let survey = doctor::survey(vendor);
@@ -55,14 +56,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 "\n{name} self-test{}",
                 if with_counters { ", with counters" } else { "" }
             )?;
-            let findings = test(name, with_counters, PATIENCE_PER_GPU * survey.gpus as u32)
-                .unwrap_or_else(|error| {
-                    vec![Finding {
-                        verdict: Verdict::Problem,
-                        subject: "run".into(),
-                        text: format!("{error:#}"),
-                    }]
-                });
+            // The test's folder is removed before a Ctrl-C takes effect.
+            let patience = PATIENCE_PER_GPU * survey.gpus as u32;
+            let tested = interruption.outlast(|| test(name, with_counters, patience));
+            interruption.obey()?;
+            let findings = tested.unwrap_or_else(|error| {
+                vec![Finding {
+                    verdict: Verdict::Problem,
+                    subject: "run".into(),
+                    text: format!("{error:#}"),
+                }]
+            });
             problems += show(out, &findings)?;
         }
     }

@@ -4,23 +4,23 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rocinstr_core::Filter;
-use rocinstr_core::format::DEFAULT_FOLDER;
 use rocinstr_core::reader::{Cut, Nanos, Run};
-use tempfile::TempDir;
 
-use crate::databases;
+use crate::databases::{self, Imported};
 
 /// The folder of runs that programs started from here write to.
 pub fn default_folder() -> PathBuf {
-    let set = std::env::var_os("ROCINSTR_OUT").filter(|folder| !folder.is_empty());
-    set.unwrap_or_else(|| DEFAULT_FOLDER.into()).into()
+    cfg_select! {
+        target_os = "linux" => rocinstr_core::settings::Settings::current().0.out,
+        _ => rocinstr_core::format::DEFAULT_FOLDER.into(),
+    }
 }
 
 /// An open run.
 pub struct Input {
     run: Run,
     /// Holds the journals that were made from rocpd databases.
-    _imported: Option<TempDir>,
+    _imported: Option<Imported>,
 }
 
 impl std::ops::Deref for Input {
@@ -43,9 +43,8 @@ pub fn open(path: Option<&Path>) -> Result<Input> {
         Err(error) => error,
     };
     let imported = databases::import(&path)?.ok_or(error)?;
-    let mut run =
-        Run::open(&imported).ok().with_context(|| format!("{path:?} holds no process"))?;
-    run.path = path;
+    ensure!(!imported.paths.is_empty(), "{path:?} holds no process");
+    let run = Run::of_journals(path, &imported.paths)?;
     Ok(Input { run, _imported: Some(imported) })
 }
 

@@ -12,10 +12,13 @@ mod doctor;
 mod document;
 mod folded;
 mod input;
+#[cfg(target_os = "linux")]
+mod interruption;
 mod progress;
 #[cfg(target_os = "linux")]
 mod replay;
 mod report;
+#[cfg(target_os = "linux")]
 mod run;
 mod view;
 
@@ -28,6 +31,7 @@ use clap::{Parser, Subcommand};
 #[non_exhaustive]
 pub enum Command {
     /// Build with recording on, run, and print the report
+    #[cfg(target_os = "linux")]
     Run(run::Args),
     /// Say where the time went
     Report(report::Args),
@@ -53,6 +57,7 @@ impl Command {
     /// bad input, which is explained on standard error.
     pub fn execute(self) -> ExitCode {
         let outcome = match self {
+            #[cfg(target_os = "linux")]
             Self::Run(args) => run::run(args),
             Self::Report(args) => report::run(args),
             Self::Diff(args) => diff::run(args),

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use rocinstr_core::format::run_stamp;
+use rocinstr_core::settings::{self, Settings};
 use serde_json::Value;
 
-use crate::{input, report};
+use crate::interruption::Interruption;
+use crate::report;
 
 /// The back end for each kind of GPU, and the device file that shows its driver is here.
 const VENDORS: [(&str, &str); 2] = [("hsa", "/dev/kfd"), ("cuda", "/dev/nvidiactl")];
@@ -27,26 +28,28 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let own = arguments.split(|word| word == "--").next().unwrap_or_default();
     let dependency = dependency_name(own)?;
     let vendors = VENDORS.iter().filter(|(_, device)| Path::new(device).exists());
+    let is_set = |variable: &str| settings::text(variable).is_some();
     let features = features(vendors.map(|(feature, _)| *feature).collect(), is_set);
     let features: Vec<_> =
         features.into_iter().map(|feature| format!("{dependency}/{feature}")).collect();
 
-    let out = std::path::absolute(input::default_folder())?;
-    let name = std::env::var_os("ROCINSTR_RUN").filter(|name| !name.is_empty());
-    let name = name.unwrap_or_else(|| new_run_name().into());
+    let (Settings { out, run: name, .. }, _) = Settings::current();
+    let (out, name) =
+        (std::path::absolute(out)?, name.unwrap_or_else(|| format!("run-{}", run_stamp())));
+    let run = out.join(&name);
+    // A run with a name of the user's may hold earlier processes, which are no news if the build fails.
+    let files = || run.read_dir().map_or(0, Iterator::count);
+    let earlier = files();
+    let mut cargo = cargo();
+    cargo.args(["run", "--features", &features.join(",")]).args(&arguments);
+    cargo.env("ROCINSTR_OUT", &out).env("ROCINSTR_RUN", &name);
     // Ctrl-C is for the program; its recording is still worth a report.
-    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
-    let status = cargo()
-        .args(["run", "--features", &features.join(",")])
-        .args(&arguments)
-        .env("ROCINSTR_OUT", &out)
-        .env("ROCINSTR_RUN", &name)
-        .status()
-        .context("cannot start cargo")?;
+    let status = Interruption::watch()?.outlast(|| cargo.status()).context("cannot start cargo")?;
 
-    let run = out.join(name);
-    if run.exists() {
-        report::run(report::Args { path: Some(run), ..Default::default() })?;
+    if files() > earlier {
+        let reported = report::run(report::Args { path: Some(run), ..Default::default() });
+        // The status stays the program's.
+        reported.err().into_iter().for_each(|error| eprintln!("warning: no report: {error:#}"));
     } else if status.success() {
         eprintln!("warning: nothing was recorded: the program ran no annotation and no kernel");
     }
@@ -66,10 +69,6 @@ fn features(mut chosen: Vec<&'static str>, is_set: impl Fn(&str) -> bool) -> Vec
     chosen
 }
 
-fn is_set(variable: &str) -> bool {
-    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
-}
-
 /// Clap swallows a `--` that comes first, which here means that all the rest is the program's.
 fn with_leading_separator(mut arguments: Vec<OsString>) -> Vec<OsString> {
     if std::env::args_os().rev().nth(arguments.len()).is_some_and(|before| before == "--") {
@@ -80,11 +79,6 @@ fn with_leading_separator(mut arguments: Vec<OsString>) -> Vec<OsString> {
 
 fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-}
-
-fn new_run_name() -> String {
-    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    format!("run-{}-{}", time.replace([':', '-'], ""), std::process::id())
 }
 
 /// What the package calls its dependency on rocinstr, which it may have renamed.

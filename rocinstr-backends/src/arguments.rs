@@ -1,8 +1,12 @@
 //! The named values that go with an event, the same in every format.
 
+use std::collections::{HashMap, VecDeque};
+
 use rocinstr_core::Value;
 use rocinstr_core::format::{Id, OperationKind};
-use rocinstr_core::reader::{Detail, Ending, Owner, Process, SiteId, Slice, Task, Work};
+use rocinstr_core::reader::{
+    Counted, Detail, Ending, Nanos, Owner, Process, SiteId, Slice, Task, Work,
+};
 
 /// Whether a slice has any, which most do not.
 #[inline]
@@ -69,6 +73,38 @@ pub fn of_work_by<Time, Launch>(
     }
     if work.counted {
         visit("counted", Value::Bool(true));
+    }
+}
+
+/// The counted launches whose device work has not come yet.
+pub struct CountedLaunches(HashMap<LaunchKey, VecDeque<Counted>>);
+
+/// What a cut leaves as it is. The kernels of a graph may share all of it.
+type LaunchKey = (Id, Id, u64, Option<Nanos>);
+
+impl CountedLaunches {
+    pub fn of(process: &Process) -> Self {
+        let mut all = HashMap::<_, VecDeque<_>>::new();
+        process.counted().for_each(|it| all.entry(Self::key(&it.work)).or_default().push_back(it));
+        Self(all)
+    }
+
+    pub fn take(&mut self, work: &Work) -> Option<Counted> {
+        let same = self.0.get_mut(&Self::key(work))?;
+        same.remove(same.iter().position(|counted| counted.work.end >= work.end)?)
+    }
+
+    fn key(work: &Work) -> LaunchKey {
+        (work.queue, work.operation, work.correlation, work.launch.map(|launch| launch.at))
+    }
+}
+
+pub fn of_counted(counted: &Counted, mut visit: impl FnMut(&str, Value)) {
+    visit("launch", Value::Uint(counted.number));
+    visit("pass", Value::Text(&format!("{} of {}", counted.pass + 1, counted.passes)));
+    for reading in &counted.readings {
+        // Perfetto takes a dot for nesting.
+        visit(&reading.counter.name.replace('.', "_"), Value::Float(reading.value()));
     }
 }
 

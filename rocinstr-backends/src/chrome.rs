@@ -1,7 +1,8 @@
 //! Chrome's JSON trace format, as a sink of the reader.
 
-use crate::arguments;
+use crate::arguments::{self, CountedLaunches};
 use crate::perfetto::Error;
+use crate::perfetto::held::Held;
 use crate::perfetto::identity::Identities;
 use crate::perfetto::rows::Rows;
 use rocinstr_core::Value;
@@ -40,7 +41,8 @@ pub fn write(
             operations: HashMap::new(),
             queues: HashMap::new(),
             launches: HashMap::new(),
-            held_bytes: HashMap::new(),
+            held: Held::default(),
+            counted: CountedLaunches::of(&process),
             identities: &mut identities,
             serial: &mut serial,
             out,
@@ -169,7 +171,8 @@ struct ChromeSink<'a> {
     queues: HashMap<Id, Rows>,
     /// Each thread's latest launch and its arrow: a graph's kernels share one.
     launches: HashMap<u32, (Nanos, u64)>,
-    held_bytes: HashMap<Option<Id>, f64>,
+    held: Held,
+    counted: CountedLaunches,
     identities: &'a mut Identities,
     /// The last id of an arrow or a future.
     serial: &'a mut u64,
@@ -279,6 +282,9 @@ impl Sink for ChromeSink<'_> {
             self.json.integer(",\"flow_in\":true,\"bind_id\":", arrow);
         }
         arguments::of_work(process, work, |name, value| self.json.argument(name, value));
+        if let Some(counted) = self.counted.take(work) {
+            arguments::of_counted(&counted, |name, value| self.json.argument(name, value));
+        }
         self.json.end();
     }
 
@@ -286,9 +292,12 @@ impl Sink for ChromeSink<'_> {
         let name = memory.device.map_or("pinned host".into(), |device| self.device_name(device))
             + " memory";
         let tid = self.tid(self.process.info.pid);
-        let held = self.held_bytes.entry(memory.device).or_default();
-        *held += if memory.freed { -(memory.bytes as f64) } else { memory.bytes as f64 };
-        self.json.counter(&label(&name, ""), tid, memory.at, *held);
+        self.json.counter(&label(&name, ""), tid, memory.at, self.held.after(memory));
+    }
+
+    fn gap(&mut self, thread: &Thread, at: Nanos) {
+        self.json.begin("i", &label("events are missing from here", ""), self.tid(thread.tid), at);
+        self.json.end();
     }
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {

@@ -14,8 +14,11 @@ pub fn demangle(symbol: &str) -> String {
 
 /// A demangled name without its template arguments and parameters.
 pub fn short_name(name: &str) -> &str {
-    let name = name.strip_prefix("(anonymous namespace)::").unwrap_or(name);
-    name.split(['<', '(']).next().filter(|short| !short.is_empty()).unwrap_or(name)
+    const ANONYMOUS: &str = "(anonymous namespace)::";
+    let name = name.strip_prefix(ANONYMOUS).unwrap_or(name);
+    let mut brackets = name.match_indices(['<', '(']).map(|(at, _)| at);
+    let end = brackets.find(|&at| !name[at..].starts_with(ANONYMOUS));
+    end.filter(|&end| end > 0).map_or(name, |end| &name[..end])
 }
 
 #[cfg(test)]
@@ -28,5 +31,7 @@ mod tests {
         assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
         assert_eq!(demangle("f"), "f");
         assert_eq!(short_name("ops::add<float>(float*, int)"), "ops::add");
+        let private = "at::native::(anonymous namespace)::softmax";
+        assert_eq!(short_name(&format!("{private}<float>(float*)")), private);
     }
 }

@@ -74,6 +74,11 @@ fn run_records_a_project_that_renames_the_crate_and_passes_its_status_on() {
     assert_eq!(output.status.code(), Some(3), "{}", String::from_utf8_lossy(&output.stderr));
     assert!(String::from_utf8_lossy(&output.stdout).contains("app::main"));
     assert!(sandbox.run().journals[0].path.with_extension("pftrace").exists());
+
+    let name = sandbox.run().path.file_name().unwrap().to_owned();
+    std::fs::write(sandbox.path().join("main.rs"), "no program").unwrap();
+    let output = run.env("ROCINSTR_RUN", name).output().unwrap();
+    assert_eq!((output.status.code(), &*output.stdout), (Some(101), &b""[..]), "an old report");
 }
 
 #[test]

@@ -156,4 +156,3 @@ pub fn configuration(grid: [u32; 3], block: [u32; 3]) -> String {
     };
     format!("{} × {}", extent(grid), extent(block))
 }
-

@@ -59,4 +59,3 @@ pub fn write(
     }
     Ok(())
 }
-

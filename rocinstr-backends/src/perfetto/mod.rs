@@ -2,6 +2,7 @@
 
 mod counted;
 mod forks;
+pub(crate) mod held;
 pub(crate) mod identity;
 pub(crate) mod proto;
 pub(crate) mod rows;

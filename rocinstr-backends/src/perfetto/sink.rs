@@ -10,13 +10,14 @@ use rocinstr_core::format::{Id, Mode, SiteDefinition};
 use rocinstr_core::reader::{Begin, Coverage, Cut, Launch, Memory, Nanos};
 use rocinstr_core::reader::{Process, Sink, SiteId, Slice, Task, Thread, Work};
 
-use super::counted::{self, CountedLaunches};
+use super::counted;
+use super::held::Held;
 use super::identity::Identities;
 use super::proto::Proto;
 use super::schema::event;
 use super::sequence::{Label, Sequence};
 use super::tracks::{Key, Tracks};
-use crate::arguments;
+use crate::arguments::{self, CountedLaunches};
 
 /// Bytes gathered before each write.
 const BATCH: usize = 256 << 10;
@@ -31,7 +32,7 @@ pub struct TraceSink<'a> {
     operations: HashMap<Id, (usize, String)>,
     /// Each thread's latest launch: a graph's kernels share one.
     launches: HashMap<u32, Nanos>,
-    held_bytes: HashMap<Option<Id>, f64>,
+    held: Held,
     counted: CountedLaunches,
     out: &'a mut dyn Write,
     progress: &'a mut dyn FnMut(u64),
@@ -45,7 +46,7 @@ impl<'a> TraceSink<'a> {
         out: &'a mut dyn Write,
         progress: &'a mut dyn FnMut(u64),
     ) -> Self {
-        let (lanes, counters, operations, launches, held_bytes) = Default::default();
+        let (lanes, counters, operations, launches, held) = Default::default();
         let tracks = Tracks::new(process, identities);
         let written = Ok(());
         Self {
@@ -55,7 +56,7 @@ impl<'a> TraceSink<'a> {
             counters,
             operations,
             launches,
-            held_bytes,
+            held,
             counted: CountedLaunches::of(process),
             out,
             progress,
@@ -186,16 +187,16 @@ impl Sink for TraceSink<'_> {
         self.tracks.slice(Key::Queue(work.queue), (work.start, work.end), label, |out| {
             arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
             arguments::of_work(process, work, |name, value| out.argument(name, value));
-            values.iter().for_each(|values| counted::arguments(out, values));
+            if let Some(values) = &values {
+                arguments::of_counted(values, |name, value| out.argument(name, value));
+            }
         });
     }
 
     fn memory(&mut self, memory: &Memory) {
-        let held = self.held_bytes.entry(memory.device).or_default();
-        *held += if memory.freed { -(memory.bytes as f64) } else { memory.bytes as f64 };
         let name = if memory.device.is_some() { "device memory" } else { "pinned host memory" };
         let track = self.tracks.counter(name, "B", memory.device);
-        self.tracks.set_counter(track, memory.at, *held);
+        self.tracks.set_counter(track, memory.at, self.held.after(memory));
     }
 
     fn gap(&mut self, thread: &Thread, at: Nanos) {

@@ -14,12 +14,23 @@ pub const PROVENANCE: &str = "rocinstr";
 #[derive(Serialize, Deserialize)]
 pub struct Provenance {
     pub process: ProcessInfo,
+    /// Without it, the process is placed by its wall clock alone.
+    pub clock: Option<Clock>,
     pub exited: bool,
     pub sites: Vec<SiteDefinition<'static>>,
     pub call_paths: Vec<CallPath>,
-    /// Its notes and its use of resources.
+    /// Its notes, its use of resources and the measurements of its clock.
     pub facts: Vec<Definition<'static>>,
     pub dropped: Vec<(String, u64)>,
+}
+
+/// How the database's times were made from the process's own clock.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Clock {
+    /// The process's start, among the database's times.
+    pub start_ns: u64,
+    /// The drift that was taken out of them.
+    pub drift: f64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

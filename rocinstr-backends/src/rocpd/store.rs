@@ -42,6 +42,12 @@ impl Store {
         Ok(Self { db, scratch, destination: destination.to_owned() })
     }
 
+    /// The file that holds everything inserted, to be read from its start.
+    pub fn into_scratch(self) -> Result<File, Error> {
+        self.db.execute_batch("COMMIT")?;
+        self.scratch.ok_or(Error::Incomplete)
+    }
+
     /// Replaces the destination, in one step, with everything inserted so far.
     pub fn publish(&mut self) -> Result<(), Error> {
         self.db.execute_batch("COMMIT; BEGIN")?;

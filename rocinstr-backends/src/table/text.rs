@@ -84,4 +84,3 @@ fn fit(columns: &mut Vec<Laid>, width: usize) {
         column.width = column.width.min(limit);
     }
 }
-

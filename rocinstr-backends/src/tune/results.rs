@@ -108,7 +108,8 @@ impl Results {
             Column::time("max_ns", "max"),
         ];
         let counters = self.counters.iter().map(|counter| &counter.name);
-        let values = counters.clone().map(|name| Column::new(name.clone(), name.clone(), Unit::Number));
+        let values =
+            counters.clone().map(|name| Column::new(name.clone(), name.clone(), Unit::Number));
         let columns = fixed.into_iter().chain(values).chain([Column::text("note", "note")]);
         let mut table = Table::new("outcomes", "Outcomes", columns);
         for problem in self.outcomes.chunk_by(|a, b| a.problem_index == b.problem_index) {

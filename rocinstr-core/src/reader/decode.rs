@@ -256,7 +256,7 @@ impl LaneReader {
             Record::Memory(memory) => {
                 shared.values += 1;
                 let at = process.moment(memory.at);
-                if shared.clip(at, at).is_some() {
+                if at <= shared.to {
                     shared.order_memory(memory.with(at, shared.launch(memory.launch)), sink);
                 }
             }

@@ -47,8 +47,13 @@ impl Run {
     /// Opens a journal, a run's folder, or the latest run in a folder of runs.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, files) = locate(path.as_ref())?;
+        Self::of_journals(path, &files)
+    }
+
+    /// Opens these journals as one run, which goes by the name `path`.
+    pub fn of_journals(path: PathBuf, files: &[PathBuf]) -> Result<Self, Error> {
         let (mut journals, mut unreadable) = (Vec::new(), Vec::new());
-        for file in &files {
+        for file in files {
             match JournalEntry::read(file, files.len() == 1) {
                 Ok(journal) => journals.push(journal),
                 Err(error) => unreadable.push(error),

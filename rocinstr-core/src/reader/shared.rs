@@ -23,6 +23,8 @@ pub struct Shared<'p> {
     open_tasks: FxHashMap<(Id, Ticks), i32>,
     /// Allocations and frees waiting for earlier ones from other lanes, by time and arrival.
     memory: BTreeMap<(Nanos, u64), Memory>,
+    /// By address, the allocations from before the cut that have not been freed yet.
+    held: FxHashMap<u64, Memory>,
     /// The start of the chunk being read. None still to come starts earlier.
     pub reached: Nanos,
     pub gaps: bool,
@@ -44,6 +46,7 @@ impl<'p> Shared<'p> {
             is_work_done: false,
             open_tasks: FxHashMap::default(),
             memory: BTreeMap::new(),
+            held: FxHashMap::default(),
             reached: Nanos(0),
             gaps: false,
             spans: 0,
@@ -109,14 +112,35 @@ impl<'p> Shared<'p> {
             && let Some(earliest) = self.memory.first_entry()
             && (earliest.key().0 < self.reached || held > MEMORY_WINDOW.1)
         {
-            sink.memory(&earliest.remove());
+            let earliest = earliest.remove();
+            self.give_memory(earliest, sink);
         }
+    }
+
+    fn give_memory(&mut self, memory: Memory, sink: &mut impl Sink) {
+        if memory.at >= self.from {
+            self.give_held(sink);
+            sink.memory(&memory);
+        } else if memory.freed {
+            self.held.remove(&memory.address);
+        } else {
+            self.held.insert(memory.address, memory);
+        }
+    }
+
+    /// Memory that is held as the cut starts straddles that edge, and so is clipped to it.
+    fn give_held(&mut self, sink: &mut impl Sink) {
+        let mut held: Vec<_> = std::mem::take(&mut self.held).into_values().collect();
+        held.retain(|_| self.from <= self.to.min(self.process.end));
+        held.sort_unstable_by_key(|memory| (memory.at, memory.address));
+        held.into_iter().for_each(|memory| sink.memory(&Memory { at: self.from, ..memory }));
     }
 
     /// Reports what is held back, and the futures that never ended. One whose end fell in a gap
     /// is left out.
     pub fn finish(&mut self, sink: &mut impl Sink) {
-        self.memory.values().for_each(|memory| sink.memory(memory));
+        std::mem::take(&mut self.memory).into_values().for_each(|it| self.give_memory(it, sink));
+        self.give_held(sink);
         let mut open: Vec<_> = self.open_tasks.drain().filter(|(_, open)| *open > 0).collect();
         open.sort_unstable();
         let tasks = open

@@ -2,8 +2,10 @@
 
 use crate::database::{assert_sound, rows};
 use crate::script::*;
-use rocinstr_tests::{Recorded, example};
+use rocinstr_core::format::ProcessInfo;
+use rocinstr_tests::{Recorded, Sandbox, Trace, example};
 use rusqlite::Connection;
+use std::io::Read;
 use std::process::Stdio;
 
 #[test]
@@ -117,4 +119,75 @@ fn an_output_never_replaces_a_recording() {
         assert_eq!(sandbox.cli(arguments).status.code(), Some(2), "{arguments:?}");
     }
     assert_eq!(report(&sandbox, &["x.db"])["kernels"], sandbox.report()["kernels"]);
+}
+
+#[test]
+fn a_kill_leaves_no_temporary_file() {
+    let sandbox = recorded(|it| (0..20_000).for_each(|_| it.leaf("step", 10)));
+    sandbox.cli_text(&["convert", "-o", "x.db"]);
+    for format in ["json", "db"] {
+        let temporary = tempfile::tempdir().unwrap();
+        let mut command = sandbox.command(env!("CARGO_BIN_EXE_cli"));
+        command.args(["convert", "x.db", "-o", "-", "--format", format]);
+        let command = command.env("TMPDIR", temporary.path()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        // It has begun to write, and cannot finish while the pipe is not read.
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        child.kill().unwrap();
+        assert_eq!(child.wait().unwrap().code(), None);
+        assert_eq!(std::fs::read_dir(&temporary).unwrap().count(), 0, "{format}");
+    }
+}
+
+#[test]
+fn a_database_in_a_pipe_is_whole() {
+    let sandbox = recorded(inference);
+    let piped = sandbox.cli(&["convert", "-o", "-", "--format", "db"]).stdout;
+    std::fs::write(sandbox.path().join("x.db"), piped).unwrap();
+    assert_eq!(report(&sandbox, &["x.db"])["kernels"], sandbox.report()["kernels"]);
+}
+
+#[test]
+fn a_database_may_have_more_processes_than_the_soft_limit_on_open_files() {
+    let sandbox = Sandbox::default();
+    for rank in 0..40 {
+        let info = ProcessInfo { rank: Some(rank), ..Default::default() };
+        record(&sandbox.path().join("job"), info, |it| it.leaf("step", 10));
+    }
+    sandbox.cli_text(&["convert", "job", "-o", "x.db"]);
+    let script = "ulimit -Sn 20; exec \"$0\" convert x.db -o - --format folded";
+    let output = sandbox.command("sh").args(["-c", script, env!("CARGO_BIN_EXE_cli")]).output();
+    assert_eq!(output.unwrap().stdout, b"step 400\n");
+}
+
+#[test]
+fn memory_that_is_held_as_a_cut_starts_is_in_the_cut() {
+    let sandbox = recorded(|it| {
+        it.call("weights", |it| it.memory(false, 1, 600));
+        it.call("early", |it| it.memory(false, 2, 300));
+        it.memory(true, 2, 300);
+        it.now = MS;
+        it.call("cache", |it| it.memory(false, 3, 50));
+        it.memory(true, 1, 600);
+        // Its allocation is not in the timeline.
+        it.memory(true, 4, 9000);
+    });
+    let cut = ["--from", "500us"];
+    let report = report(&sandbox, &cut);
+    assert_eq!(columns(&report, "memory_at_peak", "function bytes"), ["weights|600", "cache|50"]);
+    let held = "select cast(value as int) from counter order by ts";
+    for file in ["x.pftrace", "x.json"] {
+        sandbox.cli_text(&[&["convert", "-o", file], &cut[..]].concat());
+        assert_eq!(Trace::load(&sandbox.path().join(file)).rows(held), ["600", "650", "50", "50"]);
+    }
+}
+
+#[test]
+fn both_traces_have_a_launchs_hardware_counters() {
+    let sandbox = recorded(|it| it.counted_kernel("add", MS, &[("SQ_WAVES", [3.0, 5.0])]));
+    for file in ["x.pftrace", "x.json"] {
+        sandbox.cli_text(&["convert", "-o", file]);
+        let waves = "select cast(real_value as int) from args where key glob '*.SQ_WAVES'";
+        assert_eq!(Trace::load(&sandbox.path().join(file)).rows(waves), ["8"], "{file}");
+    }
 }

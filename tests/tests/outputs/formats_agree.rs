@@ -5,7 +5,7 @@ use crate::database::{assert_sound, rows};
 use crate::script::*;
 use fastrand::Rng;
 use rocinstr_core::SiteKind;
-use rocinstr_core::format::{ProcessInfo, Ticks};
+use rocinstr_core::format::{ClockMatch, Definition, ProcessInfo, Ticks};
 use rocinstr_core::writer::Task;
 use rocinstr_tests::{Sandbox, Trace};
 use serde_json::Value;
@@ -214,5 +214,53 @@ fn after_a_round_trip_through_rocpd() {
                 None => assert_eq!(*value, after[key], "seed {seed}: {key}"),
             }
         }
+    }
+}
+
+/// The second host's wall clock is 3 s ahead, and its raw clock gains 100 parts in a million.
+#[test]
+fn measured_clocks_come_through_rocpd_whole_or_rank_by_rank() {
+    const EPOCH: u64 = 1_800_000_000_000 * MS;
+    let sandbox = Sandbox::default();
+    for rank in 0..2u32 {
+        let (ahead, gain) = (u64::from(rank) * 3000 * MS, u64::from(rank) * 100_000);
+        let info = ProcessInfo {
+            rank: Some(rank),
+            boot_id: format!("boot {rank}"),
+            start_raw_ns: ahead,
+            start_unix_ns: EPOCH + ahead,
+            ..Default::default()
+        };
+        record(&sandbox.path().join("job"), info, |it| {
+            for (raw, job) in [(0, 0), (1000 * MS + gain, 1000 * MS)] {
+                let (raw_ns, job_ns) = (ahead + raw, EPOCH + job);
+                it.journal.define(&Definition::ClockMatch(ClockMatch {
+                    raw_ns,
+                    job_ns,
+                    error_ns: 9,
+                }));
+            }
+            it.now = 500 * MS + gain / 2;
+            it.leaf("step", 500 * MS + gain / 2);
+        });
+    }
+    std::fs::create_dir(sandbox.path().join("ranks")).unwrap();
+    for (from, to) in
+        [("job", "x.db"), ("job/0.journal", "ranks/0.db"), ("job/1.journal", "ranks/1.db")]
+    {
+        sandbox.cli_text(&["convert", from, "-o", to]);
+    }
+    let clocks = |path| {
+        columns(
+            &report(&sandbox, &[path]),
+            "ranks",
+            "clock_offset_ns clock_error_ns clock_drift_ppm",
+        )
+    };
+    assert!(clocks("job")[1].starts_with("3000000000.0|9|"), "{:?}", clocks("job"));
+    for path in ["job", "x.db", "ranks"] {
+        let steps = "select (ts + 500) / 1000 as start, (dur + 500) / 1000 as length from slice";
+        assert_eq!(sandbox.trace(&[path]).rows(steps), ["500000|500000"; 2], "{path}");
+        assert_eq!(clocks(path), clocks("job"), "{path}");
     }
 }

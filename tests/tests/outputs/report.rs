@@ -289,3 +289,24 @@ fn one_table_on_request() {
     assert_eq!(refused.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&refused.stderr).contains("kernels, "));
 }
+
+#[test]
+fn kernels_that_differ_in_the_middle_of_their_names_look_different() {
+    let sandbox = recorded(|it| {
+        for order in ["nn", "tn"] {
+            let (start, end) = ("sm80_xmma_gemm_f32".repeat(5), "_execute_kernel".repeat(5));
+            it.kernel(0, &format!("{start}_{order}{end}"), MS);
+        }
+    });
+    let text = sandbox.cli_text(&["report", "--table", "kernels"]);
+    assert!(text.contains("…nn…") && text.contains("…tn…"), "{text}");
+}
+
+#[test]
+fn the_default_folder_is_read_as_the_program_reads_it() {
+    let sandbox = Sandbox::default();
+    record(&sandbox.path().join("my runs/run"), ProcessInfo::default(), inference);
+    let mut command = sandbox.command(env!("CARGO_BIN_EXE_cli"));
+    let output = command.arg("report").env("ROCINSTR_OUT", "\"my runs\"\r").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("app::decode"), "{output:?}");
+}

@@ -97,6 +97,10 @@ fn every_command_works_on_what_rocprofv3_recorded() {
     let mut trace = sandbox.trace(&["x.db"]);
     let launch = "select ts, extract_arg(arg_set_id, 'debug.numBlocks') from slice where name = 'hipLaunchKernel'";
     assert_eq!(trace.rows(launch), ["2000|{z=1, y=1, x=4}"]);
+    assert_eq!(
+        trace.number("select cast(real_value as int) from args where key glob '*.SQ_WAVES'"),
+        16
+    );
 }
 
 #[test]

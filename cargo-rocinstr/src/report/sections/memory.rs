@@ -82,7 +82,7 @@ impl Section for DeviceMemory {
 
     fn end(&mut self, reading: &Reading, coverage: &Coverage) {
         self.live.clear();
-        self.is_partial |= !coverage.complete || reading.cut.from.is_some();
+        self.is_partial |= !coverage.complete;
         for (device, mut pool) in std::mem::take(&mut self.pools) {
             let name = match device {
                 Some(device) => reading.device_name(device),

@@ -9,7 +9,8 @@ pub struct Saved(Option<Nanos>);
 
 impl Section for Saved {
     fn begin(&mut self, Reading { process, cut, .. }: &Reading) {
-        self.0 = process.saved_since().filter(|since| *since > process.start && cut.is_whole());
+        let since = process.saved_since().filter(|since| *since > process.start && cut.is_whole());
+        self.0 = self.0.max(since);
     }
 
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {

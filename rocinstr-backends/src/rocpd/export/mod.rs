@@ -6,6 +6,7 @@ mod sink;
 use super::{Error, Writer};
 use rocinstr_core::reader::{Cut, Run};
 use sink::RocpdSink;
+use std::fs::File;
 use std::path::Path;
 
 /// Writes the part of `run` inside `cut` to a database at `path`, whole or not at all. `progress`
@@ -16,14 +17,29 @@ pub fn export(
     path: &Path,
     progress: &mut dyn FnMut(u64),
 ) -> Result<(), Error> {
-    let (mut db, mut last_stack_id) = (Writer::create(path)?, 0);
+    fill(Writer::create(path)?, run, cut, progress)?.finish()
+}
+
+/// As [`export`], but into a temporary file with no name, which is returned.
+pub fn export_unnamed(run: &Run, cut: &Cut, progress: &mut dyn FnMut(u64)) -> Result<File, Error> {
+    let db = Writer::create(std::env::temp_dir().join("rocinstr.db"))?;
+    fill(db, run, cut, progress)?.into_unnamed()
+}
+
+fn fill(
+    mut db: Writer,
+    run: &Run,
+    cut: &Cut,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Writer, Error> {
+    let mut last_stack_id = 0;
     for process in run.processes() {
         let process = process?;
         let mut sink = RocpdSink::new(&mut db, &process, cut, &mut last_stack_id, progress)?;
         let coverage = process.replay(cut, &mut sink)?;
         sink.finish(run, &coverage)?;
     }
-    db.finish()
+    Ok(db)
 }
 
 /// The export at exit.

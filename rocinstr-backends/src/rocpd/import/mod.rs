@@ -9,15 +9,17 @@ use super::v3::reader;
 use recording::Recording;
 use source::{Process, follow};
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::Path;
 
 /// Events between reports of progress.
 const STRIDE: u64 = 1 << 14;
 
-/// Adds a journal to `folder` for each process in the database at `path`. `progress` is told how
-/// many more events there are to read, and how many more are done.
-pub fn import(path: &Path, folder: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<(), Error> {
-    let db = reader::open(path)?;
+/// A journal for each process in the database at `path`. They are temporary files with no name, so
+/// a kill leaves nothing behind. `progress` is told how many more events there are to read, and how
+/// many more are done.
+pub fn import(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<File>, Error> {
+    let (db, mut journals) = (reader::open(path)?, Vec::new());
     for tables in reader::table_sets(&db)? {
         progress(tables.size()?, 0);
         let (entities, unknown) = (tables.entities()?, Process::default());
@@ -32,7 +34,7 @@ pub fn import(path: &Path, folder: &Path, progress: &mut dyn FnMut(u64, u64)) ->
                     let process = follow(&entities.processes, event.process).unwrap_or(&unknown);
                     other.insert((
                         event.process,
-                        Recording::start(folder, &entities, process, Some(event.at))?,
+                        Recording::start(&mut journals, &entities, process, Some(event.at))?,
                     ))
                 }
             };
@@ -45,8 +47,9 @@ pub fn import(path: &Path, folder: &Path, progress: &mut dyn FnMut(u64, u64)) ->
         })?;
         current.into_iter().for_each(|(_, recording)| recording.finish());
         for process in idle {
-            Recording::start(folder, &entities, &entities.processes[&process], None)?.finish();
+            Recording::start(&mut journals, &entities, &entities.processes[&process], None)?
+                .finish();
         }
     }
-    Ok(())
+    Ok(journals)
 }

@@ -3,7 +3,7 @@
 use super::definitions::{Definitions, kind_of_region};
 use super::source::{Entities, Event, Line, Link, Process, What, follow};
 use crate::rocpd::Error;
-use crate::rocpd::conventions::{CallPath, Role, parse_value};
+use crate::rocpd::conventions::{CallPath, Clock, Role, parse_value};
 use rocinstr_core::format::{
     CountedRecord, Definition, Id, Memory, Mode, ProcessInfo, ReadingRecord, Ticks, Work,
 };
@@ -11,8 +11,8 @@ use rocinstr_core::writer::{Frame, Journal, Lane, Launch, Options, Origin, Task,
 use rocinstr_core::{Site, SiteKind, Value};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::path::Path;
 
 /// The database has no wall clock, so each host's first process is taken to start at this time.
 const SOME_UNIX_NS: u64 = 1 << 60;
@@ -58,20 +58,23 @@ pub struct Recording<'a> {
 }
 
 impl<'a> Recording<'a> {
+    /// Adds its journal's file to `journals`.
     pub fn start(
-        folder: &Path,
+        journals: &mut Vec<File>,
         entities: &'a Entities,
         process: &'a Process,
         first_event: Option<u64>,
     ) -> Result<Self, Error> {
-        let failed = |cause| Error::File { path: folder.to_owned(), cause };
+        let failed = |cause| Error::File { path: std::env::temp_dir(), cause };
         let start = process.start.into_iter().chain(first_event).min().unwrap_or(0);
-        let file = tempfile::Builder::new().prefix("").suffix(".journal").tempfile_in(folder);
-        let (file, _) = file.and_then(|file| Ok(file.keep()?)).map_err(failed)?;
+        let file = tempfile::tempfile().map_err(failed)?;
+        journals.push(file.try_clone().map_err(failed)?);
         let descriptor = file.as_raw_fd();
-        let journal =
-            Journal::create(file, describe(process, start), Options::default()).map_err(failed)?;
         let provenance = process.provenance.as_ref();
+        // The database's times are already free of the drift that the reader will take out.
+        let tick_ns = Some(1.0 + provenance.and_then(|it| it.clock).map_or(0.0, |it| it.drift));
+        let options = Options { tick_ns, ..Options::default() };
+        let journal = Journal::create(file, describe(process, start), options).map_err(failed)?;
         provenance.iter().flat_map(|it| &it.facts).for_each(|fact| _ = journal.define(fact));
         provenance
             .iter()
@@ -100,7 +103,7 @@ impl<'a> Recording<'a> {
             self.journal.mark_exit(Ticks(self.end));
         }
         // SAFETY: a journal never closes its file, and this one is not used again. A database of
-        // a thousand ranks would otherwise run out of descriptors.
+        // a thousand ranks would otherwise need two descriptors each.
         drop(unsafe { OwnedFd::from_raw_fd(self.descriptor) });
     }
 
@@ -219,6 +222,7 @@ impl<'a> Recording<'a> {
         let site = declared
             .unwrap_or_else(|| self.guess(event, self.entities.string(name), kind_of_region));
         let metrics = self.values(event, SiteKind::Metric);
+        let is_new = path.is_some() && !self.entered.contains_key(&event.correlation);
         let (lane, context) = self.under(event, path.map_or(0, |path| path.parent))?;
         let mut task = Task::new();
         let (frame, ending) = match site.info().kind == SiteKind::Async || event.flags.polled {
@@ -232,9 +236,10 @@ impl<'a> Recording<'a> {
             }
         }
         metrics.into_iter().for_each(|(metric, value)| lane.measure(None, metric, value));
+        // Taking an origin walks the stack, so it is done once a path.
+        let entered = is_new.then(|| (lane.origin(), lane.launch(now)));
         if let Some(path) = path {
-            let entered = (lane.origin(), lane.launch(now));
-            self.entered.entry(event.correlation).or_insert(entered);
+            self.entered.extend(entered.map(|it| (event.correlation, it)));
             let scope = if path.recursive { path.parent } else { event.correlation };
             self.lanes.get_mut(&event.thread)?.1.push((frame, scope));
         }
@@ -373,13 +378,17 @@ impl<'a> Recording<'a> {
 fn describe(process: &Process, start: u64) -> ProcessInfo {
     let info = match &process.provenance {
         Some(ours) => {
-            let start_unix_ns = ours.process.start_unix_ns.saturating_add(start);
-            let mut info =
-                ProcessInfo { boot_id: String::new(), start_unix_ns, ..ours.process.clone() };
-            if let Some(fork) = &mut info.fork {
-                fork.raw_ns = start.saturating_sub(info.start_raw_ns.saturating_sub(fork.raw_ns));
+            let info = ours.process.clone();
+            let Clock { start_ns, drift } = ours.clock.unwrap_or_default();
+            // A cut may start later than the process did.
+            let later = start.saturating_sub(start_ns);
+            let later = later.saturating_add_signed((later as f64 * drift) as i64);
+            ProcessInfo {
+                boot_id: ours.clock.map_or_else(String::new, |_| info.boot_id.clone()),
+                start_raw_ns: info.start_raw_ns.saturating_add(later),
+                start_unix_ns: info.start_unix_ns.saturating_add(later),
+                ..info
             }
-            info
         }
         None => {
             let command: Vec<String> = process.command.split_whitespace().map(Into::into).collect();
@@ -394,10 +403,11 @@ fn describe(process: &Process, start: u64) -> ProcessInfo {
                 boot_id: format!("machine {}", process.machine),
                 pid: process.pid,
                 parent_pid: process.parent_pid,
+                start_raw_ns: start,
                 start_unix_ns: SOME_UNIX_NS,
                 ..Default::default()
             }
         }
     };
-    ProcessInfo { mode: Mode::Timeline, start: Ticks(start), start_raw_ns: start, ..info }
+    ProcessInfo { mode: Mode::Timeline, start: Ticks(start), ..info }
 }

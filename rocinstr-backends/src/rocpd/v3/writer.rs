@@ -7,6 +7,7 @@ use crate::rocpd::ids::{Id, Issuer};
 use crate::rocpd::store::Store;
 use crate::rocpd::*;
 use std::collections::HashMap;
+use std::fs::File;
 use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
 use std::path::Path;
 
@@ -89,15 +90,19 @@ impl Writer {
 
     /// Writes the database so far to its destination, whole. More may be added afterwards.
     pub fn flush(&mut self) -> Result<()> {
-        for table in Table::ALL {
-            self.drain(table)?;
-        }
+        self.drain_all()?;
         self.store.publish()
     }
 
     /// Flushes the database and closes it.
     pub fn finish(mut self) -> Result<()> {
         self.flush()
+    }
+
+    /// Closes the database without touching its destination, and returns the file it was built in.
+    pub(in crate::rocpd) fn into_unnamed(mut self) -> Result<File> {
+        self.drain_all()?;
+        self.store.into_scratch()
     }
 
     /// Registers a string. The same text always gives the same id.
@@ -369,6 +374,10 @@ impl Writer {
         let sql = format!("UPDATE {}{} SET {column} = ? WHERE id = ?", table.name(), self.suffix);
         self.store.db.prepare_cached(&sql)?.execute((text, row))?;
         Ok(())
+    }
+
+    fn drain_all(&mut self) -> Result<()> {
+        Table::ALL.into_iter().try_for_each(|table| self.drain(table))
     }
 
     fn drain(&mut self, table: Table) -> Result<()> {

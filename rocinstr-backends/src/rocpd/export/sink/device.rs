@@ -5,7 +5,6 @@ use crate::rocpd::conventions::{Flags, Role};
 use crate::rocpd::*;
 use rocinstr_core::format::{OperationKind, Reduce};
 use rocinstr_core::reader::{Launch, Memory, Owner, Work};
-use std::collections::VecDeque;
 
 fn owner_number(launch: Option<Launch>) -> u64 {
     match launch {
@@ -99,8 +98,7 @@ impl RocpdSink<'_> {
             region,
             event: event(self.categories[0]),
         })?;
-        let readings = self.readings.get_mut(&(work.correlation, work.operation));
-        for reading in readings.and_then(VecDeque::pop_front).unwrap_or_default() {
+        for reading in self.counted.take(work).into_iter().flat_map(|counted| counted.readings) {
             let counter = self.catalog.hardware_counter(place.agent, &reading.counter)?;
             // The views add a counter's rows up, so only one that sums gets a row for each unit.
             let values = if reading.counter.reduce == Reduce::Sum {

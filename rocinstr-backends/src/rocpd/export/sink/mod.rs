@@ -3,16 +3,16 @@
 mod device;
 
 use super::catalog::Catalog;
-use crate::arguments;
-use crate::rocpd::conventions::{self, CallPath, Flags, PROVENANCE, Provenance, Role};
+use crate::arguments::{self, CountedLaunches};
+use crate::rocpd::conventions::{self, CallPath, Clock, Flags, PROVENANCE, Provenance, Role};
 use crate::rocpd::*;
-use rocinstr_core::format::{Definition, Id, Reading};
+use rocinstr_core::format::Definition;
 use rocinstr_core::reader::{
     self, Begin, Coverage, Cut, Detail, Ending, Exit, Launch, Memory, Nanos,
 };
 use rocinstr_core::reader::{PathId, Run, Sink, SiteId, Slice, Task, Work};
 use rocinstr_core::{SiteKind, Value};
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 type Result<T = ()> = std::result::Result<T, Error>;
@@ -32,8 +32,7 @@ pub struct RocpdSink<'a> {
     last_stack_id: &'a mut u64,
     /// Each thread's latest launch and its stack id: a graph's kernels share one.
     launches: HashMap<u32, (Launch, u64)>,
-    /// The hardware counters of the launches still to come, by correlation and kernel.
-    readings: HashMap<(u64, Id), VecDeque<Vec<Reading>>>,
+    counted: CountedLaunches,
     /// The categories of kernels, copies and allocations.
     categories: [StringId; 3],
     progress: &'a mut dyn FnMut(u64),
@@ -77,15 +76,6 @@ impl<'a> RocpdSink<'a> {
         let [kernels, copies, allocations] =
             ["KERNEL_DISPATCH", "MEMORY_COPY", "MEMORY_ALLOCATION"]
                 .map(|name| db.register_string(name));
-        let mut readings: HashMap<_, VecDeque<_>> = HashMap::new();
-        for counted in
-            process.counted().filter(|it| cut.from.is_none_or(|from| it.work.end >= from))
-        {
-            readings
-                .entry((counted.work.correlation, counted.work.operation))
-                .or_default()
-                .push_back(counted.readings);
-        }
         Ok(Self {
             categories: [kernels?, copies?, allocations?],
             catalog: Catalog::new(db, process, cut)?,
@@ -94,7 +84,7 @@ impl<'a> RocpdSink<'a> {
             lanes: Vec::new(),
             last_stack_id,
             launches: HashMap::new(),
-            readings,
+            counted: CountedLaunches::of(process),
             progress,
             written: Ok(()),
         })
@@ -108,10 +98,13 @@ impl<'a> RocpdSink<'a> {
             site: path.site.0 as usize,
             recursive: path.recursive,
         };
-        let is_fact =
-            |it: &&Definition| matches!(it, Definition::Note { .. } | Definition::Usage(_));
-        let mut provenance = Provenance {
+        let is_fact = |it: &&Definition| {
+            matches!(it, Definition::Note { .. } | Definition::Usage(_) | Definition::ClockMatch(_))
+        };
+        let drift = run.journals[process.index].alignment.drift.unwrap_or(0.0);
+        let provenance = Provenance {
             process: process.info.clone(),
+            clock: Some(Clock { start_ns: process.start.0, drift }),
             exited: process.exit == Exit::Normal,
             sites: process.sites.clone(),
             call_paths: process.paths.iter().map(call_path).collect(),
@@ -123,8 +116,6 @@ impl<'a> RocpdSink<'a> {
                 .map(|it| (it.reason.replace(" (the totals include them)", ""), it.count))
                 .collect(),
         };
-        // The time that the database's times count from.
-        provenance.process.start_unix_ns = run.start_unix_ns;
         self.catalog
             .db
             .describe_process(self.catalog.id, &serde_json::json!({ PROVENANCE: provenance }))
