@@ -27,13 +27,9 @@ fn outside_packages() -> Result<()> {
     let folders = examples.chain([root().join("bench")]);
     for folder in folders.filter(|folder| folder.join("Cargo.lock").exists()) {
         shell::run(cargo("fmt --check").current_dir(&folder))?;
-        // One folder for all, so that what they share is checked once.
-        let mut clippy = cargo("clippy --all-targets -- -D warnings");
-        if folder.ends_with("bench") {
-            clippy = cargo("clippy --all-targets --all-features -- -D warnings");
-        }
-        clippy.env("CARGO_TARGET_DIR", root().join("target/outside"));
-        shell::run(clippy.env("CARGO_PROFILE_DEV_DEBUG", "false").current_dir(&folder))?;
+        let features = if folder.ends_with("bench") { "--all-features" } else { "" };
+        let clippy = format!("clippy --all-targets {features} -- -D warnings");
+        shell::run(&mut shell::cargo_outside(&clippy, &folder))?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod lint;
+mod package;
 mod setup;
 mod shell;
 mod test;
@@ -21,6 +22,8 @@ enum Task {
     Test,
     /// Check formatting, lints, documentation and each feature
     Lint,
+    /// Package the published crates, and try them in new projects
+    Package,
     /// Run benchmarks
     Bench(bench::Args),
 }
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
         Task::Setup => setup::run(),
         Task::Test => setup::run().and_then(|()| test::run()),
         Task::Lint => setup::run().and_then(|()| lint::run()),
+        Task::Package => package::run(),
         Task::Bench(args) => bench::run(&args),
     };
     chore

@@ -1,8 +1,8 @@
 //! Running other programs from the repository's root.
 
 use std::ffi::OsStr;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -28,20 +28,44 @@ pub fn cargo(arguments: &str) -> Command {
     command(env!("CARGO"), arguments)
 }
 
+/// The one target folder of all that is outside the workspace, so what they share is built once.
+pub fn outside_target() -> PathBuf {
+    root().join("target/outside")
+}
+
+/// Cargo in `folder`, building in [`outside_target`].
+pub fn cargo_outside(arguments: &str, folder: &Path) -> Command {
+    let mut cargo = cargo(arguments);
+    cargo.env("CARGO_TARGET_DIR", outside_target()).env("CARGO_PROFILE_DEV_DEBUG", "false");
+    cargo.current_dir(folder);
+    cargo
+}
+
 /// Shows a command, runs it, and fails if it does.
 pub fn run(command: &mut Command) -> Result<()> {
+    output(command.stdin(Stdio::inherit()).stdout(Stdio::inherit())).map(drop)
+}
+
+/// As [`run`], and gives the command's standard output.
+pub fn output(command: &mut Command) -> Result<String> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
     eprintln!("$ {line}");
-    let status = command.status().with_context(|| format!("cannot start `{line}`"))?;
+    let output = command.stderr(Stdio::inherit()).output();
+    let Output { status, stdout, .. } = output.with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` ended with {status}");
-    Ok(())
+    Ok(String::from_utf8(stdout)?)
 }
 
-/// What cargo knows of the package called `name`, in the workspace that `manifest` belongs to.
-pub fn package(manifest: &str, name: &str) -> Result<Value> {
+/// What cargo knows of the workspace that `manifest` belongs to.
+pub fn metadata(manifest: &str) -> Result<Value> {
     let arguments = format!("metadata --no-deps --format-version=1 --manifest-path={manifest}");
-    let metadata: Value = serde_json::from_slice(&cargo(&arguments).output()?.stdout)?;
+    Ok(serde_json::from_slice(&cargo(&arguments).output()?.stdout)?)
+}
+
+/// The package called `name` in that workspace.
+pub fn package(manifest: &str, name: &str) -> Result<Value> {
+    let metadata = metadata(manifest)?;
     let found = list(&metadata["packages"]).find(|package| package["name"] == name);
     found.cloned().with_context(|| format!("no package {name}"))
 }
