@@ -89,6 +89,7 @@ impl SiteInfo {
 
 impl Site {
     /// A site that has not recorded yet.
+    #[doc(hidden)]
     pub const fn new(info: SiteInfo) -> Self {
         Self { off: AtomicBool::new(false), info }
     }
@@ -113,11 +114,13 @@ impl Site {
 
     /// Whether the site is known not to record. The first use decides it.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn is_off(&self) -> bool {
         self.off.load(Ordering::Relaxed)
     }
 
     /// Stops the site from recording for the rest of the process.
+    #[doc(hidden)]
     pub fn turn_off(&self) {
         self.off.store(true, Ordering::Relaxed);
     }

@@ -2,17 +2,10 @@
 //! `--cfg loom`, so that the models run the shipped code.
 
 #[cfg(loom)]
-pub use loom::{
-    hint,
-    sync::{Arc, Condvar, Mutex, MutexGuard, atomic},
-    thread,
-};
+pub use loom::sync::{Condvar, Mutex, MutexGuard, atomic};
 #[cfg(not(loom))]
-pub use std::{
-    hint,
-    sync::{Arc, Condvar, Mutex, MutexGuard, atomic},
-    thread,
-};
+#[doc(no_inline)]
+pub use std::sync::{Condvar, Mutex, MutexGuard, atomic};
 
 /// A lock's guard, whatever happened to an earlier holder: for data that is sound at every step.
 #[inline]

@@ -78,7 +78,7 @@ mod tests {
     use std::sync::Arc;
 
     use loom::cell::UnsafeCell;
-    use rocinstr_core::sync::thread;
+    use loom::thread;
 
     use super::*;
 

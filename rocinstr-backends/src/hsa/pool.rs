@@ -80,8 +80,8 @@ mod tests {
 mod tests {
     use std::sync::Arc;
 
+    use loom::thread;
     use rocinstr_core::sync::atomic::{AtomicUsize, Ordering::*};
-    use rocinstr_core::sync::thread;
 
     use super::*;
 

@@ -74,7 +74,7 @@ impl<T> Subscribers<T> {
 
 #[cfg(all(test, loom))]
 mod tests {
-    use rocinstr_core::sync::thread;
+    use loom::thread;
 
     use super::*;
 

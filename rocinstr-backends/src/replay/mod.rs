@@ -59,5 +59,4 @@ pub use compare::{Element, Mismatch, Tolerance};
 pub use error::Error;
 pub use session::{Exported, Options, Outcome, Replay, Verdict};
 
-#[doc(hidden)]
 pub use vendors::{attach, finish};

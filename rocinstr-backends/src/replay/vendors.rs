@@ -18,6 +18,7 @@ static ATTACHED: OnceLock<Attached> = OnceLock::new();
 
 /// Switches capture on, before the vendors attach. One whose own feature is off is attached here,
 /// if its driver is installed.
+#[doc(hidden)]
 pub fn attach(has_cuda: bool, has_hsa: bool) {
     let cuda = !has_cuda && crate::cuda::libraries::driver().is_ok();
     // With no NVIDIA driver either, it is this back end that says why nothing was captured.
@@ -33,6 +34,7 @@ pub fn attach(has_cuda: bool, has_hsa: bool) {
 }
 
 /// Says what was asked for and not captured. Called at exit.
+#[doc(hidden)]
 pub fn finish() {
     let Some(attached) = ATTACHED.get() else { return };
     if attached.hsa {

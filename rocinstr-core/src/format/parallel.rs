@@ -75,7 +75,7 @@ impl ClockLine {
     }
 
     /// How far a match lies above the line, in nanoseconds.
-    pub fn miss(&self, other: ClockMatch) -> i64 {
+    pub(crate) fn miss(&self, other: ClockMatch) -> i64 {
         other.job_ns.wrapping_sub(self.at(other.raw_ns)) as i64
     }
 }

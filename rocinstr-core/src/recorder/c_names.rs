@@ -37,6 +37,7 @@ impl Site {
     /// # Safety
     /// `name` is null or a C string.
     #[inline]
+    #[doc(hidden)]
     pub unsafe fn named_in_c(&'static self, name: *const c_char) -> &'static Site {
         // SAFETY: the caller's promise; the text is copied before this returns.
         self.named(&unsafe { c_name(name) })

@@ -23,6 +23,7 @@ impl Site {
     /// The site that is like this one but has the name given, of which 1,024 bytes are kept.
     /// After 65,536 distinct names, new ones are counted and share one name.
     #[inline]
+    #[doc(hidden)]
     pub fn named(&'static self, name: &str) -> &'static Site {
         if self.is_off() { self } else { self.find_named(name) }
     }

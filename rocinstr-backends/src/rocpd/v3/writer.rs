@@ -163,12 +163,12 @@ impl Writer {
     }
 
     /// Gives a registered thread its name, which may become known only after its events.
-    pub fn name_thread(&mut self, thread: ThreadId, name: &str) -> Result<()> {
+    pub(crate) fn name_thread(&mut self, thread: ThreadId, name: &str) -> Result<()> {
         self.update(Table::Thread, thread, "name", name)
     }
 
     /// Replaces the `extdata` of a registered process.
-    pub fn describe_process(&mut self, process: ProcessId, extdata: &Json) -> Result<()> {
+    pub(crate) fn describe_process(&mut self, process: ProcessId, extdata: &Json) -> Result<()> {
         self.update(Table::Process, process, "extdata", &extdata.to_string())
     }
 
