@@ -1,7 +1,40 @@
 //! What the benchmarks share.
 
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+/// Hands `cargo xtask bench` a row of its ranking: `what` costs `ratio` times as much as `against`,
+/// and may cost `target` times as much.
+pub fn rank(what: &str, ratio: f64, against: &str, target: Option<f64>) {
+    if let Some(path) = std::env::var_os("BENCH_RANKING") {
+        let target = target.map(|target| target.to_string()).unwrap_or_default();
+        let mut file = File::options().append(true).open(path).unwrap();
+        writeln!(file, "{what}\t{ratio}\t{against}\t{target}").unwrap();
+    }
+}
+
+/// As [`rank`], for a cost whose target is an amount.
+pub fn rank_by_limit(what: &str, cost: f64, limit: f64, unit: &str) {
+    rank(what, cost / limit, &format!("{limit} {unit}"), Some(1.0));
+}
+
+/// Whether there is an NVIDIA driver. If not, says that the benchmark is skipped.
+pub fn has_nvidia_driver() -> bool {
+    // SAFETY: the name is a C string, and loading the driver does not start it.
+    let is_there = !unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY) }.is_null();
+    if !is_there {
+        println!("skipped: this benchmark needs an NVIDIA GPU");
+    }
+    is_there
+}
+
+/// The CPU time of the calling thread, in nanoseconds.
+pub fn thread_cpu_ns() -> f64 {
+    rocinstr_core::clock::kernel_ns(libc::CLOCK_THREAD_CPUTIME_ID) as f64
+}
 
 /// Runs every contender once a round, so that drift hits all alike. Gives each one's results.
 pub fn interleaved<C, T>(
@@ -54,15 +87,20 @@ pub fn measure(command: &mut Command) -> Measured {
     }
 }
 
-/// This program again, with nothing written at exit and its runs in `out`.
-pub fn this_program(out: &std::path::Path) -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
+/// A program with nothing written at exit, and its runs in `out`.
+pub fn recording(program: &Path, out: &Path) -> Command {
+    let mut command = Command::new(program);
     command.env("ROCINSTR_OUT", out).env("ROCINSTR_EXPORT", "none").stderr(Stdio::null());
     command
 }
 
+/// This program again, as [`recording`] gives it.
+pub fn this_program(out: &Path) -> Command {
+    recording(&std::env::current_exe().unwrap(), out)
+}
+
 /// The bytes in the files of a folder and its subfolders.
-pub fn folder_bytes(folder: &std::path::Path) -> u64 {
+pub fn folder_bytes(folder: &Path) -> u64 {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let size = |entry: std::fs::DirEntry| match entry.metadata().unwrap() {
         metadata if metadata.is_dir() => folder_bytes(&entry.path()),

@@ -1,9 +1,9 @@
 //! A push and a pop from C, beside a Rust span. Each measurement is a fresh process's CPU time.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use rocinstr_bench::{interleaved, measure, median};
+use rocinstr_bench::{interleaved, measure, median, rank, recording};
 
 /// As in `push_pop.c`.
 const SPANS: u32 = 10_000_000;
@@ -22,11 +22,20 @@ fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let run =
         |command: &mut Command| assert!(command.current_dir(root).status().unwrap().success());
-    run(Command::new(env!("CARGO")).args(["build", "--quiet", "--release", "-p", "rocinstr-capi"]));
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--quiet", "--release", "-p", "rocinstr-capi"]);
+    run(cargo.args(
+        cfg!(feature = "everything")
+            .then_some(["-p", "rocinstr", "--all-features"])
+            .into_iter()
+            .flatten(),
+    ));
     for (program, library) in [(&shared, "librocinstr_capi.so"), (&archive, "librocinstr_capi.a")] {
         let mut cc = Command::new("cc");
         cc.args(["-O2", "-Irocinstr-capi/include", "bench/c/push_pop.c", "-o"]).arg(program);
-        run(cc.arg(root.join("target/release").join(library)).args(["-pthread", "-ldl", "-lm"]));
+        run(cc
+            .arg(root.join("target/release").join(library))
+            .args(["-pthread", "-ldl", "-lm", "-lstdc++"]));
     }
     let cases = [
         ("Rust span", &std::env::current_exe().unwrap(), Some("child")),
@@ -36,13 +45,15 @@ fn main() {
     ];
     let results = interleaved(&cases, ROUNDS, |(_, program, argument)| {
         let out = tempfile::tempdir().unwrap();
-        let mut command = Command::new(program);
-        command.args(argument).env("ROCINSTR_OUT", out.path()).env("ROCINSTR_EXPORT", "none");
-        measure(command.stderr(Stdio::null())).cpu.as_nanos() as f64 / f64::from(SPANS)
+        let cpu = measure(recording(program, out.path()).args(argument)).cpu;
+        cpu.as_nanos() as f64 / f64::from(SPANS)
     });
     let medians: Vec<f64> = results.into_iter().map(median).collect();
     println!("{:34}{:>8}{:>16}", "", "ns", "Rust spans");
     for ((name, ..), ns) in cases.iter().zip(&medians) {
         println!("{name:34}{ns:8.1}{:16.2}", ns / medians[0]);
+    }
+    for ((name, ..), ns) in cases.iter().zip(&medians).skip(1) {
+        rank(name, ns / medians[0], "a Rust span", Some(2.0));
     }
 }

@@ -8,7 +8,7 @@ use rocinstr::bundle::{
     Allocations, ContextSwitches, CountingAllocator, CpuClock, CpuUtil, PageFaults, PeakRss,
 };
 use rocinstr::{Component, span};
-use rocinstr_bench::{interleaved, measure, median, this_program};
+use rocinstr_bench::{interleaved, measure, median, rank, this_program};
 
 /// Short rounds, so that few are interrupted.
 const CALLS: u32 = 200;
@@ -73,6 +73,9 @@ fn compare() {
     for (name, annotated, reading) in CASES {
         let [annotated, plain, once] = medians([annotated, plain, reading.unwrap_or(|| {})]);
         let (added, calls) = (annotated - plain, 2.0 * once);
+        if reading.is_some() {
+            rank(&format!("component `{name}`"), added / calls, "its system calls", Some(1.2));
+        }
         match reading {
             Some(_) => println!("| `{name}` | {added:.0} | {calls:.0} | {:.2} |", added / calls),
             None => println!("| `{name}` | {added:.0} | none | |"),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use cudarc::driver::{CudaContext, DevicePtr, sys};
 use cudarc::nvrtc::compile_ptx;
 use rocinstr::{profile_kernel, trace};
-use rocinstr_bench::{interleaved, median};
+use rocinstr_bench::{has_nvidia_driver, interleaved, median, rank};
 use rocinstr_core::reader::Run;
 
 const KERNEL: &str =
@@ -154,9 +154,7 @@ fn main() -> Result<()> {
         return work(task, ptx, Duration::from_secs(limit_seconds));
     }
     rocinstr_core::settings::set("MODE", "off")?;
-    // SAFETY: this only opens the driver.
-    if !unsafe { sys::is_culib_present() } {
-        println!("skipped: this benchmark needs an NVIDIA GPU");
+    if !has_nvidia_driver() {
         return Ok(());
     }
     let ptx = tempfile::NamedTempFile::new()?;
@@ -168,7 +166,6 @@ fn main() -> Result<()> {
             .map(|own| own.into_iter().collect::<Result<Vec<_>>>().map(typical))
             .collect()
     };
-    let verdict = |is_met| if is_met { "met" } else { "missed" };
     let counters = ("ROCINSTR_COUNTERS", METRICS);
     let (counting, tracing) = (Tool::Rocinstr(&[counters]), Tool::Rocinstr(&[]));
 
@@ -179,7 +176,7 @@ fn main() -> Result<()> {
         "  {:<44}{:>8.3}\n  {:<44}{:>8.3}",
         "rocinstr", rest[0].result, "control: tracing alone", rest[1].result
     );
-    println!("  target 1.1 {}", verdict(rest[0].result <= 1.1));
+    rank("a launch that is not counted", rest[0].result, "tracing alone", Some(1.1));
 
     let every_launch = Tool::Rocinstr(&[counters, ("ROCINSTR_COUNTER_SAMPLES", "all")]);
     let lean_ncu = Tool::Ncu(&["--clock-control=none", "--cache-control=none"]);
@@ -194,7 +191,7 @@ fn main() -> Result<()> {
             one.result / each[0].result
         );
     }
-    println!("  target 5 {}", verdict(each[1].result >= 5.0 * each[0].result));
+    rank("a counted launch", each[0].result / each[1].result, "Nsight Compute", Some(0.2));
 
     let whole = compare("program", &[counting, tracing, Tool::Ncu(&["--launch-count=4"])], ROUNDS)?;
     println!(
@@ -211,6 +208,6 @@ fn main() -> Result<()> {
         .for_each(row);
     let ncu = measure(Tool::Ncu(&[]), "program", ptx.path(), limit)?;
     row(("ncu", &ncu));
-    println!("  target 50 {}", verdict(ncu.seconds >= 50.0 * whole[0].seconds));
+    rank("counting 10,000 launches", whole[0].seconds / ncu.seconds, "Nsight Compute", Some(0.02));
     Ok(())
 }

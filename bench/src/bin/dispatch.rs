@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, mem};
 
 use rocinstr_backends::hsa::hip::{Function, Hip, Stream};
-use rocinstr_bench::{interleaved, measure, median, this_program};
+use rocinstr_bench::{interleaved, measure, median, rank, rank_by_limit, this_program};
 
 /// Few enough to fit in the queue, so that no launch waits for the device.
 const BATCH: u32 = 500;
@@ -129,8 +129,9 @@ fn main() {
             "{mode:10} {launch:10.0} {to_launch:8.0} {call:10.0} {to_call:8.0} {span:8.0} {:12.2}",
             to_call / span
         );
+        rank_by_limit(&format!("added to a HIP launch, {mode}"), to_launch, 1000.0, "ns");
+        rank(&format!("added to an HSA call, {mode}"), to_call / span, "a span", Some(2.0));
     }
-    println!("targets: at most 1000 added to a launch, and at most 2 spans to a call\n");
     for mode in ["off", "timeline"] {
         let mib = run("memory", mode);
         println!(

@@ -12,6 +12,7 @@ use std::{env, mem, ptr, thread};
 use anyhow::{Result, ensure};
 use cudarc::driver::{CudaContext, sys};
 use cudarc::nvrtc::Ptx;
+use rocinstr_bench::{has_nvidia_driver, rank, rank_by_limit};
 use tempfile::TempDir;
 
 const KERNEL: &str = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry e() { ret; }";
@@ -20,8 +21,6 @@ const LAUNCHES: u32 = 10_000;
 const PROCESSES: usize = 6;
 const WARM_UP_ROUNDS: usize = 3;
 const ROUNDS: usize = 7;
-const TARGET_ADDED_US: f64 = 0.95;
-const TARGET_AGAINST_NSYS: f64 = 1.1;
 
 #[rocinstr::profile_kernel]
 fn launch(kernel: sys::CUfunction, stream: sys::CUstream) -> sys::CUresult {
@@ -130,13 +129,10 @@ fn print(contenders: &[Contender]) {
         let [low, added, high] = contender.added(bare);
         println!("{:<20}{total:>12.2}{added:>10.2}  {low:.2} to {high:.2}", contender.name);
     }
-    let verdict = |value, target| if value <= target { "met" } else { "missed" };
-    let ours = timeline.added(bare)[1];
-    println!("{ours:.2} µs added: target {TARGET_ADDED_US} {}", verdict(ours, TARGET_ADDED_US));
+    let (what, ours) = ("added to a CUDA launch", timeline.added(bare)[1]);
+    rank_by_limit(what, ours, 0.95, "µs");
     if let Some(nsys) = contenders.iter().find(|contender| contender.name == "nsys") {
-        let ratio = ours / nsys.added(bare)[1];
-        let verdict = verdict(ratio, TARGET_AGAINST_NSYS);
-        println!("{ratio:.2} times what nsys adds: target {TARGET_AGAINST_NSYS} {verdict}");
+        rank(what, ours / nsys.added(bare)[1], "Nsight Systems", Some(1.1));
     }
 }
 
@@ -144,9 +140,7 @@ fn main() -> Result<()> {
     if let Some(socket) = env::args().nth(1) {
         return work(&socket);
     }
-    // SAFETY: this only opens the driver.
-    if !unsafe { sys::is_culib_present() } {
-        println!("skipped: this benchmark needs an NVIDIA GPU");
+    if !has_nvidia_driver() {
         return Ok(());
     }
     let program = env::current_exe()?;

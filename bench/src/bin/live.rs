@@ -3,7 +3,7 @@
 
 use perfetto_sdk::tracing_session::TracingSession;
 use perfetto_sdk::track_event::TrackEvent;
-use rocinstr_bench::{interleaved, measure, median, this_program};
+use rocinstr_bench::{interleaved, measure, median, rank, this_program, thread_cpu_ns};
 
 const SPANS: u32 = 1_000_000;
 const ROUNDS: usize = 5;
@@ -43,6 +43,8 @@ fn main() {
             measure(command.arg(name).env("PERFETTO_PRODUCER_SOCK_NAME", out.path().join("none")));
         (child.stdout.parse::<f64>().unwrap(), child.cpu.as_nanos() as f64 / f64::from(SPANS))
     });
+    let thread_ns = |case: usize| median(results[case].iter().map(|round| round.0));
+    rank("a span in a live Perfetto session", thread_ns(1) / thread_ns(0), "Perfetto SDK", None);
     println!("{:26}{:>16}{:>20}", "", "thread CPU, ns", "process CPU, ns");
     for ((name, ..), rounds) in CASES.iter().zip(results) {
         let (thread, process): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
@@ -66,9 +68,9 @@ fn time(source: Option<&str>, span: fn()) -> f64 {
         assert_eq!(perfetto_sdk::track_event_category_enabled!("bench"), name == "track_event");
         session
     });
-    let start = thread_ns();
+    let start = thread_cpu_ns();
     (0..SPANS).for_each(|_| span());
-    let ns = (thread_ns() - start) / f64::from(SPANS);
+    let ns = (thread_cpu_ns() - start) / f64::from(SPANS);
     session.into_iter().for_each(|mut session| session.stop_blocking());
     // Dropping is cheaper than writing.
     let journal = rocinstr_core::recorder::journal_path().map(rocinstr_core::reader::Run::open);
@@ -76,11 +78,4 @@ fn time(source: Option<&str>, span: fn()) -> f64 {
         journal.is_none_or(|run| run.unwrap().processes().all(|it| it.unwrap().losses.is_empty()))
     );
     ns
-}
-
-fn thread_ns() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for writes.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use rocinstr_bench::{folder_bytes, measure, median, this_program};
+use rocinstr_bench::{folder_bytes, measure, median, rank_by_limit, this_program};
 use rocinstr_core::format::{ClockMatch, Definition, Job, MPI_CATEGORY, ProcessInfo, Ticks};
 use rocinstr_core::writer::{Journal, Options, Thread};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
@@ -43,14 +43,16 @@ fn benchmark() {
     for fact in [format!("\"spans\": {spans},"), format!("\"straggler\": {STRAGGLER},")] {
         assert!(rounds[0].stdout.contains(&fact), "the report lacks {fact}");
     }
+    let seconds = median(rounds.iter().map(|round| round.wall.as_secs_f64()));
+    let peak = median(rounds.iter().map(|round| round.peak_mib));
     println!(
         "`report` on {RANKS} ranks of {SPANS} spans ({} MiB), with at most 1024 open files: \
-         {:.2} s, {:.2} s of CPU, {:.0} MiB at peak",
+         {seconds:.2} s, {:.2} s of CPU, {peak:.0} MiB at peak",
         folder_bytes(run.path()) >> 20,
-        median(rounds.iter().map(|round| round.wall.as_secs_f64())),
         median(rounds.iter().map(|round| round.cpu.as_secs_f64())),
-        median(rounds.iter().map(|round| round.peak_mib)),
     );
+    rank_by_limit("`report` on 1,024 ranks", seconds, 10.0, "s");
+    rank_by_limit("`report` on 1,024 ranks", peak, 512.0, "MiB");
 }
 
 fn simulate(run: &Path, rank: u32) {

@@ -13,7 +13,10 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, fs, slice};
 
-use rocinstr_bench::{folder_bytes, interleaved, measure, median, this_program};
+use rocinstr_bench::{
+    folder_bytes, has_nvidia_driver, interleaved, measure, median, rank, rank_by_limit,
+    this_program,
+};
 use runtime::{Handle, Runtime};
 
 const KERNELS: &str = include_str!("../../../tests/rig/src/kernels/replay.hip");
@@ -125,6 +128,11 @@ fn compare_captures(module: &Path, resident_mib: u64) {
     }
     let peak = |contender: usize| results[contender].iter().map(|it| it.1).fold(0.0, f64::max);
     println!("peak host memory: {:.0} MiB, baseline {:.0} MiB", peak(1), peak(0));
+    let (of, against) = (format!("capture of {resident_mib} MiB"), "writing everything");
+    rank(&format!("first {of}, time"), first(1)[0] / baseline[0], against, Some(0.5));
+    rank(&format!("first {of}, size"), first(1)[1] / baseline[1], against, Some(0.55));
+    rank(&format!("further {of}, time"), further[0] / baseline[0], against, Some(0.05));
+    rank_by_limit(&format!("{of}, host memory"), peak(1), 1024.0, "MiB");
 }
 
 fn main() {
@@ -133,6 +141,9 @@ fn main() {
         && job.parse::<u64>().is_err()
     {
         return child(job, contender, module, resident.parse().unwrap());
+    }
+    if !has_nvidia_driver() {
+        return;
     }
     let folder = tempfile::tempdir().unwrap();
     let [source, module] = ["kernels.cu", "kernels.cubin"].map(|name| folder.path().join(name));
@@ -146,6 +157,7 @@ fn main() {
     let results =
         interleaved(&["tracing", "capture"], ROUNDS, |it| run("launches", it, &module, 0).0[0]);
     let [traced, armed] = [0, 1].map(|contender| median(results[contender].clone()) * 1e6);
+    rank("a launch that is not captured", armed / traced, "tracing alone", Some(1.1));
     let more = 100.0 * (armed / traced - 1.0);
     println!(
         "\na launch that is not selected: {armed:.2} µs, {more:+.1}% over tracing alone ({traced:.2} µs)"

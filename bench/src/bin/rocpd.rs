@@ -2,7 +2,7 @@
 //! region, which is two rows, and each time includes the sync to disk.
 
 use rocinstr_backends::rocpd::{Event, Node, Process, Region, Thread, Writer};
-use rocinstr_bench::{interleaved, median};
+use rocinstr_bench::{interleaved, median, rank, rank_by_limit};
 use rusqlite::Connection;
 use std::path::Path;
 use std::time::Instant;
@@ -71,6 +71,8 @@ fn main() {
         f64::from(EVENTS) / 1e6 / seconds
     });
     let rates: Vec<_> = rounds.into_iter().map(median).collect();
+    rank("the rocpd writer", rates[2] / rates[0], "a plain loop", Some(0.5));
+    rank_by_limit("the rocpd writer", 1.0 / rates[0], 1.0, "µs an event");
     println!("| writer | million events a second | against the plain loop |\n|---|--:|--:|");
     for ((name, _), rate) in contenders.iter().zip(&rates) {
         println!("| {name} | {rate:.2} | {:.2} |", rate / rates[2]);

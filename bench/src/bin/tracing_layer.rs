@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use rocinstr_bench::{interleaved, measure, median, this_program};
+use rocinstr_bench::{interleaved, measure, median, rank, this_program, thread_cpu_ns};
 use tracing_subscriber::layer::Identity;
 use tracing_subscriber::prelude::*;
 
@@ -15,13 +15,6 @@ fn plain(_: u64) {}
 
 #[tracing::instrument(fields(phase = "decode"))]
 fn with_fields(index: u64) {}
-
-fn thread_cpu_ns() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for writes.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
-}
 
 /// Prints the CPU time of a span on its thread, in nanoseconds.
 fn run(layer: &str, form: &str) {
@@ -58,8 +51,12 @@ fn main() {
             [run.stdout.trim().parse().unwrap(), run.cpu.as_nanos() as f64 / SPANS as f64]
         });
         let medians = |layer: usize| [0, 1].map(|at| median(results[layer].iter().map(|r| r[at])));
+        let ([empty, _], ours, chrome) = (medians(0), medians(1), medians(2));
+        let what = format!("`tracing` span, {form}");
+        rank(&format!("{what}, on its thread"), ours[0] / empty, "an empty layer", None);
+        rank(&format!("{what}, on all threads"), ours[1] / chrome[1], "tracing-chrome", Some(0.2));
         for (index, layer) in LAYERS.iter().enumerate() {
-            let ([thread, cpu], ours) = (medians(index), medians(1));
+            let [thread, cpu] = medians(index);
             let (thread_ratio, cpu_ratio) = (thread / ours[0], cpu / ours[1]);
             println!(
                 "| {form} | {layer} | {thread:.0} | {thread_ratio:.1} | {cpu:.0} | {cpu_ratio:.1} |"

@@ -1,26 +1,14 @@
-//! The floor, and rocinstr through each way of making a span.
+//! rocinstr in each mode, through each way of making a span, and on awkward programs.
 
 use std::hint::black_box;
 use std::pin::pin;
-use std::task::{Context, Waker};
+use std::task::{self, Waker};
 
-use rocinstr::{profile_kernel, trace};
-use rocinstr_core::clock;
+use rocinstr::{Context, counter, future, kernel, mark, measure, profile_kernel, span, trace};
 
-use crate::{Case, SPANS};
+use crate::{Case, floors, many_sites, named, peers, repeat};
 
-pub const FLOOR: &str = "two clock reads";
-
-/// Calls a function that the optimiser cannot see into.
-pub fn repeat(count: u64, function: fn(u64)) {
-    let function = black_box(function);
-    (0..count).for_each(function);
-}
-
-fn two_clock_reads(_: u64) {
-    black_box(clock::now());
-    black_box(clock::now());
-}
+pub const PLAIN: &str = "`#[trace]`, timeline";
 
 #[trace]
 fn traced(_: u64) {}
@@ -28,11 +16,29 @@ fn traced(_: u64) {}
 #[trace(fields(index, even = index.is_multiple_of(2)))]
 fn with_fields(index: u64) {}
 
+#[trace(fields(text = black_box("model.layers.17.self_attention")))]
+fn with_text(_: u64) {}
+
+#[trace(fields(shape = ?[index, 768]))]
+fn with_debug(index: u64) {}
+
 #[profile_kernel(bytes = 12 * size, flops = size)]
-fn kernel(size: u64) {}
+fn with_work(size: u64) {}
+
+struct Model<T>(T);
+
+#[trace(category = "model")]
+impl<T> Model<T> {
+    fn method(_: u64) {}
+}
 
 #[trace]
-async fn future() {}
+async fn ready() {}
+
+#[trace]
+async fn never_ready() {
+    std::future::pending().await
+}
 
 #[trace]
 fn recurse(depth: u64) {
@@ -41,60 +47,105 @@ fn recurse(depth: u64) {
     }
 }
 
-fn poll(_: u64) {
-    let _ = pin!(future()).poll(&mut Context::from_waker(Waker::noop()));
+fn poll(future: impl Future, times: u64) {
+    let (mut future, mut context) = (pin!(future), task::Context::from_waker(Waker::noop()));
+    (0..times).for_each(|_| drop(black_box(future.as_mut()).poll(&mut context)));
 }
 
-/// Spans with run-time names, taken in turn from `distinct` of that `length`.
-fn named(count: u64, distinct: usize, length: usize) {
-    let names: Vec<_> = (0..distinct).map(|index| format!("{index:0length$}")).collect();
-    names.iter().cycle().take(count as usize).for_each(|name| drop(rocinstr::span!(name)));
+fn enter_context(count: u64) {
+    let taken = span!("origin");
+    let context = Context::current();
+    drop(taken);
+    (0..count).for_each(|_| drop(black_box(&context).enter()));
 }
 
-/// A function for each of 10,000 sites.
-fn many_sites() -> Vec<fn(u64)> {
-    macro_rules! tenfold {
-        ($each:expr) => {
-            [$each, $each, $each, $each, $each, $each, $each, $each, $each, $each]
-        };
-    }
-    let sites =
-        tenfold!(tenfold!(tenfold!(tenfold!((|_| drop(rocinstr::span!("site"))) as fn(u64)))));
-    sites.as_flattened().as_flattened().as_flattened().to_vec()
+fn modes() -> Vec<Case> {
+    let plain = Case::new(PLAIN, |count| repeat(count, traced));
+    let mode = |name, mode, most| Case {
+        name,
+        setting: Some(("ROCINSTR_MODE", mode)),
+        floor: (floors::TWO_READS, most),
+        ..plain
+    };
+    let in_two = |name, case: Case| Case {
+        name,
+        threads: 2,
+        floor: (floors::TWO_THREADS, case.floor.1),
+        ..case
+    };
+    let timeline = mode(PLAIN, "timeline", Some(1.2));
+    let summary = mode("`#[trace]`, summary", "summary", Some(1.4));
+    let silent = |name, setting| Case { name, setting, floor: (floors::NOTHING, None), ..plain };
+    vec![
+        Case { peer: Some((peers::TRACY, Some(0.5))), ..timeline },
+        in_two("`#[trace]`, timeline, 2 threads", timeline),
+        summary,
+        in_two("`#[trace]`, summary, 2 threads", summary),
+        mode("`#[trace]`, ring", "ring", None),
+        silent("`#[trace]`, mode off", Some(("ROCINSTR_MODE", "off"))),
+        silent("`#[trace]`, filtered out", Some(("ROCINSTR_FILTER", "-traced"))),
+    ]
 }
 
-fn over(count: u64, functions: &[fn(u64)]) {
-    functions.iter().cycle().zip(0..count).for_each(|(function, index)| function(index));
+fn forms() -> Vec<Case> {
+    let form = Case::short;
+    let beside = |peer, case| Case { peer: Some((peer, None)), ..case };
+    let instant = |name, work| Case { floor: (floors::ONE_READ, None), ..form(name, work) };
+    vec![
+        form("form: a method of a generic `impl`", |n| repeat(n, Model::<u8>::method)),
+        form("form: `span!`", |n| repeat(n, |_| drop(span!("span")))),
+        form("form: `kernel!`", |n| repeat(n, |index| _ = kernel!("kernel", index))),
+        beside(peers::VALUES, form("form: two fields", |n| repeat(n, with_fields))),
+        beside(peers::TEXT, form("form: a field of 30 letters", |n| repeat(n, with_text))),
+        beside(peers::DEBUG, form("form: a field by `Debug`", |n| repeat(n, with_debug))),
+        beside(
+            peers::VALUES,
+            form("form: `#[profile_kernel]`, bytes and FLOPs", |n| repeat(n, with_work)),
+        ),
+        beside(
+            peers::FUTURE,
+            form("form: `async fn`, one poll", |n| repeat(n, |_| poll(ready(), 1))),
+        ),
+        form("form: `async fn`, each further poll", |n| poll(never_ready(), n)),
+        form("form: `future!`, one poll", |n| repeat(n, |_| poll(future!("future", async {}), 1))),
+        form("form: `Context::enter`", enter_context),
+        beside(
+            peers::NAME,
+            form("form: run-time name", |n| named(n, 16, 12, |it| drop(span!(it)))),
+        ),
+        beside(
+            peers::PLOT,
+            instant("form: `counter!`", |n| repeat(n, |index| counter!("index", index))),
+        ),
+        beside(peers::MESSAGE, instant("form: `mark!`", |n| repeat(n, |_| mark!("mark")))),
+        instant("form: `measure!`", |n| repeat(n, |index| measure!("index", index))),
+    ]
+}
+
+fn shapes() -> Vec<Case> {
+    let shape = |name, floor, work| Case { floor: (floor, None), ..Case::short(name, work) };
+    let (long_names, brief_threads): (fn(u64), fn(u64)) = (
+        |count| named(count, 10_000, 200, |name| drop(span!(name))),
+        |count| floors::in_brief_threads(count, traced),
+    );
+    let plain = Case::new(PLAIN, |count| repeat(count, traced));
+    vec![
+        Case::short("shape: recursion 10,000 deep", |n| repeat(n / 10_000, |_| recurse(10_000))),
+        shape("shape: 10,000 sites", floors::MANY_SITES, |n| {
+            many_sites!(n, || drop(span!("site")))
+        }),
+        Case {
+            peer: Some((peers::LONG_NAMES, None)),
+            ..Case::short("shape: 10,000 run-time names of 200 bytes", long_names)
+        },
+        floors::in_many_threads("shape: 2,000 threads", plain),
+        Case {
+            spans: 200_000,
+            ..shape("shape: 100 spans to a thread", floors::BRIEF_THREADS, brief_threads)
+        },
+    ]
 }
 
 pub fn cases() -> Vec<Case> {
-    let floor = Case::new(FLOOR, |count| repeat(count, two_clock_reads));
-    let span = Case::new("`#[trace]`, timeline", |count| repeat(count, traced));
-    let mode = |name, mode| Case { name, setting: Some(("ROCINSTR_MODE", mode)), ..span };
-    let form = |name, work| Case { spans: SPANS / 4, ..Case::new(name, work) };
-    vec![
-        floor,
-        Case { name: "two clock reads, 2 threads", threads: 2, ..floor },
-        Case::new("no annotation", |count| repeat(count, |_| {})),
-        span,
-        Case { name: "`#[trace]`, timeline, 2 threads", threads: 2, ..span },
-        mode("`#[trace]`, summary", "summary"),
-        Case { threads: 2, ..mode("`#[trace]`, summary, 2 threads", "summary") },
-        mode("`#[trace]`, ring", "ring"),
-        mode("`#[trace]`, mode off", "off"),
-        Case {
-            name: "`#[trace]`, filtered out",
-            setting: Some(("ROCINSTR_FILTER", "-traced")),
-            ..span
-        },
-        form("form: two fields", |count| repeat(count, with_fields)),
-        form("form: `#[profile_kernel]`, bytes and FLOPs", |count| repeat(count, kernel)),
-        form("form: `async fn`, one poll", |count| repeat(count, poll)),
-        form("form: run-time name", |count| named(count, 16, 12)),
-        form("form: run-time name, 10,000 of 200 bytes", |count| named(count, 10_000, 200)),
-        form("form: `counter!`", |count| repeat(count, |index| rocinstr::counter!("index", index))),
-        form("form: `mark!`", |count| repeat(count, |_| rocinstr::mark!("mark"))),
-        form("shape: recursion 10,000 deep", |count| repeat(count / 10_000, |_| recurse(10_000))),
-        form("shape: 10,000 sites", |count| over(count, &many_sites())),
-    ]
+    [modes(), forms(), shapes()].concat()
 }

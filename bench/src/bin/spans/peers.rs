@@ -1,33 +1,67 @@
 //! Other tracers, each set up as its documentation suggests for speed.
 
+use std::pin::pin;
+use std::task::{Context, Waker};
+
 use fastrace::collector::{Config, Reporter, SpanContext, SpanRecord};
 use perfetto_sdk::producer::{Backends, Producer, ProducerInitArgsBuilder};
 use perfetto_sdk::tracing_session::TracingSession;
 use perfetto_sdk::track_event::TrackEvent;
 use tracing_subscriber::layer::SubscriberExt;
+use tracy_client::Client;
 
-use crate::ours::repeat;
-use crate::{Case, SPANS};
+use crate::{Case, SPANS, floors, named, repeat};
+
+pub const TRACY: &str = "peer: tracy-client";
+pub const VALUES: &str = "peer: tracy-client, two values";
+pub const TEXT: &str = "peer: tracy-client, 30 letters";
+pub const DEBUG: &str = "peer: tracy-client, text by `Debug`";
+pub const NAME: &str = "peer: tracy-client, run-time name";
+pub const LONG_NAMES: &str = "peer: tracy-client, names of 200 bytes";
+pub const PLOT: &str = "peer: tracy-client, plot";
+pub const MESSAGE: &str = "peer: tracy-client, message";
+pub const FUTURE: &str = "peer: fastrace, `async fn`";
 
 fn tracy_span(_: u64) {
     let _span = tracy_client::span!("span", 0);
 }
 
+fn tracy_values(index: u64) {
+    let span = tracy_client::span!("span", 0);
+    span.emit_value(index);
+    span.emit_value(index % 2);
+}
+
+fn tracy_text(text: &str) {
+    tracy_client::span!("span", 0).emit_text(text);
+}
+
+fn tracy_named(name: &str) {
+    let _span = Client::running().unwrap().span_alloc(Some(name), "", "", 0, 0);
+}
+
 /// With no viewer attached, Tracy keeps the spans in memory. It listens on loopback only.
 fn with_tracy(timed: &mut dyn FnMut()) {
-    let _client = tracy_client::Client::start();
+    let _client = Client::start();
     timed();
 }
 
 #[fastrace::trace]
 fn fastrace_span(_: u64) {}
 
+#[fastrace::trace(enter_on_poll = true)]
+async fn fastrace_future() {}
+
+fn fastrace_poll(_: u64) {
+    let _ = pin!(fastrace_future()).poll(&mut Context::from_waker(Waker::noop()));
+}
+
 /// Local spans, the fastest kind; a root holds at most 10,240 of them.
-fn fastrace_spans(count: u64) {
+fn fastrace_spans(count: u64, span: fn(u64)) {
     for _ in 0..count / 10_000 {
         let root = fastrace::Span::root("root", SpanContext::random());
         let _parent = root.set_local_parent();
-        repeat(10_000, fastrace_span);
+        repeat(10_000, span);
     }
 }
 
@@ -78,13 +112,24 @@ fn with_perfetto(timed: &mut dyn FnMut()) {
 
 pub fn cases() -> Vec<Case> {
     let peer = |name, work, around, spans| Case { around, spans, ..Case::new(name, work) };
-    let tracy = peer("peer: tracy-client", |count| repeat(count, tracy_span), with_tracy, SPANS);
-    // The slow ones make fewer spans, which their cost per span does not depend on.
+    let tracy = |name, work| peer(name, work, with_tracy, SPANS / 4);
+    let fastrace = |name, work| peer(name, work, with_fastrace, SPANS / 4);
+    let instant = |case| Case { floor: (floors::ONE_READ, None), ..case };
+    let plain = Case { spans: SPANS, ..tracy(TRACY, |n| repeat(n, tracy_span)) };
+    let floor = (floors::TWO_THREADS, None);
     vec![
-        tracy,
-        Case { name: "peer: tracy-client, 2 threads", threads: 2, ..tracy },
-        peer("peer: fastrace, output discarded", fastrace_spans, with_fastrace, SPANS / 4),
-        peer("peer: Perfetto SDK", |count| repeat(count, perfetto_span), with_perfetto, SPANS / 10),
+        plain,
+        Case { name: "peer: tracy-client, 2 threads", threads: 2, floor, ..plain },
+        tracy(VALUES, |n| repeat(n, tracy_values)),
+        tracy(TEXT, |n| named(n, 1, 30, tracy_text)),
+        tracy(DEBUG, |n| repeat(n, |index| tracy_text(&format!("{:?}", [index, 768])))),
+        tracy(NAME, |n| named(n, 16, 12, tracy_named)),
+        tracy(LONG_NAMES, |n| named(n, 10_000, 200, tracy_named)),
+        instant(tracy(PLOT, |n| repeat(n, |index| tracy_client::plot!("index", index as f64)))),
+        instant(tracy(MESSAGE, |n| repeat(n, |_| Client::running().unwrap().message("mark", 0)))),
+        fastrace("peer: fastrace", |n| fastrace_spans(n, fastrace_span)),
+        fastrace(FUTURE, |n| fastrace_spans(n, fastrace_poll)),
+        peer("peer: Perfetto SDK", |n| repeat(n, perfetto_span), with_perfetto, SPANS / 10),
         peer("peer: tracing-chrome", |n| repeat(n, tracing_span), with_tracing_chrome, SPANS / 40),
     ]
 }
