@@ -47,7 +47,7 @@ impl Sizes {
 }
 
 /// Chunks larger than a lane's first take at most this much together. It bounds resident memory.
-const GROWTH_BUDGET: u64 = 16 << 20;
+const GROWTH_BUDGET: u64 = 24 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Chunk {
@@ -110,7 +110,9 @@ impl Space {
     pub fn chunk(&self, words: usize) -> Result<Chunk, Stop> {
         let mut spare = self.spare.lock().map_err(|_| Stop::Cap)?;
         if spare.words.len() < words {
-            let region = words.max(self.sizes.chunk_region);
+            // With many threads, one mapping serves several.
+            let shared = (self.grown.load(Relaxed) as usize / 64).next_multiple_of(ALIGN as usize);
+            let region = words.max(self.sizes.chunk_region).max(shared);
             let offset = self.claim(2 * region as u64, self.cap)?;
             *spare = Chunk { offset, words: self.storage.map_chunks(offset, region)? };
             self.wrote_until(offset + 2 * region as u64);
@@ -124,8 +126,8 @@ impl Space {
     /// The next size up from a chunk of `words`, while the budget lasts.
     pub fn larger_chunk(&self, words: usize) -> Option<Chunk> {
         let larger = self.sizes.chunks.into_iter().find(|size| *size > words)?;
-        // The largest chunks get only half the budget, so that many threads can each have some.
-        let share = if larger == self.sizes.chunks[2] { 2 } else { 1 };
+        // The largest chunks get only a third of the budget, so that many threads can each have some.
+        let share = if larger == self.sizes.chunks[2] { 3 } else { 1 };
         let budget = GROWTH_BUDGET.min(self.cap / 8) / share;
         let grow = |grown| Some(grown + 2 * larger as u64).filter(|grown| *grown <= budget);
         self.grown.fetch_update(Relaxed, Relaxed, grow).ok()?;
@@ -154,7 +156,7 @@ impl Space {
 
     /// Room kept under the cap for the tables and chunks that later calls and threads need.
     fn reserve(&self) -> u64 {
-        (self.cap / 4).min(4 * GROWTH_BUDGET)
+        (self.cap / 4).min(64 << 20)
     }
 
     /// The bytes left under the cap.
