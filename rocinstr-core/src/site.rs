@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 #[derive(Debug)]
 pub struct Site {
     off: AtomicBool,
+    /// The filter has been asked, and keeps it.
+    #[cfg(feature = "record")]
+    pub(crate) kept: AtomicBool,
     info: SiteInfo,
 }
 
@@ -91,7 +94,12 @@ impl Site {
     /// A site that has not recorded yet.
     #[doc(hidden)]
     pub const fn new(info: SiteInfo) -> Self {
-        Self { off: AtomicBool::new(false), info }
+        Self {
+            off: AtomicBool::new(false),
+            #[cfg(feature = "record")]
+            kept: AtomicBool::new(false),
+            info,
+        }
     }
 
     /// What the source says about the site.

@@ -17,19 +17,20 @@ pub enum Value<'a> {
     /// A pointer or a handle, shown in hexadecimal.
     Address(u64),
     /// Text. The journal keeps its first 1,024 bytes.
-    Text(#[cfg_attr(feature = "format", serde(serialize_with = "serialize_start"))] &'a str),
+    Text(&'a str),
 }
 
-#[cfg(feature = "format")]
-fn serialize_start<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(kept_start(text))
+impl Value<'_> {
+    /// How much of a text the journal keeps.
+    #[doc(hidden)]
+    pub const KEPT_BYTES: usize = 1024;
 }
 
 /// The part of a text that the journal keeps.
 #[cfg(feature = "format")]
 #[inline]
 pub(crate) fn kept_start(text: &str) -> &str {
-    &text[..text.floor_char_boundary(1024)]
+    &text[..text.floor_char_boundary(Value::KEPT_BYTES)]
 }
 
 impl fmt::Display for Value<'_> {

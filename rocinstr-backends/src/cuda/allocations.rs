@@ -3,13 +3,12 @@
 //! CUPTI has activity records for them, but each costs about a microsecond, and a tensor library
 //! allocates and frees once for every kernel.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
-use rocinstr_core::clock;
 use rocinstr_core::format::Id;
-use rocinstr_core::recorder::{self, Memory};
+use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::calls::Change;
 use super::subscriber::{Call, quiet};
@@ -19,8 +18,9 @@ use super::{catalog, libraries, sys};
 /// A size, and a device unless it is host memory.
 type Allocation = (u64, Option<Id>);
 
-fn live() -> MutexGuard<'static, BTreeMap<u64, Allocation>> {
-    static LIVE: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
+fn live() -> MutexGuard<'static, FxHashMap<u64, Allocation>> {
+    static LIVE: Mutex<FxHashMap<u64, Allocation>> =
+        Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
     lock(&LIVE)
 }
 
@@ -57,9 +57,11 @@ impl Call<'_> {
 pub(super) fn enter(call: &Call) {
     let Some((start, bytes)) = call.freed() else { return };
     // One call may unmap several neighbours.
-    let next = || live().extract_if(start..start.saturating_add(bytes), |_, _| true).next();
-    while let Some((address, allocation)) = next() {
+    let (mut address, end) = (start, start.saturating_add(bytes));
+    while address < end {
+        let Some(allocation) = live().remove(&address) else { return };
         record(true, address, allocation);
+        address = address.saturating_add(allocation.0);
     }
 }
 
@@ -72,6 +74,12 @@ pub(super) fn exit(call: &Call, change: Change) {
 }
 
 fn device_of(address: u64) -> Option<Id> {
+    static ONLY: LazyLock<Option<Id>> =
+        LazyLock::new(|| (catalog::learn_devices().len() == 1).then(|| catalog::device(0))?);
+    ONLY.or_else(|| ask_for_device_of(address))
+}
+
+fn ask_for_device_of(address: u64) -> Option<Id> {
     let driver = &libraries::driver().ok()?.functions;
     let mut ordinal = 0i32;
     // SAFETY: both calls write one `int`.
@@ -86,6 +94,5 @@ fn device_of(address: u64) -> Option<Id> {
 }
 
 fn record(freed: bool, address: u64, (bytes, device): Allocation) {
-    let (at, launch) = (clock::now(), Some(recorder::launch()));
-    recorder::memory(&Memory { freed, at, launch, device, address, bytes });
+    recorder::memory(freed, device, address, bytes);
 }

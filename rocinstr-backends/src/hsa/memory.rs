@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use rocinstr_core::Value::{Address, Bool, Text, Uint};
 use rocinstr_core::format::Id;
-use rocinstr_core::{clock, recorder};
+use rocinstr_core::recorder;
 
 use super::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 use super::{agents, events, held, observe};
@@ -27,8 +27,7 @@ static LIVE: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
 impl Allocation {
     pub fn report(&self, freed: bool) {
         let Self { address, size, agent, device, segment, flags, is_code } = *self;
-        let (at, launch) = (clock::now(), Some(recorder::launch()));
-        recorder::memory(&recorder::Memory { freed, at, launch, device, address, bytes: size });
+        recorder::memory(freed, device, address, size);
         observe::event(
             if freed { events::FREE } else { events::ALLOCATE },
             &[

@@ -6,10 +6,10 @@
 //! significant first, or the count of bytes of a text.
 
 use crate::Value;
+use crate::sync::own::{AtomicU16, Ordering::Relaxed};
 use crate::value::kept_start;
 
 const BOOL: u16 = 0;
-/// Zigzag: the sign is the lowest bit.
 const INT: u16 = 1;
 const UINT: u16 = 2;
 const FLOAT: u16 = 3;
@@ -26,35 +26,56 @@ pub fn most_words(values: &[Value]) -> usize {
     1 + values.iter().map(words).sum::<usize>()
 }
 
-/// Hands `store` each word with its index, and returns the count of words.
+/// Puts the sign in the lowest bit.
 #[inline(always)]
-pub fn encode(first: u16, values: &[Value], store: impl Fn(usize, u16)) -> usize {
-    store(0, first);
+pub fn zigzag(value: i64) -> u64 {
+    (value << 1 ^ value >> 63) as u64
+}
+
+/// Fills the start of `words`, of which there are at least [`most_words`], and returns the count.
+#[inline(always)]
+pub fn encode(first: u16, values: &[Value], words: &[AtomicU16]) -> usize {
+    words[0].store(first, Relaxed);
     let mut at = 1;
     for value in values {
         let (kind, bits) = match *value {
             Value::Bool(value) => (BOOL, value.into()),
-            Value::Int(value) => (INT, (value << 1 ^ value >> 63) as u64),
+            Value::Int(value) => (INT, zigzag(value)),
             Value::Uint(value) => (UINT, value),
             Value::Float(value) => (FLOAT, value.to_bits()),
             Value::Address(value) => (ADDRESS, value),
             Value::Text(text) => {
-                let text = kept_start(text).as_bytes();
-                store(at, (text.len() as u16) << 3 | TEXT);
-                for (pair, at) in text.chunks(2).zip(at + 1..) {
-                    store(at, u16::from_le_bytes([pair[0], pair[pair.len() - 1]]));
-                }
-                at += 1 + text.len().div_ceil(2);
+                at += encode_text(kept_start(text).as_bytes(), &words[at..]);
                 continue;
             }
         };
         // All four are stored, and the next value overwrites the zeros: no branch on the size.
-        let words = 4 - bits.leading_zeros() as usize / 16;
-        store(at, (words as u16) << 3 | kind);
-        (0..4).for_each(|word| store(at + 1 + word, (bits >> (16 * word)) as u16));
-        at += 1 + words;
+        let (size, room) = (4 - bits.leading_zeros() as usize / 16, &words[at..at + 5]);
+        room[0].store((size as u16) << 3 | kind, Relaxed);
+        store_four(&room[1..], bits);
+        at += 1 + size;
     }
     at
+}
+
+#[inline(always)]
+fn store_four(words: &[AtomicU16], bits: u64) {
+    (0..4).for_each(|at| words[at].store((bits >> (16 * at)) as u16, Relaxed));
+}
+
+#[inline(always)]
+fn encode_text(text: &[u8], words: &[AtomicU16]) -> usize {
+    let words = &words[..1 + text.len().div_ceil(2)];
+    words[0].store((text.len() as u16) << 3 | TEXT, Relaxed);
+    let ((eights, rest), (fours, last)) =
+        (text.as_chunks(), words[1..].split_at(text.len() / 8 * 4));
+    for (eight, four) in eights.iter().zip(fours.as_chunks::<4>().0) {
+        store_four(four, u64::from_le_bytes(*eight));
+    }
+    for (pair, word) in rest.chunks(2).zip(last) {
+        word.store(u16::from_le_bytes([pair[0], pair[pair.len() - 1]]), Relaxed);
+    }
+    words.len()
 }
 
 /// Each whole value in what [`encode`] wrote, with its index among the site's fields.
@@ -85,22 +106,20 @@ pub fn word(bytes: &mut &[u8]) -> Option<u16> {
     bytes.split_off(..2)?.try_into().ok().map(u16::from_le_bytes)
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
-    use std::cell::Cell;
-
     use super::*;
 
     #[test]
     fn every_kind_and_width_comes_back() {
         let mut values = vec![Value::Bool(false), Value::Bool(true), Value::Float(-0.1)];
-        values.extend(["", "odd", "é!!"].map(Value::Text));
+        values.extend(["", "odd", "é!!", "eight...", "two eights and seven..."].map(Value::Text));
         values.extend([i64::MIN, -1, 0, i64::MAX].map(Value::Int));
         values.extend((0..64).flat_map(|bit| [Value::Uint(1 << bit), Value::Address(!0 >> bit)]));
-        let words = vec![Cell::new(0); most_words(&values)];
-        let count = encode(3, &values, |at, word| words[at].set(word));
+        let words = Vec::from_iter((0..most_words(&values)).map(|_| AtomicU16::new(0)));
+        let count = encode(3, &values, &words);
         let bytes: Vec<u8> =
-            words[..count].iter().flat_map(|word| word.get().to_le_bytes()).collect();
+            words[..count].iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect();
         assert!(decode(&bytes).eq((3..).zip(values)));
     }
 }

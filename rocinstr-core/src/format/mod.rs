@@ -18,6 +18,8 @@ mod counter;
 mod definition;
 pub(crate) mod fields;
 pub(crate) mod header;
+#[cfg(feature = "record")]
+mod packing;
 mod parallel;
 mod record;
 mod run_name;

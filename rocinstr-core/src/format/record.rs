@@ -8,7 +8,8 @@ use super::{Id, Ticks};
 use crate::Value;
 
 /// An event at its lane's current time. Stored in journals: append only.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(Serialize))]
 pub(crate) enum Record<'a> {
     /// Opens each chunk and each thread's turn on a lane, so a chunk can be read alone.
     Thread {

@@ -26,6 +26,7 @@ mod write_signals;
 
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Ticks};
 use crate::format::{self, Definition, Id};
@@ -50,8 +51,6 @@ pub use write_signals::without_write_signals;
 
 /// A kernel, copy or fill, as a back end reports it.
 pub type Work = format::Work<Ticks, Launch>;
-/// An allocation or a free, as a back end reports it.
-pub type Memory = format::Memory<Ticks, Launch>;
 
 /// Starts a span. `None` if it is not recorded.
 #[inline(always)]
@@ -91,7 +90,7 @@ pub fn measure_in(frame: Frame, metric: &'static Site, value: f64) {
 /// Whether the site records. Ask before working out a counter's value or a mark's fields.
 #[inline]
 pub fn is_on(site: &'static Site) -> bool {
-    !site.is_off() && thread::decide(site)
+    !site.is_off() && (site.kept.load(Relaxed) || thread::decide(site))
 }
 
 /// Sets a counter.
@@ -186,9 +185,13 @@ pub fn tap_work(tap: fn(&Work)) {
     let _ = WORK_TAP.set(tap);
 }
 
-/// Records an allocation or a free.
-pub fn memory(memory: &Memory) {
-    with_lane(|lane| lane.memory(memory, clock::now()));
+/// Records an allocation or a free that this thread is making now. Host memory has no device.
+pub fn memory(freed: bool, device: Option<Id>, address: u64, bytes: u64) {
+    with_lane(|lane| {
+        let at = clock::now();
+        let launch = Some(lane.launch(at));
+        lane.memory(&format::Memory { freed, at, launch, device, address, bytes }, at);
+    });
 }
 
 /// Describes something for events to refer to. A forked child must describe it again.

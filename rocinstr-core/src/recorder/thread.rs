@@ -61,7 +61,9 @@ fn borrow<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Optio
 
 /// Whether a site that is not known to be off records.
 pub fn decide(site: &'static Site) -> bool {
-    session_for(Some(site)).is_some_and(|session| session.journal.site(site).is_some())
+    let kept = session_for(Some(site)).is_some_and(|session| session.journal.site(site).is_some());
+    site.kept.store(kept, Ordering::Relaxed);
+    kept
 }
 
 #[cold]

@@ -32,17 +32,10 @@ pub fn with_encoding<T>(
     Ok(write(bytes))
 }
 
-/// The bytes in groups of `WIDTH`, the last padded with zeros.
-#[inline(always)]
-pub fn groups<const WIDTH: usize>(bytes: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
-    let (whole, rest) = bytes.as_chunks();
-    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-    whole.iter().copied().chain((!rest.is_empty()).then_some(last))
-}
-
 /// Stores as many of the bytes as the words hold.
 pub fn store(words: &[AtomicU64], bytes: &[u8]) {
-    for (word, group) in words.iter().zip(groups(bytes)) {
+    for (word, bytes) in words.iter().zip(bytes.chunks(8)) {
+        let group = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
         word.store(u64::from_le_bytes(group), Ordering::Relaxed);
     }
 }

@@ -4,8 +4,8 @@ use super::errno::Errno;
 use super::heap::Slab;
 use super::journal::Journal;
 use super::lane::Lane;
+use super::loss;
 use super::space::Chunk;
-use super::{bytes, loss};
 use crate::Value;
 use crate::format::cell::{Cell, lane};
 use crate::format::{Mode, Record, Ticks, chunk, fields, word};
@@ -82,15 +82,19 @@ impl Events {
         true
     }
 
-    #[inline]
-    fn put_record(&mut self, cell: &Cell, record: &[u8]) -> bool {
-        let end = self.used + 1 + record.len().div_ceil(2);
-        let Some([head, body @ ..]) = self.words.get(self.used..end) else { return false };
-        head.store((record.len() as u16) << 3 | word::RECORD, Relaxed);
-        let store = |(at, pair): (usize, _)| body[at].store(u16::from_le_bytes(pair), Relaxed);
-        bytes::groups(record).enumerate().for_each(store);
-        self.commit(cell, end);
-        true
+    /// Writes a whole record, or gives the length of one that does not fit.
+    #[inline(always)]
+    fn put_record(&mut self, cell: &Cell, record: &Record) -> Result<(), usize> {
+        let length = record.pack(self.words.get(self.used + 1..).unwrap_or_default());
+        let end = self.used + 1 + length.div_ceil(2);
+        match self.words.get(self.used..end) {
+            Some([head, ..]) if length <= word::MAX_RECORD => {
+                head.store((length as u16) << 3 | word::RECORD, Relaxed);
+                self.commit(cell, end);
+                Ok(())
+            }
+            _ => Err(length),
+        }
     }
 
     #[inline(always)]
@@ -107,6 +111,7 @@ fn start_words(number: u32, ticks: u64, resumed: bool) -> [u16; 2] {
 
 impl Lane {
     /// Writes any record, at the time given.
+    #[inline(always)]
     pub(super) fn record(&mut self, now: Ticks, record: &Record) {
         self.advance(now);
         self.write(record);
@@ -126,7 +131,7 @@ impl Lane {
         let Some([head, body @ ..]) = words.get(used..=used + most) else {
             return self.journal.lose(loss::NO_ROOM, 1);
         };
-        let length = fields::encode(first as u16, values, |at, word| body[at].store(word, Relaxed));
+        let length = fields::encode(first as u16, values, body);
         head.store((length as u16) << 4 | word::FIELDS, Relaxed);
         self.events.commit(self.cell, used + 1 + length);
     }
@@ -181,10 +186,16 @@ impl Lane {
             1..word::ADVANCE_TICKS => {
                 self.write_words([((ticks >> 16) as u16) << 4 | word::ADVANCE, ticks as u16]);
             }
-            _ => self.write(&Record::Time(now)),
+            _ => self.write_time(now),
         }
         self.spend(ticks);
         self.journal.calibrate(now);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_time(&mut self, now: Ticks) {
+        self.write(&Record::Time(now));
     }
 
     #[inline]
@@ -195,28 +206,24 @@ impl Lane {
         }
     }
 
-    /// Writes a record at the time of the latest event.
-    #[inline]
+    /// Writes a record at the time of the latest event. Inlined, only its own kind's code is left.
+    #[inline(always)]
     pub(super) fn write(&mut self, record: &Record) {
-        if self.events.frozen {
-            return;
-        }
-        let put = |record: &[u8]| {
-            if !self.events.put_record(self.cell, record) {
-                self.write_to_next_chunk(record);
-            }
-        };
-        match bytes::with_encoding(record, word::MAX_RECORD, put) {
-            Ok(()) => {}
-            Err(bytes::Unencoded::TooLong) => self.journal.lose(loss::TOO_LONG, 1),
-            Err(bytes::Unencoded::NoMemory) => self.journal.lose_one().unwrap_or(()),
+        if !self.events.frozen
+            && let Err(length) = self.events.put_record(self.cell, record)
+        {
+            self.write_to_next_chunk(record, length);
         }
     }
 
     #[cold]
-    fn write_to_next_chunk(&mut self, record: &[u8]) {
-        self.hand_over(record.len() / 2 + 2);
-        if !self.events.frozen && !self.events.put_record(self.cell, record) {
+    #[inline(never)]
+    fn write_to_next_chunk(&mut self, record: &Record, length: usize) {
+        if length > word::MAX_RECORD {
+            return self.journal.lose(loss::TOO_LONG, 1);
+        }
+        self.hand_over(length / 2 + 2);
+        if !self.events.frozen && self.events.put_record(self.cell, record).is_err() {
             self.journal.lose(loss::NO_ROOM, 1);
         }
     }

@@ -64,7 +64,9 @@ impl Lane {
         let length = self.last.saturating_sub(task.start);
         let busy = task.busy.min(length);
         // The node may be another thread's. Polls never touch these two words.
-        node.cell[node::WAITING_TICKS].fetch_add(length - busy, Relaxed);
+        if length > busy {
+            node.cell[node::WAITING_TICKS].fetch_add(length - busy, Relaxed);
+        }
         node.cell[node::ENDED].fetch_add(1, Relaxed);
         self.write(&Record::TaskEnd { node: node.id, start: Ticks(task.start), busy, cancelled });
     }

@@ -1,7 +1,7 @@
 //! What is not a span: values, marks and device work. Each is an event and a running total.
 
 use super::lane::{Frame, Lane, add};
-use super::node::{Launch, Node, address};
+use super::node::{Key, Launch, Node, address};
 use crate::format::cell::{self, total};
 use crate::format::{Id, Memory, Record, Ticks, Work, metric};
 use crate::sync::own::Ordering::Relaxed;
@@ -81,29 +81,40 @@ impl Lane {
     }
 
     /// Adds to the site's total under `owner`, and returns the site's id.
-    #[inline]
+    #[inline(always)]
     fn add_value(&mut self, owner: &'static Node, site: &'static Site, value: f64) -> Option<Id> {
         // Not a span's key, even if the site is also entered.
         let key = (address(owner), address(site) | 2);
-        let node = self.index.get(key).or_else(|| {
-            let number = self.journal.site(site)?.0;
-            let fields = [
-                (total::OWNER, owner.id.0.into()),
-                (total::MIN, f64::INFINITY.to_bits()),
-                (total::MAX, f64::NEG_INFINITY.to_bits()),
-            ];
-            self.insert(key, (cell::VALUE_TOTAL, number), &fields, |node| Node { number, ..node })
-        })?;
-        let update = |index: usize, with: fn(f64, f64) -> f64| {
-            let word = &node.cell[index];
-            word.store(with(f64::from_bits(word.load(Relaxed)), value).to_bits(), Relaxed);
-        };
+        let node = self.index.get(key).or_else(|| self.new_value_total(key, owner, site))?;
+        let get = |index: usize| f64::from_bits(node.cell[index].load(Relaxed));
+        let set = |index: usize, value: f64| node.cell[index].store(value.to_bits(), Relaxed);
         if value.is_finite() {
-            update(total::MIN, f64::min);
-            update(total::MAX, f64::max);
-            update(total::SUM, |sum, value| sum + value);
+            if value < get(total::MIN) {
+                set(total::MIN, value);
+            }
+            if value > get(total::MAX) {
+                set(total::MAX, value);
+            }
+            set(total::SUM, get(total::SUM) + value);
         }
         add(&node.cell[total::COUNT], 1);
         Some(Id(node.number))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_value_total(
+        &mut self,
+        key: Key,
+        owner: &Node,
+        site: &'static Site,
+    ) -> Option<&'static Node> {
+        let number = self.journal.site(site)?.0;
+        let fields = [
+            (total::OWNER, owner.id.0.into()),
+            (total::MIN, f64::INFINITY.to_bits()),
+            (total::MAX, f64::NEG_INFINITY.to_bits()),
+        ];
+        self.insert(key, (cell::VALUE_TOTAL, number), &fields, |node| Node { number, ..node })
     }
 }

@@ -26,10 +26,17 @@ pub fn set(name: &str, value: &std::ffi::OsStr) -> Result<(), String> {
     rocinstr_core::recorder::unobserved(set)
 }
 
-/// Adds to a formatted field. With no memory, it counts the field as lost and returns false.
+/// Adds to a formatted field, as far as the journal keeps it. With no memory, it counts the field as
+/// lost and returns false.
+#[inline]
 pub fn append(text: &mut String, more: &str) -> bool {
     use rocinstr_core::recorder::{lose_to_memory, unobserved};
-    if unobserved(|| text.try_reserve(more.len())).is_err() {
+    /// Enough for most fields in one allocation.
+    const LEAST_ROOM: usize = 64;
+    let more = &more
+        [..more.ceil_char_boundary(rocinstr_core::Value::KEPT_BYTES.saturating_sub(text.len()))];
+    let is_full = text.capacity() - text.len() < more.len();
+    if is_full && unobserved(|| text.try_reserve(more.len().max(LEAST_ROOM))).is_err() {
         lose_to_memory("formatted fields with no memory to be written in");
         return false;
     }
