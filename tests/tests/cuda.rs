@@ -103,6 +103,14 @@ fn the_program_can_still_choose_its_devices() {
 }
 
 #[test]
+fn the_totals_stop_growing_with_the_number_of_streams() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of(program.arg("many_streams"));
+    assert_eq!(run.work_in(Kernel, "requests").len(), 3000);
+    assert_eq!(run.process.queues.len(), 1024 + 1);
+}
+
+#[test]
 fn every_kind_of_allocation_has_its_size_and_place() {
     let Some(mut program) = on_gpu() else { return };
     let run = Recording::of(program.arg("allocations"));

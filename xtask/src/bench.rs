@@ -71,7 +71,9 @@ fn print_ranking(lines: &str) -> Result<()> {
     let gaps = lines.lines().map(Gap::parse).collect::<Option<Vec<_>>>();
     let mut gaps = gaps.context("a benchmark wrote a row that is not understood")?;
     gaps.sort_by(|a, b| b.is_missed().cmp(&a.is_missed()).then(b.ratio.total_cmp(&a.ratio)));
-    println!("\n## Gaps\n\n| what | costs this many times | as much as | target |\n|---|--:|---|---|");
+    println!(
+        "\n## Gaps\n\n| what | costs this many times | as much as | target |\n|---|--:|---|---|"
+    );
     for gap @ Gap { what, ratio, against, target } in &gaps {
         let verdict = if gap.is_missed() { "**missed**" } else { "met" };
         let target = target.map(|target| format!("{target}: {verdict}")).unwrap_or_default();

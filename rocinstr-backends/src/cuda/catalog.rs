@@ -11,10 +11,15 @@ use rustc_hash::FxHashMap;
 use super::libraries;
 use super::subscriber::quiet;
 
+/// CUPTI never gives a stream's id again, and each queue has totals of its own. Later streams share
+/// one a device, so that a service with a stream for each request stays in constant space.
+const MOST_STREAMS: usize = 1024;
+
 #[derive(Default)]
 struct Ids {
     devices: FxHashMap<u32, Option<Id>>,
-    queues: FxHashMap<(u32, u32), Option<Id>>,
+    /// By device and stream.
+    queues: FxHashMap<(u32, Option<u32>), Option<Id>>,
     /// By content, as a name's address may be used again once its module is unloaded.
     kernels: FxHashMap<Box<CStr>, Option<Id>>,
     transfers: FxHashMap<&'static str, Option<Id>>,
@@ -59,9 +64,13 @@ pub(crate) fn device(ordinal: u32) -> Option<Id> {
 /// `stream` is CUPTI's id for it, as from `cuptiGetStreamIdEx`.
 pub(crate) fn queue(ordinal: u32, stream: u32) -> Option<Id> {
     let device = device(ordinal)?;
-    *ids().queues.entry((ordinal, stream)).or_insert_with(|| {
-        let queue = Queue { device, number: stream.into(), name: format!("stream {stream}") };
-        recorder::define(&Definition::Queue(queue))
+    let queues = &mut ids().queues;
+    let has_own = queues.len() < MOST_STREAMS || queues.contains_key(&(ordinal, Some(stream)));
+    let stream = has_own.then_some(stream);
+    *queues.entry((ordinal, stream)).or_insert_with(|| {
+        let name = stream.map_or("later streams".into(), |stream| format!("stream {stream}"));
+        let number = stream.unwrap_or(u32::MAX).into();
+        recorder::define(&Definition::Queue(Queue { device, number, name }))
     })
 }
 

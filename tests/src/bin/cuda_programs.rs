@@ -111,6 +111,17 @@ fn one_tick(name: &str) {
     Cuda.sync(&stream);
 }
 
+/// As a service with a stream for each request.
+fn many_streams() {
+    let mut on = Cuda.stream(0);
+    let _span = rocinstr::span!("requests");
+    for _ in 0..3000 {
+        on.stream = on.stream.context().new_stream().unwrap();
+        Cuda.tick(&on);
+        Cuda.sync(&on);
+    }
+}
+
 /// Each kind of allocation, all freed but the first, in sizes that tell them apart.
 fn allocations() {
     let _context = Cuda.stream(0);
@@ -178,6 +189,7 @@ fn main() {
             println!("{}", has_gpu());
         }
         "allocations" => allocations(),
+        "many_streams" => many_streams(),
         "contexts" => ["first", "second"].into_iter().for_each(one_tick),
         "fork_before_cuda" => {
             drop(rocinstr::span!("host"));
