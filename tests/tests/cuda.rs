@@ -107,7 +107,7 @@ fn the_totals_stop_growing_with_the_number_of_streams() {
     let Some(mut program) = on_gpu() else { return };
     let run = Recording::of(program.arg("many_streams"));
     assert_eq!(run.work_in(Kernel, "requests").len(), 3000);
-    assert_eq!(run.process.queues.len(), 1024 + 1);
+    assert_eq!(run.process.work_totals.len(), 1024 + 1);
 }
 
 #[test]
