@@ -73,13 +73,9 @@ impl CutArgs {
 
 /// A time with a unit; a bare number is seconds.
 pub fn parse_time(text: &str) -> Result<Nanos> {
-    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
-    let time = match text.parse() {
-        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(&text).ok(),
-    };
-    let nanos = time.and_then(|time| time.as_nanos().try_into().ok());
-    nanos.map(Nanos).context("give a time such as 1.5s, 200ms or 40us")
+    let time =
+        rocinstr_core::parse_time(text).context("give a time such as 1.5s, 200ms or 40us")?;
+    Ok(Nanos(time.as_nanos() as u64))
 }
 
 #[cfg(test)]

@@ -2,6 +2,10 @@
 
 use wildmatch::WildMatch;
 
+const QUOTES: [char; 2] = ['"', '\''];
+/// The minus sign, what word processors make of it, and what other tools use.
+const DROPS: [char; 3] = ['-', '–', '!'];
+
 /// Names or categories to keep; one that starts with `-` is dropped, and `*` matches anything.
 ///
 /// Commas, semicolons or line ends separate the patterns; a list with none of those is split at
@@ -24,13 +28,22 @@ struct Pattern {
 impl Filter {
     /// Reads a list of patterns. An empty one keeps everything.
     pub fn new(list: &str) -> Self {
-        const SEPARATORS: [char; 3] = [',', ';', '\n'];
+        const SEPARATORS: [char; 4] = [',', ';', '\n', '\r'];
         let list = list.trim_start_matches('\u{feff}').trim();
-        let mut words: Vec<&str> = list.split(SEPARATORS).collect();
-        if words.len() == 1 {
-            words = list.split_whitespace().collect();
-        }
-        let mut patterns: Vec<_> = words.into_iter().filter_map(Pattern::new).collect();
+        // An array from a JSON or TOML file. Other brackets may be part of a name.
+        let array = list.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let list = array.map(str::trim).filter(|items| items.starts_with(QUOTES)).unwrap_or(list);
+        let mut patterns: Vec<_> = if list.contains(SEPARATORS) {
+            list.split(SEPARATORS).filter_map(Pattern::new).collect()
+        } else {
+            let mut words = list.split_whitespace();
+            // `- io` drops `io`, as it does between commas.
+            let next = || match words.next()? {
+                sign if sign.strip_prefix(DROPS) == Some("") => Some(format!("-{}", words.next()?)),
+                word => Some(word.to_owned()),
+            };
+            std::iter::from_fn(next).filter_map(|word| Pattern::new(&word)).collect()
+        };
         // `load model` may be two names or one; keeping both readings loses nothing.
         if patterns.len() > 1 && !list.contains(SEPARATORS) && !patterns.iter().any(|p| p.drops) {
             let whole = Pattern::new(list).map(|whole| Pattern { text: String::new(), ..whole });
@@ -48,6 +61,13 @@ impl Filter {
     pub fn keeps(&self, name: &str, category: &str) -> bool {
         let keeps_all = self.patterns.iter().all(|pattern| pattern.drops);
         (keeps_all || self.asks_for(name, category)) && !self.drops(name, category)
+    }
+
+    /// Whether something that goes by several names and categories is kept: by one of them, and
+    /// dropped by none.
+    pub fn keeps_any(&self, names: &[(&str, &str)]) -> bool {
+        names.iter().any(|(name, category)| self.keeps(name, category))
+            && !names.iter().any(|(name, category)| self.drops(name, category))
     }
 
     /// Whether a pattern without `-` matches.
@@ -73,11 +93,11 @@ impl Filter {
 
 impl Pattern {
     fn new(word: &str) -> Option<Self> {
-        let word = word.trim().trim_matches(['"', '\'']);
-        let text = word.strip_prefix('-').unwrap_or(word).trim();
+        let word = word.trim().trim_matches(QUOTES);
+        let text = word.strip_prefix(DROPS).unwrap_or(word).trim().trim_matches(QUOTES);
         (!text.is_empty()).then(|| Self {
             text: text.to_owned(),
-            drops: word.starts_with('-'),
+            drops: word.starts_with(DROPS),
             globs: [("", ""), ("", "::*"), ("*::", ""), ("*::", "::*")].map(|(before, after)| {
                 WildMatch::new_case_insensitive(&format!("{before}{text}{after}"))
             }),
@@ -128,6 +148,10 @@ mod tests {
         {
             assert_eq!(kept(list), ["app::decode", "app::io::load"], "{list:?}");
         }
+        for list in ["app\r-disk", "app - disk", "app -'disk'", "app !disk", r#"["app", "–disk"]"#]
+        {
+            assert_eq!(kept(list), ["app::decode"], "{list:?}");
+        }
     }
 
     #[test]
@@ -148,6 +172,30 @@ mod tests {
             assert!(Filter::new(list).keeps(name, ""), "{list}");
         }
         assert!(!Filter::new("Vec").keeps(name, ""));
+    }
+
+    #[test]
+    fn a_name_of_many_segments_is_matched_at_once() {
+        let name = format!("{}gemm::run", "cutlass::".repeat(20_000));
+        assert!(Filter::new("*c*u*t*::gemm").keeps(&name, ""));
+        assert!(!Filter::new("*c*u*t*::gem").keeps(&name, ""));
+    }
+
+    #[test]
+    fn a_pattern_matches_exactly_when_some_run_of_segments_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut words = |among: &[&'static str]| -> Vec<&str> {
+                (0..random.usize(1..5)).map(|_| *random.choice(among).unwrap()).collect()
+            };
+            let (pattern, segments) =
+                (words(&["a", "b", "*", "::"]).concat(), words(&["a", "b", "ab"]));
+            let glob = wildmatch::WildMatch::new(&pattern);
+            let mut runs = (1..=segments.len()).flat_map(|length| segments.windows(length));
+            let (name, expected) =
+                (segments.join("::"), runs.any(|run| glob.matches(&run.join("::"))));
+            assert_eq!(Filter::new(&pattern).keeps(&name, ""), expected, "{pattern} on {name}");
+        }
     }
 
     #[test]

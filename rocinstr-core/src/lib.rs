@@ -14,12 +14,14 @@ pub use site::{Name, Site, SiteInfo, SiteKind};
 pub use value::Value;
 
 #[cfg(feature = "format")]
+mod duration;
+#[cfg(feature = "format")]
 mod filter;
 #[cfg(feature = "format")]
 #[cfg_attr(not(all(feature = "record", feature = "read")), allow(dead_code))]
 pub mod format;
 #[cfg(feature = "format")]
-pub use filter::Filter;
+pub use {duration::parse_time, filter::Filter};
 
 #[cfg(feature = "read")]
 pub mod reader;

@@ -11,6 +11,7 @@ use crate::sync::{lock, lock_briefly};
 /// The smallest size cap: room for the header, the first table and a few chunks.
 const LEAST_MAX_SIZE: u64 = 64 << 10;
 
+const PREFIX: &str = "ROCINSTR_";
 /// Every setting, the back ends' too, without its prefix.
 const NAMES: &str = "BUNDLE COUNTERS COUNTER_SAMPLES CUPTI DEBUG EXPORT FILTER HSA_API MAX_SIZE \
     MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
@@ -30,7 +31,7 @@ pub struct Settings {
     pub max_size: Option<u64>,
     /// `ROCINSTR_FILTER`.
     pub filter: Filter,
-    /// `ROCINSTR_COUNTERS`, as typed.
+    /// `ROCINSTR_COUNTERS`, as typed, unless it is `off`.
     pub counters: Option<String>,
     /// `ROCINSTR_RECORD`.
     pub record: Option<Filter>,
@@ -72,11 +73,11 @@ static FROM_CODE: Mutex<FromCode> = Mutex::new(FromCode { values: Vec::new(), fi
 /// Sets one setting in place of its environment variable. The `ROCINSTR_` prefix may be left out.
 pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
     let name = name.trim().to_uppercase();
-    let bare = name.strip_prefix("ROCINSTR_").unwrap_or(&name);
-    if !NAMES.split(' ').any(|known| known == bare) {
+    let bare = name.strip_prefix(PREFIX).unwrap_or(&name);
+    if !is_known(bare) {
         return Err(SettingError::Unknown(name));
     }
-    let name = format!("ROCINSTR_{bare}");
+    let name = format!("{PREFIX}{bare}");
     let entry = (name.clone(), value.as_ref().to_owned());
     let (_, errors) = Settings::parse(|asked| (asked == name).then(|| entry.1.clone()));
     errors.into_iter().next().map_or(Ok(()), Err)?;
@@ -93,6 +94,35 @@ pub fn text(name: &str) -> Option<String> {
     clean(&raw(name)?)
 }
 
+/// A setting that names a file or a folder, as [`text`] reads it.
+pub fn path(name: &str) -> Option<PathBuf> {
+    clean_path(raw(name)?)
+}
+
+fn clean_path(value: OsString) -> Option<PathBuf> {
+    let path = PathBuf::from(if value.to_str().is_some() { clean(&value)?.into() } else { value });
+    // Only a shell expands it: not a `.env` file, a unit file or a container's settings.
+    let at_home =
+        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    at_home.or(Some(path))
+}
+
+/// The variables that look like settings and are none, as `ROCINSTR_MDOE` or `rocinstr_mode`.
+fn misspelt(environment: &[u8]) -> impl Iterator<Item = SettingError> {
+    let variables = environment.split(|byte| *byte == 0);
+    let names =
+        variables.filter_map(|it| str::from_utf8(it.split(|byte| *byte == b'=').next()?).ok());
+    let is_misspelt = |name: &&str| {
+        let (prefix, bare) = name.split_at_checked(PREFIX.len()).unwrap_or_default();
+        prefix.eq_ignore_ascii_case(PREFIX) && !(prefix == PREFIX && is_known(bare))
+    };
+    names.filter(is_misspelt).map(|name| SettingError::Unknown(name.into()))
+}
+
+fn is_known(bare: &str) -> bool {
+    NAMES.split(' ').any(|known| known == bare)
+}
+
 fn raw(name: &str) -> Option<OsString> {
     let from_code = lock_briefly(&FROM_CODE);
     let set = from_code.and_then(|code| code.values.iter().rfind(|(n, _)| n == name).cloned());
@@ -102,7 +132,8 @@ fn raw(name: &str) -> Option<OsString> {
 fn clean(value: &OsStr) -> Option<String> {
     let value = value.to_string_lossy();
     let value = value.trim_start_matches('\u{feff}').trim();
-    let unquoted = ['"', '\''].iter().find_map(|q| value.strip_prefix(*q)?.strip_suffix(*q));
+    let quotes = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+    let unquoted = quotes.iter().find_map(|(a, b)| value.strip_prefix(*a)?.strip_suffix(*b));
     Some(unquoted.unwrap_or(value).trim().to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -118,15 +149,15 @@ impl Settings {
         if let Some(mut from_code) = lock_briefly(&FROM_CODE) {
             from_code.fixed = true;
         }
-        Self::current()
+        let (settings, mut errors) = Self::current();
+        // Unlike `env::vars`, this fails when a large environment finds no memory.
+        errors.extend(misspelt(&std::fs::read("/proc/self/environ").unwrap_or_default()));
+        (settings, errors)
     }
 
     fn parse(lookup: impl Fn(&str) -> Option<OsString>) -> (Self, Vec<SettingError>) {
         let mut source = Source { lookup, errors: Vec::new() };
-        let out = (source.lookup)("ROCINSTR_OUT").and_then(|out| match out.to_str() {
-            Some(_) => clean(&out).map(PathBuf::from),
-            None => Some(PathBuf::from(out)),
-        });
+        let out = (source.lookup)("ROCINSTR_OUT").and_then(clean_path);
         let settings = Self {
             out: out.unwrap_or_else(|| crate::format::DEFAULT_FOLDER.into()),
             run: source.parsed("ROCINSTR_RUN", "a folder name, without `/`", |name| {
@@ -139,7 +170,7 @@ impl Settings {
                 parse_size(size).filter(|bytes| *bytes >= LEAST_MAX_SIZE)
             }),
             filter: Filter::new(&source.text("ROCINSTR_FILTER").unwrap_or_default()),
-            counters: source.text("ROCINSTR_COUNTERS"),
+            counters: source.text("ROCINSTR_COUNTERS").filter(|it| parse_switch(it) != Some(false)),
             record: source.text("ROCINSTR_RECORD").as_deref().map(Filter::new),
             export: source.text("ROCINSTR_EXPORT"),
             debug: source.parsed("ROCINSTR_DEBUG", "on or off", parse_switch).unwrap_or(false),
@@ -190,8 +221,8 @@ pub fn parse_size(text: &str) -> Option<u64> {
 /// Reads `on` or `off`, in any of their usual spellings.
 pub fn parse_switch(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
-        "1" | "on" | "true" | "yes" => Some(true),
-        "0" | "off" | "false" | "no" | "none" => Some(false),
+        "1" | "on" | "true" | "yes" | "enabled" => Some(true),
+        "0" | "off" | "false" | "no" | "none" | "disabled" => Some(false),
         _ => None,
     }
 }
@@ -206,7 +237,7 @@ mod tests {
 
     #[test]
     fn values_as_people_type_them() {
-        for mode in ["summary", " Summary\r", "\"SUMMARY\"", "\u{feff}summary"] {
+        for mode in ["summary", " Summary\r", "\"SUMMARY\"", "\u{feff}summary", "“summary”"] {
             assert_eq!(with("ROCINSTR_MODE", mode).0.mode, Mode::Summary, "{mode:?}");
         }
         for size in ["64MiB", "64 mib", "64Mi", "67108864", "67_108_864", "0.0625GiB\r"] {
@@ -214,6 +245,17 @@ mod tests {
         }
         assert_eq!(with("ROCINSTR_OUT", "my runs\r").0.out, PathBuf::from("my runs"));
         assert_eq!(with("ROCINSTR_OUT", "").0.out, PathBuf::from("rocinstr-out"));
+        let home = std::env::home_dir().unwrap();
+        assert_eq!(with("ROCINSTR_OUT", "'~/runs'").0.out, home.join("runs"));
+        assert_eq!(with("ROCINSTR_OUT", "~runs").0.out, PathBuf::from("~runs"));
+        assert_eq!(with("ROCINSTR_COUNTERS", "Off").0.counters, None);
+    }
+
+    #[test]
+    fn a_misspelt_variable_is_named() {
+        let environment = b"ROCINSTR_MODE=ring\0ROCINSTR_MDOE=a=b\0rocinstr_OUT=x\0A=ROCINSTR_B\0";
+        let expected = ["ROCINSTR_MDOE", "rocinstr_OUT"].map(|it| SettingError::Unknown(it.into()));
+        assert!(misspelt(environment).eq(expected));
     }
 
     #[test]

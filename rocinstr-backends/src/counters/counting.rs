@@ -112,8 +112,7 @@ pub(crate) fn counts_every_launch() -> bool {
 }
 
 fn from_settings() -> Option<&'static str> {
-    let typed = recorder::settings()?.counters.as_deref();
-    typed.filter(|typed| typed.len() > 5 || settings::parse_switch(typed) != Some(false))
+    recorder::settings()?.counters.as_deref()
 }
 
 pub(super) fn warn_if_unused() {

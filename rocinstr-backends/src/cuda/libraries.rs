@@ -48,7 +48,7 @@ pub(crate) fn driver_version() -> Result<i32, String> {
 }
 
 fn find_cupti(driver_major: i32) -> Result<Library, String> {
-    if let Some(path) = env::var_os(CUPTI_OVERRIDE).filter(|path| !path.is_empty()) {
+    if let Some(path) = rocinstr_core::settings::path(CUPTI_OVERRIDE) {
         return Library::open(path).map_err(|cause| format!("{CUPTI_OVERRIDE}: {cause}"));
     }
     // A driver serves its own and older CUPTIs.

@@ -41,7 +41,8 @@ pub fn setting<T>(
 }
 
 pub(super) fn refuse(error: &SettingError) {
-    say(format_args!("{error}; using the default"));
+    let has_default = matches!(error, SettingError::Invalid { .. });
+    say(format_args!("{error}{}", if has_default { "; using the default" } else { "" }));
 }
 
 struct Line {

@@ -56,7 +56,7 @@ static CHOSEN: AtomicU64 = AtomicU64::new(UNDECIDED);
 #[cold]
 fn decide() -> u64 {
     let text = settings::text(SETTING).unwrap_or_default();
-    let names = text.split(|c: char| c.is_whitespace() || ",;()".contains(c));
+    let names = text.split(|c: char| c.is_whitespace() || ",;+()[]\"'".contains(c));
     let (mut chosen, mut unknown) = (0, Vec::new());
     for name in names.filter(|name| !name.is_empty() && settings::parse_switch(name) != Some(false))
     {
