@@ -4,7 +4,7 @@ mod results;
 mod worker;
 
 use crate::document::Output;
-use crate::input;
+use crate::{destination, input};
 use anyhow::{Context, Result, bail, ensure};
 use rocinstr_backends::replay::{Capture, Element, Options, Summary, Tolerance};
 use rocinstr_core::{Filter, symbol};
@@ -99,9 +99,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     args.options()?;
     let mut captures = find(args.path.as_deref())?;
+    for file in args.export.iter().chain(&args.output.output) {
+        destination::check(file, captures.iter().chain(&args.module))?;
+    }
     if let Some(list) = &args.kernel {
         let filter = Filter::new(list);
-        let kept = |it: Summary| filter.keeps(symbol::short_name(&it.kernel), &it.symbol);
+        let kept = |it: Summary| {
+            let names = [&*it.symbol, &it.kernel, symbol::short_name(&it.kernel)];
+            filter.keeps_any(&names.map(|name| (name, "")))
+        };
         // One that cannot be read stays, to be reported.
         captures.retain(|path| Summary::read(path).map_or(true, kept));
         ensure!(!captures.is_empty(), "no capture is of a kernel that matches {list:?}");
@@ -116,12 +122,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     if args.list {
-        args.output.write(results::listing(&captures)?)?;
-        return Ok(ExitCode::SUCCESS);
+        let listing = results::listing(&captures);
+        let status = if listing.findings.is_empty() { 0 } else { 2 };
+        args.output.write(listing)?;
+        return Ok(ExitCode::from(status));
     }
     let reports = captures
         .iter()
-        .map(|path| worker::run(path, args.counters.as_deref()))
+        .map(|path| worker::run(path, args.counters.is_some()))
         .collect::<Result<Vec<_>>>()?;
     match &reports[..] {
         [worker::Report::Refused(reason)] => bail!("{}", crate::document::printable(reason)),
@@ -157,8 +165,15 @@ fn find(path: Option<&Path>) -> Result<Vec<PathBuf>> {
 
 fn parse_extent(text: &str) -> Result<[u32; 3]> {
     let text = text.trim().trim_matches(['(', ')', '[', ']']);
+    if let Some((thousands, rest)) = text.split_once(',')
+        && thousands.len() <= 3
+        && rest.len() == 3
+        && let Ok(joined) = [thousands, rest].concat().parse::<u32>()
+    {
+        bail!("write {joined} or {thousands}x{rest}, whichever is meant");
+    }
     let sides = text.split([',', 'x', 'X', '×', ' ']).filter(|side| !side.is_empty());
-    // `1,024` is a thousands separator or a slip, and `0x80` is no grid: neither is guessed at.
+    // `1 024` has a thousands separator or a slip, and `0x80` is no grid: neither is guessed at.
     let side = |side: &str| side.replace('_', "").parse().ok().filter(|_| !side.starts_with('0'));
     match sides.map(side).collect::<Option<Vec<u32>>>().as_deref() {
         Some(&[x]) => Ok([x, 1, 1]),
@@ -170,7 +185,11 @@ fn parse_extent(text: &str) -> Result<[u32; 3]> {
 
 fn parse_shared_memory(text: &str) -> Result<u32> {
     let size = rocinstr_core::settings::parse_size(text.trim());
-    size.and_then(|size| size.try_into().ok()).context("give a size such as 48KiB")
+    let size = size.and_then(|size| size.try_into().ok()).context("give a size such as 48KiB")?;
+    // The vendors' manuals write KB for 1,024 bytes, and a kernel given fewer would overrun them.
+    let is_decimal = text.contains(['k', 'K', 'm', 'M']) && !text.contains(['i', 'I']);
+    ensure!(!is_decimal || size == 0, "write it in KiB, or as {size} bytes, whichever is meant");
+    Ok(size)
 }
 
 fn parse_bound(text: &str) -> Result<f64> {
@@ -180,7 +199,9 @@ fn parse_bound(text: &str) -> Result<f64> {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration> {
-    Ok(Duration::from_nanos(input::parse_time(text)?.0))
+    rocinstr_core::parse_time(text)
+        .filter(|time| !time.is_zero())
+        .context("give a time such as 60s")
 }
 
 #[cfg(test)]
@@ -192,8 +213,31 @@ mod tests {
         for text in ["16,8", "16x8", " 16 X 8 ", "(16, 8, 1)", "16×8×1", "1_6 8"] {
             assert_eq!(parse_extent(text).unwrap(), [16, 8, 1], "{text}");
         }
-        for text in ["", "0", "16,0", "1,024", "0x80", "1,2,3,4", "-1", "4294967296", "many"] {
+        for text in [
+            "",
+            "0",
+            "16,0",
+            "1,024",
+            "16,384",
+            "1 024",
+            "0x80",
+            "1,2,3,4",
+            "-1",
+            "4294967296",
+            "many",
+        ] {
             assert!(parse_extent(text).is_err(), "{text}");
+        }
+        assert_eq!(parse_extent("2,128,1").unwrap(), [2, 128, 1]);
+    }
+
+    #[test]
+    fn shared_memory_is_never_guessed_to_be_decimal() {
+        for text in ["48KiB", " 48 kib", "49_152", "49152 B"] {
+            assert_eq!(parse_shared_memory(text).unwrap(), 48 << 10, "{text}");
+        }
+        for text in ["48K", "48 kb"] {
+            assert!(parse_shared_memory(text).unwrap_err().to_string().contains("48000 bytes"));
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::worker::Report;
 use crate::document::{Cell, Column, Document, Table, Unit, configuration};
-use anyhow::{Context, Result};
 use rocinstr_backends::replay::Summary;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +17,8 @@ pub fn exported(file: &Path, size: u64, untrimmed: Option<String>) -> String {
     format!("wrote {} ({}){why}", file.display(), Unit::Bytes.of(size as f64))
 }
 
-pub fn listing(captures: &[PathBuf]) -> Result<Document> {
+/// A capture that cannot be read is a finding.
+pub fn listing(captures: &[PathBuf]) -> Document {
     let columns = [
         Column::text("capture", "capture"),
         Column::name("kernel", "kernel"),
@@ -31,8 +31,15 @@ pub fn listing(captures: &[PathBuf]) -> Result<Document> {
         Column::text("path", "path").data_only(),
     ];
     let mut table = Table::new("captures", "Captures", columns).showing(usize::MAX);
+    let mut document = Document { title: title(captures), ..Document::default() };
     for path in captures {
-        let summary = Summary::read(path).with_context(|| path.display().to_string())?;
+        let summary = match Summary::read(path) {
+            Ok(summary) => summary,
+            Err(error) => {
+                document.finding("refused", 1.0, format!("{}: {error}", file_name(path)));
+                continue;
+            }
+        };
         table.push([
             file_name(path).into(),
             summary.kernel.into(),
@@ -45,7 +52,7 @@ pub fn listing(captures: &[PathBuf]) -> Result<Document> {
             path.display().to_string().into(),
         ]);
     }
-    Ok(Document { title: title(captures), tables: vec![table], ..Document::default() })
+    Document { tables: vec![table], ..document }
 }
 
 fn title(captures: &[PathBuf]) -> String {

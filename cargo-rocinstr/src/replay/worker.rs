@@ -11,9 +11,9 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
-const CAPTURE: &str = "ROCINSTR_WORKER_CAPTURE";
-const REPORT: &str = "ROCINSTR_WORKER_REPORT";
-const COUNTERS: &str = "ROCINSTR_WORKER_COUNTERS";
+const CAPTURE: &str = "CARGO_ROCINSTR_WORKER_CAPTURE";
+const REPORT: &str = "CARGO_ROCINSTR_WORKER_REPORT";
+const COUNT_ON: &str = "CARGO_ROCINSTR_WORKER_COUNT_ON";
 const TRIES: usize = 8;
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +29,7 @@ pub enum Report {
 
 #[derive(Serialize, Deserialize)]
 pub struct Ran {
+    device: usize,
     /// The median, the shortest and the longest.
     pub times_ns: [u64; 3],
     pub repeats: usize,
@@ -62,20 +63,19 @@ impl Report {
     }
 }
 
-/// Counters get a process of their own, since merely arming them changes a kernel's time.
-pub fn run(capture: &Path, counters: Option<&str>) -> Result<Report> {
-    let counters = match counters.map(|list| spawn(capture, Some(list))).transpose()? {
-        Some(Report::Counted(values)) => values,
-        Some(failure) => return Ok(failure),
-        None => Vec::new(),
-    };
+/// Counters get a process of their own, since merely arming them changes a kernel's time. It must
+/// know its device before it opens any, so it comes second.
+pub fn run(capture: &Path, has_counters: bool) -> Result<Report> {
     Ok(match spawn(capture, None)? {
-        Report::Ran(ran) => Report::Ran(Ran { counters, ..ran }),
+        Report::Ran(ran) if has_counters => match spawn(capture, Some(ran.device))? {
+            Report::Counted(counters) => Report::Ran(Ran { counters, ..ran }),
+            failure => failure,
+        },
         other => other,
     })
 }
 
-fn spawn(capture: &Path, counters: Option<&str>) -> Result<Report> {
+fn spawn(capture: &Path, count_on: Option<usize>) -> Result<Report> {
     let mut taken = String::new();
     for _ in 0..TRIES {
         let report = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
@@ -83,7 +83,7 @@ fn spawn(capture: &Path, counters: Option<&str>) -> Result<Report> {
         worker.args(env::args_os().skip(1)).env(CAPTURE, capture).env(REPORT, report.path());
         // A replay is not a run. What the kernel prints stays out of the results.
         worker.env("ROCINSTR_MODE", "off").stdout(io::stderr());
-        worker.envs(counters.map(|list| (COUNTERS, list)));
+        worker.envs(count_on.map(|device| (COUNT_ON, device.to_string())));
         // Placing memory on AMD leaves room for this alignment, 2 MiB, and no more.
         worker.env("HSA_MAX_VA_ALIGN", "9");
         let status = worker.status().context("cannot start a process for the replay")?;
@@ -121,8 +121,8 @@ pub fn serve(args: &Args) -> Option<Result<ExitCode>> {
 
 fn replay(args: &Args, path: &Path) -> Result<Report> {
     let (capture, options) = (Capture::open(path)?, args.options()?);
-    if let Ok(list) = env::var(COUNTERS) {
-        let counted = capture.count(&list, args.device.unwrap_or(0) as u32, &options)?;
+    if let (Some(list), Ok(device)) = (&args.counters, env::var(COUNT_ON)) {
+        let counted = capture.count(list, device.parse()?, &options)?;
         let values = counted.readings.iter().map(|reading| {
             let value = Some(reading.value()).filter(|value| value.is_finite());
             (reading.counter.name.clone(), value, reading.counter.unit.clone())
@@ -153,6 +153,7 @@ fn replay(args: &Args, path: &Path) -> Result<Report> {
         count: it.count,
     });
     Ok(Report::Ran(Ran {
+        device: replay.device(),
         times_ns: [outcome.median(), times[0], times[times.len() - 1]].map(|t| t.as_nanos() as u64),
         repeats: times.len(),
         grid: options.grid.unwrap_or(summary.grid),

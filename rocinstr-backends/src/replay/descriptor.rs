@@ -194,7 +194,7 @@ impl Descriptor {
             damaged!("the descriptor lacks its checksum or its body");
         };
         if checksum(body.get()) != serde_json::from_str(expected.get()).map_err(malformed)? {
-            damaged!("the descriptor does not match its checksum");
+            damaged!("the descriptor does not match its checksum, as it cannot once it is edited");
         }
         let descriptor: Self = serde_json::from_str(body.get()).map_err(malformed)?;
         descriptor.validate()?;

@@ -3,6 +3,7 @@
 use super::descriptor::{Chip, Launch};
 use super::error::{Result, refuse};
 use super::span::{CHUNK, Span};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ pub(super) const MAX_IMAGES: usize = 384 << 20;
 
 // What both vendors refuse.
 pub(super) const IPC: &str = "memory shared with another process (IPC)";
+pub(super) const IMPORTED: &str = "imported or multicast memory";
+pub(super) const ALIASED: &str = "memory that is mapped at two addresses";
 pub(super) const PEER: &str = "peer memory, on another device";
 pub(super) const TEXTURES: &str =
     "the program has texture or surface objects, which any kernel may use";
@@ -88,8 +91,8 @@ pub(super) trait Subject {
 /// What a replay asks of the device it opens.
 pub(super) struct Request<'a> {
     pub chip: &'a Chip,
-    /// Left out, the first device that is this chip.
-    pub ordinal: Option<usize>,
+    /// Left out, [`Request::choose`] fills in the first device that is this chip.
+    pub ordinal: Cell<Option<usize>>,
     /// To be backed by device memory at exactly these addresses. In order of address.
     pub spans: &'a [Span],
 }
@@ -101,7 +104,8 @@ impl Request<'_> {
         let same = |chip: &Chip| {
             chip.architecture == wanted.architecture && chip.compute_units == wanted.compute_units
         };
-        let ordinal = self.ordinal.or_else(|| present.iter().position(same)).unwrap_or(0);
+        let ordinal = self.ordinal.get().or_else(|| present.iter().position(same)).unwrap_or(0);
+        self.ordinal.set(Some(ordinal));
         match present.get(ordinal) {
             Some(chip) if same(chip) => Ok(ordinal),
             Some(chip) => refuse!(

@@ -1,5 +1,6 @@
 //! The allocations that a program has made and not yet freed.
 
+use super::device::ALIASED;
 use super::span::Span;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +15,15 @@ pub(super) fn serial() -> u64 {
 
 pub(super) fn next_serial() -> u64 {
     SERIAL.fetch_add(1, Relaxed)
+}
+
+/// What is known of an allocation from the call that made it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Backing {
+    /// The physical memory, where the program mapped it itself.
+    pub handle: Option<u64>,
+    /// What it is, if it cannot be captured.
+    pub foreign: Option<&'static str>,
 }
 
 /// Spans that do not overlap, each with something known about it.
@@ -46,14 +56,43 @@ impl<T> Ranges<T> {
         self.0.extract_if(starts, |_, (_, made, _)| *made < serial).for_each(drop);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Span, &T)> {
+    fn iter(&self) -> impl Iterator<Item = (Span, &T)> {
         self.0.values().map(|(span, _, value)| (*span, value))
+    }
+}
+
+impl Ranges<Backing> {
+    /// Each allocation, with what it is if it cannot be captured. A replay would give two mappings
+    /// of one memory a copy each.
+    pub fn judged(&self) -> impl Iterator<Item = (Span, Option<&'static str>)> {
+        let mut mappings = BTreeMap::<u64, usize>::new();
+        for handle in self.iter().filter_map(|(_, backing)| backing.handle) {
+            *mappings.entry(handle).or_default() += 1;
+        }
+        self.iter().map(move |(span, backing)| {
+            let aliased = backing.handle.filter(|handle| mappings[handle] > 1).map(|_| ALIASED);
+            (span, backing.foreign.or(aliased))
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn memory_is_refused_while_it_is_mapped_twice() {
+        let (span, mut ranges) = (|address| Span { address, size: 10 }, Ranges::new());
+        for (address, handle) in
+            [(10, Some(1)), (20, Some(2)), (30, Some(1)), (40, None), (50, None)]
+        {
+            ranges.insert(span(address), Backing { handle, foreign: None });
+        }
+        let refusals = |ranges: &Ranges<_>| ranges.judged().map(|it| it.1).collect::<Vec<_>>();
+        assert_eq!(refusals(&ranges), [Some(ALIASED), None, Some(ALIASED), None, None]);
+        ranges.remove(span(30), serial());
+        assert_eq!(refusals(&ranges), [None; 4]);
+    }
 
     #[test]
     fn a_late_free_spares_the_allocation_that_took_its_address() {

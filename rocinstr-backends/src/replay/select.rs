@@ -4,7 +4,7 @@
 use rocinstr_core::format::{self, Definition};
 use rocinstr_core::settings::{self, parse_size, parse_switch};
 use rocinstr_core::sync::lock;
-use rocinstr_core::{Filter, Site, recorder, symbol};
+use rocinstr_core::{Filter, Site, parse_time, recorder, symbol};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
@@ -24,15 +24,13 @@ pub(super) struct Limits {
 pub(super) static LIMITS: LazyLock<Limits> = LazyLock::new(|| {
     let number = |text: &str| text.replace('_', "").parse::<u64>().ok();
     let positive = |text: &str| number(text).filter(|n| *n > 0);
-    let seconds = |text: &str| positive(text.trim_end_matches('s').trim());
+    let time = |text: &str| parse_time(text).filter(|time| !time.is_zero());
     Limits {
         occurrence: setting("OCCURRENCE", "a number from 1 up", positive).unwrap_or(1),
         count: setting("MAX_COUNT", "a number", number).unwrap_or(128),
         size: setting("MAX_SIZE", "a size such as 20GiB", parse_size),
         output: setting("OUTPUT", "on or off", parse_switch).unwrap_or(true),
-        patience: Duration::from_secs(
-            setting("TIMEOUT", "whole seconds", seconds).map_or(10, |s| s.min(1 << 30)),
-        ),
+        patience: setting("TIMEOUT", "a time such as 10s", time).unwrap_or(Duration::from_secs(10)),
     }
 });
 
@@ -152,9 +150,7 @@ pub(super) fn select(
 fn matches(filter: &Filter, symbol: &str, name: &str, site: Option<&Site>) -> bool {
     let of_kernel = [symbol, name, symbol::short_name(name)].map(|name| (name, ""));
     let of_site = site.map(|site| (site.name(), site.info().category));
-    let names = || of_kernel.into_iter().chain(of_site);
-    names().any(|(name, category)| filter.keeps(name, category))
-        && !names().any(|(name, category)| filter.drops(name, category))
+    filter.keeps_any(&Vec::from_iter(of_kernel.into_iter().chain(of_site)))
 }
 
 /// Lets the next launch of an instance stand in for one that could not be captured just then.

@@ -5,7 +5,7 @@ use super::compare::{Mismatch, Tolerance};
 use super::descriptor::{Kind, Launch};
 use super::device::Request;
 use super::digest::Digest;
-use super::error::{Result, refuse};
+use super::error::{Error, Result, refuse};
 use super::stage::Stage;
 use super::{single, trim, vendors};
 use crate::counters::{Counted, Session};
@@ -97,6 +97,7 @@ pub struct Exported {
 /// variants: each [`run`](Self::run) uploads only what the last one changed.
 pub struct Replay<'a> {
     pub(super) stage: Stage<'a>,
+    device: usize,
     loaded: Option<Digest>,
     /// After a fault or a time-out nothing on the device can be trusted.
     failed: bool,
@@ -120,7 +121,7 @@ impl Capture {
         let mut kernels = session
             .measure(options.timeout, || replay.launch(&launch, options.timeout).map(drop))?;
         kernels.retain(|counted| counted.kernel.trim_end_matches(".kd") == launch.kernel);
-        kernels.pop().ok_or_else(|| super::Error::Driver("the launch was not counted".into()))
+        kernels.pop().ok_or_else(|| Error::Driver("the launch was not counted".into()))
     }
 }
 
@@ -130,9 +131,14 @@ impl<'a> Replay<'a> {
         let descriptor = &capture.descriptor;
         let allocations = descriptor.regions.iter().filter(|r| !matches!(r.kind, Kind::Global(_)));
         let spans: Vec<_> = allocations.map(|region| region.span()).collect();
-        let request = Request { chip: &descriptor.device, ordinal: device, spans: &spans };
+        let request = Request { chip: &descriptor.device, ordinal: device.into(), spans: &spans };
         let stage = Stage::new(capture, vendors::open(&request)?)?;
-        Ok(Self { stage, loaded: None, failed: false })
+        Ok(Self { stage, device: request.ordinal.get().unwrap_or(0), loaded: None, failed: false })
+    }
+
+    /// The index of the device that it runs on.
+    pub fn device(&self) -> usize {
+        self.device
     }
 
     /// Launches the kernel `repeat + 1` times, each from the recorded input, and checks each.
@@ -144,7 +150,7 @@ impl<'a> Replay<'a> {
         let mut verdict = descriptor.no_output.clone().map_or(Verdict::Exact, Verdict::Unchecked);
         let mut times = Vec::new();
         for _ in 0..=options.repeat {
-            let untimed = || super::Error::Driver("the driver gave no time for the launch".into());
+            let untimed = || Error::Driver("the driver gave no time for the launch".into());
             times.push(self.launch(&launch, options.timeout)?.ok_or_else(untimed)?);
             if matches!(verdict, Verdict::Exact | Verdict::WithinTolerance) && !self.stage.exact() {
                 let mismatches = self.stage.mismatches(options.tolerance)?;
@@ -174,7 +180,7 @@ impl<'a> Replay<'a> {
             }
             Ok(Outcome { verdict: Verdict::Unchecked(why), .. }) => why,
             Ok(_) => "the replay does not give the recorded output".into(),
-            Err(failure @ super::Error::Kernel(_)) => failure.to_string(),
+            Err(failure @ Error::Kernel(_)) => failure.to_string(),
             Err(error) => return Err(error),
         };
         Ok(Exported { size: capture.export(path)?, untrimmed: Some(reason) })
@@ -220,7 +226,7 @@ impl<'a> Replay<'a> {
     ) -> Result<Option<Duration>> {
         self.stage.restore()?;
         let time = self.stage.device.launch(launch, timeout);
-        self.failed = matches!(time, Err(super::Error::Kernel(_)));
+        self.failed = matches!(time, Err(Error::Kernel(_)));
         if !self.failed {
             self.stage.survey(0)?;
         }

@@ -56,9 +56,7 @@ impl Reader {
     pub fn into_store(self) -> Result<Store> {
         let mut index = self.file.try_clone().map_err(at(&self.path))?;
         index.seek(SeekFrom::Start(self.offset + self.length)).map_err(at(&self.path))?;
-        let mut store = Store::default();
-        store.add(self.file, self.path, index)?;
-        Ok(store)
+        Store::of_file(self.file, self.path, index)
     }
 }
 

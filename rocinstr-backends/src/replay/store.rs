@@ -10,13 +10,14 @@
 
 use super::descriptor::PAGE;
 use super::digest::Digest;
-use super::error::{Error, Result, at, damaged};
+use super::error::{Result, at, damaged};
 use super::span::{CHUNK, Span};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 /// The folder of packs, beside the descriptors.
 pub(super) const FOLDER: &str = "store";
@@ -78,7 +79,8 @@ pub(super) fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 
 #[derive(Default)]
 pub(super) struct Store {
-    packs: Vec<(PathBuf, File)>,
+    /// Each is opened when first read: a job of many ranks leaves more than a process may open.
+    packs: Vec<(PathBuf, OnceLock<File>)>,
     places: HashMap<Digest, (usize, Entry)>,
 }
 
@@ -91,17 +93,25 @@ impl Store {
         let mut store = Self::default();
         for index in files_in(folder, "index")? {
             let pack = index.with_extension("pack");
-            store.add(open_plain(&pack)?, pack, open_plain(&index)?)?;
+            store.add(&open_plain(&pack)?, pack, open_plain(&index)?)?;
         }
         Ok(store)
     }
 
-    pub fn add(&mut self, pack: File, path: PathBuf, index: impl Read) -> Result<()> {
+    /// A store of one file, which may be reached through a link.
+    pub fn of_file(pack: File, path: PathBuf, index: impl Read) -> Result<Self> {
+        let mut store = Self::default();
+        store.add(&pack, path, index)?;
+        store.packs[0].1 = pack.into();
+        Ok(store)
+    }
+
+    fn add(&mut self, pack: &File, path: PathBuf, index: impl Read) -> Result<()> {
         let size = pack.metadata().map_err(at(&path))?.len();
         let held = |entry: &Entry| entry.offset.saturating_add(entry.length.into()) <= size;
         let number = self.packs.len();
         self.places.extend(Entry::all(index).filter(held).map(|e| (e.digest, (number, e))));
-        self.packs.push((path, pack));
+        self.packs.push((path, OnceLock::new()));
         Ok(())
     }
 
@@ -117,10 +127,13 @@ impl Store {
     pub fn read(&self, digest: Digest, bytes: &mut [u8]) -> Result<()> {
         let (pack, offset) = self.place(digest, bytes.len())?;
         let (path, file) = &self.packs[pack];
+        let file = match file.get() {
+            Some(file) => file,
+            None => open_plain(path).map(|opened| file.get_or_init(|| opened))?,
+        };
         file.read_exact_at(bytes, offset).map_err(at(path))?;
         if Digest::of(bytes) != digest {
-            let problem = format!("{} does not match its checksum at {offset}", path.display());
-            return Err(Error::Damaged(problem));
+            damaged!("{} does not match its checksum at {offset}", path.display());
         }
         Ok(())
     }

@@ -46,10 +46,10 @@ answer!(SUCCESS =>
     hsaKmtOpenKFD hsaKmtCloseKFD hsaKmtReleaseSystemProperties hsaKmtRuntimeEnable
     hsaKmtRuntimeDisable hsaKmtSetMemoryPolicy hsaKmtSetTrapHandler hsaKmtUpdateQueue
     hsaKmtSetQueueCUMask hsaKmtAllocQueueGWS hsaKmtUnmapMemoryToGPU hsaKmtGetTileConfig
-    hsaKmtGetRuntimeCapabilities hsaKmtGetAMDGPUDeviceHandle
+    hsaKmtGetRuntimeCapabilities hsaKmtGetAMDGPUDeviceHandle hsaKmtShareMemory
 );
 answer!(NOT_SUPPORTED =>
-    hsaKmtSetXNACKMode hsaKmtShareMemory
+    hsaKmtSetXNACKMode
     hsaKmtRegisterSharedHandle hsaKmtRegisterSharedHandleToNodes
     hsaKmtRegisterGraphicsHandleToNodes hsaKmtSVMGetAttr hsaKmtSVMSetAttr
 );

@@ -129,6 +129,33 @@ fn links_out_of_the_folder_are_refused() {
     }
 }
 
+#[test]
+fn a_damaged_capture_does_not_hide_the_others_from_the_list() {
+    let run = Gpu::Rig.record("instances", &[]);
+    fs::write(&run.captures()[0], "{").unwrap();
+    run.replay(&["--list"]).says(2, "0001-bump_once.json: damaged capture").says(2, "8 × 128");
+}
+
+#[test]
+fn no_output_takes_the_place_of_a_capture() {
+    let run = Gpu::Rig.record("affine", &[]);
+    for option in ["--export", "-o"] {
+        run.replay(&[option, run.captures()[0].to_str().unwrap()]).says(2, "would be lost");
+    }
+    run.assert_exact(1);
+}
+
+#[test]
+fn a_store_may_have_more_packs_than_a_process_may_open() {
+    let run = Gpu::Rig.record("affine", &[]);
+    for name in (0..300).flat_map(|rank| ["pack", "index"].map(|end| format!("{rank}.{end}"))) {
+        fs::write(run.folder().join("store").join(name), "").unwrap();
+    }
+    let (mut shell, script) = (run.sandbox.command("sh"), "ulimit -n 200 && exec \"$0\" replay");
+    rocinstr_rig::attach(shell.args(["-c", script]).arg(rocinstr_tests::sibling("cli")));
+    Ended::of(&mut shell).says(0, "bit-exact");
+}
+
 /// This file is never made again: later releases must go on reading it.
 #[test]
 fn a_version_1_capture_still_replays() {

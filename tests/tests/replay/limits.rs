@@ -139,6 +139,29 @@ pub fn peer_memory_is_refused_by_name(gpu: Gpu) {
     run.assert_exact(1);
 }
 
+pub fn shared_and_registered_memory_are_refused_by_name(gpu: Gpu) {
+    let run = gpu.record("foreign", &[]);
+    run.assert_said("was not captured: it can reach memory shared with another process (IPC)");
+    run.assert_said("was not captured: it can reach registered host memory");
+    run.assert_exact(1);
+}
+
+pub fn what_a_replay_could_not_supply_is_refused_by_name(gpu: Gpu) {
+    for (source, reason) in [
+        ("__global__ void tick(void** out) { *out = malloc(8); }", "printf, assert or malloc"),
+        ("__global__ void tick(int* in) { printf(\"%d\", *in); }", "printf, assert or malloc"),
+        (
+            "__device__ int a; __device__ int* to_a = &a; __global__ void tick(int** out) { *out = to_a++; }",
+            "the device global to_a holds the address of code or of another global",
+        ),
+    ] {
+        let source = format!("#include <hip/hip_runtime.h>\nextern \"C\" {{ {source} }}");
+        let (run, module) = (Recording::empty(gpu), rocinstr_rig::code_object(&source));
+        Ended::of(run.program("other_module", &[]).arg(module)).says(0, reason);
+        run.assert_exact(1);
+    }
+}
+
 pub fn a_launch_into_a_graph_is_refused_by_name(gpu: Gpu) {
     let run = gpu.record("graph", &[]);
     run.assert_said("was not captured: a stream was being captured into a graph");

@@ -44,6 +44,7 @@ macro_rules! on_both {
             the_output_can_be_left_out,
             a_device_that_never_rests_is_given_up_on,
             a_pointer_to_a_global_is_refused_by_name,
+            textures_are_refused_by_name,
         });
     };
 }
@@ -52,6 +53,8 @@ mod hip {
     on_both!(Some(crate::Gpu::Rig));
     tests!(Some(crate::Gpu::Rig) => limits::{
         peer_memory_is_refused_by_name,
+        shared_and_registered_memory_are_refused_by_name,
+        what_a_replay_could_not_supply_is_refused_by_name,
         processes_of_one_run_share_the_store,
         a_kill_leaves_only_whole_captures,
         a_limit_on_file_size_ends_the_captures_and_not_the_program,
@@ -78,6 +81,5 @@ mod cuda {
         counters_take_every_pass_from_the_same_input,
     } limits::{
         a_launch_into_a_graph_is_refused_by_name,
-        textures_are_refused_by_name,
     });
 }

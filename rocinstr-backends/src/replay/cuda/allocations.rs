@@ -3,25 +3,16 @@
 use super::driver::*;
 use crate::cuda::captures;
 use crate::cuda::subscriber::Call;
-use crate::replay::device::{Allocation, IPC, PEER, Residence};
-use crate::replay::ranges::Ranges;
+use crate::replay::device::{Allocation, IMPORTED, IPC, PEER, Residence};
+use crate::replay::ranges::{Backing, Ranges};
 use crate::replay::span::Span;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;
 
-const IMPORTED: &str = "imported or multicast memory";
-const ALIASED: &str = "memory that is mapped at two addresses";
-
-struct Entry {
-    /// The physical memory behind a `cuMemMap`.
-    handle: Option<u64>,
-    foreign: Option<&'static str>,
-}
-
 struct Tracked {
-    entries: Ranges<Entry>,
+    entries: Ranges<Backing>,
     /// Handles from `cuMemCreate`, as opposed to imported ones.
     created: BTreeSet<u64>,
     /// Texture and surface objects.
@@ -108,7 +99,7 @@ fn is_captured(call: &Call, stream: u64) -> bool {
 }
 
 fn add(span: Option<Span>, handle: Option<u64>, foreign: Option<&'static str>) {
-    span.inspect(|span| tracked().entries.insert(*span, Entry { handle, foreign }));
+    span.inspect(|span| tracked().entries.insert(*span, Backing { handle, foreign }));
 }
 
 /// The allocation that holds `address`, according to the driver.
@@ -152,19 +143,13 @@ pub(super) fn residence(address: u64, context: Handle, device: i32) -> Option<Re
 /// Every live allocation. The driver confirms each, since hashing a stale one would fault the
 /// program's context.
 pub(super) fn all(context: Handle, device: i32) -> Vec<Allocation> {
-    let tracked = tracked();
-    let mut mappings = BTreeMap::<u64, usize>::new();
-    for handle in tracked.entries.iter().filter_map(|(_, entry)| entry.handle) {
-        *mappings.entry(handle).or_default() += 1;
-    }
-    let confirm = |(span, entry): (Span, &Entry)| {
+    let confirm = |(span, foreign): (Span, Option<&'static str>)| {
         let [first, last] = [span.address, span.end() - 1].map(|at| residence(at, context, device));
-        let aliased = entry.handle.filter(|handle| mappings[handle] > 1).map(|_| ALIASED);
-        let residence = match entry.foreign.or(aliased) {
+        let residence = match foreign {
             Some(what) => Residence::Foreign(what),
             None => first.filter(|_| first == last)?,
         };
         Some(Allocation { span, residence })
     };
-    tracked.entries.iter().filter_map(confirm).collect()
+    tracked().entries.judged().filter_map(confirm).collect()
 }

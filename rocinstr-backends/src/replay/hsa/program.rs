@@ -3,21 +3,24 @@
 use crate::hsa::callback::{Record, Value};
 use crate::hsa::sys::{self, Agent, Handle, Pointer};
 use crate::hsa::{agents, loader, original};
-use crate::replay::device::{Allocation, IPC, MAX_IMAGES, PEER, Residence};
+use crate::replay::device::{Allocation, IMPORTED, IPC, MAX_IMAGES, PEER, Residence};
 use crate::replay::error::{Result, refuse};
-use crate::replay::ranges::Ranges;
+use crate::replay::ranges::{Backing, Ranges};
 use crate::replay::select;
 use crate::replay::span::Span;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;
 
 /// The calls that [`update`] acts on.
-pub(super) const FOLLOWED: [&str; 17] = [
+pub(super) const FOLLOWED: [&str; 19] = [
     "hsa_memory_allocate",
     "hsa_memory_free",
     "hsa_amd_memory_pool_allocate",
     "hsa_amd_memory_pool_free",
+    "hsa_amd_vmem_handle_create",
+    "hsa_amd_vmem_import_shareable_handle",
     "hsa_amd_vmem_map",
     "hsa_amd_vmem_unmap",
     "hsa_amd_ipc_memory_create",
@@ -41,8 +44,9 @@ struct CodeObject {
 }
 
 pub(super) struct Program {
-    /// With the name of what an allocation is, if it cannot be captured.
-    allocations: Ranges<Option<&'static str>>,
+    allocations: Ranges<Backing>,
+    /// Handles of memory that came from elsewhere.
+    imported: BTreeSet<Handle>,
     code_objects: Vec<CodeObject>,
     /// Textures and surfaces.
     pub images: usize,
@@ -53,6 +57,7 @@ pub(super) struct Program {
 pub(super) fn program() -> MutexGuard<'static, Program> {
     static PROGRAM: Mutex<Program> = Mutex::new(Program {
         allocations: Ranges::new(),
+        imported: BTreeSet::new(),
         code_objects: Vec::new(),
         images: 0,
         has_cooperative_queue: false,
@@ -76,22 +81,28 @@ pub(super) fn update(call: &Record, serial: u64) {
     // SAFETY: each use below is of a pointer through which the call has just returned an address.
     let returned = |pointer: u64| unsafe { *(pointer as *const u64) };
     let mut program = program();
-    let allocations = &mut program.allocations;
+    let Program { allocations, imported, .. } = &mut *program;
+    let foreign = |what| Backing { handle: None, foreign: Some(what) };
     match (call.operation.name(), &values[..values.len() - 1]) {
         ("hsa_memory_allocate" | "hsa_amd_memory_pool_allocate", &[_, size, .., out]) => {
-            allocations.insert(span(returned(out), size), None);
+            allocations.insert(span(returned(out), size), Backing::default());
         }
-        ("hsa_amd_vmem_map", &[address, size, ..]) => allocations.insert(span(address, size), None),
+        ("hsa_amd_vmem_handle_create", &[.., out]) => drop(imported.remove(&returned(out))),
+        ("hsa_amd_vmem_import_shareable_handle", &[_, out]) => drop(imported.insert(returned(out))),
+        ("hsa_amd_vmem_map", &[address, size, _, handle, _]) => {
+            let foreign = imported.contains(&handle).then_some(IMPORTED);
+            allocations.insert(span(address, size), Backing { handle: Some(handle), foreign });
+        }
         ("hsa_amd_ipc_memory_create", &[address, size, _]) => {
             let whole = allocations.overlapping(span(address, 1));
-            allocations.insert(whole.unwrap_or(span(address, size)), Some(IPC));
+            allocations.insert(whole.unwrap_or(span(address, size)), foreign(IPC));
         }
         ("hsa_amd_ipc_memory_attach", &[_, size, .., out]) => {
-            allocations.insert(span(returned(out), size), Some(IPC));
+            allocations.insert(span(returned(out), size), foreign(IPC));
         }
         ("hsa_amd_svm_attributes_set", &[address, size, ..]) => {
             if allocations.overlapping(span(address, size)).is_none() {
-                allocations.insert(span(address, size), Some("managed memory"));
+                allocations.insert(span(address, size), foreign("managed memory"));
             }
         }
         ("hsa_amd_vmem_unmap", &[address, size]) => allocations.remove(span(address, size), serial),
@@ -127,8 +138,8 @@ impl Program {
         Some(())
     }
 
-    /// The code object that a kernel is in, and where it is loaded. An earlier start of the runtime may have left others
-    /// at the same address, so the latest counts.
+    /// The code object that a kernel is in, and where it is loaded. An earlier start of the runtime
+    /// may have left others at the same address, so the latest counts.
     pub fn image(&self, kernel_object: u64) -> Result<(Arc<[u8]>, Span)> {
         match self.code_objects.iter().rfind(|code| code.loaded.contains(kernel_object)) {
             Some(CodeObject { image: Some(image), loaded, .. }) => Ok((image.clone(), *loaded)),
@@ -139,7 +150,7 @@ impl Program {
 
     /// Every live allocation, as it stands to a kernel on `agent`.
     pub fn allocations(&self, agent: Agent) -> Vec<Allocation> {
-        let confirm = |(span, foreign): (Span, &Option<&'static str>)| {
+        let confirm = |(span, foreign): (Span, Option<&'static str>)| {
             let residence = match (foreign, identify(span.address, agent)) {
                 (Some(what), _) => Residence::Foreign(what),
                 (_, Some(found)) if found.span.end() >= span.end() => found.residence,
@@ -147,7 +158,7 @@ impl Program {
             };
             Allocation { span, residence }
         };
-        self.allocations.iter().map(confirm).collect()
+        self.allocations.judged().map(confirm).collect()
     }
 }
 

@@ -100,6 +100,29 @@ impl Program {
         self.affine();
     }
 
+    /// Memory that another process may open, and then memory of the program's own, pinned.
+    fn foreign(&self) {
+        let (gpu, shared) = (self.gpu, self.gpu.allocate(4096));
+        gpu.call(["hipIpcGetMemHandle", ""], &[out(&mut [0u64; 8]), shared]);
+        self.chase(&[shared, gpu.allocate(16)]);
+        let own = out(Box::leak(Box::new([0u64; 1024])));
+        gpu.call(["hipHostRegister", ""], &[own, 8192, 0]);
+        self.record(
+            "bump",
+            ONE_THREAD,
+            0,
+            &[gpu.make(["hipHostGetDevicePointer", ""], &[own, 0]), 1],
+        );
+        self.affine();
+    }
+
+    /// `module` has a kernel `tick` that takes an address.
+    fn other_module(&self, module: &str) {
+        let other = Program { gpu: self.gpu, module: self.gpu.load(module) };
+        other.record("tick", ONE_THREAD, 0, &[self.gpu.allocate(8)]);
+        self.affine();
+    }
+
     fn global(&self) {
         let [counter, stride] =
             ["counter", "stride"].map(|name| self.gpu.global(self.module, name));
@@ -202,14 +225,14 @@ impl Program {
     }
 
     fn texture(&self) {
-        // `CUDA_RESOURCE_DESC` for 256 bytes of linear memory, as one channel of floats.
-        let mut resource = [0u64; 18];
-        resource[..4].copy_from_slice(&[2, self.gpu.allocate(256), 0x20 | 1 << 32, 256]);
-        let texture = self
-            .gpu
-            .make(["", "cuTexObjectCreate"], &[out(&mut resource), out(&mut [0u64; 13]), 0]);
+        // `hipResourceDesc` or `CUDA_RESOURCE_DESC`: 256 bytes of linear memory, as floats.
+        let format: &[u64] = if self.gpu.is_hip { &[32, 0, 2] } else { &[0x20 | 1 << 32] };
+        let mut resource = [&[2, self.gpu.allocate(256)], format, &[256], &[0; 14]].concat();
+        let mut sampling = [0u64; 13];
+        let description = [out(&mut resource[0]), out(&mut sampling), 0];
+        let texture = self.gpu.make(["hipCreateTextureObject", "cuTexObjectCreate"], &description);
         self.record("bump", ONE_THREAD, 0, &[self.gpu.holding(&[0u64]), 1]);
-        self.gpu.call(["", "cuTexObjectDestroy"], &[texture]);
+        self.gpu.call(["hipDestroyTextureObject", "cuTexObjectDestroy"], &[texture]);
         self.affine();
     }
 
@@ -274,6 +297,7 @@ fn main() {
         "affine" => program.affine(),
         "arena" => program.arena(),
         "crash" => program.record("crash", ONE_THREAD, 0, &[gpu.holding(&[7u64])]),
+        "foreign" => program.foreign(),
         "gemm" => program.gemm(),
         "global" => program.global(),
         "graph" => program.graph(),
@@ -284,6 +308,7 @@ fn main() {
         "large_weights" => program.weights(48 * MIB, 1),
         "many_weights" => program.weights(MIB / 2, 30),
         "never_at_rest" => program.never_at_rest(),
+        "other_module" => program.other_module(&files[2]),
         "peer" => program.peer(),
         "pinned" => program.pinned(),
         "pointer_to_global" => program.pointer_to_global(),
