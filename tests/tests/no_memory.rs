@@ -7,7 +7,7 @@ use rocinstr_tests::Recorded;
 
 /// Runs a scenario with `spare` bytes left, and returns it with the count of its spans.
 fn starved(when: &str, spare: usize) -> (Recorded, u64) {
-    println!("{when} with {spare} bytes to spare");
+    print!("{when} {spare}, ");
     let recorded = Recorded::new(env!("CARGO_BIN_EXE_starved"), |program| {
         // Each further arena has address space of its own set aside.
         program.args([when, &spare.to_string()]).env("MALLOC_ARENA_MAX", "1");
@@ -35,18 +35,13 @@ impl Sink for Slices {
 fn assert_accounted(recorded: &Recorded, spans: u64) -> u64 {
     let (process, mut slices) = (recorded.process(), Slices::default());
     let coverage = process.replay(&Cut::default(), &mut slices).unwrap();
-    let lost = |start| {
-        let losses = process.losses.iter().filter(|loss| loss.reason.starts_with(start));
+    let lost = |words| {
+        let losses = process.losses.iter().filter(|loss| loss.reason.contains(words));
         losses.map(|loss| loss.count).sum::<u64>()
     };
-    assert_eq!(
-        lost(""),
-        lost("events") + lost("run-time names with no") + lost("formatted"),
-        "{:?}",
-        process.losses
-    );
+    assert_eq!(lost(""), lost(" with no "), "{:?}", process.losses);
     let calls: u64 = process.paths.iter().map(|path| path.calls).sum();
-    assert_eq!((calls + lost("events"), process.exit), (spans, Exit::Normal));
+    assert_eq!((calls + lost("events") + lost("pushed"), process.exit), (spans, Exit::Normal));
     for (path, totals) in (0..).map(PathId).zip(&process.paths) {
         let seen = slices.0.get(&path).copied().unwrap_or(0);
         assert!(seen == totals.calls || (seen < totals.calls && !coverage.complete));
@@ -56,7 +51,7 @@ fn assert_accounted(recorded: &Recorded, spans: u64) -> u64 {
 
 #[test]
 fn whatever_finds_no_memory_is_counted_and_said_once() {
-    for when in ["paths", "names", "depth", "threads"] {
+    for when in ["paths", "names", "depth", "pushed", "threads"] {
         // Small steps, so that each allocation in turn is the first to fail.
         for spare in (0..1200).step_by(48).chain([3000, 10_000, 40_000, 140_000]) {
             let (recorded, spans) = starved(when, spare);

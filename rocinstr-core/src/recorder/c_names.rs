@@ -22,13 +22,22 @@ pub unsafe fn c_name<'a>(name: *const c_char) -> Cow<'a, str> {
         [] => "(unnamed)".into(),
         // SAFETY: ASCII is UTF-8, and several times quicker to recognise.
         bytes if bytes.is_ascii() => unsafe { std::str::from_utf8_unchecked(bytes) }.into(),
-        // Repair makes three bytes of one, in a buffer that doubles.
-        bytes if str::from_utf8(bytes).is_err() && !super::has_memory(8 * bytes.len()) => {
-            super::lose_to_memory("run-time names with no memory to be repaired in");
-            "(unnamed)".into()
-        }
-        bytes => String::from_utf8_lossy(bytes),
+        bytes => str::from_utf8(bytes).map_or_else(|_| repair(bytes), Cow::Borrowed),
     }
+}
+
+/// As `String::from_utf8_lossy`, which aborts when there is no memory.
+#[cold]
+fn repair(bytes: &[u8]) -> Cow<'static, str> {
+    let mut text = String::new();
+    if super::unobserved(|| text.try_reserve_exact(3 * bytes.len())).is_err() {
+        super::lose_to_memory("run-time names with no memory to be repaired in");
+        return "(unnamed)".into();
+    }
+    for chunk in bytes.utf8_chunks() {
+        text.extend([chunk.valid(), if chunk.invalid().is_empty() { "" } else { "\u{fffd}" }]);
+    }
+    text.into()
 }
 
 impl Site {

@@ -68,6 +68,18 @@ fn names(count: u32) {
     }
 }
 
+/// Through the C library's calls, whose stack is ours to keep.
+fn push_and_pop() {
+    let calls = rocinstr::__private::c_calls::c_calls();
+    let name = |depth: usize| [c"outer", c"not UTF-8: \xff"][depth % 2].as_ptr();
+    SPANS.fetch_add(40, Relaxed);
+    // SAFETY: the names are C strings, and null pops the innermost.
+    unsafe {
+        let pushed: [_; 40] = std::array::from_fn(|depth| (calls.push)(name(depth)));
+        pushed.iter().rev().for_each(|status| assert_eq!((calls.pop)(std::ptr::null()), *status));
+    }
+}
+
 fn recurse(depth: u32) {
     let _span = counted!("deep");
     if depth > 0 {
@@ -99,6 +111,7 @@ fn main() {
         "start" | "paths" => paths,
         "names" => || names(300),
         "depth" => || recurse(300),
+        "pushed" => push_and_pop,
         "threads" => || {},
         "exit-names" => || names(5000),
         "exit-threads" => || threads(100, || {}, paths),
