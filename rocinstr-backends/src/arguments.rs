@@ -101,7 +101,7 @@ impl CountedLaunches {
 
 pub fn of_counted(counted: &Counted, mut visit: impl FnMut(&str, Value)) {
     visit("launch", Value::Uint(counted.number));
-    visit("pass", Value::Text(&format!("{} of {}", counted.pass + 1, counted.passes)));
+    visit("pass", Value::Text(&format!("{} of {}", u64::from(counted.pass) + 1, counted.passes)));
     for reading in &counted.readings {
         // Perfetto takes a dot for nesting.
         visit(&reading.counter.name.replace('.', "_"), Value::Float(reading.value()));

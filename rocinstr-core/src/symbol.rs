@@ -1,13 +1,27 @@
 //! Kernel symbols, for people.
 
+use std::fmt;
+
+/// A symbol that would be longer stays mangled: each level of a template can double its name.
+const LONGEST_NAME: usize = 256 << 10;
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        (self.0.len() < LONGEST_NAME).then(|| self.0.push_str(text)).ok_or(fmt::Error)
+    }
+}
+
 /// A C++ or Rust symbol as its source has it; any other as it is. AMD's `.kd` suffix is dropped.
 pub fn demangle(symbol: &str) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
     let rust = || rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}"));
     // Without the prefix, a plain `f` would come out as the type `float`.
     let cpp = || {
-        let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
-        parsed.demangle(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()
+        let parsed = cpp_demangle::Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
+        let (mut name, options) = (Bounded(String::new()), cpp_demangle::DemangleOptions::new());
+        parsed.structured_demangle(&mut name, &options.no_return_type()).ok().map(|()| name.0)
     };
     rust().or_else(cpp).unwrap_or_else(|| symbol.to_owned())
 }

@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for change in failures.iter().take(MOST_FINDINGS) {
         document.finding("above_limit", 1.0, change.sentence());
     }
-    if old.dropped + new.dropped > 0 {
+    if old.dropped > 0 || new.dropped > 0 {
         let text = format!("Events were dropped: {} before, {} after.", old.dropped, new.dropped);
         document.finding("dropped", 0.0, text);
     }

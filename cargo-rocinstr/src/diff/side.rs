@@ -94,7 +94,7 @@ impl Side {
             side.wall += report.wall_ns / paths.len() as f64;
             side.device += report.device_ns / paths.len() as f64;
             side.preempted = side.preempted.max(report.preempted());
-            side.dropped += report.dropped;
+            side.dropped = side.dropped.saturating_add(report.dropped);
             for (subject, rows) in [
                 (Subject::Function, &report.functions),
                 (Subject::FunctionOnDevice, &report.functions),

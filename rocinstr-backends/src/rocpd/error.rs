@@ -27,6 +27,15 @@ pub enum Error {
     /// The file is a SQLite database of some other kind.
     #[error("not a rocpd database: it has no rocpd_metadata table that names a schema version")]
     NotRocpd,
+    /// One of the schema's tables is absent, or is a view.
+    #[error("not a whole rocpd database: it has no table {0:?}")]
+    Missing(String),
+    /// A table has a column that SQLite would compute, which no rocpd writer makes.
+    #[error("not a rocpd database: its column {0:?} is computed, not stored")]
+    Computed(String),
+    /// Reading took far more work than the file's size accounts for.
+    #[error("the database's rows multiply when joined, as they do where many share an id")]
+    Multiplying,
     /// A file could not be made or written.
     #[error("cannot write {}: {cause}", path.display())]
     File {
@@ -45,6 +54,10 @@ pub enum Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Sqlite(error.into())
+        match error.sqlite_error_code() {
+            // Only the reader's budget interrupts a query.
+            Some(rusqlite::ErrorCode::OperationInterrupted) => Self::Multiplying,
+            _ => Self::Sqlite(error.into()),
+        }
     }
 }

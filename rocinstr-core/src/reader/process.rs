@@ -231,12 +231,19 @@ impl Loss {
 /// Each lane's chunk; and each lane's innermost open node with the time of its last event.
 pub(super) fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Vec<(Id, u64)>) {
     let (mut lanes, mut running) = (BTreeMap::new(), Vec::new());
+    // Chunks do not overlap, so lanes that ask for more than the file holds are damaged.
+    let mut copied = 0;
+    let mut words_at = |offset, count: usize| {
+        let words =
+            file.chunk(offset, count).filter(|_| copied + 2 * count as u64 <= file.length());
+        words.inspect(|_| copied += 2 * count as u64)
+    };
     for table in file.tables() {
         for (id, tag, words) in cell::entries(table.words.as_ref(), table.first) {
             let Some(cell) = words.first_chunk().filter(|_| tag.kind == cell::LANE) else {
                 continue;
             };
-            lanes.insert(id, chunk::snapshot(cell, |offset, count| file.chunk(offset, count)));
+            lanes.insert(id, chunk::snapshot(cell, &mut words_at));
             let top = Id(cell::load_acquire(&cell[lane::TOP]) as u32);
             running.push((top, cell::load_acquire(&cell[lane::LAST])));
         }

@@ -4,13 +4,20 @@ use super::VERSION;
 use crate::rocpd::Error;
 use crate::rocpd::conventions::{Flags, PROVENANCE, Provenance, Role};
 use crate::rocpd::import::source::*;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Statement};
 use serde::de::DeserializeOwned;
 use std::collections::HashMap;
 use std::path::Path;
 
 type Result<T> = std::result::Result<T, Error>;
+
+/// SQLite's steps that a byte of the file may cause. A sound file takes about one; rows that share
+/// an id multiply in the joins.
+const STEPS_PER_BYTE: u64 = 100;
+const STEPS_PER_CHECK: u16 = 10_000;
 
 /// Every event that matters, with the same columns. Device work takes its place at its launch:
 /// the region or sample that shares its `stack_id`. `{x}` stands for the table `rocpd_x`.
@@ -59,12 +66,22 @@ pub struct TableSet<'a> {
     suffix: String,
 }
 
+/// Opens a file that may be anyone's. Reading it costs no more than its size accounts for.
 pub fn open(path: &Path) -> Result<Connection> {
-    let db = Connection::open_with_flags(
+    let mut db = Connection::open_with_flags(
         path,
         OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
     )?;
     db.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32768")?;
+    // Only tables are read, and a view that one draws on could run for ever.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    let bytes = db.query_row(size, [], |row| Ok(number(row, 0)))?;
+    // Lists are made into JSON, where a control character takes six bytes.
+    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, (8 * bytes).try_into().unwrap_or(i32::MAX))?;
+    let mut checks = 100 + bytes * STEPS_PER_BYTE / u64::from(STEPS_PER_CHECK);
+    let is_spent = move || checks.checked_sub(1).map(|left| checks = left).is_none();
+    db.progress_handler(STEPS_PER_CHECK.into(), Some(is_spent))?;
     Ok(db)
 }
 
@@ -75,10 +92,12 @@ pub fn table_sets(db: &Connection) -> Result<Vec<TableSet<'_>>> {
         names.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
     let suffixes = names.iter().filter_map(|name| name.strip_prefix("rocpd_metadata"));
     let sets: Vec<_> = suffixes.map(|suffix| TableSet { db, suffix: suffix.to_owned() }).collect();
+    check_columns_are_stored(db)?;
     for set in &sets {
-        let sql = set.sql("SELECT value || '' FROM {metadata} WHERE tag = 'schema_version'");
+        let mut query =
+            set.prepare("SELECT value || '' FROM {metadata} WHERE tag = 'schema_version'")?;
         let version: String =
-            db.query_row(&sql, [], |row| row.get(0)).optional()?.ok_or(Error::NotRocpd)?;
+            query.query_row([], |row| row.get(0)).optional()?.ok_or(Error::NotRocpd)?;
         if version.trim().split('.').next() != Some(VERSION) {
             return Err(Error::Version(version));
         }
@@ -90,22 +109,36 @@ pub fn table_sets(db: &Connection) -> Result<Vec<TableSet<'_>>> {
     if sets.is_empty() { Err(Error::NotRocpd) } else { Ok(sets) }
 }
 
+fn check_columns_are_stored(db: &Connection) -> Result<()> {
+    // A `hidden` of 2 is a column that is worked out whenever it is read.
+    let computed =
+        "SELECT t.name || '.' || c.name FROM sqlite_master t, pragma_table_xinfo(t.name) c
+            WHERE t.type = 'table' AND t.name GLOB 'rocpd_*' AND c.hidden = 2";
+    let found = db.query_row(computed, [], |row| Ok(text(row, 0))).optional()?;
+    found.map_or(Ok(()), |column| Err(Error::Computed(column)))
+}
+
 impl TableSet<'_> {
-    fn sql(&self, template: &str) -> String {
-        let suffix = self.suffix.replace('"', "\"\"");
+    fn prepare(&self, template: &str) -> Result<Statement<'_>> {
         let mut pieces = template.split('{');
-        let first = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(first, |sql, piece| match piece.split_once('}') {
-            Some((table, rest)) if !table.is_empty() => {
-                format!("{sql}\"rocpd_{table}{suffix}\"{rest}")
+        let mut sql = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let Some((table, rest)) = piece.split_once('}').filter(|it| !it.0.is_empty()) else {
+                sql += &format!("{{{piece}");
+                continue;
+            };
+            let table = format!("rocpd_{table}{}", self.suffix);
+            if !self.db.table_exists(None, &*table)? {
+                return Err(Error::Missing(table));
             }
-            _ => format!("{sql}{{{piece}"),
-        })
+            sql += &format!("\"{}\"{rest}", table.replace('"', "\"\""));
+        }
+        Ok(self.db.prepare(&sql)?)
     }
 
     /// A table by its first column.
     fn load<T>(&self, query: &str, read: impl Fn(&Row) -> T) -> Result<HashMap<i64, T>> {
-        let mut statement = self.db.prepare(&self.sql(query))?;
+        let mut statement = self.prepare(query)?;
         let rows = statement.query_map([], |row| Ok((row.get(0)?, read(row))))?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
@@ -168,13 +201,11 @@ impl TableSet<'_> {
 
     /// About how many events there are.
     pub fn size(&self) -> Result<u64> {
-        Ok(self
-            .db
-            .query_row(&self.sql("SELECT count(*) FROM {event}"), [], |row| Ok(number(row, 0)))?)
+        Ok(self.prepare("SELECT count(*) FROM {event}")?.query_row([], |row| Ok(number(row, 0)))?)
     }
 
     pub fn events(&self, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
-        let mut statement = self.db.prepare(&self.sql(EVENTS))?;
+        let mut statement = self.prepare(EVENTS)?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             let subject = optional(row, 7);

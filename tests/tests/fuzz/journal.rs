@@ -1,0 +1,271 @@
+//! Journals that are well formed, with true checksums, but whose numbers make no sense.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use fastrand::Rng;
+use rocinstr_core::format::*;
+use rocinstr_core::writer::{BYTES, FLOPS, Journal, Options, Task, Thread};
+use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
+use rocinstr_tests::{Sandbox, in_child};
+
+use crate::harness::{capped, cli, edge, fuzz, odd_float, odd_text, pick, reading};
+
+/// Gives the usual value, or one time in `one_in` a wild one.
+struct Values<'a> {
+    random: &'a mut Rng,
+    one_in: u32,
+}
+
+impl Values<'_> {
+    fn or<T>(&mut self, usual: T, wild: impl FnOnce(&mut Rng) -> T) -> T {
+        if self.random.u32(..self.one_in) == 0 { wild(self.random) } else { usual }
+    }
+
+    fn number(&mut self, usual: u64) -> u64 {
+        self.or(usual, edge)
+    }
+
+    fn small(&mut self, usual: u32) -> u32 {
+        self.number(usual.into()) as u32
+    }
+
+    fn id(&mut self, usual: Id) -> Id {
+        Id(self.small(usual.0))
+    }
+
+    fn text(&mut self, usual: &str) -> String {
+        self.or(usual.into(), odd_text)
+    }
+
+    fn site(&mut self, kind: SiteKind, name: &str, category: &'static str) -> &'static Site {
+        let info = SiteInfo::new(kind, self.text(name).leak());
+        Box::leak(Box::new(Site::new(SiteInfo { category, fields: &["n", "text"], ..info })))
+    }
+}
+
+fn odd_symbol(random: &mut Rng) -> String {
+    let pieces =
+        ["1a", "I", "E", "N", "S_", "S0_", "T_", "P", "F", "X", "cv", "Dp", "Z", "L", "J", "9"];
+    let mut part = || pick(random, &pieces).repeat(pick(random, &[1, 1, 1, 2, 40]));
+    let parts = [(); 8].map(|()| part()).concat();
+    format!("_Z1f{}", parts.repeat(pick(random, &[1, 3, 50])))
+}
+
+fn process(v: &mut Values, rank: u32) -> ProcessInfo {
+    let fork = Fork { pid: v.small(10), tid: v.small(10), raw_ns: v.number(5) };
+    ProcessInfo {
+        program: v.text("app"),
+        host: v.text("node"),
+        boot_id: v.text("boot"),
+        pid: v.small(10 + rank),
+        rank: Some(v.small(rank)),
+        job: Some(Job { name: "job".into(), ranks: Some(v.small(2)) }),
+        fork: (rank > 0).then_some(fork),
+        mode: v.or(Mode::Timeline, |it| pick(it, &[Mode::Ring, Mode::Summary, Mode::Off])),
+        start: Ticks(v.number(0)),
+        start_raw_ns: v.number(0),
+        start_unix_ns: v.number(1 << 60),
+        ..ProcessInfo::default()
+    }
+}
+
+/// A program that does a little of everything, with one value in `one_in` wild.
+pub fn write(file: &Path, random: &mut Rng, one_in: u32, rank: u32) {
+    let mut v = Values { random: &mut random.fork(), one_in };
+    // A journal's file is never closed or unmapped.
+    in_child(|| {
+        let (file, process) = (File::create_new(file).unwrap(), process(&mut v, rank));
+        play(Journal::create(file, process, Options::default()).unwrap(), &mut v);
+    });
+}
+
+fn play(journal: &'static Journal, v: &mut Values) {
+    let define = |definition| journal.define(&definition).unwrap_or_default();
+    let gpu = Device { index: v.small(0), name: v.text("GPU"), ..Device::default() };
+    let device = define(Definition::Device(gpu));
+    let queue = Queue { device: v.id(device), number: v.number(1), name: v.text("stream") };
+    let queue = define(Definition::Queue(queue));
+    let (base, size, delta) = (v.number(0), v.number(64), v.number(0) as i64);
+    let object = CodeObject { device: Some(v.id(device)), uri: v.text("file"), base, size, delta };
+    let object = define(Definition::CodeObject(object));
+    let operations = [OperationKind::Kernel, OperationKind::Copy].map(|kind| {
+        let (name, code_object) = (v.or("_Z3addPfi".into(), odd_symbol), Some(v.id(object)));
+        define(Definition::Operation(Operation { kind, name, code_object, properties: vec![] }))
+    });
+    let axis = |size| Dimension { name: "die".into(), size: v.number(size) as usize };
+    let dimensions = [2, 1, 1].map(axis).into();
+    let counter = Counter { name: v.text("waves"), dimensions, ..Counter::default() };
+    let counter = define(Definition::HardwareCounter(counter));
+    let (name, value) = (v.text("cpu_time"), v.or(9.0, odd_float));
+    define(Definition::Usage(Usage { name, unit: "ns".into(), value }));
+    for at in [0, 1000] {
+        let [raw_ns, job_ns, error_ns] = [at, at + (1 << 60), 5].map(|it| v.number(it));
+        define(Definition::ClockMatch(ClockMatch { raw_ns, job_ns, error_ns }));
+    }
+    journal.lose("things", v.number(0));
+
+    use SiteKind::{Async, Kernel, Mark, Span, Wait};
+    let kinds = [(Span, "a", ""), (Span, "b", "mpi"), (Kernel, "k", ""), (Wait, "w", "")];
+    let spans = kinds.map(|(kind, name, category)| v.site(kind, name, category));
+    let [future, level, mark] =
+        [Async, SiteKind::Counter, Mark].map(|kind| v.site(kind, "value", ""));
+    let lane = |tid| (journal.lane(Thread::new(v.small(tid), "t"), Ticks(0)).unwrap(), vec![]);
+    let (mut lanes, mut task, mut clock) = ([1, 2].map(lane), Task::new(), 0);
+    for step in 0..150 {
+        clock += v.random.u64(..100);
+        let now = Ticks(if v.random.u8(..20) == 0 { v.number(clock) } else { clock });
+        let origin = lanes[0].0.origin();
+        let (lane, open) = &mut lanes[v.random.usize(..2)];
+        let launch = Some(lane.launch(now));
+        match v.random.u8(..16) {
+            0..4 => open.extend(lane.enter(pick(v.random, &spans), now)),
+            4..8 => open.pop().into_iter().for_each(|frame| lane.leave(frame, now)),
+            8 => open.extend(lane.enter_origin(origin, now)),
+            9 => {
+                let values = [Value::Uint(v.number(1)), Value::Float(v.or(0.5, odd_float))];
+                lane.fields(v.small(0) as usize, &values);
+                lane.mark(mark, &values, now);
+            }
+            10 => lane.measure(None, pick(v.random, &[&BYTES, &FLOPS]), v.or(64.0, odd_float)),
+            11 => lane.counter(level, v.or(2.0, odd_float), now),
+            12 => {
+                lane.resume(&mut task, future, now).inspect(|it| lane.pause(&mut task, *it, now));
+                if v.random.bool() {
+                    lane.finish(&mut std::mem::replace(&mut task, Task::new()), false, now);
+                }
+            }
+            13 => {
+                let (freed, device) = (v.random.bool(), Some(v.id(device)));
+                let (at, address, bytes) =
+                    (Ticks(v.number(clock)), v.number(step % 3), v.number(9));
+                lane.memory(&Memory { freed, at, launch, device, address, bytes }, now);
+            }
+            kind => {
+                let work = Work {
+                    operation: v.id(operations[usize::from(kind % 2)]),
+                    queue: v.id(queue),
+                    start: Ticks(v.number(clock)),
+                    end: Ticks(v.number(clock + 70)),
+                    launch,
+                    correlation: v.number(step),
+                    bytes: v.number(4096),
+                    grid: [4, 1, 1].map(|side| v.small(side)),
+                    block: [64, 1, 1].map(|side| v.small(side)),
+                    counted: step % 3 == 0,
+                    ..Work::default()
+                };
+                lane.device_work(&work, now);
+                if work.counted {
+                    let values = vec![v.or(3.0, odd_float); v.small(2) as usize % 4];
+                    let launches = vec![v.number(step)];
+                    define(Definition::Counted(Box::new(CountedRecord {
+                        work: work.with(work.start, work.end, launch.map(|it| it.record())),
+                        number: v.number(step),
+                        pass: v.small(0),
+                        passes: v.small(1),
+                        readings: vec![ReadingRecord { counter: v.id(counter), values, launches }],
+                    })));
+                }
+            }
+        }
+    }
+    if v.or(true, |_| false) {
+        journal.mark_exit(Ticks(v.number(clock)));
+    }
+}
+
+/// Changes words of the header, its directory and the first table, as docs/journal.md has them.
+fn change_words(file: &Path, random: &mut Rng) {
+    let mut bytes = fs::read(file).unwrap();
+    let words = bytes.as_chunks_mut::<8>().0;
+    let cells = u64::from_le_bytes(words[6]).min(256) as usize;
+    for _ in 0..random.usize(..8) {
+        let at = match random.u8(..8) {
+            0 => random.usize(2..9),
+            1 => random.usize(16..18),
+            _ => 512 + random.usize(16..8 * cells),
+        };
+        let old = u64::from_le_bytes(words[at]);
+        let new = match random.u8(..5) {
+            0 => old >> 32 << 32 | edge(random) & 0xffff_ffff,
+            1 => old & 0xffff_ffff | edge(random) << 32,
+            2 => odd_float(random).to_bits(),
+            _ => edge(random),
+        };
+        words[at] = new.to_le_bytes();
+    }
+    fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn no_journal_crashes_a_command() {
+    fuzz(100, |random, sandbox| {
+        let one_in = pick(random, &[3, 20, 200]);
+        for rank in 0..random.u32(1..3) {
+            let file = sandbox.path().join(format!("{rank}.journal"));
+            write(&file, random, one_in, rank);
+            if random.bool() {
+                change_words(&file, random);
+            }
+        }
+        reading(random, sandbox, ".")
+    });
+}
+
+/// A journal that `fill` has written to, as `a.journal`.
+fn crafted(fill: impl FnOnce(&'static Journal)) -> Sandbox {
+    let sandbox = Sandbox::default();
+    let file = File::create_new(sandbox.path().join("a.journal")).unwrap();
+    fill(Journal::create(file, ProcessInfo::default(), Options::default()).unwrap());
+    sandbox
+}
+
+#[track_caller]
+fn answer(sandbox: &Sandbox, arguments: &str) -> String {
+    capped(&mut cli(sandbox, arguments)).unwrap().unwrap()
+}
+
+/// One launch of a kernel, as the last pass there can be.
+fn launching(symbol: &str) -> Sandbox {
+    crafted(|journal| {
+        let kernel = Operation { name: symbol.into(), ..Operation::default() };
+        let operation = journal.define(&Definition::Operation(kernel)).unwrap();
+        let work = Work { operation, end: Ticks(9), counted: true, ..Work::default() };
+        journal.lane(Thread::new(1, ""), Ticks(0)).unwrap().device_work(&work, Ticks(9));
+        let (work, readings) = (work.with(work.start, work.end, None), Vec::new());
+        let counted = CountedRecord { work, number: 0, pass: u32::MAX, passes: 1, readings };
+        journal.define(&Definition::Counted(Box::new(counted)));
+    })
+}
+
+#[test]
+fn the_largest_counts_are_shown_as_they_are() {
+    assert!(answer(&launching("k"), "convert . -o - --format json").contains("4294967296 of 1"));
+    let diff = answer(&crafted(|journal| journal.lose("things", 1 << 63)), "diff . .");
+    assert!(diff.contains("9223372036854775808 before"), "{diff}");
+}
+
+#[test]
+fn a_symbol_that_doubles_at_each_level_stays_mangled() {
+    // f(x, p<x, x>, p<p<x, x>, p<x, x>>, …)
+    let level = |digit| format!("S0_IS{digit}_S{digit}_E");
+    let levels: String = ('1'..='9').chain('A'..='Z').map(level).collect();
+    let symbol = format!("_Z1f1x1pIS_S_E{levels}");
+    assert!(answer(&launching(&symbol), "report . --format json").contains(&symbol));
+}
+
+#[test]
+fn lanes_that_all_claim_the_whole_file_are_not_each_given_a_copy() {
+    let sandbox = crafted(|journal| {
+        (0..2000).for_each(|tid| _ = journal.lane(Thread::new(tid, ""), Ticks(0)));
+    });
+    let file = sandbox.path().join("a.journal");
+    let mut bytes = fs::read(&file).unwrap();
+    let cells = bytes.as_chunks_mut::<8>().0.as_chunks_mut::<8>().0;
+    for lane in cells.iter_mut().filter(|cell| cell[0] == [6, 1, 0, 0, 0, 0, 0, 0]) {
+        (lane[2], lane[3]) = (u64::MAX.to_le_bytes(), [0; 8]);
+    }
+    fs::write(file, bytes).unwrap();
+    assert!(answer(&sandbox, "report .").contains("damaged"));
+}

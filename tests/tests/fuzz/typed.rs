@@ -1,0 +1,39 @@
+//! Settings, filters and the values of options.
+
+use rocinstr_tests::sibling;
+
+use crate::harness::{cli, fuzz, odd_text, pick};
+
+#[test]
+fn no_setting_crashes_a_program() {
+    fuzz(60, |random, sandbox| {
+        let mut program = sandbox.command(sibling("keeping"));
+        program.arg("names").args([(); 3].map(|()| odd_text(random)));
+        for name in ["BUNDLE", "DEBUG", "EXPORT", "FILTER", "MAX_SIZE", "MODE", "RECORD", "RUN"] {
+            let value = odd_text(random);
+            program.envs(random.bool().then_some((format!("ROCINSTR_{name}"), value)));
+        }
+        program
+    });
+}
+
+#[test]
+fn no_option_crashes_a_command() {
+    let options = [
+        "report . --filter",
+        "report . --filter",
+        "report . --from",
+        "report . --table",
+        "report . --peak-tflops 1 --peak-gbps",
+        "diff . . --fail-above",
+        "replay . --grid",
+        "replay . --shared-memory",
+        "replay . --type f32 --rtol",
+    ];
+    fuzz(60, |random, sandbox| {
+        crate::journal::write(&sandbox.path().join("a.journal"), random, 30, 0);
+        let mut command = cli(sandbox, pick(random, &options));
+        command.arg(odd_text(random));
+        command
+    });
+}
