@@ -4,13 +4,16 @@ use super::Error;
 use atomic_write_file::AtomicWriteFile;
 use rusqlite::{Connection, MAIN_DB};
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 /// A half-built database is never seen, so it needs no journal and no syncs. The writer's ids
 /// already guarantee every reference.
 const PRAGMAS: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;
     PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA foreign_keys = OFF;";
+
+/// The bytes that are moved at a time.
+const PIECE: u64 = 4 << 20;
 
 pub(super) struct Store {
     pub db: Connection,
@@ -45,7 +48,20 @@ impl Store {
     /// The file that holds everything inserted, to be read from its start.
     pub fn into_scratch(self) -> Result<File, Error> {
         self.db.execute_batch("COMMIT")?;
-        self.scratch.ok_or(Error::Incomplete)
+        let mut scratch = self.scratch.ok_or(Error::Incomplete)?;
+        scratch.rewind().map_err(|cause| Error::File { path: self.destination, cause })?;
+        Ok(scratch)
+    }
+
+    /// As [`publish`](Self::publish), but a file is moved and not copied, so that neither the disk
+    /// nor the page cache has to hold it twice.
+    pub fn finish(mut self) -> Result<(), Error> {
+        if self.scratch.is_none() {
+            return self.publish();
+        }
+        let path = self.destination.clone();
+        let scratch = self.into_scratch()?;
+        replace(&path, |file| move_contents(&scratch, file)).map_err(|cause| Error::File { path, cause })
     }
 
     /// Replaces the destination, in one step, with everything inserted so far.
@@ -69,4 +85,15 @@ fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::R
     let mut file = AtomicWriteFile::open(path)?;
     fill(file.as_file_mut())?;
     file.commit()
+}
+
+/// From the end backwards, since only there can a file give its space back.
+fn move_contents(mut from: &File, to: &mut File) -> io::Result<()> {
+    for start in (0..from.metadata()?.len().div_ceil(PIECE)).rev().map(|piece| piece * PIECE) {
+        from.seek(SeekFrom::Start(start))?;
+        to.seek(SeekFrom::Start(start))?;
+        io::copy(&mut from, to)?;
+        from.set_len(start)?;
+    }
+    Ok(())
 }

@@ -96,7 +96,8 @@ impl Writer {
 
     /// Flushes the database and closes it.
     pub fn finish(mut self) -> Result<()> {
-        self.flush()
+        self.drain_all()?;
+        self.store.finish()
     }
 
     /// Closes the database without touching its destination, and returns the file it was built in.
