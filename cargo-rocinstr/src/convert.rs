@@ -1,10 +1,10 @@
 //! `convert`: a run in another format.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rocinstr_backends::{chrome, perfetto, rocpd};
 use rocinstr_core::format::Mode;
 
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     /// Perfetto's trace format
     #[value(aliases = ["perfetto", "perfetto-trace"])]
     Pftrace,
@@ -46,8 +46,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let format = args.format.or_else(|| destination::format_of(output)).with_context(|| {
         format!("cannot tell the format of {output:?}: end it in .pftrace, .db, .json or .folded, or give --format")
     })?;
+    let is_on_screen = destination::is_standard_output(output) && std::io::stdout().is_terminal();
+    ensure!(
+        !(is_on_screen && matches!(format, Format::Pftrace | Format::Db)),
+        "this format is not text; give -o a file, or redirect the output"
+    );
     destination::check(output, &args.path)?;
-    let run = input::open(args.path.as_deref())?;
+    let run = input::open_to_cut(args.path.as_deref(), &cut)?;
     let has_timeline = run.journals.iter().any(|journal| journal.info.mode != Mode::Summary);
     if !has_timeline && format != Format::Folded {
         eprintln!(

@@ -1,12 +1,15 @@
 //! The arguments that say which recording to read, and which part of it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rocinstr_core::Filter;
 use rocinstr_core::reader::{Cut, Nanos, Run};
+use rocinstr_core::symbol::short_name;
 
 use crate::databases::{self, Imported};
+use crate::document::Unit;
 
 /// The folder of runs that programs started from here write to.
 pub fn default_folder() -> PathBuf {
@@ -46,6 +49,33 @@ pub fn open(path: Option<&Path>) -> Result<Input> {
     ensure!(!imported.paths.is_empty(), "{path:?} holds no process");
     let run = Run::of_journals(path, &imported.paths)?;
     Ok(Input { run, _imported: Some(imported) })
+}
+
+/// As [`open`], with a warning for each part of the cut that is probably a slip.
+pub fn open_to_cut(path: Option<&Path>, cut: &Cut) -> Result<Input> {
+    let input = open(path)?;
+    if cut.from.is_none() && cut.filter.is_empty() {
+        return Ok(input);
+    }
+    let (mut end, mut names) = (Nanos(0), BTreeSet::new());
+    for process in input.processes() {
+        let process = process?;
+        end = end.max(process.end);
+        names.extend(process.sites.iter().map(|it| (it.name.to_string(), it.category.to_string())));
+        let operations: BTreeSet<_> = process.work_totals.iter().map(|it| it.operation).collect();
+        for name in operations.into_iter().map(|operation| process.operation_name(operation)) {
+            names.extend([short_name(&name), &name].map(|name| (name.to_owned(), String::new())));
+        }
+    }
+    if let Some(from) = cut.from.filter(|from| *from > end) {
+        let [from, end] = [from, end].map(|time| Unit::Nanoseconds.of(time.0 as f64));
+        eprintln!("warning: --from is {from}, but the run ends at {end}");
+    }
+    let names: Vec<_> = names.iter().map(|(name, category)| (&**name, &**category)).collect();
+    for pattern in cut.filter.unmatched(&names) {
+        eprintln!("warning: --filter {pattern:?} matches no function, category or kernel");
+    }
+    Ok(input)
 }
 
 /// The part of a run to keep.

@@ -11,6 +11,7 @@ use rocinstr_backends::perfetto;
 use tiny_http::{Header, Method, Request, Response, Server};
 
 use crate::input::{self, CutArgs};
+use crate::progress::Progress;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -93,9 +94,11 @@ fn trace(args: &Args) -> Result<File> {
         ensure!(cut.is_whole(), "a .pftrace cannot be cut; give the run it came from");
         return File::open(path).with_context(|| format!("cannot read {path:?}"));
     }
-    let run = input::open(args.path.as_deref())?;
+    let run = input::open_to_cut(args.path.as_deref(), &cut)?;
     let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
-    perfetto::write(&run, &cut, &mut file, &mut |_| {})?;
+    let progress = Progress::of_reading(&run);
+    perfetto::write(&run, &cut, &mut file, &mut |bytes| _ = progress.advance(bytes))?;
+    drop(progress);
     if file.metadata()?.len() > 1 << 30 {
         eprintln!("warning: the UI may not open a trace this large; cut it with --from and --to");
     }

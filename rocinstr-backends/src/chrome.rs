@@ -186,6 +186,14 @@ impl ChromeSink<'_> {
         tid.wrapping_add(self.id_offset).into()
     }
 
+    /// One chunk of a journal can make a hundred megabytes of long names, so each event checks.
+    #[inline]
+    fn flush_if_full(&mut self) {
+        if self.json.bytes.len() >= BATCH {
+            self.flush();
+        }
+    }
+
     fn flush(&mut self) {
         if self.written.is_ok() {
             self.written = self.out.write_all(&self.json.bytes);
@@ -220,6 +228,7 @@ impl Sink for ChromeSink<'_> {
 
     #[inline]
     fn end(&mut self, thread: &Thread, slice: &Slice) {
+        self.flush_if_full();
         self.json.complete(
             &self.sites[slice.site.0 as usize],
             self.tid(thread.tid),
@@ -233,10 +242,12 @@ impl Sink for ChromeSink<'_> {
     }
 
     fn counter(&mut self, thread: &Thread, at: Nanos, site: SiteId, value: f64) {
+        self.flush_if_full();
         self.json.counter(&self.sites[site.0 as usize], self.tid(thread.tid), at, value);
     }
 
     fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {
+        self.flush_if_full();
         self.json.begin("i", &self.sites[site.0 as usize], self.tid(thread.tid), at);
         arguments::of_mark(self.process, site, fields, |name, value| {
             self.json.argument(name, value)
@@ -245,6 +256,7 @@ impl Sink for ChromeSink<'_> {
     }
 
     fn task(&mut self, task: &Task) {
+        self.flush_if_full();
         *self.serial += 1;
         let label = label(&self.process.site(task.site).name, "future");
         for (phase, at) in [("b", task.start), ("e", task.end)] {
@@ -258,6 +270,7 @@ impl Sink for ChromeSink<'_> {
     }
 
     fn work(&mut self, work: &Work) {
+        self.flush_if_full();
         let process = self.process;
         let arrow = work.launch.map(|launch| self.arrow_from(launch, work.start));
         let mut is_new = false;
@@ -289,6 +302,7 @@ impl Sink for ChromeSink<'_> {
     }
 
     fn memory(&mut self, memory: &Memory) {
+        self.flush_if_full();
         let name = memory.device.map_or("pinned host".into(), |device| self.device_name(device))
             + " memory";
         let tid = self.tid(self.process.info.pid);
@@ -302,9 +316,6 @@ impl Sink for ChromeSink<'_> {
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
         (self.progress)(bytes);
-        if self.json.bytes.len() >= BATCH {
-            self.flush();
-        }
         if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 }

@@ -13,7 +13,7 @@ mod text;
 pub use picture::{Flame, Frame, Picture, Point, Roofline};
 pub use rocinstr_backends::table::{Cell, Column, Table, Unit, printable};
 
-use crate::destination;
+use crate::{convert, destination};
 use anyhow::bail;
 use std::path::{Path, PathBuf};
 
@@ -135,9 +135,12 @@ impl Output {
         let path = self.output.as_deref().unwrap_or(Path::new("-"));
         let is_standard_output = destination::is_standard_output(path);
         let width = if is_standard_output { text::terminal_width() } else { text::DEFAULT_WIDTH };
-        let format = self.format.or_else(|| destination::format_of(path)).unwrap_or(Format::Text);
+        let format = self.format.or_else(|| destination::format_of(path));
+        if format.is_none() && destination::format_of::<convert::Format>(path).is_some() {
+            bail!("{path:?} names a format that `convert` writes; use that, or give --format");
+        }
         destination::write(path, |mut out| {
-            Ok(match format {
+            Ok(match format.unwrap_or(Format::Text) {
                 Format::Text => text::write(&document, width, self.top, &mut out),
                 Format::Json => json::write(&document, &mut out),
                 Format::Csv => csv::write(&document, &mut out),

@@ -50,7 +50,7 @@ fn parse_peak(text: &str) -> Result<f64, &'static str> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cut = args.cut.cut()?;
     args.output.output.iter().try_for_each(|file| destination::check(file, &args.path))?;
-    let mut report = build(&*input::open(args.path.as_deref())?, &cut)?;
+    let mut report = build(&*input::open_to_cut(args.path.as_deref(), &cut)?, &cut)?;
     for picture in &mut report.pictures {
         if let Picture::Roofline(roofline) = picture {
             roofline.peaks =

@@ -1,7 +1,6 @@
 //! Laying out slices that may overlap without nesting, which one track cannot hold.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 
 use rocinstr_core::reader::Nanos;
 
@@ -9,7 +8,7 @@ use rocinstr_core::reader::Nanos;
 #[derive(Default)]
 pub struct Rows {
     first: Option<(Nanos, u64)>,
-    others: BinaryHeap<Reverse<(Nanos, u64)>>,
+    others: BTreeSet<(Nanos, u64)>,
 }
 
 impl Rows {
@@ -22,10 +21,29 @@ impl Rows {
             *free = end;
             return *first;
         }
-        let is_free = self.others.peek().is_some_and(|Reverse((free, _))| *free <= start);
-        let reused = is_free.then(|| self.others.pop()).flatten();
-        let track = reused.map_or_else(new_track, |Reverse((_, track))| track);
-        self.others.push(Reverse((end, track)));
+        // Slices come as they end, so the tracks that have long been free are kept for long ones.
+        let tightest = self.others.range(..=(start, u64::MAX)).next_back().copied();
+        let reused = tightest.and_then(|row| self.others.take(&row));
+        let track = reused.map_or_else(new_track, |(_, track)| track);
+        self.others.insert((end, track));
         track
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_slices_among_short_ones_need_no_more_tracks_than_overlap() {
+        let (mut rows, mut tracks) = (Rows::default(), 0);
+        for end in 1000..100_000 {
+            let length = if end % 1000 == 0 { 1000 } else { 2 };
+            rows.place(Nanos(end - length), Nanos(end), || {
+                tracks += 1;
+                tracks
+            });
+        }
+        assert!(tracks <= 4, "{tracks}");
     }
 }

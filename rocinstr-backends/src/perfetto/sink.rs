@@ -79,6 +79,12 @@ impl<'a> TraceSink<'a> {
         self.written
     }
 
+    fn flush_if_full(&mut self) {
+        if self.tracks.out.0.len() >= BATCH {
+            self.flush();
+        }
+    }
+
     fn flush(&mut self) {
         if self.written.is_ok() {
             self.written = self.out.write_all(&self.tracks.out.0);
@@ -174,6 +180,8 @@ impl Sink for TraceSink<'_> {
     }
 
     fn work(&mut self, work: &Work) {
+        // Each spells out its caller's name, which may be long.
+        self.flush_if_full();
         let process = self.process;
         let arrow = work.launch.map(|launch| self.arrow_from(launch));
         let next = process.sites.len() + self.operations.len();
@@ -206,9 +214,7 @@ impl Sink for TraceSink<'_> {
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
         (self.progress)(bytes);
-        if self.tracks.out.0.len() >= BATCH {
-            self.flush();
-        }
+        self.flush_if_full();
         if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 }

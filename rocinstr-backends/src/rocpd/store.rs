@@ -61,7 +61,8 @@ impl Store {
         }
         let path = self.destination.clone();
         let scratch = self.into_scratch()?;
-        replace(&path, |file| move_contents(&scratch, file)).map_err(|cause| Error::File { path, cause })
+        replace(&path, |file| move_contents(&scratch, file))
+            .map_err(|cause| Error::File { path, cause })
     }
 
     /// Replaces the destination, in one step, with everything inserted so far.

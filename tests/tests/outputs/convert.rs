@@ -114,6 +114,7 @@ fn an_output_never_replaces_a_recording() {
     for arguments in [
         &["convert", "x.db", "-o", "./x.db", "--to", "1ms"][..],
         &["report", "x.db", "-o", "x.db"],
+        &["report", "-o", "x.db"],
         &["report", "-o", "rocinstr-out/run/0.journal"],
     ] {
         assert_eq!(sandbox.cli(arguments).status.code(), Some(2), "{arguments:?}");

@@ -310,3 +310,15 @@ fn the_default_folder_is_read_as_the_program_reads_it() {
     let output = command.arg("report").env("ROCINSTR_OUT", "\"my runs\"\r").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("app::decode"), "{output:?}");
 }
+
+#[test]
+fn a_cut_that_is_probably_a_slip_gets_a_warning() {
+    let sandbox = recorded(inference);
+    let said = |cut: &[&str]| String::from_utf8(sandbox.cli(&[&["report"], cut].concat()).stderr);
+    assert_eq!(said(&["--filter", "decode,-gemm", "--from", "20ms"]).unwrap(), "");
+    assert_eq!(
+        said(&["--filter", "decode,smaple", "--from", "20"]).unwrap(),
+        "warning: --from is 20.0 s, but the run ends at 36.5 ms\n\
+         warning: --filter \"smaple\" matches no function, category or kernel\n"
+    );
+}
