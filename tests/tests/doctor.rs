@@ -1,6 +1,9 @@
 //! `doctor` and its self-test: on the stand-in driver, and on this machine as it is.
 
-use std::process::Command;
+use std::fs::DirEntry;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use rocinstr_tests::{Sandbox, on_rocm_5, on_rocm_6};
 
@@ -82,4 +85,21 @@ fn this_machine_passes_or_has_no_gpu() {
         2 => assert_eq!((status, doctor(&mut cli(), &[]).0), (1, 0)),
         _ => assert_eq!(status, 0),
     }
+}
+
+#[test]
+fn ctrl_c_ends_the_self_test_and_leaves_no_folder() {
+    let (temporary, mut command) = (tempfile::tempdir().unwrap(), on_rocm_5("cli"));
+    command.args(["doctor", "--self-test"]).env("TMPDIR", temporary.path());
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    // The GPU's compiler keeps files there too.
+    let is_ours = |entry: &DirEntry| entry.file_name().to_string_lossy().starts_with(".tmp");
+    let has_folder = || temporary.path().read_dir().unwrap().flatten().any(|it| is_ours(&it));
+    while !has_folder() {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    // SAFETY: the call takes no pointers, and the child has not been reaped.
+    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    assert_eq!((child.wait().unwrap().signal(), has_folder()), (Some(libc::SIGINT), false));
 }
