@@ -42,6 +42,7 @@ pub(super) fn is_wanted(operation: Operation) -> bool {
 #[inline(always)]
 pub(super) fn call<R: Field + Copy, const N: usize>(
     operation: Operation,
+    class: Class,
     values: impl Fn(Value<'static>) -> [Value<'static>; N],
     call: impl FnOnce() -> R,
 ) -> R {
@@ -57,7 +58,11 @@ pub(super) fn call<R: Field + Copy, const N: usize>(
     // A function without a result has no field for one.
     let values = &values(result.field())[..N - usize::from(size_of::<R>() == 0)];
     if let Some(frame) = frame {
-        recorder::fields(0, values);
+        // Programs poll with waits, which often return at once. Inlining for all would add 260 KB.
+        match class {
+            Class::Wait => recorder::fields_inlined(0, values),
+            Class::Fast | Class::Slow => recorder::fields(0, values),
+        }
         recorder::leave(frame);
     }
     if let Some(audience) = &mut audience {

@@ -131,7 +131,7 @@ macro_rules! declare {
                 let call = || super::wrap::through!(next $(, $($hook)::+($($pass),*))?);
                 let operation = super::callback::Operation(Index::$name as u16);
                 let values = |result| [$($argument.field(),)* result];
-                super::observe::call(operation, values, call)
+                super::observe::call(operation, super::wrap::Class::$class, values, call)
             }
         )*)*
     };

@@ -72,7 +72,17 @@ pub fn leave(frame: Frame) {
 
 /// Gives the innermost span values for its site's fields, from the one at `first`.
 pub fn fields(first: usize, values: &[Value]) {
-    if with_lane(|lane| lane.fields(first, values)).is_some() {
+    fields_inlined(first, values);
+}
+
+/// As [`fields`], for values whose count and kinds the compiler knows: quicker, but more code.
+#[inline(always)]
+pub fn fields_inlined(first: usize, values: &[Value]) {
+    let written = with_lane(
+        #[inline(always)]
+        |lane| lane.fields(first, values),
+    );
+    if written.is_some() {
         tap::tell(|tap| tap.fields(first, values));
     }
 }

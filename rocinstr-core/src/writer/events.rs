@@ -118,7 +118,7 @@ impl Lane {
     }
 
     /// Gives the innermost span values for its site's fields, from the one at `first`.
-    #[inline]
+    #[inline(always)]
     pub fn fields(&mut self, first: usize, values: &[Value]) {
         let most = fields::most_words(values);
         if most > word::MAX_RECORD / 2 {
