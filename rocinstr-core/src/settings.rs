@@ -13,8 +13,8 @@ const LEAST_MAX_SIZE: u64 = 64 << 10;
 
 const PREFIX: &str = "ROCINSTR_";
 /// Every setting, the back ends' too, without its prefix.
-const NAMES: &str = "BUNDLE COUNTERS COUNTER_SAMPLES CUPTI DEBUG EXPORT FILTER HSA_API MAX_SIZE \
-    MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
+const NAMES: &str = "BUNDLE COUNTERS COUNTER_SAMPLES CUDA_TRACE CUPTI DEBUG EXPORT FILTER \
+    HSA_API MAX_SIZE MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
     RECORD_OCCURRENCE RECORD_OUTPUT RECORD_TIMEOUT RUN";
 
 /// What the recorder was asked to do. Back ends read their own settings with [`text`].
@@ -216,6 +216,12 @@ fn parse_mode(text: &str) -> Option<Mode> {
 /// Reads a size such as `64MiB`, `1.5 gb` or `65536`, in bytes.
 pub fn parse_size(text: &str) -> Option<u64> {
     text.replace('_', "").parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64())
+}
+
+/// The items of a list, however they are separated, with or without brackets and quotes.
+pub fn words(list: &str) -> impl Iterator<Item = &str> {
+    let is_separator = |c: char| c.is_whitespace() || ",;+()[]\"'".contains(c);
+    list.split(is_separator).filter(|word| !word.is_empty())
 }
 
 /// Reads `on` or `off`, in any of their usual spellings.

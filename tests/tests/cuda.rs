@@ -6,7 +6,8 @@ use std::ops::{Deref, DerefMut};
 use std::process::Command;
 use std::sync::MutexGuard;
 
-use rocinstr_core::format::OperationKind::Kernel;
+use rocinstr_core::format::Definition;
+use rocinstr_core::format::OperationKind::{Copy, Kernel};
 use rocinstr_tests::gpu::Recording;
 use rocinstr_tests::{nvidia, sibling};
 
@@ -108,6 +109,24 @@ fn the_totals_stop_growing_with_the_number_of_streams() {
     let run = Recording::of(program.arg("many_streams"));
     assert_eq!(run.work_in(Kernel, "requests").len(), 3000);
     assert_eq!(run.process.work_totals.len(), 1024 + 1);
+}
+
+#[test]
+fn copies_and_allocations_can_each_be_left_out() {
+    let Some(mut program) = on_gpu() else { return };
+    program.arg("every_kind");
+    for (setting, copies, memory) in
+        [("kernels", 0, 0), ("Kernels, copies", 2, 0), ("kernels allocations", 0, 2), ("?", 2, 2)]
+    {
+        let run = Recording::of(program.env("ROCINSTR_CUDA_TRACE", setting));
+        let [kernels, copied] = [Kernel, Copy].map(|kind| run.work_in(kind, "every kind").len());
+        assert_eq!((kernels, copied, run.memory_in("every kind").len()), (1, copies, memory));
+        let mut definitions = run.process.definitions.values();
+        let is_noted =
+            definitions.any(|it| matches!(it, Definition::Note { topic, .. } if topic == "cuda"));
+        let is_refused = !run.messages("ROCINSTR_CUDA_TRACE").is_empty();
+        assert_eq!((is_noted, is_refused), (setting != "?", setting == "?"));
+    }
 }
 
 #[test]

@@ -10,17 +10,14 @@ use std::{iter, panic, ptr, thread};
 use rocinstr_core::clock::{self, Reading};
 use rocinstr_core::recorder;
 
+use super::extent::Extent;
 use super::ledger::{self, Tally};
 use super::sys::{self, Cupti};
 use super::{buffers, libraries, tracer};
 use crate::signals;
 
-const KINDS: [u32; 4] = [
-    sys::ACTIVITY_KIND_CONCURRENT_KERNEL,
-    sys::ACTIVITY_KIND_MEMCPY,
-    sys::ACTIVITY_KIND_MEMCPY2,
-    sys::ACTIVITY_KIND_MEMSET,
-];
+const COPY_KINDS: [u32; 3] =
+    [sys::ACTIVITY_KIND_MEMCPY, sys::ACTIVITY_KIND_MEMCPY2, sys::ACTIVITY_KIND_MEMSET];
 /// How often CUPTI's worker looks for full buffers. Left to itself it is woken by the launching
 /// thread, which costs each launch about 0.1 µs.
 const WORKER_PERIOD_MS: u32 = 50;
@@ -61,7 +58,10 @@ pub(super) fn start() -> Result<(), String> {
         cupti
             .check("cuptiActivityFlushPeriod", cupti.cuptiActivityFlushPeriod(WORKER_PERIOD_MS))?;
     }
-    KINDS.into_iter().try_for_each(|kind| switch(kind, true))?;
+    switch(sys::ACTIVITY_KIND_CONCURRENT_KERNEL, true)?;
+    if Extent::current().copies {
+        COPY_KINDS.into_iter().try_for_each(|kind| switch(kind, true))?;
+    }
     start_flusher(cupti)?;
     RUNNING.store(true, Relaxed);
     recorder::debug(format_args!("tracing CUDA through CUPTI {version}"));

@@ -12,6 +12,7 @@ pub(crate) mod captures;
 pub(crate) mod catalog;
 pub(crate) mod counters;
 pub(crate) mod device;
+mod extent;
 pub(crate) mod launch;
 #[cfg(test)]
 mod layout;

@@ -14,7 +14,7 @@ use crate::signals;
 /// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
 /// exits in reverse.
 pub(crate) trait Listener: Sync {
-    /// Whether to hear of a driver function, asked once for each. See [`Call::name`].
+    /// Whether to hear of a driver function, asked in [`listen`] and [`narrow`]. See [`Call::name`].
     fn wants(&self, name: &str) -> bool;
     /// The driver is about to run a call.
     fn enter(&self, _call: &Call) {}
@@ -75,7 +75,24 @@ pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), String> {
     for (id, function) in (0..).zip(&subscriber.functions) {
         if !function.name.is_empty() && listener.wants(function.name) {
             function.listeners.fetch_or(1 << slot, Relaxed);
-            subscriber.enable(sys::CB_DOMAIN_DRIVER_API, id)?;
+            subscriber.switch(sys::CB_DOMAIN_DRIVER_API, id, true)?;
+        }
+    }
+    Ok(())
+}
+
+/// Stops the callbacks that their listeners no longer want. Even an empty one costs the program.
+pub(super) fn narrow() -> Result<(), String> {
+    let Some(Ok(subscriber)) = SUBSCRIBER.get() else { return Ok(()) };
+    for (id, function) in (0..).zip(&subscriber.functions) {
+        for (slot, listener) in LISTENERS.iter().enumerate() {
+            let bit = 1 << slot;
+            if function.listeners.load(Relaxed) & bit != 0
+                && listener.get().is_some_and(|listener| !listener.wants(function.name))
+                && function.listeners.fetch_and(!bit, Relaxed) == bit
+            {
+                subscriber.switch(sys::CB_DOMAIN_DRIVER_API, id, false)?;
+            }
         }
     }
     Ok(())
@@ -117,7 +134,7 @@ fn subscribe() -> Result<Subscriber, String> {
     let functions = (0..FUNCTION_IDS as u32).map(function).collect();
     let subscriber = Subscriber { cupti, handle, functions };
     for id in RESOURCE_EVENTS {
-        subscriber.enable(sys::CB_DOMAIN_RESOURCE, id)?;
+        subscriber.switch(sys::CB_DOMAIN_RESOURCE, id, true)?;
     }
     Ok(subscriber)
 }
@@ -136,9 +153,9 @@ pub(super) fn function_name(cupti: &Cupti, id: u32) -> &'static str {
 }
 
 impl Subscriber {
-    fn enable(&self, domain: u32, id: u32) -> Result<(), String> {
+    fn switch(&self, domain: u32, id: u32, on: bool) -> Result<(), String> {
         // SAFETY: the handle came from `cuptiSubscribe` and is never released.
-        let status = unsafe { self.cupti.cuptiEnableCallback(1, self.handle, domain, id) };
+        let status = unsafe { self.cupti.cuptiEnableCallback(on.into(), self.handle, domain, id) };
         self.cupti.check("cuptiEnableCallback", status)
     }
 }

@@ -7,6 +7,7 @@ use rocinstr_core::recorder::{self, Frame, Launch};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
 use super::calls::{Role, Shown, role};
+use super::extent::Extent;
 use super::ledger::{self, Parked};
 use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
 use super::sys::{self, ResourceData};
@@ -52,7 +53,10 @@ fn start() {
         let started = match recorder::settings() {
             None => Ok(()),
             Some(_) if is_forked() => Err("this process was forked without an exec".into()),
-            Some(_) => activity::start(),
+            Some(_) => {
+                Extent::choose();
+                subscriber::narrow().and_then(|()| activity::start())
+            }
         };
         if let Err(cause) = started {
             super::say_not_recorded(&cause);
@@ -65,11 +69,16 @@ pub(super) fn role_of(call: &Call) -> Role {
     *ROLES[call.id as usize].get_or_init(|| role(call.name))
 }
 
+fn records_allocations() -> bool {
+    activity::is_running() && Extent::current().allocations
+}
+
 struct Tracer;
 
 impl Listener for Tracer {
     fn wants(&self, name: &str) -> bool {
-        role(name) != Role::default()
+        let Role { yields, change, shown } = role(name);
+        yields.is_some() || shown.is_some() || change.is_some() && Extent::current().allocations
     }
 
     fn enter(&self, call: &Call) {
@@ -88,7 +97,7 @@ impl Listener for Tracer {
             ledger::park(call.data.correlation_id, parked);
             launch
         }));
-        if change.is_some() && is_running {
+        if change.is_some() && records_allocations() {
             allocations::enter(call);
         }
         if let Some(shown) = shown.filter(|_| SPAN.get().is_none()) {
@@ -102,7 +111,7 @@ impl Listener for Tracer {
             SPAN.set(None);
             recorder::leave(frame);
         }
-        if let Some(change) = role_of(call).change.filter(|_| activity::is_running()) {
+        if let Some(change) = role_of(call).change.filter(|_| records_allocations()) {
             allocations::exit(call, change);
         }
     }

@@ -56,10 +56,8 @@ static CHOSEN: AtomicU64 = AtomicU64::new(UNDECIDED);
 #[cold]
 fn decide() -> u64 {
     let text = settings::text(SETTING).unwrap_or_default();
-    let names = text.split(|c: char| c.is_whitespace() || ",;+()[]\"'".contains(c));
     let (mut chosen, mut unknown) = (0, Vec::new());
-    for name in names.filter(|name| !name.is_empty() && settings::parse_switch(name) != Some(false))
-    {
+    for name in settings::words(&text).filter(|name| settings::parse_switch(name) != Some(false)) {
         match choices().position(|choice| choice.is_named(name)) {
             Some(index) => chosen |= 1 << index,
             None => unknown.push(name),

@@ -189,6 +189,11 @@ fn main() {
             println!("{}", has_gpu());
         }
         "allocations" => allocations(),
+        "every_kind" => {
+            let (stream, _span) = (Cuda.stream(0), rocinstr::span!("every kind"));
+            Cuda.tick(&stream);
+            Cuda.round_trip(&stream, 1000);
+        }
         "many_streams" => many_streams(),
         "contexts" => ["first", "second"].into_iter().for_each(one_tick),
         "fork_before_cuda" => {
