@@ -49,6 +49,7 @@ pub(crate) mod own {
         Events,
         ChunkReuse,
         Cell,
+        Hint,
         Registration,
         StartUp,
     }

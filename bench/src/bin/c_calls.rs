@@ -41,7 +41,8 @@ fn main() {
         ("Rust span", &std::env::current_exe().unwrap(), Some("child")),
         ("C, static library", &archive, None),
         ("C, shared library", &shared, None),
-        ("C, shared, 256 names in turn", &shared, Some("varied")),
+        ("C, shared, 256 names in turn", &shared, Some("many")),
+        ("C, shared, 256 names in one buffer", &shared, Some("copied")),
     ];
     let results = interleaved(&cases, ROUNDS, |(_, program, argument)| {
         let out = tempfile::tempdir().unwrap();
@@ -49,9 +50,9 @@ fn main() {
         cpu.as_nanos() as f64 / f64::from(SPANS)
     });
     let medians: Vec<f64> = results.into_iter().map(median).collect();
-    println!("{:34}{:>8}{:>16}", "", "ns", "Rust spans");
+    println!("{:36}{:>8}{:>16}", "", "ns", "Rust spans");
     for ((name, ..), ns) in cases.iter().zip(&medians) {
-        println!("{name:34}{ns:8.1}{:16.2}", ns / medians[0]);
+        println!("{name:36}{ns:8.1}{:16.2}", ns / medians[0]);
     }
     for ((name, ..), ns) in cases.iter().zip(&medians).skip(1) {
         rank(name, ns / medians[0], "a Rust span", Some(2.0));

@@ -2,11 +2,17 @@
 
 use std::borrow::Cow;
 use std::ffi::c_char;
+use std::ptr;
 
+use super::names::Named;
 use crate::Site;
+use crate::writer::Hints;
 
 /// More than a site keeps, so that a character cut in two here is not among what it keeps.
 const MOST_READ: usize = 1028;
+
+/// What a name at about this address was last found to be. Most names are literals.
+static RECENT: Hints<Named, 4096> = Hints::new();
 
 /// A C string as text, with U+FFFD for what is not UTF-8. A null or empty one is `(unnamed)`.
 ///
@@ -40,15 +46,48 @@ fn repair(bytes: &[u8]) -> Cow<'static, str> {
     text.into()
 }
 
-impl Site {
-    /// As [`Site::named`], with the text of [`c_name`].
+/// A site that was named from C.
+#[derive(Clone, Copy)]
+pub struct NamedInC(&'static Named);
+
+impl NamedInC {
+    /// As [`Site::named`], with the text of [`c_name`]. `None` if nothing is recorded, or
+    /// memory has run out.
+    ///
+    /// # Safety
+    /// `name` is null or a C string, and only C names the sites of this template.
+    #[inline(always)]
+    pub unsafe fn new(template: &'static Site, name: *const c_char) -> Option<Self> {
+        let recent = RECENT.get(name.addr()).filter(|named| ptr::eq(named.template, template));
+        // SAFETY: the caller's promise.
+        unsafe { recent.map(Self).filter(|it| it.is(name)).or_else(|| Self::find(template, name)) }
+    }
+
+    /// # Safety
+    /// As for [`NamedInC::new`].
+    #[inline(never)]
+    unsafe fn find(template: &'static Site, name: *const c_char) -> Option<Self> {
+        // SAFETY: the caller's promise; the text is copied before this returns.
+        let named = template.find_named(&unsafe { c_name(name) })?;
+        RECENT.set(name.addr(), named);
+        Some(Self(named))
+    }
+
+    /// The site.
+    #[inline(always)]
+    pub fn site(self) -> &'static Site {
+        &self.0.site
+    }
+
+    /// Whether `name` has the site's very text. The caller may have reused its buffer.
     ///
     /// # Safety
     /// `name` is null or a C string.
-    #[inline]
-    #[doc(hidden)]
-    pub unsafe fn named_in_c(&'static self, name: *const c_char) -> &'static Site {
-        // SAFETY: the caller's promise; the text is copied before this returns.
-        self.named(&unsafe { c_name(name) })
+    #[inline(always)]
+    pub unsafe fn is(self, name: *const c_char) -> bool {
+        let (text, length) = (self.0.name.as_ptr().cast(), self.0.name.len());
+        // SAFETY: our text came from C and holds no zero, so if it all matches, `name` has a byte more.
+        !name.is_null()
+            && unsafe { libc::strncmp(name, text, length) == 0 && *name.add(length) == 0 }
     }
 }

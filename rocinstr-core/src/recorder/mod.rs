@@ -34,7 +34,7 @@ use crate::settings::Settings;
 pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
 use crate::{Site, Value};
-pub use c_names::c_name;
+pub use c_names::{NamedInC, c_name};
 pub use headroom::{has_memory, has_memory_for_chores};
 pub use message::{debug, say, setting};
 pub use nesting::{enter_again, leave_again, nesting};

@@ -14,9 +14,12 @@ const OVERFLOW: &str = "(too many names)";
 
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
-struct Named {
-    template: &'static Site,
-    site: Site,
+#[repr(C)]
+pub(super) struct Named {
+    // What a look-up reads is side by side.
+    pub template: &'static Site,
+    pub name: &'static str,
+    pub site: Site,
 }
 
 impl Site {
@@ -25,32 +28,33 @@ impl Site {
     #[inline]
     #[doc(hidden)]
     pub fn named(&'static self, name: &str) -> &'static Site {
-        if self.is_off() { self } else { self.find_named(name) }
+        if self.is_off() { self } else { self.find_named(name).map_or(self, |named| &named.site) }
     }
 
-    fn find_named(&'static self, name: &str) -> &'static Site {
-        let Some(session) = super::thread::session_for(Some(self)) else { return self };
+    pub(super) fn find_named(&'static self, name: &str) -> Option<&'static Named> {
+        let session = super::thread::session_for(Some(self))?;
         let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
-        intern(self, name, MOST_NAMES).unwrap_or_else(|| {
+        intern(self, name, MOST_NAMES).or_else(|| {
             match COUNT.load(Ordering::Relaxed) {
                 MOST_NAMES.. => session.journal.lose("run-time names past the limit of 65,536", 1),
                 _ => session.journal.lose_to_memory("run-time names with no memory to be kept in"),
             }
-            intern(self, OVERFLOW, usize::MAX).unwrap_or(self)
+            intern(self, OVERFLOW, usize::MAX)
         })
     }
 }
 
-fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static Site> {
+fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static Named> {
     let hash = rustc_hash::FxBuildHasher.hash_one((std::ptr::from_ref(template).addr(), name));
-    let is = |named: &Named| std::ptr::eq(named.template, template) && named.site.name() == name;
+    let is = |named: &Named| std::ptr::eq(named.template, template) && named.name == name;
     let make = || {
         (COUNT.load(Ordering::Relaxed) < limit).then_some(())?;
-        let info = SiteInfo { name: Name::Text(leak_str(name)?), ..*template.info() };
+        let name = leak_str(name)?;
+        let info = SiteInfo { name: Name::Text(name), ..*template.info() };
         COUNT.fetch_add(1, Ordering::Relaxed);
-        Some(Named { template, site: Site::new(info) })
+        Some(Named { template, name, site: Site::new(info) })
     };
-    Some(&registry()?.get_or_insert(hash, is, make)?.site)
+    registry()?.get_or_insert(hash, is, make)
 }
 
 /// Nobody waits for it to be made, so a fork cannot leave it half made.

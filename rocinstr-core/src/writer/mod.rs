@@ -11,6 +11,7 @@ mod errno;
 mod events;
 mod file;
 mod heap;
+mod hints;
 mod journal;
 mod lane;
 mod loss;
@@ -34,4 +35,6 @@ pub use start_up::Phase;
 pub use task::Task;
 pub use totals::{BYTES, FLOPS};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
-pub(crate) use {errno::Errno, heap::free, heap::leak, heap::leak_str, start_up::StartUp};
+pub(crate) use {
+    errno::Errno, heap::free, heap::leak, heap::leak_str, hints::Hints, start_up::StartUp,
+};

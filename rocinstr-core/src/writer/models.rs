@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use loom::thread;
 
 use super::space::{Sizes, Storage};
-use super::{Journal, Lane, Options, StartUp, Thread};
+use super::{Hints, Journal, Lane, Options, StartUp, Thread};
 use crate::format::block::Head;
 use crate::format::cell::{self, Cell, node};
 use crate::format::chunk::{self, Snapshot};
@@ -119,6 +119,18 @@ fn site_registration() {
     assert_eq!(register(), other.join().unwrap());
 }
 
+/// A thread that finds a hint sees all of its value.
+fn hint() {
+    let hints = &*Box::leak(Box::new(Hints::<AtomicU64, 2>::new()));
+    let value = &*Box::leak(Box::new(AtomicU64::new(0)));
+    let other = thread::spawn(move || {
+        value.store(1, Relaxed);
+        hints.set(7, value);
+    });
+    assert!(hints.get(7).is_none_or(|seen| seen.load(Relaxed) == 1), "violation: half a value");
+    other.join().unwrap();
+}
+
 /// One thread starts, and the other waits and sees all that it did.
 fn start_up() {
     let start_up = &*Box::leak(Box::new(StartUp::new()));
@@ -183,6 +195,7 @@ models! {
     chunk_hand_over: loom_chunk_hand_over,
         loom_hand_over_needs_its_release = Events, loom_hand_over_needs_its_fence = ChunkReuse;
     site_registration: loom_site_registration, loom_registration_needs_its_release = Registration;
+    hint: loom_hint, loom_hint_needs_its_release = Hint;
     start_up: loom_start_up, loom_start_up_needs_its_release = StartUp;
     exit_racing_with_a_writer: loom_exit_racing_with_a_writer,
         loom_exit_needs_cells_released = Cell, loom_exit_needs_events_released = Events;

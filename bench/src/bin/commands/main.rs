@@ -5,7 +5,7 @@ mod shapes;
 
 use std::fs::{self, File};
 use std::hint::black_box;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
@@ -61,10 +61,10 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn floor(passes: u32, bytes: u64) -> io::Result<u64> {
+fn floor(passes: u32, bytes: u64) -> io::Result<()> {
     struct Look;
     impl Sink for Look {
-        fn slice(&mut self, _: &Thread, slice: &Slice) {
+        fn end(&mut self, _: &Thread, slice: &Slice) {
             black_box(slice);
         }
 
@@ -78,7 +78,8 @@ fn floor(passes: u32, bytes: u64) -> io::Result<u64> {
         }
     }
     let mut file = io::BufWriter::with_capacity(1 << 20, File::create("out.floor")?);
-    io::copy(&mut io::repeat(1).take(bytes), &mut file)
+    io::copy(&mut io::repeat(1).take(bytes), &mut file)?;
+    file.flush()
 }
 
 /// Makes the recording `run` in `folder`.
