@@ -47,7 +47,8 @@ struct Device {
 /// The time in a set of gaps, by the innermost open span.
 struct Tally {
     idle_ns: u64,
-    by_path: FxHashMap<PathId, u64>,
+    /// As long as it has had to be.
+    by_path: Vec<u64>,
 }
 
 /// The gaps of one device that are laid against one thread and are still ahead, latest first.
@@ -64,6 +65,8 @@ struct Lane {
     since: u64,
     /// No gap of this thread starts before this.
     next_gap: u64,
+    /// While the thread is inside one gap and no other: until when, and its tally.
+    only_gap: (u64, usize),
     watches: Vec<Watch>,
 }
 
@@ -78,7 +81,7 @@ impl Idle {
         let (mut overall, mut all) = (Vec::new(), Vec::new());
         let mut tally = |gaps: &[Gap], weight| {
             let tally = self.tallies.len();
-            self.tallies.push(Tally { idle_ns: length(gaps), by_path: FxHashMap::default() });
+            self.tallies.push(Tally { idle_ns: length(gaps), by_path: Vec::new() });
             all.extend(gaps.iter().map(|gap| (*gap, tally)));
             overall.push((tally, weight));
             tally
@@ -125,7 +128,9 @@ impl Idle {
     #[inline(always)]
     fn advance(&mut self, thread: &Thread, Nanos(now): Nanos) -> Option<&mut Vec<PathId>> {
         let lane = self.lanes.get_mut(thread.lane).filter(|lane| lane.next_gap != u64::MAX)?;
-        if now > lane.next_gap {
+        if now < lane.only_gap.0 {
+            self.tallies[lane.only_gap.1].add(lane.open.last(), now.saturating_sub(lane.since));
+        } else if now > lane.next_gap {
             lane.tally_until(now, &mut self.tallies);
         }
         lane.since = now;
@@ -148,12 +153,13 @@ impl Idle {
         let mut by_name = FxHashMap::<&str, u64>::default();
         for &(tally, weight) in tallies {
             let Tally { idle_ns, by_path } = &self.tallies[tally];
-            let named = by_path.iter().map(|(&path, &ns)| {
-                let node =
-                    calls.annotation_of(Owner::Path(path)).or(calls.node_of(Owner::Path(path)));
-                (node.map_or(NO_SPAN, |node| calls.name(node)), ns)
-            });
-            let in_spans = by_path.values().copied().fold(0, u64::saturating_add);
+            let named =
+                (0..).map(PathId).zip(by_path).filter(|(_, ns)| **ns > 0).map(|(path, &ns)| {
+                    let node =
+                        calls.annotation_of(Owner::Path(path)).or(calls.node_of(Owner::Path(path)));
+                    (node.map_or(NO_SPAN, |node| calls.name(node)), ns)
+                });
+            let in_spans = by_path.iter().copied().fold(0, u64::saturating_add);
             for (name, ns) in named.chain([(NO_SPAN, idle_ns.saturating_sub(in_spans))]) {
                 add(by_name.entry(name).or_default(), (ns as f64 * weight).round() as u64);
             }
@@ -168,6 +174,18 @@ fn length(gaps: &[Gap]) -> u64 {
     gaps.iter().map(|gap| gap.end - gap.start).fold(0, u64::saturating_add)
 }
 
+impl Tally {
+    #[inline(always)]
+    fn add(&mut self, innermost: Option<&PathId>, ns: u64) {
+        let Some(index) = innermost.map(|path| path.0 as usize) else { return };
+        if index >= self.by_path.len() {
+            std::hint::cold_path();
+            self.by_path.resize(index + 1, 0);
+        }
+        add(&mut self.by_path[index], ns);
+    }
+}
+
 impl Lane {
     #[inline(never)]
     fn tally_until(&mut self, now: u64, tallies: &mut [Tally]) {
@@ -175,9 +193,7 @@ impl Lane {
         for watch in &mut self.watches {
             while let Some(&(gap, tally)) = watch.gaps.last() {
                 let overlap = gap.end.min(now).saturating_sub(gap.start.max(self.since));
-                if let (Some(&path), 1..) = (self.open.last(), overlap) {
-                    add(tallies[tally].by_path.entry(path).or_default(), overlap);
-                }
+                tallies[tally].add(self.open.last(), overlap);
                 if gap.end > now {
                     self.next_gap = self.next_gap.min(gap.start);
                     break;
@@ -185,5 +201,10 @@ impl Lane {
                 watch.gaps.pop();
             }
         }
+        self.only_gap = match &self.watches[..] {
+            [Watch { gaps, .. }] => gaps.last().filter(|(gap, _)| gap.start <= now),
+            _ => None,
+        }
+        .map_or((0, 0), |&(gap, tally)| (gap.end, tally));
     }
 }

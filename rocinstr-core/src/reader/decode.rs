@@ -1,5 +1,8 @@
 //! Turning one lane's words into slices and events.
 
+use postcard::Deserializer;
+use serde::Deserialize;
+
 use super::shared::Shared;
 use super::skim;
 use super::time::Clock;
@@ -200,22 +203,25 @@ impl LaneReader {
     /// Keeps an event with the span that has `above` others open above it.
     fn attach(&mut self, above: u32, bytes: &[u8]) {
         let Some(index) = self.stack.len().checked_sub(above as usize + 1) else { return };
-        let end = self.stack.get(index + 1).map_or(self.details.len(), |next| next.details);
+        let Some(&Open { details: end, .. }) = self.stack.get(index + 1) else {
+            return self.details.extend_from_slice(bytes);
+        };
         self.details.splice(end..end, bytes.iter().copied());
         self.stack[index + 1..].iter_mut().for_each(|open| open.details += bytes.len());
     }
 
     #[inline(never)]
     fn record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Sink) {
-        let Ok(record) = postcard::from_bytes(&event[2..]) else {
+        // Borrowed, since moving it costs as much as decoding it.
+        let Ok(record) = &Record::deserialize(&mut Deserializer::from_bytes(&event[2..])) else {
             shared.unknown += 1;
             return;
         };
         let process = shared.process;
         let shown = |site| process.ids.site(site).filter(|s| self.inside_cut && shared.keeps(*s));
-        match record {
-            Record::Thread { tid, name, innermost, .. } => {
-                self.restate(tid, name, &innermost, shared, sink)
+        match *record {
+            Record::Thread { tid, name, ref innermost, .. } => {
+                self.restate(tid, name, innermost, shared, sink)
             }
             Record::ThreadEnd => {
                 self.end_all(Ending::Unfinished, shared, sink);
@@ -233,26 +239,26 @@ impl LaneReader {
                 }
                 shared.values += 1;
             }
-            Record::Mark { site, values } => {
+            Record::Mark { site, ref values } => {
                 if let Some(site) = shown(site) {
-                    sink.mark(&self.thread, self.now, site, &values);
+                    sink.mark(&self.thread, self.now, site, values);
                 }
                 shared.values += 1;
             }
             Record::TaskStart => {
                 if let Some(open) = self.stack.last() {
-                    shared.count_task((open.step.node, self.ticks), 1);
+                    shared.start_task((open.step.node, self.ticks));
                 }
             }
             Record::TaskEnd { node, start, busy, cancelled } => {
-                shared.count_task((node, start), -1);
+                shared.end_task((node, start));
                 let ending = if cancelled { Ending::Cancelled } else { Ending::Finished };
                 let busy_ns = Some(process.clock.length(busy));
                 if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
                     sink.task(&task);
                 }
             }
-            Record::Work(work) => shared.give_work(&work, sink),
+            Record::Work(ref work) => shared.give_work(work, sink),
             Record::Memory(memory) => {
                 shared.values += 1;
                 let at = process.moment(memory.at);

@@ -21,6 +21,8 @@ pub struct Shared<'p> {
     pub is_work_done: bool,
     /// Starts less ends, by first poll. Either may be read first, on another lane.
     open_tasks: FxHashMap<(Id, Ticks), i32>,
+    /// A start that is not among those yet, since most futures end before the next one starts.
+    newest_task: Option<(Id, Ticks)>,
     /// Allocations and frees waiting for earlier ones from other lanes, by time and arrival.
     memory: BTreeMap<(Nanos, u64), Memory>,
     /// By address, the allocations from before the cut that have not been freed yet.
@@ -45,6 +47,7 @@ impl<'p> Shared<'p> {
             kept_work: KeptWork::new(cut, process),
             is_work_done: false,
             open_tasks: FxHashMap::default(),
+            newest_task: None,
             memory: BTreeMap::new(),
             held: FxHashMap::default(),
             reached: Nanos(0),
@@ -83,7 +86,21 @@ impl<'p> Shared<'p> {
         }
     }
 
-    pub fn count_task(&mut self, key: (Id, Ticks), change: i32) {
+    #[inline]
+    pub fn start_task(&mut self, key: (Id, Ticks)) {
+        if let Some(earlier) = self.newest_task.replace(key) {
+            self.count_task(earlier, 1);
+        }
+    }
+
+    #[inline]
+    pub fn end_task(&mut self, key: (Id, Ticks)) {
+        if self.newest_task.take_if(|newest| *newest == key).is_none() {
+            self.count_task(key, -1);
+        }
+    }
+
+    fn count_task(&mut self, key: (Id, Ticks), change: i32) {
         let open = self.open_tasks.entry(key).or_default();
         *open = open.saturating_add(change);
         if *open == 0 {
@@ -91,6 +108,7 @@ impl<'p> Shared<'p> {
         }
     }
 
+    #[inline]
     pub fn task(
         &self,
         (node, start): (Id, Ticks),
@@ -141,6 +159,9 @@ impl<'p> Shared<'p> {
     pub fn finish(&mut self, sink: &mut impl Sink) {
         std::mem::take(&mut self.memory).into_values().for_each(|it| self.give_memory(it, sink));
         self.give_held(sink);
+        if let Some(newest) = self.newest_task.take() {
+            self.count_task(newest, 1);
+        }
         let mut open: Vec<_> = self.open_tasks.drain().filter(|(_, open)| *open > 0).collect();
         open.sort_unstable();
         let tasks = open

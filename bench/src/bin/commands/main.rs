@@ -5,7 +5,7 @@ mod shapes;
 
 use std::fs::{self, File};
 use std::hint::black_box;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
@@ -18,6 +18,7 @@ use shapes::Shape;
 const ROUNDS: usize = 3;
 /// Reads every event and does nothing with it, then writes as many bytes as a command did.
 const FLOOR: &str = "--floor";
+const FLOOR_OUTPUT: &str = "out.floor";
 const REPORT: &str = "report run";
 const PERFETTO: &str = "convert run -o out.pftrace";
 /// With the spans of the large recording. The last reads what the one before it wrote.
@@ -77,9 +78,8 @@ fn floor(passes: u32, bytes: u64) -> io::Result<()> {
             process.unwrap().replay(&Cut::default(), &mut Look).unwrap();
         }
     }
-    let mut file = io::BufWriter::with_capacity(1 << 20, File::create("out.floor")?);
-    io::copy(&mut io::repeat(1).take(bytes), &mut file)?;
-    file.flush()
+    let (mut file, block) = (File::create(FLOOR_OUTPUT)?, [1; 1 << 16]);
+    (0..bytes.div_ceil(block.len() as u64)).try_for_each(|_| file.write_all(&block))
 }
 
 /// Makes the recording `run` in `folder`.
@@ -109,6 +109,7 @@ fn costs(shape: Shape, spans: u64, lines: &[&str]) -> Vec<Cost> {
         let ours = run(line);
         let written = output.map_or(0, |output| fs::metadata(output).unwrap().len());
         let passes = if line.starts_with("diff") { 2 } else { 1 };
+        let _ = fs::remove_file(folder.path().join(FLOOR_OUTPUT));
         let floor = run(&format!("{FLOOR} {passes} {written}"));
         [ours.cpu.as_secs_f64(), floor.cpu.as_secs_f64(), ours.peak_mib]
     });
