@@ -27,6 +27,14 @@ pub fn attach(sites: impl Iterator<Item = &'static Site>) {
 /// The component that sends a span to the sessions.
 pub struct Slice(Option<Token>);
 
+impl Slice {
+    /// Whether a session is running.
+    #[inline(always)]
+    pub fn is_wanted() -> bool {
+        source::is_on()
+    }
+}
+
 impl Component for Slice {
     #[inline(always)]
     fn start(site: &'static Site) -> Self {

@@ -36,10 +36,18 @@ pub(super) fn send_to(tools: [Option<Tool>; 2]) {
 /// The component that gives a span its range.
 pub struct Range(Option<Token>);
 
+impl Range {
+    /// Whether a tool is attached.
+    #[inline(always)]
+    pub fn is_wanted() -> bool {
+        TOOLS.get().is_some()
+    }
+}
+
 impl Component for Range {
     #[inline(always)]
     fn start(site: &'static Site) -> Self {
-        Self(TOOLS.get().and_then(|_| begin(site)))
+        Self(Self::is_wanted().then(|| begin(site)).flatten())
     }
 
     #[inline(always)]

@@ -88,10 +88,22 @@ pub(super) fn note_missed(site: &Site) {
 #[doc(hidden)]
 pub struct Window(Option<(&'static Site, u64)>);
 
+impl Window {
+    /// Whether counters were asked for on the site's launches.
+    #[inline(always)]
+    pub fn is_wanted(site: &Site) -> bool {
+        #[inline(never)]
+        fn asks(site: &Site) -> bool {
+            counters::asks(site)
+        }
+        site.info().kind == SiteKind::Kernel && asks(site)
+    }
+}
+
 impl Component for Window {
     #[inline]
     fn start(site: &'static Site) -> Self {
-        Self(if site.info().kind == SiteKind::Kernel { open(site) } else { None })
+        Self(if Self::is_wanted(site) { open(site) } else { None })
     }
 
     #[inline]
@@ -103,9 +115,6 @@ impl Component for Window {
 }
 
 fn open(site: &'static Site) -> Option<(&'static Site, u64)> {
-    if !counters::asks(site) {
-        return None;
-    }
     if !super::owns_queues() {
         super::warn_of_absence();
         return None;

@@ -100,18 +100,18 @@ pub struct Chosen(*const ());
 struct Stop(unsafe fn(NonNull<Stop>) -> Chosen);
 
 impl Chosen {
-    /// Starts those that the annotation's own bundle `B` does not have.
+    /// False once the setting is known to choose none.
     #[inline(always)]
-    pub fn start<B: Component>(site: &'static Site) -> Self {
-        if CHOSEN.load(Relaxed) == 0 {
-            Self(ptr::null())
-        } else {
-            Self::start_some(site, B::includes)
-        }
+    pub fn may_be_any() -> bool {
+        CHOSEN.load(Relaxed) != 0
     }
 
-    #[cold]
-    #[inline(never)]
+    /// Starts those that the annotation's own bundle `B` does not have.
+    #[inline]
+    pub fn start<B: Component>(site: &'static Site) -> Self {
+        if Self::may_be_any() { Self::start_some(site, B::includes) } else { Self(ptr::null()) }
+    }
+
     fn start_some(site: &'static Site, is_running: fn(TypeId) -> bool) -> Self {
         let nested = Busy::begin();
         let chosen = match CHOSEN.load(Relaxed) {

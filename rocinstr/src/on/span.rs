@@ -25,8 +25,27 @@ type Counting = rocinstr_backends::rocprofiler::Window;
 #[cfg(not(feature = "rocprofiler"))]
 type Counting = ();
 
+/// Whether any of the back ends' components would do anything. They share one branch.
+#[inline(always)]
+#[allow(unused_variables, reason = "it depends on the features")]
+fn is_followed(site: &Site) -> bool {
+    let followed = false;
+    #[cfg(feature = "markers")]
+    let followed = followed | Marker::is_wanted();
+    #[cfg(feature = "perfetto-live")]
+    let followed = followed | Live::is_wanted();
+    #[cfg(feature = "rocprofiler")]
+    let followed = followed | Counting::is_wanted(site);
+    followed
+}
+
 pub struct OpenSpan<B> {
     frame: Frame,
+    /// Most spans have none, and the code at each site is then little more than two calls.
+    running: Option<Running<B>>,
+}
+
+struct Running<B> {
     chosen: Chosen,
     components: Components<B>,
 }
@@ -45,25 +64,40 @@ impl<B: Component> OpenSpan<B> {
     /// Starts the components of a span that the recorder has opened.
     #[inline(always)]
     pub fn start(site: &'static Site, frame: Frame) -> Self {
-        Self { frame, chosen: Chosen::start::<B>(site), components: Component::start(site) }
+        let has_any = Chosen::may_be_any() | is_followed(site) | !is_empty::<B>();
+        Self { frame, running: if has_any { Some(Running::start(site)) } else { None } }
     }
 
     /// Stops the components, and leaves the frame to the caller to close.
     #[inline(always)]
     pub fn stop(self) -> Frame {
-        let frame = self.frame;
-        if self.chosen.is_empty() && TypeId::of::<B>() == TypeId::of::<()>() {
-            self.components.stop();
-        } else {
-            self.stop_measuring();
+        if let Some(running) = self.running {
+            running.stop(self.frame);
         }
-        frame
+        self.frame
+    }
+}
+
+#[inline(always)]
+fn is_empty<B: Component>() -> bool {
+    TypeId::of::<B>() == TypeId::of::<()>()
+}
+
+impl<B: Component> Running<B> {
+    #[cold]
+    #[inline(never)]
+    fn start(site: &'static Site) -> Self {
+        Self { chosen: Chosen::start::<B>(site), components: Component::start(site) }
     }
 
+    #[cold]
     #[inline(never)]
-    fn stop_measuring(self) {
-        let recursive = recorder::nesting(self.frame).recursive;
-        let target = if recursive { Target::Nowhere } else { Target::Span(self.frame) };
+    fn stop(self, frame: Frame) {
+        if self.chosen.is_empty() && is_empty::<B>() {
+            return self.components.stop();
+        }
+        let recursive = recorder::nesting(frame).recursive;
+        let target = if recursive { Target::Nowhere } else { Target::Span(frame) };
         let _before = Restore(TARGET.replace(target));
         self.components.stop();
         self.chosen.stop();
