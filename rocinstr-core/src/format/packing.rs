@@ -11,7 +11,7 @@ use crate::value::kept_start;
 impl Record<'_> {
     /// Stores as much of the record as `words` hold, and gives its whole length in bytes. Up to
     /// three words past its end are overwritten.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pack(&self, words: &[AtomicU16]) -> usize {
         let mut out = Packer { words, length: 0, odd_byte: 0 };
         match *self {
@@ -55,7 +55,8 @@ impl Record<'_> {
     }
 }
 
-/// Inlined throughout, so that it lives in registers.
+/// Inlined throughout, so that it lives in registers. In a debug build that would overflow a
+/// small stack.
 struct Packer<'a> {
     words: &'a [AtomicU16],
     length: usize,
@@ -65,7 +66,7 @@ struct Packer<'a> {
 
 impl Packer<'_> {
     /// Appends the low `count` bytes, from 1 to 7. The others are zero.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&mut self, bytes: u64, count: usize) -> &mut Self {
         let (at, odd) = (self.length / 2, self.length % 2);
         let bytes = self.odd_byte | bytes << (8 * odd);
@@ -87,13 +88,13 @@ impl Packer<'_> {
         self
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn byte(&mut self, byte: impl Into<u8>) -> &mut Self {
         self.put(byte.into().into(), 1)
     }
 
     /// Seven bits to a byte, lowest first, and the top bit set in all but the last.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn number(&mut self, number: impl Into<u64>) -> &mut Self {
         const MORE: u64 = 0x80_8080_8080_8080;
         let mut number = number.into();
@@ -109,12 +110,12 @@ impl Packer<'_> {
         self.put(bytes | MORE & ((1 << (8 * last)) - 1), last + 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn float(&mut self, value: f64) -> &mut Self {
         self.put(value.to_bits() << 8 >> 8, 7).put(value.to_bits() >> 56, 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn text(&mut self, text: &str) -> &mut Self {
         self.number(text.len() as u64);
         let (whole, rest) = text.as_bytes().as_chunks();
@@ -123,7 +124,7 @@ impl Packer<'_> {
         self
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn value(&mut self, value: &Value) -> &mut Self {
         let (kind, number) = match *value {
             Value::Bool(value) => (0u8, value.into()),
@@ -136,7 +137,7 @@ impl Packer<'_> {
         self.byte(kind).number(number)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn launch(&mut self, launch: Option<LaunchRecord>) -> &mut Self {
         match launch {
             Some(LaunchRecord { node, tid, at }) => {
@@ -148,7 +149,7 @@ impl Packer<'_> {
 }
 
 /// Gives each seven of the low 56 bits a byte.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn spread(bits: u64) -> u64 {
     let bits = bits & 0x0fff_ffff | (bits & 0x00ff_ffff_f000_0000) << 4;
     let bits = bits & 0x0000_3fff_0000_3fff | (bits & 0x0fff_c000_0fff_c000) << 2;
