@@ -129,11 +129,13 @@ fn replay(args: &Args, path: &Path) -> Result<Report> {
         });
         return Ok(Report::Counted(values.collect()));
     }
-    let mut replay = Replay::new(&capture, args.device)?;
+    let replay = Replay::new(&capture, args.device)?;
     if let Some(file) = &args.export {
         let exported = replay.export(file, &options)?;
         return Ok(Report::Exported(results::exported(file, exported.size, exported.untrimmed)));
     }
+    // This process is about to end, and ROCm 5.2 now and then hangs as a queue is destroyed.
+    let mut replay = std::mem::ManuallyDrop::new(replay);
     let outcome = replay.run(&options)?;
     let mut notes: Vec<_> = outcome.notes.iter().map(|note| note.to_string()).collect();
     let (verdict, mismatches) = match &outcome.verdict {

@@ -33,16 +33,19 @@ pub fn capped(command: &mut Command) -> Result<Answer, String> {
             Ok(())
         })
     };
-    let output = command.env("RUST_BACKTRACE", "0").output().unwrap();
+    // Not pipes, which a worker that outlives the command would hold open.
+    let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    command.stdout(files[0].reopen().unwrap()).stderr(files[1].reopen().unwrap());
+    let status = command.env("RUST_BACKTRACE", "0").status().unwrap();
     let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+        files.map(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned());
     // A replay reports its worker's crash as a failed kernel.
     let crash = stderr.find("panicked at ").or_else(|| stderr.find("memory allocation of "));
-    match (output.status.code(), crash) {
+    match (status.code(), crash) {
         (_, Some(at)) => Err(stderr[at..].lines().take(2).collect::<Vec<_>>().join(" ")),
         (Some(0), _) => Ok(Ok(stdout + &stderr)),
         (Some(1 | 2), _) if !stderr.is_empty() || !stdout.is_empty() => Ok(Err(stderr + &stdout)),
-        _ => Err(format!("{}: {:?}", output.status, command.get_args().next())),
+        _ => Err(format!("{status}: {:?}", command.get_args().next())),
     }
 }
 
