@@ -36,8 +36,12 @@ pub struct Args {
 
 fn parse_percentage(text: &str) -> Result<f64, String> {
     let text = text.trim();
-    let number = text.strip_suffix('%').unwrap_or(text).trim_end().replace(',', ".");
-    match number.parse::<f64>() {
+    let number = text.strip_suffix('%').unwrap_or(text).trim_end();
+    let may_be_thousands = number.split_once(',').is_some_and(|(_, rest)| rest.len() == 3);
+    match number.replace(',', ".").parse::<f64>() {
+        Ok(value) if may_be_thousands && value >= 1.0 => {
+            Err(format!("write {}% or {value}%, whichever is meant", number.replace(',', "")))
+        }
         Ok(value) if value > 0.0 && value < 1.0 && !text.ends_with('%') => {
             Err(format!("write {}% or {value}%, whichever is meant", (value * 1e6).round() / 1e4))
         }

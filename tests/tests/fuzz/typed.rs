@@ -1,8 +1,8 @@
 //! Settings, filters and the values of options.
 
-use rocinstr_tests::sibling;
+use rocinstr_tests::{Sandbox, sibling};
 
-use crate::harness::{cli, fuzz, odd_text, pick};
+use crate::harness::{capped, cli, fuzz, odd_text, pick};
 
 #[test]
 fn no_setting_crashes_a_program() {
@@ -36,4 +36,10 @@ fn no_option_crashes_a_command() {
         command.arg(odd_text(random));
         command
     });
+}
+
+#[test]
+fn a_comma_that_may_separate_thousands_is_not_guessed_at() {
+    let refusal = capped(&mut cli(&Sandbox::default(), "diff . . --fail-above 1,500%"));
+    assert!(refusal.unwrap().unwrap_err().contains("write 1500% or 1.5%"));
 }
