@@ -90,7 +90,7 @@ pub(super) fn add(word: &AtomicU64, amount: u64) {
 impl Lane {
     pub(super) fn new(journal: &'static Journal, now: Ticks) -> Option<Self> {
         // What a lane takes is never given back, and a thread with none asks again at each event.
-        std::hint::black_box(Room::<[u8; 8 << 10]>::new()?);
+        std::hint::black_box(Slab::new(128, |_| [0u64; 8])?);
         let (id, cell) = journal.add_cell((cell::LANE, 0), &[(lane::LAST, now.0)])?;
         let unmapped: &Cell = leak(std::array::from_fn(|_| AtomicU64::new(0)))?;
         let root = Node::new(journal, (0, 0), Id::default(), unmapped).leak(Room::new()?);

@@ -8,6 +8,8 @@ use crate::sync::own::{AtomicPtr, Ordering, Publish};
 /// A lock-free set whose values are never freed.
 pub struct Registry<T: 'static> {
     buckets: Slab<AtomicPtr<Entry<T>>>,
+    /// The entries that lost a race. Nothing reads them, but leak checkers find them here.
+    losers: std::sync::atomic::AtomicPtr<Entry<T>>,
 }
 
 struct Entry<T: 'static> {
@@ -20,7 +22,7 @@ impl<T: Send + Sync> Registry<T> {
     /// `None` if there is no memory.
     pub fn new(buckets: usize) -> Option<Self> {
         let buckets = Slab::new(buckets.next_power_of_two(), |_| AtomicPtr::new(ptr::null_mut()))?;
-        Some(Self { buckets })
+        Some(Self { buckets, losers: Default::default() })
     }
 
     /// The value that `is` accepts, made by `make` if there is none. Threads that race may each
@@ -41,11 +43,13 @@ impl<T: Send + Sync> Registry<T> {
         let publish = Publish::Registration.ordering();
         while bucket.compare_exchange(head, entry, publish, Ordering::Relaxed).is_err() {
             head = bucket.load(Ordering::Acquire);
-            if let Some(found) = find(head) {
+            let found = find(head);
+            let next = found.map_or(head, |_| self.losers.swap(entry, Ordering::Relaxed));
+            // SAFETY: the entry is not published yet, so it is still ours alone.
+            unsafe { (*entry).next = next };
+            if let Some(found) = found {
                 return Some(&found.value);
             }
-            // SAFETY: the entry is not published yet, so it is still ours alone.
-            unsafe { (*entry).next = head };
         }
         entries(entry).next().map(|entry| &entry.value)
     }

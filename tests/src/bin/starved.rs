@@ -33,6 +33,8 @@ fn limit_address_space(most: u64) {
 
 /// Takes all the memory there is, but for `spare` bytes.
 fn starve(spare: usize) {
+    // The main thread's stack could not grow either, which no recursion survives.
+    black_box(&mut [0u8; 1 << 20]);
     // SAFETY: the one block that is freed is ours; the others are never used.
     unsafe {
         let kept: *mut c_void = black_box(libc::malloc(spare));
