@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rocinstr_core::Filter;
-use rocinstr_core::reader::{Cut, Nanos, Run};
+use rocinstr_core::reader::{Cut, Error, Nanos, Run};
 use rocinstr_core::symbol::short_name;
 
 use crate::databases::{self, Imported};
@@ -37,11 +37,18 @@ impl std::ops::Deref for Input {
 /// Opens a journal, a run, the latest run in a folder, a rocpd database or a folder of those; by
 /// default, the latest run in the default folder.
 pub fn open(path: Option<&Path>) -> Result<Input> {
+    let is_default = path.is_none();
     let path = path.map_or_else(default_folder, Path::to_owned);
+    // The first recording makes the default folder.
+    ensure!(!is_default || path.try_exists().unwrap_or(true), Error::NoRun(path));
     let error = match Run::open(&path) {
         Ok(run) => {
             run.unreadable.iter().for_each(|error| eprintln!("warning: left out: {error}"));
             return Ok(Input { run, _imported: None });
+        }
+        // The message at exit names this file, so it is the likeliest wrong one.
+        Err(Error::NotAJournal(_)) if is_trace(&path) => {
+            bail!("{path:?} is a trace, which only `view` opens; give the run it came from")
         }
         Err(error) => error,
     };
@@ -49,6 +56,11 @@ pub fn open(path: Option<&Path>) -> Result<Input> {
     ensure!(!imported.paths.is_empty(), "{path:?} holds no process");
     let run = Run::of_journals(path, &imported.paths)?;
     Ok(Input { run, _imported: Some(imported) })
+}
+
+/// Whether the name is that of a Perfetto trace.
+pub fn is_trace(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("pftrace"))
 }
 
 /// As [`open`], with a warning for each part of the cut that is probably a slip.

@@ -100,7 +100,7 @@ fn dependency_name(arguments: &[OsString]) -> Result<String> {
     let mut dependencies = packages.flat_map(|package| list(&package["dependencies"]));
     let dependency = dependencies
         .find(|dependency| dependency["name"] == "rocinstr")
-        .context("no chosen package depends on rocinstr; add it with `cargo add rocinstr`")?;
+        .context("no chosen package depends on rocinstr; add it to the dependencies")?;
     Ok(dependency["rename"].as_str().unwrap_or("rocinstr").to_owned())
 }
 

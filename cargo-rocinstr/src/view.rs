@@ -15,7 +15,7 @@ use crate::progress::Progress;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A journal, a run, a folder of runs (its latest), or a .pftrace
+    /// A journal, a run, a folder of runs (its latest), a rocpd database or a .pftrace
     path: Option<PathBuf>,
     /// Another copy of Perfetto's UI: its address, or a folder that holds it
     #[arg(long, default_value = "https://ui.perfetto.dev", value_name = "URL|FOLDER")]
@@ -88,9 +88,7 @@ fn parse_ui(address: &str) -> Result<(String, String)> {
 
 fn trace(args: &Args) -> Result<File> {
     let cut = args.cut.cut()?;
-    let is_trace =
-        |path: &&Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("pftrace"));
-    if let Some(path) = args.path.as_deref().filter(is_trace) {
+    if let Some(path) = args.path.as_deref().filter(|path| input::is_trace(path)) {
         ensure!(cut.is_whole(), "a .pftrace cannot be cut; give the run it came from");
         return File::open(path).with_context(|| format!("cannot read {path:?}"));
     }

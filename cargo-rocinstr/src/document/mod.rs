@@ -139,8 +139,14 @@ impl Output {
         if format.is_none() && destination::format_of::<convert::Format>(path).is_some() {
             bail!("{path:?} names a format that `convert` writes; use that, or give --format");
         }
+        let format = format.unwrap_or(Format::Text);
+        // These formats leave out an empty table, even one that was asked for.
+        if !self.table.is_empty() && matches!(format, Format::Text | Format::Markdown) {
+            let empty = document.tables.iter().filter(|table| table.rows.is_empty());
+            empty.for_each(|table| eprintln!("warning: the table {} has no rows", table.key));
+        }
         destination::write(path, |mut out| {
-            Ok(match format.unwrap_or(Format::Text) {
+            Ok(match format {
                 Format::Text => text::write(&document, width, self.top, &mut out),
                 Format::Json => json::write(&document, &mut out),
                 Format::Csv => csv::write(&document, &mut out),

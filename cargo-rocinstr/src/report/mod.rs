@@ -69,6 +69,7 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
     let mut totals = Totals { calls, durations, process_ns: 0, unannotated_ns: Some(0) };
     for process in run.processes() {
         let mut process = process?;
+        sections.iter_mut().for_each(|section| section.before_cut(&process, cut));
         recount::apply(cut, &mut process, &progress)?;
         totals.calls.add_process(&process, &cut.filter);
         let is_one_of_many = run.journals.len() > 1;

@@ -59,6 +59,8 @@ pub struct Totals {
 /// `end`. The totals in [`Process`] are exact in every mode; the timeline may be partial or empty.
 #[allow(unused_variables)]
 pub trait Section {
+    /// Comes before `begin`, while the totals are still those of the whole process.
+    fn before_cut(&mut self, process: &Process, cut: &Cut) {}
     fn begin(&mut self, reading: &Reading) {}
     fn work(&mut self, reading: &Reading, work: &Work) {}
     fn memory(&mut self, reading: &Reading, memory: &Memory) {}

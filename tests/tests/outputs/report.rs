@@ -291,6 +291,34 @@ fn one_table_on_request() {
 }
 
 #[test]
+fn an_empty_table_on_request_is_said_to_be_empty() {
+    let output = recorded(inference).cli(&["report", "--table", "kernels,marks"]);
+    assert!(output.status.success());
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "warning: the table marks has no rows\n");
+}
+
+#[test]
+fn what_ran_outside_a_cut_was_still_hit() {
+    let sandbox = recorded(inference);
+    for cut in [["--from", "30ms"], ["--to", "1us"]] {
+        assert_eq!(columns(&report(&sandbox, &cut), "never_hit", "name"), ["app::unused"]);
+    }
+}
+
+#[test]
+fn a_first_report_with_no_run_or_of_a_trace_says_what_to_do() {
+    let sandbox = Sandbox::default();
+    std::fs::write(sandbox.path().join("app.pftrace"), [10; 8192]).unwrap();
+    for (arguments, advice) in
+        [(&["report"][..], "run a program"), (&["report", "app.pftrace"], "give the run")]
+    {
+        let output = sandbox.cli(arguments);
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(advice), "{output:?}");
+    }
+}
+
+#[test]
 fn kernels_that_differ_in_the_middle_of_their_names_look_different() {
     let sandbox = recorded(|it| {
         for order in ["nn", "tn"] {

@@ -1,8 +1,9 @@
 //! Annotations that no process reached.
 
 use crate::document::{Column, Document, Table};
-use crate::report::section::{Reading, Section, Totals};
+use crate::report::section::{Section, Totals};
 use rocinstr_core::SiteKind;
+use rocinstr_core::reader::{Cut, Process};
 use std::collections::{BTreeMap, HashSet};
 
 /// Whether each site was hit, by file, line and name.
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 pub struct NeverHit(BTreeMap<(String, u32, String), bool>);
 
 impl Section for NeverHit {
-    fn begin(&mut self, Reading { process, cut, .. }: &Reading) {
+    fn before_cut(&mut self, process: &Process, cut: &Cut) {
         let spans = process.paths.iter().filter(|path| path.calls > 0).map(|path| path.site.0);
         let hit: HashSet<_> =
             spans.chain(process.value_totals.iter().map(|total| total.site.0)).collect();
