@@ -81,11 +81,11 @@ fn launches(gpu: &Runtime, module: Handle) {
 }
 
 fn child(job: &str, contender: &str, module: &str, resident: u64) {
-    // By hand, so that one build serves every contender.
-    if contender == "capture" {
-        rocinstr_backends::replay::attach(true, true);
-    }
-    if contender != "baseline" {
+    // By hand, so that one build serves every contender. With every feature on, it has been done.
+    if contender != "baseline" && !cfg!(feature = "everything") {
+        if contender == "capture" {
+            rocinstr_backends::replay::attach(true, true);
+        }
         rocinstr_backends::cuda::attach();
     }
     let _span = rocinstr::span!("benchmark");
@@ -101,7 +101,9 @@ fn run(job: &str, contender: &str, module: &Path, resident: u64) -> (Vec<f64>, f
     let out = tempfile::tempdir().unwrap();
     let mut command = this_program(out.path());
     command.args([job, contender]).arg(module).arg(resident.to_string());
-    let measured = measure(command.env("ROCINSTR_RECORD", "bump"));
+    command.envs((contender == "baseline").then_some(("ROCINSTR_MODE", "off")));
+    let measured =
+        measure(command.envs((contender == "capture").then_some(("ROCINSTR_RECORD", "bump"))));
     (measured.stdout.split_whitespace().map(|it| it.parse().unwrap()).collect(), measured.peak_mib)
 }
 
