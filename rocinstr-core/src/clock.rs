@@ -18,7 +18,7 @@ pub fn now() -> Ticks {
 #[cold]
 fn without_counter() -> u64 {
     if SOURCE.load(Relaxed) == UNDECIDED {
-        let _errno = crate::writer::Errno::save();
+        let _errno = crate::errno::Errno::save();
         // Threads may get different answers, as when one has no descriptor left. The first holds.
         let source = if counter::is_steady() { COUNTER } else { KERNEL };
         let _ = SOURCE.compare_exchange(UNDECIDED, source, Relaxed, Relaxed);

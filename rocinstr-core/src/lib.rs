@@ -39,6 +39,12 @@ pub mod clock;
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
+mod errno;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 #[cfg(not(all(loom, test)))]
 pub mod recorder;
 #[cfg(all(

@@ -1,6 +1,6 @@
 //! Looking before chores that allocate in the ordinary way, which aborts when memory runs out.
 
-use crate::writer::Errno;
+use crate::errno::Errno;
 
 /// Several times what starting or ending a recording takes. It is below the size that glibc maps,
 /// since freeing such a block changes how the program's own are allocated.

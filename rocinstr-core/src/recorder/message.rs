@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use crate::errno::Errno;
 use crate::settings::{self, SettingError};
-use crate::writer::Errno;
 
 /// Writes one line to standard error. It takes no lock, so it is safe after a fork, and a
 /// closed stream is no error. Control characters are escaped; a very long line is cut.

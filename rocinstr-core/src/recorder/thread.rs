@@ -6,7 +6,8 @@ use std::ptr;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::session::{self, Session};
-use crate::writer::{Errno, Lane, StartUp, Thread, leak};
+use crate::errno::Errno;
+use crate::writer::{Lane, StartUp, Thread, leak};
 use crate::{Site, clock};
 
 /// The thread has no lane yet.

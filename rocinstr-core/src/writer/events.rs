@@ -1,12 +1,12 @@
 //! One thread's events: writing them to its chunk, and handing a full chunk to the file.
 
-use super::errno::Errno;
 use super::heap::Slab;
 use super::journal::Journal;
 use super::lane::Lane;
 use super::loss;
 use super::space::Chunk;
 use crate::Value;
+use crate::errno::Errno;
 use crate::format::cell::{Cell, lane};
 use crate::format::{Mode, Record, Ticks, chunk, fields, word};
 use crate::sync::own::{AtomicU16, Ordering::Relaxed, Publish};

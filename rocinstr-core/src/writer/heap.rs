@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::errno::Errno;
+use crate::errno::Errno;
 
 /// A fixed-length slice that owns its elements.
 pub struct Slab<T> {

@@ -7,7 +7,6 @@
 //! When the file can take no more, the lane's timeline ends and its totals go on.
 
 mod bytes;
-mod errno;
 mod events;
 mod file;
 mod heap;
@@ -35,6 +34,4 @@ pub use start_up::Phase;
 pub use task::Task;
 pub use totals::{BYTES, FLOPS};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
-pub(crate) use {
-    errno::Errno, heap::free, heap::leak, heap::leak_str, hints::Hints, start_up::StartUp,
-};
+pub(crate) use {heap::free, heap::leak, heap::leak_str, hints::Hints, start_up::StartUp};

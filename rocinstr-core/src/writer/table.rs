@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::errno::Errno;
 use super::heap::leak;
 use super::space::{Space, Stop};
+use crate::errno::Errno;
 use crate::format::cell::{self, Cell, Tag};
 use crate::format::{ALIGN, Id, header};
 use crate::sync::own::{AtomicPtr, AtomicU64, AtomicUsize, Mutex, Ordering, Publish};
