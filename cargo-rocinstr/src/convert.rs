@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use rocinstr_backends::{chrome, perfetto, rocpd};
 use rocinstr_core::format::Mode;
 
+use crate::destination::{self, TraceFormat};
+use crate::folded;
 use crate::input::{self, CutArgs};
 use crate::progress::Progress;
-use crate::{destination, folded};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,24 +22,9 @@ pub struct Args {
     output: PathBuf,
     /// The format [default: by the output's extension]
     #[arg(long, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<TraceFormat>,
     #[command(flatten)]
     cut: CutArgs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    /// Perfetto's trace format
-    #[value(aliases = ["perfetto", "perfetto-trace"])]
-    Pftrace,
-    /// A rocpd database, for AMD's tools and for SQL
-    #[value(aliases = ["rocpd", "sqlite"])]
-    Db,
-    /// Chrome's JSON trace format
-    #[value(alias = "chrome")]
-    Json,
-    /// Folded stacks, for flame graph tools
-    Folded,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -48,34 +34,34 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let is_on_screen = destination::is_standard_output(output) && std::io::stdout().is_terminal();
     ensure!(
-        !(is_on_screen && matches!(format, Format::Pftrace | Format::Db)),
+        !(is_on_screen && matches!(format, TraceFormat::Pftrace | TraceFormat::Db)),
         "this format is not text; give -o a file, or redirect the output"
     );
     destination::check(output, &args.path)?;
     let run = input::open_to_cut(args.path.as_deref(), &cut)?;
     let has_timeline = run.journals.iter().any(|journal| journal.info.mode != Mode::Summary);
-    if !has_timeline && format != Format::Folded {
+    if !has_timeline && format != TraceFormat::Folded {
         eprintln!(
             "warning: summary mode keeps no timeline; `report` and .folded give this run's totals"
         );
     }
     let progress = Progress::of_reading(&run);
     let advance = &mut |bytes| _ = progress.advance(bytes);
-    if format == Format::Db
+    if format == TraceFormat::Db
         && let Some(file) = destination::file_to_replace(output)
     {
         rocpd::export(&run, &cut, &file, advance)?;
         return Ok(ExitCode::SUCCESS);
     }
     destination::write(output, |out: &mut dyn Write| match format {
-        Format::Pftrace => Ok(perfetto::write(&run, &cut, out, advance)?),
-        Format::Json => Ok(chrome::write(&run, &cut, out, advance)?),
-        Format::Db => {
+        TraceFormat::Pftrace => Ok(perfetto::write(&run, &cut, out, advance)?),
+        TraceFormat::Json => Ok(chrome::write(&run, &cut, out, advance)?),
+        TraceFormat::Db => {
             // SQLite needs a file, so a pipe is given a copy of one.
             let mut database = rocpd::export_unnamed(&run, &cut, advance)?;
             Ok(std::io::copy(&mut database, out).map(drop)?)
         }
-        Format::Folded => folded::write(&run, &cut, out, &progress),
+        TraceFormat::Folded => folded::write(&run, &cut, out, &progress),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,22 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+/// The formats that `convert` writes.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum TraceFormat {
+    /// Perfetto's trace format
+    #[value(aliases = ["perfetto", "perfetto-trace"])]
+    Pftrace,
+    /// A rocpd database, for AMD's tools and for SQL
+    #[value(aliases = ["rocpd", "sqlite"])]
+    Db,
+    /// Chrome's JSON trace format
+    #[value(alias = "chrome")]
+    Json,
+    /// Folded stacks, for flame graph tools
+    Folded,
+}
+
 pub fn is_standard_output(path: &Path) -> bool {
     path == Path::new("-")
 }

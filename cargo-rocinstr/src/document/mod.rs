@@ -13,7 +13,7 @@ mod text;
 pub use picture::{Flame, Frame, Picture, Point, Roofline};
 pub use rocinstr_backends::table::{Cell, Column, Table, Unit, printable};
 
-use crate::{convert, destination};
+use crate::destination::{self, TraceFormat};
 use anyhow::bail;
 use std::path::{Path, PathBuf};
 
@@ -136,7 +136,7 @@ impl Output {
         let is_standard_output = destination::is_standard_output(path);
         let width = if is_standard_output { text::terminal_width() } else { text::DEFAULT_WIDTH };
         let format = self.format.or_else(|| destination::format_of(path));
-        if format.is_none() && destination::format_of::<convert::Format>(path).is_some() {
+        if format.is_none() && destination::format_of::<TraceFormat>(path).is_some() {
             bail!("{path:?} names a format that `convert` writes; use that, or give --format");
         }
         let format = format.unwrap_or(Format::Text);
