@@ -7,6 +7,9 @@
 #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
 pub mod counters;
 
+#[cfg(any(feature = "cuda", feature = "rocprofiler"))]
+mod counting;
+
 #[cfg(feature = "cuda")]
 pub mod cuda;
 

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Counter, Counting, Error, presets};
+use super::{Counter, Error};
+use crate::counting::{Counting, presets};
 
 type Open = fn(u32) -> Result<Device, Error>;
 

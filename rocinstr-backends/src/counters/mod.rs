@@ -18,42 +18,17 @@
 //! # Ok::<_, counters::Error>(())
 //! ```
 
-mod chip;
-mod counting;
 mod device;
-mod error;
-mod journal;
-mod lookup;
-mod mailbox;
-mod plan;
-mod presets;
-mod request;
-mod round;
-mod sampler;
 mod session;
-#[cfg(all(test, not(loom)))]
-mod tests;
-mod ticket;
 
+pub use crate::counting::presets::PRESETS;
+pub use crate::counting::{Counted, Error};
 pub use device::Device;
-pub use error::Error;
-pub use presets::PRESETS;
 pub use rocinstr_core::format::{Counter, Dimension, Reading, Reduce};
-pub use session::{Counted, Dispatch, Session};
-
-pub(crate) use chip::{Chip, Schedule};
-pub(crate) use counting::{Counting, Kernel, is_wanted};
-#[cfg(feature = "cuda")]
-pub(crate) use counting::{Skipped, has_session};
-#[cfg(feature = "rocprofiler")]
-pub(crate) use counting::{asks, counts_every_launch};
-pub(crate) use journal::warn;
-pub(crate) use rocinstr_core::sync::lock;
-pub(crate) use round::Sample;
-pub(crate) use ticket::Ticket;
+pub use session::{Dispatch, Session};
 
 /// Says so if `ROCINSTR_COUNTERS` was set to no effect. Called at exit.
 #[doc(hidden)]
 pub fn finish() {
-    counting::warn_if_unused();
+    crate::counting::warn_if_unused();
 }

@@ -85,7 +85,9 @@ impl Ledger {
 
     fn kernel(&mut self, kernel: &sys::Kernel, name: &CStr) -> Option<u64> {
         #[cfg(feature = "replay")]
-        crate::replay::cuda::stopwatch::see(kernel, name);
+        if let Some(see) = super::ON_KERNEL.get() {
+            see(kernel, name);
+        }
         let is_programs = !name.to_bytes().starts_with(b"rocinstr_");
         let work = Work {
             start: Ticks(kernel.start),

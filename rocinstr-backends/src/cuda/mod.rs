@@ -30,11 +30,21 @@ use rocinstr_core::recorder;
 /// Why GPU work is not recorded, where that was known before the journal started.
 static FAILURE: OnceLock<String> = OnceLock::new();
 
+/// What [`attach`] calls between the tracer and the counters, so that it listens in that place.
+#[cfg(feature = "replay")]
+pub(crate) static AFTER_TRACER: OnceLock<fn()> = OnceLock::new();
+
+/// Shown every kernel record, with the kernel's name.
+#[cfg(feature = "replay")]
+pub(crate) static ON_KERNEL: OnceLock<fn(&sys::Kernel, &std::ffi::CStr)> = OnceLock::new();
+
 /// Subscribes to CUPTI. Recording starts when the program initialises CUDA, which this does not.
 pub fn attach() {
     let attached = tracer::attach();
     #[cfg(feature = "replay")]
-    let attached = attached.inspect(|()| crate::replay::cuda::attach());
+    if let (Ok(()), Some(attach_capture)) = (&attached, AFTER_TRACER.get()) {
+        attach_capture();
+    }
     if let Err(cause) =
         attached.and_then(|()| counters::listen().map_err(|cause| cause.to_string()))
     {

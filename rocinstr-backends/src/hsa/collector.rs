@@ -55,7 +55,9 @@ pub(crate) fn collect(patience: usize) -> usize {
 
 pub(crate) fn record(work: &Work, times: Option<Times>) {
     #[cfg(feature = "replay")]
-    crate::replay::hsa::hooks::see(times);
+    if let Some(listener) = super::listener::LISTENER.get() {
+        (listener.on_finished)(times);
+    }
     match times.filter(|times| times.start <= times.end).and_then(timebase::to_ticks) {
         Some((start, end)) => recorder::device_work(&Work { start, end, ..*work }),
         None => recorder::lose("kernels and copies without device timestamps", 1),

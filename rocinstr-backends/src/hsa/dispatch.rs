@@ -80,27 +80,32 @@ pub(super) unsafe extern "C" fn on_packets(
     writer: PacketWriter,
 ) {
     // SAFETY: the runtime takes any packets, any number of times, until this function returns.
-    let write = &mut |packets: &[Packet]| unsafe { writer(packets.as_ptr(), packets.len() as u64) };
+    let write = |packets: &[Packet]| unsafe { writer(packets.as_ptr(), packets.len() as u64) };
     // SAFETY: the runtime passes that many packets.
     let packets = unsafe { slice::from_raw_parts(packets, count as usize) };
-    #[cfg(feature = "replay")]
-    let _hold = super::is_hooked().then(|| {
-        crate::replay::hsa::hooks::admit(queue.agent, packets, || queue.launch_at(first_index))
-    });
-    // ROCm 5 allows one call of the writer, so what a packet becomes goes out together.
-    let mut out = Vec::with_capacity(packets.len() + 3);
-    for packet in packets {
-        match super::is_hooked() {
-            // Several packets come only from a tool above us, which made them out of one.
-            true => queue.submit(packet, first_index, &mut out),
-            false => out.push(*packet),
+    let send_on = || {
+        // ROCm 5 allows one call of the writer, so what a packet becomes goes out together.
+        let mut out = Vec::with_capacity(packets.len() + 3);
+        for packet in packets {
+            match super::is_hooked() {
+                // Several packets come only from a tool above us, which made them out of one.
+                true => queue.submit(packet, first_index, &mut out),
+                false => out.push(*packet),
+            }
         }
+        if let Some(mark) = queue.pace.as_ref().and_then(|pace| held(pace.lock()).admit(out.len()))
+        {
+            out.insert(0, mark);
+        }
+        write(&out);
+        CURRENT.set(None);
+    };
+    #[cfg(feature = "replay")]
+    if let Some(listener) = super::listener::LISTENER.get().filter(|_| super::is_hooked()) {
+        let launcher = || queue.launch_at(first_index);
+        return (listener.around_packets)(queue.agent, packets, &launcher, &send_on);
     }
-    if let Some(mark) = queue.pace.as_ref().and_then(|pace| held(pace.lock()).admit(out.len())) {
-        out.insert(0, mark);
-    }
-    write(&out);
-    CURRENT.set(None);
+    send_on();
 }
 
 impl Queue {

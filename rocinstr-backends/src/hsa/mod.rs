@@ -16,6 +16,8 @@ mod events;
 pub mod hip;
 #[cfg(all(test, not(loom)))]
 mod layout;
+#[cfg(feature = "replay")]
+pub(crate) mod listener;
 pub(crate) mod loader;
 mod loans;
 mod memory;

@@ -65,7 +65,7 @@ pub(super) unsafe fn create(
     unsafe {
         if TOOL_BELOW.load(Relaxed) {
             let setting =
-                if sdk::client::owns_queues() { Setting::AboveClient } else { Setting::AboveTool };
+                if sdk::client_owns_queues() { Setting::AboveClient } else { Setting::AboveTool };
             let status = create();
             if status != STATUS_SUCCESS || adopt(agent, *out.cast(), setting) {
                 return status;

@@ -36,6 +36,29 @@ struct Tool {
     data: usize,
 }
 
+/// What uses the SDK besides its tables.
+pub(crate) struct Client {
+    /// Called while the SDK initialises its tools.
+    pub initialize: fn(&Library),
+    pub finalize: fn(),
+    /// Whether it times the kernels, so that we must leave the queues alone.
+    pub owns_queues: fn() -> bool,
+}
+
+/// What wants a table of the SDK's besides the runtime's.
+pub(crate) struct TableUser {
+    /// A `rocprofiler_intercept_table_t`.
+    pub kind: c_int,
+    /// Whether the SDK is worth loading for this table alone.
+    pub is_wanted: fn() -> bool,
+    /// Takes a table of that kind.
+    pub wrap: unsafe fn(Pointer),
+}
+
+/// Each is set by its back end, before [`offer`] or [`configure_with`].
+pub(crate) static CLIENT: OnceLock<Client> = OnceLock::new();
+pub(crate) static TABLE_USER: OnceLock<TableUser> = OnceLock::new();
+
 static TOOL: Tool = Tool { size: size_of::<Tool>(), initialize, finalize, data: 0 };
 static WANTS_TABLE: AtomicBool = AtomicBool::new(false);
 static SDK: OnceLock<(Library, Registration)> = OnceLock::new();
@@ -45,9 +68,9 @@ static STARTS: AtomicU32 = AtomicU32::new(0);
 /// Registers with the SDK, if there is a reason to. It must come before the runtime starts.
 pub(super) fn offer() -> Result<(), String> {
     let loaded = NAMES.into_iter().find_map(Library::loaded);
-    let Some(library) =
-        loaded.or_else(|| (client::wanted() || markers::is_wanted()).then(open).flatten())
-    else {
+    let is_wanted =
+        || CLIENT.get().is_some() || TABLE_USER.get().is_some_and(|it| (it.is_wanted)());
+    let Some(library) = loaded.or_else(|| is_wanted().then(open).flatten()) else {
         return Ok(());
     };
     WANTS_TABLE.store(true, Ordering::Relaxed);
@@ -77,7 +100,7 @@ extern "C" fn configure(_: u32, _: *const c_char, _: u32, _client: Pointer) -> *
         let status = unsafe {
             registration.rocprofiler_at_intercept_table_registration(
                 on_table,
-                HSA_TABLE | markers::KIND,
+                HSA_TABLE | TABLE_USER.get().map_or(0, |user| user.kind),
                 no_data,
             )
         };
@@ -87,14 +110,21 @@ extern "C" fn configure(_: u32, _: *const c_char, _: u32, _client: Pointer) -> *
 }
 
 extern "C" fn initialize(_finalizer: Pointer, _data: Pointer) -> c_int {
-    if let Some((library, _)) = SDK.get() {
-        client::initialize(library);
+    if let (Some((library, _)), Some(client)) = (SDK.get(), CLIENT.get()) {
+        (client.initialize)(library);
     }
     0
 }
 
 extern "C" fn finalize(_data: Pointer) {
-    client::finalize();
+    if let Some(client) = CLIENT.get() {
+        (client.finalize)();
+    }
+}
+
+/// See [`Client::owns_queues`].
+pub(crate) fn client_owns_queues() -> bool {
+    CLIENT.get().is_some_and(|client| (client.owns_queues)())
 }
 
 unsafe extern "C" fn on_table(
@@ -109,9 +139,9 @@ unsafe extern "C" fn on_table(
         STARTS.store(1, Ordering::Relaxed);
         // SAFETY: the first table is the runtime's `HsaApiTable`.
         unsafe { super::install(*tables, "rocprofiler-sdk") };
-    } else if kind == markers::KIND && count > 0 {
+    } else if let Some(user) = TABLE_USER.get().filter(|user| kind == user.kind && count > 0) {
         // SAFETY: the first table is the one of that kind.
-        unsafe { markers::wrap(*tables) };
+        unsafe { (user.wrap)(*tables) };
     }
 }
 
@@ -129,41 +159,4 @@ pub(super) fn count_stop(stop: impl FnOnce() -> Status) -> Status {
         super::uninstall();
     }
     stop()
-}
-
-#[cfg(feature = "markers")]
-use crate::markers::roctx_table as markers;
-#[cfg(not(feature = "markers"))]
-mod markers {
-    pub const KIND: std::ffi::c_int = 0;
-
-    pub fn is_wanted() -> bool {
-        false
-    }
-
-    pub unsafe fn wrap(_table: super::Pointer) {}
-}
-
-/// What uses the SDK besides the table.
-pub(crate) mod client {
-    cfg_select! {
-        feature = "rocprofiler" => {
-            pub use crate::rocprofiler::finish as finalize;
-            pub(crate) use crate::rocprofiler::{initialize, owns_queues, wanted};
-        }
-        _ => {
-            pub fn wanted() -> bool {
-                false
-            }
-
-            pub fn initialize(_sdk: &crate::library::Library) {}
-
-            pub fn finalize() {}
-
-            /// Whether the client times the kernels, so that we must leave the queues alone.
-            pub fn owns_queues() -> bool {
-                false
-            }
-        }
-    }
 }

@@ -8,13 +8,15 @@ mod nvtx_tool;
 mod outward;
 mod roctx;
 #[cfg(feature = "hsa")]
-pub(crate) mod roctx_table;
+mod roctx_table;
 
 pub use outward::Range;
 use rocinstr_core::recorder;
 
 /// Finds the vendors' tools, or takes their place.
 pub fn attach() {
+    #[cfg(feature = "hsa")]
+    roctx_table::attach();
     let nvtx = match nvtx_tool::other() {
         Some(path) => nvtx_client::connect(&path).map(Some),
         None => nvtx_tool::offer().map(|()| None),

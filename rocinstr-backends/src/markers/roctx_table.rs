@@ -8,9 +8,10 @@ use rocinstr_core::recorder::{self, c_name};
 
 use super::inward::Domain;
 use super::roctx;
+use crate::hsa::sdk::{TABLE_USER, TableUser};
 
 /// `ROCPROFILER_MARKER_CORE_TABLE`.
-pub const KIND: c_int = 1 << 3;
+const KIND: c_int = 1 << 3;
 
 /// The start of `roctxCoreApiTable_t`, after its size.
 #[repr(C)]
@@ -27,14 +28,18 @@ struct Functions {
 static ROCTX: Domain = Domain::new("roctx");
 static WRAPPED: OnceLock<Functions> = OnceLock::new();
 
-/// Whether the SDK is worth loading for the table alone.
-pub fn is_wanted() -> bool {
+/// Has `hsa::attach`, which must follow, ask for the table.
+pub(super) fn attach() {
+    TABLE_USER.get_or_init(|| TableUser { kind: KIND, is_wanted, wrap });
+}
+
+fn is_wanted() -> bool {
     roctx::newer_is_loaded() && !roctx::has_tool()
 }
 
 /// # Safety
 /// `table` is a `roctxCoreApiTable_t` that the SDK is handing to its tools.
-pub unsafe fn wrap(table: *mut c_void) {
+unsafe fn wrap(table: *mut c_void) {
     // SAFETY: every release has had these five functions, and none is in use yet.
     let functions = unsafe { &mut *table.cast::<u64>().add(1).cast::<Functions>() };
     if !roctx::has_tool() && WRAPPED.set(*functions).is_ok() {

@@ -50,8 +50,8 @@ mod stage;
 mod trim;
 
 // The vendors.
-pub(crate) mod cuda;
-pub(crate) mod hsa;
+mod cuda;
+mod hsa;
 mod vendors;
 
 pub use capture::{Capture, Summary};

@@ -25,6 +25,7 @@ pub fn attach(has_cuda: bool, has_hsa: bool) {
     let hsa = !has_hsa && (!(has_cuda || cuda) || std::path::Path::new("/dev/kfd").exists());
     ATTACHED.get_or_init(|| Attached { birthplace: Birthplace::here(), cuda, hsa });
     super::hsa::hooks::attach();
+    super::cuda::attach();
     if hsa {
         crate::hsa::attach();
     }
@@ -48,12 +49,6 @@ pub fn finish() {
         static ONCE: std::sync::Once = std::sync::Once::new();
         ONCE.call_once(super::record::sum_up);
     }
-}
-
-/// Whether the program was built to capture. Another crate may have asked for this code only to
-/// replay with it.
-pub(super) fn is_capturing() -> bool {
-    ATTACHED.get().is_some()
 }
 
 pub(super) fn open(request: &Request) -> Result<Box<dyn Device>> {

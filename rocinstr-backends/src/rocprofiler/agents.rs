@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::catalog::Catalog;
 use super::sys::{self, Api, Handle};
-use crate::counters::{Counting, Error};
+use crate::counting::{Counting, Error};
 use crate::hsa::hip::Hip;
 use crate::library::{self, functions};
 

@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use rocinstr_core::format::Dimension;
+
 use super::sys::{self, Api, Handle};
 use super::window;
-use crate::counters::{Chip, Counter, Dimension, Error, Reduce, Sample, Schedule, lock};
+use crate::counting::{Chip, Counter, Error, Reduce, Sample, Schedule, lock};
 use crate::library;
 
 pub struct Catalog {

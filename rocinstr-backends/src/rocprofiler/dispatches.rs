@@ -23,7 +23,7 @@ use super::sys::{
     TracingRecord,
 };
 use super::window;
-use crate::counters::{self, Error, Kernel, Ticket, lock};
+use crate::counting::{self, Error, Kernel, Ticket, lock};
 use crate::{hsa, library};
 
 /// The SDK's callbacks trail the end of a kernel.
@@ -139,7 +139,7 @@ fn with_kernel<T>(
     action: impl FnOnce(&'static Gpu, &Kernel) -> T,
 ) -> Option<T> {
     let gpu = super::sdk().and_then(|sdk| agents::gpu(&sdk.api, info.agent_id));
-    let gpu = gpu.map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()?;
+    let gpu = gpu.map_err(|cause| counting::warn(format!("no counters: {cause}"))).ok()?;
     let name = lock(&NAMES).get(&info.kernel_id).cloned();
     let (grid, block) = hsa::sys::geometry(info.grid_size, info.workgroup_size);
     let kernel = Kernel {
@@ -163,7 +163,7 @@ unsafe extern "C" fn on_dispatch<const TIMES: usize>(
         let select = |gpu: &'static Gpu, kernel: &Kernel| {
             Some((gpu, gpu.counting.select(site, kernel).ok()?))
         };
-        let pass = counters::is_wanted(site).then(|| with_kernel(info, select)).flatten().flatten();
+        let pass = counting::is_wanted(site).then(|| with_kernel(info, select)).flatten().flatten();
         if let Some((gpu, ticket)) = &pass {
             *config = gpu.catalog.passes(ticket.schedule()).configs[ticket.pass()];
             window::note_selected();
@@ -174,7 +174,7 @@ unsafe extern "C" fn on_dispatch<const TIMES: usize>(
 }
 
 fn note_if_missed(info: &DispatchInfo) {
-    let Some(site) = current_site().filter(|site| counters::asks(site)) else { return };
+    let Some(site) = current_site().filter(|site| counting::asks(site)) else { return };
     let was_offered =
         lock(&IN_FLIGHT).get(&info.dispatch_id).is_none_or(|flight| flight.was_offered);
     if !was_offered

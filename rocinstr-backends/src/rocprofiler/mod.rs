@@ -10,7 +10,6 @@ mod dispatches;
 mod sys;
 mod window;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
 use rocinstr_core::recorder;
@@ -19,7 +18,7 @@ pub(crate) use agents::device;
 pub(crate) use dispatches::flush;
 pub use window::Window;
 
-use crate::counters::{self, Error};
+use crate::counting::{self, Error};
 use crate::fork::Birthplace;
 use crate::hsa;
 use crate::library::Library;
@@ -35,22 +34,13 @@ struct Sdk {
 
 static SDK: OnceLock<Result<Sdk, String>> = OnceLock::new();
 
-static WANTED: AtomicBool = AtomicBool::new(false);
-
 /// Has `hsa::attach`, which must follow, open the SDK for counting.
 pub fn attach() {
-    WANTED.store(true, Relaxed);
-}
-
-pub(crate) fn wanted() -> bool {
-    WANTED.load(Relaxed)
+    hsa::sdk::CLIENT.get_or_init(|| hsa::sdk::Client { initialize, finalize: finish, owns_queues });
 }
 
 /// The SDK calls this while it initialises its tools, the only time that it takes new contexts.
-pub(crate) fn initialize(library: &Library) {
-    if !wanted() {
-        return;
-    }
+fn initialize(library: &Library) {
     let sdk = SDK.get_or_init(|| {
         let api = Api::load(library)
             .map_err(|cause| format!("this rocprofiler-sdk is not one of 0.4 to 1.x: {cause}"))?;
@@ -62,7 +52,7 @@ pub(crate) fn initialize(library: &Library) {
 }
 
 /// Whether kernel times come from the SDK.
-pub(crate) fn owns_queues() -> bool {
+fn owns_queues() -> bool {
     matches!(SDK.get(), Some(Ok(_)))
 }
 
@@ -105,7 +95,7 @@ fn warn_of_absence() {
     CHECKED.call_once(|| {
         let is_amd = !cfg!(feature = "cuda") || Library::loaded(hsa::RUNTIME).is_some();
         if let Some(cause) = sdk().err().filter(|_| is_amd) {
-            counters::warn(format!("no counters on AMD GPUs: {cause}"));
+            counting::warn(format!("no counters on AMD GPUs: {cause}"));
         }
     });
 }

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use rocinstr_core::{Component, Site, SiteKind};
 
-use crate::counters::{self, Error, lock};
+use crate::counting::{self, Error, lock};
 
 /// After a launch was missed, the calls to try.
 const CALLS_AFTER_A_MISS: u32 = 32;
@@ -78,7 +78,7 @@ pub(super) fn note_missed(site: &Site) {
     });
     if has_given_up {
         let name = site.name();
-        counters::warn(format!(
+        counting::warn(format!(
             "{name} has a kernel that is launched too rarely, or after it returns, to be counted"
         ));
     }
@@ -94,7 +94,7 @@ impl Window {
     pub fn is_wanted(site: &Site) -> bool {
         #[inline(never)]
         fn asks(site: &Site) -> bool {
-            counters::asks(site)
+            counting::asks(site)
         }
         site.info().kind == SiteKind::Kernel && asks(site)
     }
@@ -119,10 +119,10 @@ fn open(site: &'static Site) -> Option<(&'static Site, u64)> {
         super::warn_of_absence();
         return None;
     }
-    if !counters::counts_every_launch() && with_pace(site, |pace| pace.credit == 0) {
+    if !counting::counts_every_launch() && with_pace(site, |pace| pace.credit == 0) {
         return None;
     }
-    hold().map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()?;
+    hold().map_err(|cause| counting::warn(format!("no counters: {cause}"))).ok()?;
     Some((site, SELECTED.get()))
 }
 

@@ -8,7 +8,7 @@ use rocinstr_core::clock::{self, Reading, Ticks};
 use rocinstr_core::recorder::{self, Work};
 
 use super::Failure;
-use crate::counters::lock;
+use rocinstr_core::sync::lock;
 
 /// Each stopwatch's id, and the device work since it was reset.
 static HEARD: Mutex<Vec<(usize, Vec<Work>)>> = Mutex::new(Vec::new());

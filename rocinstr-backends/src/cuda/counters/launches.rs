@@ -13,7 +13,7 @@ use super::profiler::Profiler;
 use super::sampled::{self, Fingerprint};
 use super::sys::Api;
 use super::{Gpu, end_profilers, gpu};
-use crate::counters::{self, Error, Kernel, Skipped, Ticket};
+use crate::counting::{self, Error, Kernel, Skipped, Ticket};
 use crate::cuda::launch::KernelLaunch;
 use crate::cuda::subscriber::{Call, Listener, quiet};
 use crate::cuda::sys::{self, Context, ResourceData};
@@ -64,7 +64,7 @@ impl Listener for Launches {
     fn enter(&self, call: &Call) {
         let site = tracer::current_launch().and_then(|launch| launch.kernel_site());
         let runs_kernels = runs_kernels(call.name);
-        let is_wanted = runs_kernels && counters::is_wanted(site);
+        let is_wanted = runs_kernels && counting::is_wanted(site);
         if !ARMED.load(Relaxed) {
             if !is_wanted {
                 return;
@@ -125,13 +125,13 @@ fn let_pass() -> Option<InFlight> {
 fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
     let (context, launch) = (call.data.context, KernelLaunch::of(call));
     let fingerprint = launch.as_ref().map(|launch| Fingerprint::of(site, context, launch));
-    let is_sampled = fingerprint.is_some_and(Fingerprint::is_sampled) && !counters::has_session();
+    let is_sampled = fingerprint.is_some_and(Fingerprint::is_sampled) && !counting::has_session();
     // A counted launch could not be kept in a thread that is ending.
     if is_sampled || IN_FLIGHT.try_with(|_| ()).is_err() {
         return None;
     }
     let gpu =
-        gpu_of(context).map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()??;
+        gpu_of(context).map_err(|cause| counting::warn(format!("no counters: {cause}"))).ok()??;
     let Some((launch, fingerprint)) = launch.zip(fingerprint) else {
         gpu.counting.refuse(site, "it is a graph's, or comes by a deprecated call");
         return None;

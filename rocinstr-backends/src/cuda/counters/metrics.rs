@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::{ptr, slice};
 
 use super::sys::{self, Api};
-use crate::counters::{Chip, Counter, Error, Reduce, Schedule, lock};
+use crate::counting::{Chip, Counter, Error, Reduce, Schedule, lock};
 use crate::library;
 
 /// The variant meant by a bare name, for each type of metric.

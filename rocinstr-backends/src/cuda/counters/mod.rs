@@ -15,7 +15,7 @@ use std::sync::{Mutex, OnceLock};
 use super::subscriber::{self, quiet};
 use super::sys::{Context, SUCCESS};
 use super::{captures, catalog, libraries, tracer};
-use crate::counters::{Counting, Error, lock};
+use crate::counting::{Counting, Error, lock};
 use crate::library;
 use metrics::Metrics;
 pub(crate) use pass::settle;

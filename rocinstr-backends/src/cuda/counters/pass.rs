@@ -11,7 +11,7 @@ use rocinstr_core::recorder::Work;
 
 use super::Gpu;
 use super::profiler::{MOST_LAUNCHES, Profiler};
-use crate::counters::{self, Error, Sample, Schedule, Ticket, lock};
+use crate::counting::{self, Error, Sample, Schedule, Ticket, lock};
 use crate::cuda::subscriber::quiet;
 use crate::cuda::sys::Context;
 use crate::cuda::{activity, tracer};
@@ -109,6 +109,6 @@ impl Pass {
 
 fn resume_timing() {
     if let Err(cause) = activity::trace_kernels(true) {
-        counters::warn(format!("kernels are no longer timed: {cause}"));
+        counting::warn(format!("kernels are no longer timed: {cause}"));
     }
 }

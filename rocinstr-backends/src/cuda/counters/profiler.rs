@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::metrics::Configuration;
 use super::sys::{self, Api};
-use crate::counters::{Error, Sample};
+use crate::counting::{Error, Sample};
 use crate::cuda::sys::Context;
 
 /// In one pass, of a configuration that has only one.

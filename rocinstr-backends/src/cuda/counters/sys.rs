@@ -7,7 +7,7 @@
 use std::ffi::{c_char, c_void};
 use std::sync::LazyLock;
 
-use crate::counters::Error;
+use crate::counting::Error;
 use crate::cuda::libraries;
 use crate::cuda::sys::{Context, Cupti, SUCCESS, Status};
 use crate::library::{Library, functions};

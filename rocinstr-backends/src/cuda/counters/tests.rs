@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use super::metrics::Metrics;
 use super::sys::{self, Api};
-use crate::counters::{Counting, Device, PRESETS, Session};
+use crate::counters::{Device, PRESETS, Session};
+use crate::counting::Counting;
 use crate::library::Library;
 
 fn installed(release: &str) -> PathBuf {

@@ -9,7 +9,7 @@ use super::subject::{self, CudaSubject};
 use crate::cuda::launch::KernelLaunch;
 use crate::cuda::subscriber::{self, Call, Listener};
 use crate::cuda::sys::{self, ResourceData};
-use crate::cuda::{captures, tracer};
+use crate::cuda::{AFTER_TRACER, captures, tracer};
 use crate::gate::Pass;
 use crate::replay::ranges;
 use crate::replay::record::{self, GATE, Pending};
@@ -50,11 +50,12 @@ thread_local! {
     static IN_FLIGHT: Cell<Option<ManuallyDrop<InFlight>>> = const { Cell::new(None) };
 }
 
-/// Adds capture to the tracer, which has attached, if the program was built to capture.
-pub(crate) fn attach() {
-    if !crate::replay::vendors::is_capturing() {
-        return;
-    }
+/// Has `cuda::attach`, which must follow, add capture to the tracer.
+pub(in crate::replay) fn attach() {
+    AFTER_TRACER.get_or_init(|| listen);
+}
+
+fn listen() {
     if let Err(cause) = captures::watch().and_then(|()| subscriber::listen(&Hooks)) {
         recorder::say(format_args!("CUDA kernels cannot be captured: {cause}"));
     }

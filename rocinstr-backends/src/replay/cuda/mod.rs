@@ -7,8 +7,8 @@ mod driver;
 mod hooks;
 mod memory;
 mod modules;
-pub(crate) mod stopwatch;
+mod stopwatch;
 mod subject;
 
 pub(super) use device::open;
-pub(crate) use hooks::attach;
+pub(super) use hooks::attach;

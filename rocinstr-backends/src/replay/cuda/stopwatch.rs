@@ -1,7 +1,7 @@
 //! The device's own time for one launch, from the records that CUPTI gives the tracer.
 
 use super::driver::Handle;
-use crate::cuda::{activity, libraries, sys};
+use crate::cuda::{ON_KERNEL, activity, libraries, sys};
 use crate::library::functions;
 use crate::replay::error::{Error, Result};
 use std::ffi::CStr;
@@ -23,8 +23,7 @@ fn watched() -> MutexGuard<'static, Vec<(Key, Option<u64>)>> {
     lock(&WATCHED)
 }
 
-/// Shown every kernel record.
-pub(crate) fn see(kernel: &sys::Kernel, name: &CStr) {
+fn see(kernel: &sys::Kernel, name: &CStr) {
     let keys = [Key::Call(kernel.correlation_id), Key::Stream(kernel.stream_id)];
     for (key, ticks) in watched().iter_mut() {
         if keys.contains(key) && name != super::memory::FINGERPRINT_KERNEL && kernel.start != 0 {
@@ -58,6 +57,7 @@ impl Stopwatch {
     }
 
     fn start(key: Key) -> Self {
+        ON_KERNEL.get_or_init(|| see);
         watched().push((key, None));
         Self(key)
     }

@@ -340,7 +340,7 @@ impl Device for HsaDevice {
         self.submit(Packet::barrier(FENCED, before));
         self.submit(packet);
         let mut times = self.wait(done, patience)?;
-        if crate::hsa::sdk::client::owns_queues() {
+        if crate::hsa::sdk::client_owns_queues() {
             // rocprofiler-sdk moves the signal to a barrier behind the kernel.
             times.start = self.wait(before, patience)?.end;
         }

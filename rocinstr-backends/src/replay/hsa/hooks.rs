@@ -6,12 +6,12 @@ use super::runtime::duration;
 use super::subject::HsaSubject;
 use crate::gate::Pass;
 use crate::hsa::callback::{self, Operation, Phase, Record};
+use crate::hsa::listener::{LISTENER, Launcher, Listener};
 use crate::hsa::sys::{self, Agent, Packet, Times};
 use crate::hsa::{code, original};
+use crate::replay::ranges;
 use crate::replay::record::{self, GATE, Pending};
 use crate::replay::select::{self, Shape};
-use crate::replay::{ranges, vendors};
-use rocinstr_core::recorder::Launch;
 use rocinstr_core::sync::lock;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -41,13 +41,12 @@ fn last_times() -> MutexGuard<'static, Option<Times>> {
     lock(&LAST)
 }
 
-/// Shown the times of all finished work.
-pub(crate) fn see(times: Option<Times>) {
+fn see(times: Option<Times>) {
     *last_times() = times;
 }
 
 /// A thread's place at the gate. Dropping it, once the packets are written, finishes a capture.
-pub(crate) struct Hold {
+struct Hold {
     _pass: Option<Pass<'static>>,
     capture: Option<Box<(Pending, HsaSubject)>>,
 }
@@ -79,6 +78,7 @@ fn unfailing<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 pub(in crate::replay) fn attach() {
+    LISTENER.get_or_init(|| Listener { around_packets, on_finished: see });
     let operations = FOLLOWED.iter().chain(&COPYING).filter_map(|name| Operation::from_name(name));
     std::mem::forget(callback::subscribe(operations, on_call));
 }
@@ -100,12 +100,7 @@ fn on_call(call: &Record, serial: &mut u64) {
     }
 }
 
-/// Called before packets go to a queue of `agent`. The result is kept until they are written.
-pub(crate) fn admit(
-    agent: Agent,
-    packets: &[Packet],
-    launcher: impl FnOnce() -> Option<Launch>,
-) -> Option<Hold> {
+fn around_packets(agent: Agent, packets: &[Packet], launcher: Launcher, write: &dyn Fn()) {
     let begin = || {
         // A tool above us may have put barriers of its own around the program's packet.
         let is_kernel = |packet: &&Packet| packet.kind() == sys::PACKET_TYPE_KERNEL_DISPATCH;
@@ -121,5 +116,6 @@ pub(crate) fn admit(
         see(None);
         Some((pending, subject))
     };
-    vendors::is_capturing().then(|| Hold::take(|| unfailing(begin)?))?
+    let _hold = Hold::take(|| unfailing(begin)?);
+    write();
 }

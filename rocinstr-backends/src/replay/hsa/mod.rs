@@ -2,7 +2,7 @@
 
 mod address;
 mod device;
-pub(crate) mod hooks;
+pub(super) mod hooks;
 mod kernel;
 mod memory;
 mod program;

@@ -53,7 +53,7 @@ impl HsaSubject {
 
 impl Subject for HsaSubject {
     fn obstacle(&mut self) -> Option<&'static str> {
-        if sdk::client::owns_queues() {
+        if sdk::client_owns_queues() {
             return Some("rocprofiler-sdk has the queues, for hardware counters");
         }
         program().has_cooperative_queue.then_some("the program has a cooperative queue")

@@ -9,7 +9,7 @@ use rocinstr_core::sync::{Condvar, Mutex, MutexGuard};
 use super::Error;
 
 /// Numbered slots, each filled once. The latest `capacity` are kept.
-pub(super) struct Mailbox<T> {
+pub(crate) struct Mailbox<T> {
     slots: Mutex<Slots<T>>,
     filled: Condvar,
     capacity: usize,

@@ -59,9 +59,9 @@ pub(crate) enum Skipped {
 
 /// A device with counters.
 pub(crate) struct Counting {
-    pub(super) chip: &'static dyn Chip,
-    pub(super) name: String,
-    pub(super) architecture: String,
+    pub(crate) chip: &'static dyn Chip,
+    pub(crate) name: String,
+    pub(crate) architecture: String,
     state: Mutex<State>,
 }
 
@@ -75,7 +75,7 @@ struct State {
 }
 
 /// A session while it counts. It takes the device over from the sites.
-pub(super) struct Enabled {
+pub(crate) struct Enabled {
     pub client: Client,
     pub plan: Arc<Plan>,
     pub mailbox: Arc<Mailbox<Counted>>,
@@ -115,7 +115,7 @@ fn from_settings() -> Option<&'static str> {
     recorder::settings()?.counters.as_deref()
 }
 
-pub(super) fn warn_if_unused() {
+pub(crate) fn warn_if_unused() {
     if recorder::journal_path().is_some()
         && from_settings().is_some()
         && !SITE_HAS_ASKED.load(Relaxed)
@@ -213,7 +213,7 @@ impl Counting {
         plan.map(Arc::new)
     }
 
-    pub(super) fn enable(&self, session: Enabled) -> Result<(), Error> {
+    pub(crate) fn enable(&self, session: Enabled) -> Result<(), Error> {
         self.chip.hold()?;
         let mut state = lock(&self.state);
         if state.session.is_some() {
@@ -226,13 +226,13 @@ impl Counting {
         Ok(())
     }
 
-    pub(super) fn disable(&self) {
+    pub(crate) fn disable(&self) {
         lock(&self.state).session = None;
         ENABLED_SESSIONS.fetch_sub(1, Relaxed);
         self.chip.release();
     }
 
-    pub(super) fn forget(&self, client: Client) {
+    pub(crate) fn forget(&self, client: Client) {
         lock(&self.state).sampler.forget(client);
     }
 

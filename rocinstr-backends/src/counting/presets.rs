@@ -20,7 +20,7 @@ pub const PRESETS: [(&str, &[&str]); 4] = [
 ];
 
 /// Something that has one name, unit and meaning on every chip.
-pub(super) struct Quantity {
+pub(crate) struct Quantity {
     pub name: &'static str,
     unit: &'static str,
     description: &'static str,
@@ -32,7 +32,7 @@ pub(super) struct Quantity {
 pub(super) type Terms = &'static [(f64, &'static str)];
 
 /// A weighted sum, divided by a second one unless that is empty.
-pub(super) struct Recipe {
+pub(crate) struct Recipe {
     pub sum: Terms,
     pub over: Terms,
 }
@@ -47,7 +47,7 @@ const LANES: f64 = 64.0;
 /// AMD counts matrix operations in units of this many.
 const MFMA_UNIT: f64 = 512.0;
 
-pub(super) const QUANTITIES: &[Quantity] = &[
+pub(crate) const QUANTITIES: &[Quantity] = &[
     Quantity {
         name: "dram_read_bytes",
         unit: "byte",

@@ -18,7 +18,7 @@ pub(super) const MOST_CONFIGURATIONS: u32 = 16;
 const ATTEMPTS: u64 = 3;
 
 /// Who wants counters: the address of an annotated site, or an odd number for a session.
-pub(super) type Client = usize;
+pub(crate) type Client = usize;
 
 /// How many rounds to take of each series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

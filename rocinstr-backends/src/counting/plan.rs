@@ -7,7 +7,7 @@ use super::presets::{self, Quantity, Terms};
 use super::{Counter, Error, Reading, lookup, request};
 
 /// A set of counters, ready to be counted.
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub schedule: Schedule,
     /// What the hardware reads.
     pub inputs: Vec<Arc<Counter>>,
@@ -15,7 +15,7 @@ pub(super) struct Plan {
     pub outputs: Vec<Output>,
 }
 
-pub(super) struct Output {
+pub(crate) struct Output {
     pub counter: Arc<Counter>,
     source: Source,
 }

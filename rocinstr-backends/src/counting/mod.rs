@@ -1,0 +1,36 @@
+//! What both vendors' counters share: which launches to count, in which passes, and where the
+//! values go. A vendor implements [`Chip`]; `counters`, above the vendors, is the public side.
+
+mod chip;
+mod counted;
+mod device;
+mod error;
+mod journal;
+mod lookup;
+mod mailbox;
+mod plan;
+pub(crate) mod presets;
+mod request;
+mod round;
+mod sampler;
+#[cfg(all(test, not(loom)))]
+mod tests;
+mod ticket;
+
+pub use counted::Counted;
+pub use error::Error;
+
+pub(crate) use chip::{Chip, Schedule};
+pub(crate) use device::{Counting, Enabled, Kernel, is_wanted, warn_if_unused};
+#[cfg(feature = "cuda")]
+pub(crate) use device::{Skipped, has_session};
+#[cfg(feature = "rocprofiler")]
+pub(crate) use device::{asks, counts_every_launch};
+pub(crate) use journal::warn;
+pub(crate) use mailbox::Mailbox;
+pub(crate) use plan::Plan;
+pub(crate) use rocinstr_core::format::{Counter, Reading, Reduce};
+pub(crate) use rocinstr_core::sync::lock;
+pub(crate) use round::Sample;
+pub(crate) use sampler::Client;
+pub(crate) use ticket::Ticket;
