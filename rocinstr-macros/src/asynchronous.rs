@@ -1,7 +1,7 @@
 //! Wraps the future of an `async fn`, so that its span is open during each poll and no longer.
 
-use crate::function::after;
-use crate::item::{self, is_punct, is_word};
+use crate::group::{after, refill};
+use crate::item::{is_punct, is_word};
 use crate::site::{Site, generated, local};
 use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -30,7 +30,7 @@ pub(crate) fn returned_block(
         return None;
     }
     if is_box_pin(head) && last.delimiter() == Delimiter::Parenthesis {
-        let argument = item::refill(last, returned_block(site, checks, last)?);
+        let argument = refill(last, returned_block(site, checks, last)?);
         return Some(quote!(#(#head)* #argument));
     }
     let is_async = match head {
@@ -152,7 +152,7 @@ fn without_impl_trait(ty: TokenStream) -> TokenStream {
                 kept.push(Ident::new("_", generated(token.span())).into());
             }
             TokenTree::Group(group) => {
-                kept.push(item::refill(&group, without_impl_trait(group.stream())).into());
+                kept.push(refill(&group, without_impl_trait(group.stream())).into());
             }
             _ => kept.push(token),
         }

@@ -3,6 +3,7 @@
 //! It puts a hidden attribute last on each item inside. The compiler then resolves names and
 //! `cfg_attr` as usual, and an item's own annotation, which expands earlier, removes the hidden one.
 
+use crate::group::refill;
 use crate::item::{self, Header, Kind};
 use crate::options::{Format, Options};
 use crate::site;
@@ -37,7 +38,7 @@ pub(crate) fn annotate(options: &Options, kind: Kind, tokens: &mut [TokenTree]) 
         let support = site::support(options);
         annotated.extend(quote!(use #support::attributes::*;));
     }
-    *last = item::refill(body, annotated).into();
+    *last = refill(body, annotated).into();
 
     match options.key("name") {
         Some(name) => Err(Error::new(name, "`name` is for one function; try `category` here")),

@@ -105,7 +105,7 @@ impl Call {
         let checks = self.site.checks(more);
         match self.annotation {
             Annotation::Span | Annotation::Kernel => {
-                self.around_value(quote!({ #checks #support::open::<#bundle>() }))
+                self.around_value(quote!({ #checks #support::unopened::<#bundle>() }))
             }
             _ => self.around_value(quote!({ #checks })),
         }

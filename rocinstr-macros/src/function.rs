@@ -1,10 +1,11 @@
 //! Puts a span around a function's body.
 
+use crate::group::{after, refill};
 use crate::item::{self, Header};
 use crate::site::{Site, local};
 use crate::{Recording, asynchronous, precedence};
 use proc_macro2::{Group, TokenStream, TokenTree};
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::Result;
 
 /// Changes `tokens`, a function that has a body, only on success.
@@ -38,7 +39,7 @@ pub(crate) fn annotate(
         after(checks.unwrap_or_else(|| open_span(&site)), &body)
     };
     tokens.pop();
-    tokens.push(item::refill(&body, quote!(#inner_attributes #statements)).into());
+    tokens.push(refill(&body, quote!(#inner_attributes #statements)).into());
     Ok(())
 }
 
@@ -47,15 +48,6 @@ fn open_span(site: &Site) -> TokenStream {
         (&site.support, site.bundle(), site.listed(), local("_span"));
     let details = site.details_if(quote!(#span.is_recording()));
     quote!(let #span = #support::open::<#bundle>(#listed); #details)
-}
-
-/// Runs `body` after `prologue`, with the body's tokens untouched.
-///
-/// As a block of its own, it is still checked against the return type, and no lint finds its leading
-/// items out of place. The label keeps another lint off its braces.
-pub(crate) fn after(prologue: TokenStream, body: &Group) -> TokenStream {
-    // A block takes its edition, and so the order of its drops, from its label.
-    quote_spanned!(body.span()=> #prologue '_rocinstr: #body)
 }
 
 /// Inner attributes belong to the function, so they move to its new outermost block.
@@ -68,7 +60,7 @@ fn take_inner_attributes(body: Group) -> (TokenStream, Group) {
         0 => (TokenStream::new(), body),
         len => {
             let attributes = statements.drain(..len).collect();
-            (attributes, item::refill(&body, statements.into_iter().collect()))
+            (attributes, refill(&body, statements.into_iter().collect()))
         }
     }
 }

@@ -122,10 +122,3 @@ pub(crate) fn is_punct(token: &TokenTree, character: char) -> bool {
 pub(crate) fn is_word(token: &TokenTree, word: &str) -> bool {
     matches!(token, TokenTree::Ident(ident) if ident == word)
 }
-
-/// The delimiters of `group` around other content.
-pub(crate) fn refill(group: &Group, content: TokenStream) -> Group {
-    let mut refilled = Group::new(group.delimiter(), content);
-    refilled.set_span(group.span());
-    refilled
-}

@@ -12,6 +12,7 @@ mod container;
 mod expression;
 mod facade;
 mod function;
+mod group;
 mod item;
 mod options;
 mod precedence;

@@ -24,7 +24,7 @@ pub(crate) fn split(stream: TokenStream) -> Vec<TokenTree> {
 /// The same at every depth, for tokens that `syn` will parse and print.
 pub(crate) fn throughout(stream: TokenStream) -> TokenStream {
     let tokens = split(stream).into_iter().map(|token| match token {
-        TokenTree::Group(group) => crate::item::refill(&group, throughout(group.stream())).into(),
+        TokenTree::Group(group) => crate::group::refill(&group, throughout(group.stream())).into(),
         other => other,
     });
     tokens.collect()

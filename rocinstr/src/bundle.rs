@@ -3,21 +3,7 @@
 #![cfg_attr(doc, doc = include_str!("../docs/components.md"))]
 
 use crate::recording::components;
-use crate::{Component, Site};
 use std::alloc::{GlobalAlloc, Layout, System};
-
-/// The time from a span's start to its end. Every span has it, so naming it adds nothing.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct WallClock;
-
-impl Component for WallClock {
-    fn start(_: &'static Site) -> Self {
-        Self
-    }
-
-    fn stop(self) {}
-}
 
 /// `allocations`, `heap_allocated` and `heap_freed` on the span's thread. It needs
 /// [`CountingAllocator`].
@@ -33,6 +19,8 @@ pub use components::CpuUtil;
 pub use components::PageFaults;
 /// `peak_rss_growth`: how far the process's peak resident memory rose.
 pub use components::PeakRss;
+/// The time from a span's start to its end. Every span has it, so naming it adds nothing.
+pub use components::WallClock;
 
 /// Wraps an allocator, and counts each thread's use of it for [`Allocations`]. With no back end it
 /// only passes the calls on.

@@ -3,8 +3,6 @@
 
 use std::ffi::c_char;
 
-pub use crate::recording::c_calls;
-
 /// The result of a call. None is fatal, and any may be ignored.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

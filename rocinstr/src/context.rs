@@ -42,7 +42,7 @@ impl Context {
     /// that spawned it.
     #[inline]
     pub fn wrap<F: IntoFuture>(self, future: F) -> impl Future<Output = F::Output> {
-        recording::in_context(self, future.into_future())
+        recording::in_context(self.0, future.into_future())
     }
 }
 

@@ -23,7 +23,6 @@ cfg_select! {
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64")
     ) => {
-        mod lifecycle;
         mod on;
         use on as recording;
         #[cfg(feature = "hsa")]
@@ -79,10 +78,11 @@ pub use recording::profile_kernel;
 pub mod __private {
     pub use crate::field::{Field, Number, debug, display, text};
     pub use crate::recording::support::*;
-    pub use crate::span::close;
+    pub use crate::span::{close, open, unopened};
 
     pub mod c_calls {
         pub use crate::c_calls::*;
+        pub use crate::recording::c_calls;
     }
 
     pub mod attributes {

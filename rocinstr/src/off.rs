@@ -1,6 +1,5 @@
 //! With no back end: the twins of the items in `on`, which compile to nothing.
 
-use crate::Context;
 use crate::c_calls::{Calls, State, Status};
 use std::ffi::c_char;
 use std::marker::PhantomData;
@@ -25,6 +24,11 @@ pub struct OpenSpan<B>(Frame, PhantomData<B>);
 
 impl<B> OpenSpan<B> {
     #[inline(always)]
+    pub fn open(_: &'static crate::Site) -> Option<Self> {
+        None
+    }
+
+    #[inline(always)]
     pub fn close(self) {
         leave(self.0);
     }
@@ -46,7 +50,7 @@ impl Origin {
 }
 
 #[inline(always)]
-pub fn in_context<F: Future>(_: Context, future: F) -> F {
+pub fn in_context<F: Future>(_: Origin, future: F) -> F {
     future
 }
 
@@ -70,20 +74,13 @@ pub mod components {
         )*};
     }
 
-    never_started!(Allocations, ContextSwitches, CpuClock, CpuUtil, PageFaults, PeakRss);
+    never_started!(Allocations, ContextSwitches, CpuClock, CpuUtil, PageFaults, PeakRss, WallClock);
 
     #[inline(always)]
     pub fn count_allocation(_: usize) {}
 
     #[inline(always)]
     pub fn count_free(_: usize) {}
-}
-
-#[cfg(feature = "tracing")]
-pub mod tracing {
-    pub type State = ();
-
-    impl<S: tracing_core::Subscriber> tracing_subscriber::Layer<S> for crate::TracingLayer {}
 }
 
 /// The C library's calls, none of which records.
@@ -111,16 +108,11 @@ pub fn save_recent(_: std::time::Duration) -> std::io::Result<std::path::PathBuf
 /// What expansions call. Those without a result stand in dead code, where they check types.
 #[allow(missing_docs, reason = "each is documented on its twin")]
 pub mod support {
-    use crate::{Component, Span, Value};
+    use crate::{Component, Value};
 
     pub use rocinstr_macros::{
         __rocinstr_inherited_off as __rocinstr_inherited, expression_off as expression,
     };
-
-    #[inline(always)]
-    pub fn open<B: Component>() -> Span<B> {
-        Span::new(None)
-    }
 
     #[inline(always)]
     pub fn hand_over<F: IntoFuture>((): (), future: F) -> impl Future<Output = F::Output> {

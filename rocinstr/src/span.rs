@@ -1,7 +1,7 @@
 //! The guard of an open span.
 
-use crate::Component;
 use crate::recording::OpenSpan;
+use crate::{Component, Site};
 use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
@@ -20,11 +20,6 @@ pub struct Span<B: Component = ()> {
 }
 
 impl<B: Component> Span<B> {
-    #[inline(always)]
-    pub(crate) fn new(open: Option<OpenSpan<B>>) -> Self {
-        Self { open, thread: PhantomData }
-    }
-
     /// False with no back end, with the mode `off`, and where the filter drops the span.
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
@@ -50,6 +45,18 @@ impl<B: Component> std::fmt::Debug for Span<B> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Span").field("is_recording", &self.is_recording()).finish()
     }
+}
+
+/// Opens a span with the bundle `B`.
+#[inline(always)]
+pub fn open<B: Component>(site: &'static Site) -> Span<B> {
+    Span { open: OpenSpan::open(site), thread: PhantomData }
+}
+
+/// What `span!` gives with no back end, where there are no sites.
+#[inline(always)]
+pub fn unopened<B: Component>() -> Span<B> {
+    Span { open: None, thread: PhantomData }
 }
 
 /// Ends the span of `kernel!` once its expression has been evaluated.

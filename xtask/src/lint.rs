@@ -7,7 +7,7 @@ use crate::shell::{self, cargo, command, root};
 pub fn run() -> Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
     // rustfmt does not follow the modules that `cfg_select!` declares.
-    let selected = "rocinstr/src/lifecycle.rs rocinstr/src/off.rs rocinstr/src/on/mod.rs";
+    let selected = "rocinstr/src/off.rs rocinstr/src/on/mod.rs";
     shell::run(&mut command("rustfmt", &format!("--edition 2024 --check {selected}")))?;
     shell::run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;
     let facade = shell::package("Cargo.toml", "rocinstr")?;

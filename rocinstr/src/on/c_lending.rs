@@ -62,7 +62,7 @@ fn find() -> &'static Calls {
         1
     }
     // Out of a static library, a linker takes only the object files that something refers to.
-    std::hint::black_box(&crate::lifecycle::BEFORE_MAIN);
+    std::hint::black_box(&super::lifecycle::BEFORE_MAIN);
     let mut found = &CALLS;
     // SAFETY: `visit` writes only to `found`.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };

@@ -1,8 +1,7 @@
 //! What the C library's calls do.
 
-use super::OpenSpan;
+use super::{OpenSpan, lifecycle};
 use crate::c_calls::{Calls, State, Status};
-use crate::lifecycle;
 use rocinstr_core::recorder::{self, NamedInC, Phase, Pushed, Ranges, c_name};
 use rocinstr_core::settings::{self, SettingError};
 use rocinstr_core::{Site, SiteInfo, SiteKind};

@@ -1,7 +1,8 @@
 //! The bundle that `ROCINSTR_BUNDLE` adds to every span.
 
-use super::components::{Allocations, ContextSwitches, CpuClock, CpuUtil, PageFaults, PeakRss};
-use crate::bundle::WallClock;
+use super::components::{
+    Allocations, ContextSwitches, CpuClock, CpuUtil, PageFaults, PeakRss, WallClock,
+};
 use rocinstr_core::{Component, Site, recorder, settings};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::TypeId;

@@ -11,6 +11,19 @@ const fn metric(name: &'static str, unit: &'static str) -> Site {
     Site::new(SiteInfo { unit, category: "component", ..SiteInfo::new(SiteKind::Metric, name) })
 }
 
+#[derive(Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "documented in `bundle`")]
+pub struct WallClock;
+
+impl Component for WallClock {
+    fn start(_: &'static Site) -> Self {
+        Self
+    }
+
+    fn stop(self) {}
+}
+
 macro_rules! differences {
     ($($component:ident[$count:literal] = $read:expr => $($name:literal $unit:literal),+;)*) => {$(
         #[derive(Debug)]

@@ -1,8 +1,7 @@
 //! Futures that do something around each poll.
 
 use super::OpenSpan;
-use crate::Context;
-use rocinstr_core::recorder::Task;
+use rocinstr_core::recorder::{Frame, Origin, Task, leave};
 use rocinstr_core::{Component, Site};
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -33,16 +32,26 @@ impl<F: Future, S: Scope> Future for Scoped<F, S> {
     }
 }
 
-impl Scope for Context {
+/// Leaves an origin, even if the poll panics.
+struct Leave(Frame);
+
+impl Drop for Leave {
+    #[inline]
+    fn drop(&mut self) {
+        leave(self.0);
+    }
+}
+
+impl Scope for Origin {
     #[inline]
     fn around<T>(&mut self, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-        let _entered = self.enter();
+        let _leave = self.enter().map(Leave);
         poll()
     }
 }
 
-pub fn in_context<F: Future>(context: Context, future: F) -> impl Future<Output = F::Output> {
-    Scoped { future, scope: context }
+pub fn in_context<F: Future>(origin: Origin, future: F) -> impl Future<Output = F::Output> {
+    Scoped { future, scope: origin }
 }
 
 /// One call of an async function, from its first poll until it ends or is dropped.

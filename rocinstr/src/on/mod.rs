@@ -6,16 +6,15 @@ pub mod catalogue;
 mod chosen;
 pub mod components;
 mod future;
+mod lifecycle;
 mod resources;
 mod span;
 pub mod support;
-#[cfg(feature = "tracing")]
-pub mod tracing;
 pub mod whole_process;
 
-pub use crate::lifecycle::save_recent;
 pub use c_lending::c_calls;
 pub use future::in_context;
+pub use lifecycle::save_recent;
 pub use rocinstr_core::recorder::{Frame, Origin, leave};
 pub use rocinstr_macros::{profile_kernel, trace};
 pub use span::OpenSpan;

@@ -1,8 +1,6 @@
 //! What expansions call.
 
-use super::OpenSpan;
-use crate::{Component, Span, Value};
-use rocinstr_core::recorder;
+use rocinstr_core::{Value, recorder};
 
 pub use super::chosen::Choice;
 pub use super::future::{hand_over, open_task, traced};
@@ -15,12 +13,6 @@ pub use rocinstr_macros::{__rocinstr_inherited, expression};
 /// A site named after the function in which the type `Here` is declared.
 pub const fn info<Here>(kind: SiteKind, file: &'static str, line: u32) -> SiteInfo {
     SiteInfo { name: Name::Of(std::any::type_name::<Here>), file, line, ..SiteInfo::new(kind, "") }
-}
-
-/// Opens a span with the bundle `B`.
-#[inline(always)]
-pub fn open<B: Component>(site: &'static Site) -> Span<B> {
-    Span::new(OpenSpan::open(site))
 }
 
 /// Whether a name given at run time is worth working out. If not, `template` is turned off.

@@ -4,8 +4,8 @@ mod pending;
 mod sites;
 mod values;
 
-use super::OpenSpan;
-use crate::TracingLayer;
+use super::TracingLayer;
+use crate::recording::OpenSpan;
 use pending::{Pending, PendingSpans};
 use rocinstr_core::{Value, recorder};
 use sites::Sites;

@@ -7,6 +7,8 @@ use rocinstr_backends::exports;
 use rocinstr_core::recorder;
 use rocinstr_core::settings::{Mode, Settings};
 
+use super::{catalogue, whole_process};
+
 /// A back end that watches the process.
 struct Watcher {
     /// Before `main`: a GPU runtime must be hooked before it starts.
@@ -18,10 +20,8 @@ struct Watcher {
 const WATCHERS: &[Watcher] = &[
     // First, so that it hears of every device.
     #[cfg(feature = "perfetto-live")]
-    Watcher {
-        attach: || rocinstr_backends::live::attach(crate::on::catalogue::sites()),
-        finish: || {},
-    },
+    Watcher { attach: || rocinstr_backends::live::attach(catalogue::sites()), finish: || {} },
+    // Before `hsa`, which asks the SDK for its table.
     #[cfg(feature = "markers")]
     Watcher { attach: rocinstr_backends::markers::attach, finish: || {} },
     // Before the vendors, so that they find capture switched on.
@@ -64,7 +64,7 @@ unsafe extern "C" {
 /// Only hooks. The journal starts at the first event, so settings can still come from code.
 extern "C" fn before_main() {
     recorder::watch_forks();
-    crate::on::whole_process::start();
+    whole_process::start();
     atexit(at_exit);
     let is_on = || recorder::has_memory_for_chores() && Settings::current().0.mode != Mode::Off;
     if !WATCHERS.is_empty() && recorder::unobserved(is_on) {
@@ -105,8 +105,8 @@ pub fn finish() {
     }
     recorder::finish(|finished| {
         let _ = catch_unwind(|| {
-            crate::on::whole_process::stop();
-            recorder::catalogue(crate::on::catalogue::sites());
+            whole_process::stop();
+            recorder::catalogue(catalogue::sites());
             name_missing_features(finished.settings);
             exports::conclude(finished, EXPORTS);
         });
