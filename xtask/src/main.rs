@@ -24,7 +24,7 @@ enum Task {
     Lint,
     /// Package the published crates, and try them in new projects
     Package,
-    /// Run benchmarks
+    /// Run the benchmarks, and rank the gaps that they find
     Bench(bench::Args),
 }
 
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
         Task::Test => setup::run().and_then(|()| test::run()),
         Task::Lint => setup::run().and_then(|()| lint::run()),
         Task::Package => package::run(),
-        Task::Bench(args) => bench::run(&args),
+        Task::Bench(args) => setup::run().and_then(|()| bench::run(&args)),
     };
     chore
         .inspect_err(|error| eprintln!("error: {error:#}"))
