@@ -8,6 +8,7 @@ pub struct Site {
     off: AtomicBool,
     /// The filter has been asked, and keeps it.
     #[cfg(feature = "record")]
+    #[cfg_attr(all(loom, test), allow(dead_code))]
     pub(crate) kept: AtomicBool,
     info: SiteInfo,
 }
