@@ -19,6 +19,10 @@ pub trait Component: Sized + 'static {
     /// Takes the second reading, and reports the result with `rocinstr::measure!`.
     fn stop(self);
 
+    /// True of `()` alone.
+    #[doc(hidden)]
+    const IS_EMPTY: bool = false;
+
     /// Whether this is, or holds, the given component.
     #[doc(hidden)]
     fn includes(component: TypeId) -> bool {
@@ -27,6 +31,8 @@ pub trait Component: Sized + 'static {
 }
 
 impl Component for () {
+    const IS_EMPTY: bool = true;
+
     #[inline]
     fn start(_: &'static Site) {}
 

@@ -29,7 +29,7 @@ impl<B> OpenSpan<B> {
     }
 
     #[inline(always)]
-    pub fn close(self) {
+    pub fn close(&mut self) {
         leave(self.0);
     }
 }

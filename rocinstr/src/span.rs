@@ -30,7 +30,7 @@ impl<B: Component> Span<B> {
 impl<B: Component> Drop for Span<B> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(open) = self.open.take() {
+        if let Some(open) = &mut self.open {
             open.close();
         }
     }

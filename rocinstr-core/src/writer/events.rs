@@ -72,10 +72,11 @@ impl Events {
         if end > self.words.len() {
             return false;
         }
-        let mut index = 0;
+        // A debug build would make a call for each step of an iterator or of `get_unchecked`.
+        let (first, mut index) = (self.words.as_ptr(), 0);
         while index < COUNT {
             // SAFETY: `used + index` is below `end`, which is within the chunk.
-            unsafe { self.words.get_unchecked(self.used + index) }.store(words[index], Relaxed);
+            unsafe { &*first.wrapping_add(self.used + index) }.store(words[index], Relaxed);
             index += 1;
         }
         self.commit(cell, end);

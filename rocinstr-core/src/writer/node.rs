@@ -145,8 +145,9 @@ impl Index {
 
     #[inline(always)]
     fn slot(&self, at: usize) -> &'static Node {
+        let slots = &*self.slots;
         // SAFETY: the length is a power of two, so the masked index is below it.
-        unsafe { self.slots.get_unchecked(at & (self.slots.len() - 1)) }
+        unsafe { *slots.as_ptr().wrapping_add(at & (slots.len() - 1)) }
     }
 
     #[inline(always)]

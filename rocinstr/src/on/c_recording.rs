@@ -90,7 +90,7 @@ unsafe extern "C" fn pop(name: *const c_char) -> Status {
                 _ => take_out_of_order(open, name),
             }
         };
-        range.map(|range| range.span.map(OpenSpan::close)).is_some()
+        range.map(|range| range.span.map(|mut span| span.close())).is_some()
     };
     match with_open(|open| if open.pop_unkept() { None } else { Some(open.with(close)) }) {
         Some(Some(true)) => Status::Ok,

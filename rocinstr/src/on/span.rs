@@ -3,7 +3,6 @@
 use super::chosen::Chosen;
 use rocinstr_core::recorder::{self, Frame};
 use rocinstr_core::{Component, Site};
-use std::any::TypeId;
 use std::cell::Cell;
 
 /// The components of every span, beside its annotation's bundle `B`. A back end that follows spans
@@ -51,36 +50,52 @@ struct Running<B> {
 }
 
 impl<B: Component> OpenSpan<B> {
-    #[inline(always)]
-    pub fn open(site: &'static Site) -> Option<Self> {
-        Some(Self::start(site, recorder::enter(site)?))
-    }
+    // These take care not to move a span about, since a debug build would call `memcpy` each time.
 
     #[inline(always)]
-    pub fn close(self) {
-        recorder::leave(self.stop());
+    pub fn open(site: &'static Site) -> Option<Self> {
+        match recorder::enter(site) {
+            Some(frame) if Self::has_components(site) => {
+                Some(Self { frame, running: Some(Running::start(site)) })
+            }
+            Some(frame) => Some(Self { frame, running: None }),
+            None => None,
+        }
+    }
+
+    /// Call it once.
+    #[inline(always)]
+    pub fn close(&mut self) {
+        self.stop_components();
+        recorder::leave(self.frame);
     }
 
     /// Starts the components of a span that the recorder has opened.
     #[inline(always)]
     pub fn start(site: &'static Site, frame: Frame) -> Self {
-        let has_any = Chosen::may_be_any() | is_followed(site) | !is_empty::<B>();
-        Self { frame, running: if has_any { Some(Running::start(site)) } else { None } }
+        Self { frame, running: Self::has_components(site).then(|| Running::start(site)) }
     }
 
     /// Stops the components, and leaves the frame to the caller to close.
     #[inline(always)]
-    pub fn stop(self) -> Frame {
-        if let Some(running) = self.running {
-            running.stop(self.frame);
-        }
+    pub fn stop(mut self) -> Frame {
+        self.stop_components();
         self.frame
     }
-}
 
-#[inline(always)]
-fn is_empty<B: Component>() -> bool {
-    TypeId::of::<B>() == TypeId::of::<()>()
+    #[inline(always)]
+    fn has_components(site: &Site) -> bool {
+        !B::IS_EMPTY | Chosen::may_be_any() | is_followed(site)
+    }
+
+    #[inline(always)]
+    fn stop_components(&mut self) {
+        if self.running.is_some()
+            && let Some(running) = self.running.take()
+        {
+            running.stop(self.frame);
+        }
+    }
 }
 
 impl<B: Component> Running<B> {
@@ -93,7 +108,7 @@ impl<B: Component> Running<B> {
     #[cold]
     #[inline(never)]
     fn stop(self, frame: Frame) {
-        if self.chosen.is_empty() && is_empty::<B>() {
+        if self.chosen.is_empty() && B::IS_EMPTY {
             return self.components.stop();
         }
         let recursive = recorder::nesting(frame).recursive;
