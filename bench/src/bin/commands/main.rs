@@ -104,13 +104,16 @@ fn costs(shape: Shape, spans: u64, lines: &[&str]) -> Vec<Cost> {
         measure(this_program(folder.path()).args(line.split(' ')).current_dir(&folder))
     };
     let results = interleaved(lines, ROUNDS, |line| {
-        let output = line.split_once("-o ").map(|(_, name)| folder.path().join(name));
-        output.iter().for_each(|output| _ = fs::remove_file(output));
         let ours = run(line);
-        let written = output.map_or(0, |output| fs::metadata(output).unwrap().len());
+        let output = line.split_once("-o ").map(|(_, name)| folder.path().join(name));
+        let written = output.as_ref().map_or(0, |output| fs::metadata(output).unwrap().len());
+        // At once, so that each writer finds the same pages free.
+        output
+            .filter(|_| !line.ends_with(".db"))
+            .inspect(|output| fs::remove_file(output).unwrap());
         let passes = if line.starts_with("diff") { 2 } else { 1 };
-        let _ = fs::remove_file(folder.path().join(FLOOR_OUTPUT));
         let floor = run(&format!("{FLOOR} {passes} {written}"));
+        fs::remove_file(folder.path().join(FLOOR_OUTPUT)).unwrap();
         [ours.cpu.as_secs_f64(), floor.cpu.as_secs_f64(), ours.peak_mib]
     });
     let cost = |rounds: &Vec<[f64; 3]>| {
@@ -131,8 +134,8 @@ fn table(shape: Shape) {
         let [small, large] = [spans / 10, spans].map(|spans| costs(shape, spans, lines));
         for ((line, small), large) in lines.iter().zip(small).zip(large) {
             let Cost { seconds, floor_seconds, peak_mib } = large;
-            let (each_ns, ratio) = (seconds * 1e9 / spans as f64, seconds / floor_seconds);
-            let (rate, growth) = (1e3 / each_ns, seconds / small.seconds);
+            let rate = spans as f64 / 1e6 / seconds;
+            let (ratio, growth) = (seconds / floor_seconds, seconds / small.seconds);
             println!("| `{line}` | {rate:.1} | {ratio:.1} | {peak_mib:.0} | {growth:.1} |");
             let what = format!("`{line}`, {}", shape.0);
             // A database's peer is a plain loop over SQLite, which the benchmark `rocpd` has.
@@ -140,11 +143,6 @@ fn table(shape: Shape) {
                 rank(&what, ratio, "reading and writing the bytes", None);
             }
             rank(&what, growth / 10.0, "ten runs of a tenth", Some(1.2));
-            match (*line, [shapes::PLAIN.0, shapes::KERNELS.0].contains(&shape.0)) {
-                (REPORT, true) => rank_by_limit(&what, each_ns, 20.0, "ns a span"),
-                (PERFETTO, true) => rank_by_limit(&what, each_ns, 100.0, "ns a span"),
-                _ => {}
-            }
         }
     }
 }
@@ -169,10 +167,23 @@ fn one_span() {
     }
 }
 
+/// The sizes for which there are targets.
 fn huge() {
+    println!();
+    for shape in [shapes::PLAIN, shapes::KERNELS] {
+        let (spans, lines) = (20_000_000, [REPORT, PERFETTO]);
+        for ((line, most_ns), cost) in
+            lines.iter().zip([20.0, 100.0]).zip(costs(shape, spans, &lines))
+        {
+            let what = format!("`{line}` of 20 million spans, {}", shape.0);
+            let each_ns = cost.seconds * 1e9 / spans as f64;
+            println!("{what}: {:.0} million a second", 1e3 / each_ns);
+            rank_by_limit(&what, each_ns, most_ns, "ns a span");
+        }
+    }
     let Cost { seconds, peak_mib, .. } = costs(shapes::KERNELS, 100_000_000, &[REPORT])[0];
     let what = "`report` of 100 million spans and 2 million kernels";
-    println!("\n{what}: {seconds:.2} s, {peak_mib:.0} MiB at peak\n");
+    println!("{what}: {seconds:.2} s, {peak_mib:.0} MiB at peak");
     rank_by_limit(what, seconds, 5.0, "s");
     rank_by_limit(what, peak_mib, 256.0, "MiB");
     for mode in ["timeline", "ring", "summary"] {
