@@ -124,10 +124,8 @@ fn forms() -> Vec<Case> {
 
 fn shapes() -> Vec<Case> {
     let shape = |name, floor, work| Case { floor: (floor, None), ..Case::short(name, work) };
-    let (long_names, brief_threads): (fn(u64), fn(u64)) = (
-        |count| named(count, 10_000, 200, |name| drop(span!(name))),
-        |count| floors::in_brief_threads(count, traced),
-    );
+    let long_names = |count| named(count, 10_000, 200, |name| drop(span!(name)));
+    let brief_threads = |count| floors::in_brief_threads(count, traced);
     let plain = Case::new(PLAIN, |count| repeat(count, traced));
     vec![
         Case::short("shape: recursion 10,000 deep", |n| repeat(n / 10_000, |_| recurse(10_000))),
