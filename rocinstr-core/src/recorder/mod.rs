@@ -6,7 +6,9 @@
 
 mod ancestry;
 mod c_names;
+mod environment;
 mod family;
+mod guard;
 mod headroom;
 mod launcher;
 mod liveness;
@@ -35,6 +37,8 @@ pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
 use crate::{Site, Value};
 pub use c_names::{NamedInC, c_name};
+pub use environment::set_variable;
+pub use guard::guard;
 pub use headroom::{has_memory, has_memory_for_chores};
 pub use message::{debug, say, setting};
 pub use nesting::{enter_again, leave_again, nesting};

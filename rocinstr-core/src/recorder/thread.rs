@@ -2,9 +2,11 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::{Ordering, compiler_fence};
 
+use super::guard::{guard, record_panics};
 use super::session::{self, Session};
 use crate::errno::Errno;
 use crate::writer::{Lane, StartUp, Thread, leak};
@@ -50,6 +52,7 @@ fn borrow<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Optio
         if_none();
         lane = Some(slot.get()).filter(|lane| lane.addr() > CHORES.addr())?;
     }
+    let if_unwinding = Restore(slot, lane);
     slot.set(BUSY);
     compiler_fence(Ordering::SeqCst);
     // SAFETY: the lane is this thread's until it exits, and `BUSY` keeps out a second borrow,
@@ -57,7 +60,19 @@ fn borrow<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Optio
     let result = work(unsafe { &mut *lane });
     compiler_fence(Ordering::SeqCst);
     slot.set(lane);
+    // A debug build would make two calls to drop it.
+    let _ = ManuallyDrop::new(if_unwinding);
     Some(result)
+}
+
+/// Puts a thread's state back, so that it goes on recording after a panic.
+struct Restore<'a>(&'a Cell<*mut Lane>, *mut Lane);
+
+impl Drop for Restore<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
 }
 
 /// Whether a site that is not known to be off records.
@@ -102,7 +117,8 @@ pub fn session_for(site: Option<&'static Site>) -> Option<&'static Session> {
     if LANE.get() == CHORES {
         return None;
     }
-    let session = unobserved(session::start);
+    let session = unobserved(|| guard(session::start)).flatten();
+    record_panics();
     if let (None, Some(site)) = (session, site) {
         site.turn_off();
     }
@@ -113,10 +129,10 @@ pub fn session_for(site: Option<&'static Site>) -> Option<&'static Session> {
 /// allocator may be traced.
 pub fn unobserved<T>(chores: impl FnOnce() -> T) -> T {
     let _errno = Errno::save();
-    let before = LANE.replace(CHORES);
-    let result = chores();
-    LANE.set(before);
-    result
+    LANE.with(|slot| {
+        let _restore = Restore(slot, slot.replace(CHORES));
+        chores()
+    })
 }
 
 /// In a forked child, the lane is the parent's.
@@ -144,7 +160,7 @@ fn release_at_thread_exit() {
         let lane = LANE.replace(CHORES);
         if let Some(session) = session::started().filter(|_| lane.addr() > CHORES.addr()) {
             // SAFETY: the lane is leaked memory that this thread held, and no longer does.
-            session.journal.release(unsafe { &mut *lane }, clock::now());
+            guard(|| session.journal.release(unsafe { &mut *lane }, clock::now()));
         }
         LANE.set(UNATTACHED);
     }
@@ -163,4 +179,22 @@ fn release_at_thread_exit() {
 /// Creates what every thread's exit needs.
 pub fn prepare() {
     release_at_thread_exit();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_leaves_the_thread_as_it_was() {
+        assert_eq!(guard(|| unobserved(|| panic!())), None::<()>);
+        assert_eq!(LANE.get(), UNATTACHED);
+
+        let process = crate::format::ProcessInfo::default();
+        let file = tempfile::tempfile().unwrap();
+        let journal = crate::writer::Journal::create(file, process, Default::default()).unwrap();
+        LANE.set(journal.lane(identify(), clock::now()).unwrap());
+        assert_eq!(guard(|| with_lane_if_any(|_| panic!())), None::<Option<()>>);
+        assert_eq!(with_lane_if_any(|_| "borrowed"), Some("borrowed"));
+    }
 }

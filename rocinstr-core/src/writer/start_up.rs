@@ -26,6 +26,20 @@ pub struct StartUp<T: 'static> {
     state: AtomicPtr<T>,
 }
 
+/// Ends a start when dropped. One that panics is declined, so that no thread waits for ever.
+struct Outcome<'a, T: 'static> {
+    state: &'a AtomicPtr<T>,
+    value: Option<&'static T>,
+}
+
+impl<T> Drop for Outcome<'_, T> {
+    fn drop(&mut self) {
+        let declined = ptr::without_provenance_mut(DECLINED);
+        let state = self.value.map_or(declined, |value| ptr::from_ref(value).cast_mut());
+        self.state.store(state, Publish::StartUp.ordering());
+    }
+}
+
 impl<T: Sync> StartUp<T> {
     #[cfg(not(all(loom, test)))]
     pub const fn new() -> Self {
@@ -61,9 +75,8 @@ impl<T: Sync> StartUp<T> {
         if self.state.load(relaxed).is_null()
             && self.state.compare_exchange(ptr::null_mut(), starting, relaxed, relaxed).is_ok()
         {
-            let declined = ptr::without_provenance_mut(DECLINED);
-            let state = start().map_or(declined, |value| ptr::from_ref(value).cast_mut());
-            self.state.store(state, Publish::StartUp.ordering());
+            let mut outcome = Outcome { state: &self.state, value: None };
+            outcome.value = start();
         }
         while self.state.load(relaxed) == starting {
             yield_now();
@@ -75,5 +88,18 @@ impl<T: Sync> StartUp<T> {
     #[cfg_attr(all(loom, test), allow(dead_code))]
     pub fn reset(&self) {
         self.state.store(ptr::null_mut(), Ordering::Relaxed);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_that_panics_is_declined() {
+        let start_up = StartUp::<u8>::new();
+        assert!(std::panic::catch_unwind(|| start_up.get_or_start(|| panic!())).is_err());
+        assert_eq!(start_up.phase(), Phase::Declined);
+        assert_eq!(start_up.get_or_start(|| Some(&1)), None);
     }
 }
