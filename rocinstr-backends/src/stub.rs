@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::slice;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
@@ -23,6 +23,9 @@ pub(crate) enum Export {
 }
 
 const MOST_EXPORTS: usize = 3;
+const MOST_STUBS: usize = 1000;
+/// Just under the usual limit on open files.
+const HIGH_DESCRIPTOR: i32 = 1000;
 /// The largest page size of any supported system.
 const PAGE: u64 = 1 << 16;
 
@@ -62,10 +65,23 @@ pub(crate) fn load<const N: usize>(
 ) -> Result<Library, String> {
     const { assert!(N <= MOST_EXPORTS) };
     let file = write(&build(soname, &exports)).map_err(|error| error.to_string())?;
-    let library = Library::open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-    // The loader knows the object by that path, so the number must never name another file.
-    let _ = file.into_raw_fd();
-    Ok(library)
+    // The loader keeps the path, and tools open what it lists. They pass over a path that is gone
+    // but warn of a link to a file in memory, so the descriptor is closed once it has served.
+    let file = renumbered(file);
+    let path = |detours| format!("/proc/self/fd/{}{}", "./".repeat(detours), file.as_raw_fd());
+    // To the loader, a path that an earlier stub had means that stub.
+    let unused = (1..MOST_STUBS).map(path).find(|path| Library::loaded(path).is_none());
+    Library::open(unused.ok_or("too many copies of rocinstr are loaded")?)
+}
+
+/// The file under a number that the program is unlikely to give another file.
+fn renumbered(file: File) -> File {
+    // SAFETY: the descriptor is open.
+    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR) } {
+        -1 => file,
+        // SAFETY: the descriptor is new and ours.
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    }
 }
 
 fn write(bytes: &[u8]) -> io::Result<File> {
@@ -183,6 +199,19 @@ mod tests {
             assert_eq!(std::mem::transmute::<*mut c_void, Sum>(first)(3, 4), 7);
             assert_eq!(std::mem::transmute::<*mut c_void, Sum>(second)(3, 4), 12);
             assert_eq!(*number.cast::<u32>(), 1000);
+        }
+    }
+
+    #[test]
+    fn each_stub_is_its_own_and_leaves_no_link_behind() {
+        for number in 0..3 {
+            let stub = load(&format!("stub{number}.so"), [("number", Export::Number(number))]);
+            let address = stub.unwrap().symbol("number").unwrap();
+            // SAFETY: that is the symbol's type.
+            assert_eq!(unsafe { *address.cast::<u64>() }, number);
+            let path = crate::library::file_of(address).unwrap();
+            // A test beside this one may be loading its own stub under the same number.
+            assert!((0..1_000_000).any(|_| std::fs::symlink_metadata(&path).is_err()), "{path}");
         }
     }
 }
