@@ -3,10 +3,12 @@
 //! From ROCm 5.3 it finds a loaded tool by the symbol `HSA_AMD_TOOL_PRIORITY`. ROCm 5.2 loads only
 //! what `HSA_TOOLS_LIB` names, so we add a name there until the runtime has read it.
 
-use std::ffi::c_char;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
+
+use rocinstr_core::recorder;
 
 use super::RUNTIME;
 use super::sys::Pointer;
@@ -60,15 +62,9 @@ fn add_to_environment(name: &str) {
     let others = present.as_bytes().strip_suffix(name.as_bytes()).unwrap_or(present.as_bytes());
     let others = others.trim_ascii_end();
     let separator = if others.is_empty() { "" } else { " " };
-    let parts = [VARIABLE.as_bytes(), b"=", others, separator.as_bytes(), name.as_bytes(), b"\0"];
-    let entry = parts.concat().leak().as_mut_ptr();
-    // SAFETY: the entry is a C string that is never freed, and the byte is inside it. This runs
-    // as the program loads, before it has threads that read the environment.
-    unsafe {
-        let start = entry.add(VARIABLE.len() + 1 + others.len());
-        ADDITION.get_or_init(|| (AtomicU8::from_ptr(start), *start));
-        libc::putenv(entry.cast::<c_char>());
-    }
+    let value = [others, separator.as_bytes(), name.as_bytes()].concat();
+    let start = &recorder::set_variable(VARIABLE, OsStr::from_bytes(&value))[others.len()];
+    ADDITION.get_or_init(|| (start, start.load(Ordering::Relaxed)));
 }
 
 /// Ends the variable before our addition, or after it. Unlike `setenv`, changing one byte of an
@@ -82,12 +78,12 @@ fn show_addition(shown: bool) {
 unsafe extern "C" fn on_load(table: Pointer) -> bool {
     show_addition(false);
     // SAFETY: the runtime passes its table.
-    unsafe { super::install(table, "OnLoad") };
+    recorder::guard(|| unsafe { super::install(table, "OnLoad") });
     true
 }
 
 extern "C" fn on_unload() {
-    super::uninstall();
+    recorder::guard(super::uninstall);
     // The program may start the runtime again.
     show_addition(true);
 }
