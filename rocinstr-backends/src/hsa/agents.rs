@@ -1,12 +1,12 @@
 //! The runtime's processors, and their memory pools.
 
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, OnceLock, RwLock};
 
 use rocinstr_core::format::{Definition, Device, Id, Vendor};
 use rocinstr_core::recorder;
 
 use super::sys::{self, Handle};
-use super::{held, original};
+use super::{held, numbering, original};
 
 /// A CPU or a GPU, as the HSA runtime describes it.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ use super::{held, original};
 pub struct Agent {
     /// Its `hsa_agent_t`, as in the `agent` fields of calls and events.
     pub handle: u64,
-    /// A GPU's number among the process's GPUs; `None` for a CPU.
+    /// A GPU's number in HIP; those that HIP was told to hide come last. `None` for a CPU.
     pub gpu_index: Option<u32>,
     /// A GPU's architecture, as `gfx942`; a CPU's model.
     pub name: String,
@@ -22,8 +22,25 @@ pub struct Agent {
     pub product: String,
     /// Compute units, clock, PCI location and so on.
     pub properties: Vec<(&'static str, u32)>,
-    pub(crate) device: Option<Id>,
+    device: OnceLock<Option<Id>>,
     pools: Vec<Pool>,
+}
+
+impl Agent {
+    /// A GPU's definition. One that HIP hides has none until something uses it.
+    pub(crate) fn device(&self) -> Option<Id> {
+        let index = self.gpu_index?;
+        *self.device.get_or_init(|| {
+            let Self { name, product, properties, .. } = self;
+            recorder::define(&Definition::Device(Device {
+                vendor: Vendor::Amd,
+                index,
+                name: if product.is_empty() { name } else { product }.clone(),
+                architecture: name.clone(),
+                properties: properties.iter().map(|it| (it.0.into(), it.1.to_string())).collect(),
+            }))
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +76,15 @@ pub(crate) fn find(agent: sys::Agent) -> Option<Arc<Agent>> {
     held(AGENTS.read()).iter().find(|it| it.handle == agent.0).cloned()
 }
 
+pub(super) fn is_gpu(agent: sys::Agent) -> bool {
+    find(agent).is_some_and(|it| it.gpu_index.is_some())
+}
+
+/// The definition of a GPU.
+pub(crate) fn device(agent: sys::Agent) -> Option<Id> {
+    find(agent)?.device()
+}
+
 /// A pool, or a region, and its owner. The runtime has one handle for both.
 pub(super) fn pool(handle: Handle) -> Option<(Arc<Agent>, Pool)> {
     held(AGENTS.read()).iter().find_map(|agent| {
@@ -67,7 +93,7 @@ pub(super) fn pool(handle: Handle) -> Option<(Arc<Agent>, Pool)> {
 }
 
 /// An agent's attribute of 32 bits.
-pub(super) fn number(agent: sys::Agent, attribute: u32) -> Option<u32> {
+fn number(agent: sys::Agent, attribute: u32) -> Option<u32> {
     // SAFETY: the runtime is up, and callers name attributes of that size.
     sys::query(|it| unsafe { original::hsa_agent_get_info(agent, attribute, it) })
 }
@@ -75,36 +101,39 @@ pub(super) fn number(agent: sys::Agent, attribute: u32) -> Option<u32> {
 pub(super) fn discover() {
     // SAFETY: the runtime is up.
     let handles = sys::list(|each, data| unsafe { original::hsa_iterate_agents(each, data) });
-    let mut gpus = 0..;
-    let agents =
-        handles.into_iter().map(|handle| Arc::new(describe(sys::Agent(handle), &mut gpus)));
-    *held(AGENTS.write()) = agents.collect();
+    let mut agents: Vec<_> = handles.into_iter().map(|it| describe(sys::Agent(it))).collect();
+    let is_gpu = |agent: &&mut Agent| {
+        number(sys::Agent(agent.handle), sys::AGENT_INFO_DEVICE) == Some(sys::DEVICE_TYPE_GPU)
+    };
+    let mut gpus: Vec<_> = agents.iter_mut().filter(is_gpu).collect();
+    let uuid = |gpu: &&mut Agent| text(sys::Agent(gpu.handle), sys::AMD_AGENT_INFO_UUID);
+    let visible = numbering::visible(&gpus.iter().map(uuid).collect::<Vec<_>>());
+    let hidden = (0..gpus.len()).filter(|position| !visible.contains(position));
+    for (index, position) in (0..).zip(visible.iter().copied().chain(hidden)) {
+        gpus[position].gpu_index = Some(index);
+    }
+    for &position in &visible {
+        gpus[position].device();
+    }
+    *held(AGENTS.write()) = agents.into_iter().map(Arc::new).collect();
 }
 
-fn describe(agent: sys::Agent, gpus: &mut impl Iterator<Item = u32>) -> Agent {
-    // SAFETY: the runtime is up, and both names are arrays of 64 bytes.
-    let text =
-        |name| sys::query_text(64, |it| unsafe { original::hsa_agent_get_info(agent, name, it) });
-    let (name, product) = (text(sys::AGENT_INFO_NAME), text(sys::AMD_AGENT_INFO_PRODUCT_NAME));
-    let is_gpu = number(agent, sys::AGENT_INFO_DEVICE) == Some(sys::DEVICE_TYPE_GPU);
-    let gpu_index = is_gpu.then(|| gpus.next()).flatten();
+fn text(agent: sys::Agent, attribute: u32) -> String {
+    // SAFETY: the runtime is up, and callers name arrays of at most 64 bytes.
+    sys::query_text(64, |it| unsafe { original::hsa_agent_get_info(agent, attribute, it) })
+}
+
+fn describe(agent: sys::Agent) -> Agent {
+    let name = text(agent, sys::AGENT_INFO_NAME);
+    let product = text(agent, sys::AMD_AGENT_INFO_PRODUCT_NAME);
     let known = PROPERTIES.iter().filter_map(|&(key, it)| Some((key, number(agent, it)?)));
-    let properties: Vec<_> = known.collect();
-    let device = gpu_index.and_then(|index| {
-        recorder::define(&Definition::Device(Device {
-            vendor: Vendor::Amd,
-            index,
-            name: if product.is_empty() { name.clone() } else { product.clone() },
-            architecture: name.clone(),
-            properties: properties.iter().map(|it| (it.0.into(), it.1.to_string())).collect(),
-        }))
-    });
+    let (properties, device) = (known.collect(), OnceLock::new());
     // SAFETY: the runtime is up.
     let pools = sys::list(|each, data| unsafe {
         original::hsa_amd_agent_iterate_memory_pools(agent, each, data)
     });
     let pools = pools.into_iter().map(describe_pool).collect();
-    Agent { handle: agent.0, gpu_index, name, product, properties, device, pools }
+    Agent { handle: agent.0, gpu_index: None, name, product, properties, device, pools }
 }
 
 fn describe_pool(handle: Handle) -> Pool {

@@ -1,10 +1,10 @@
-//! Every function of HSA's core, AMD and image tables, in the order of ROCm 7's slots.
+//! Every function of HSA's core, AMD and image tables, in the order of ROCm 10's slots.
 //!
 //! `Slow` and `Wait` calls are recorded by default, `Fast` ones on request. What follows `=>` runs
 //! in place of the call, and is given the call itself as one more argument.
 
-use super::sys::{Agent, Handle, Pointer, Signal, Status};
-use super::{code, copy, memory, queues, watched};
+use super::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
+use super::{code, copy, counted, create, managed, memory, places, queues, watched};
 
 super::wrap::declare! {
     Core {
@@ -19,11 +19,11 @@ super::wrap::declare! {
         Fast hsa_agent_get_info(agent: Agent, attribute: u32, value: Pointer) -> Status;
         Slow hsa_queue_create(agent: Agent, size: u32, kind: u32, callback: Pointer, data: Pointer,
             private_segment_size: u32, group_segment_size: u32, queue: Pointer) -> Status
-            => queues::create(agent, size, kind, callback, data, private_segment_size,
+            => create::queue(agent, size, kind, callback, data, private_segment_size,
                 group_segment_size, queue);
         Fast hsa_soft_queue_create(region: Handle, size: u32, kind: u32, features: u32,
             doorbell_signal: Signal, queue: Pointer) -> Status;
-        Slow hsa_queue_destroy(queue: Pointer) -> Status => queues::destroy(queue);
+        Slow hsa_queue_destroy(queue: Pointer) -> Status => create::destroy(queue);
         Fast hsa_queue_inactivate(queue: Pointer) -> Status;
         Fast hsa_queue_load_read_index_scacquire(queue: Pointer) -> u64;
         Fast hsa_queue_load_read_index_relaxed(queue: Pointer) -> u64;
@@ -70,8 +70,10 @@ super::wrap::declare! {
         Fast hsa_signal_destroy(signal: Signal) -> Status => watched::change(signal);
         Fast hsa_signal_load_relaxed(signal: Signal) -> i64;
         Fast hsa_signal_load_scacquire(signal: Signal) -> i64;
-        Fast hsa_signal_store_relaxed(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_store_screlease(signal: Signal, value: i64) => watched::change(signal);
+        Fast hsa_signal_store_relaxed(signal: Signal, value: i64)
+            => queues::store_signal(signal, value);
+        Fast hsa_signal_store_screlease(signal: Signal, value: i64)
+            => queues::store_signal(signal, value);
         Wait hsa_signal_wait_relaxed(signal: Signal, condition: u32, compare_value: i64,
             timeout_hint: u64, wait_state_hint: u32) -> i64;
         Wait hsa_signal_wait_scacquire(signal: Signal, condition: u32, compare_value: i64,
@@ -230,11 +232,13 @@ super::wrap::declare! {
         Slow hsa_amd_memory_async_copy(dst: Pointer, dst_agent: Agent, src: Pointer,
             src_agent: Agent, size: usize, num_dep_signals: u32, dep_signals: Pointer,
             completion_signal: Signal) -> Status
-            => copy::linear(dst, dst_agent, src, src_agent, size, completion_signal);
+            => copy::linear(dst, dst_agent, src, src_agent, size,
+                (num_dep_signals, dep_signals), completion_signal);
         Slow hsa_amd_memory_async_copy_on_engine(dst: Pointer, dst_agent: Agent, src: Pointer,
             src_agent: Agent, size: usize, num_dep_signals: u32, dep_signals: Pointer,
             completion_signal: Signal, engine_id: u32, force_copy_on_sdma: bool) -> Status
-            => copy::linear(dst, dst_agent, src, src_agent, size, completion_signal);
+            => copy::linear(dst, dst_agent, src, src_agent, size,
+                (num_dep_signals, dep_signals), completion_signal);
         Fast hsa_amd_memory_copy_engine_status(dst_agent: Agent, src_agent: Agent,
             engine_ids_mask: Pointer) -> Status;
         Fast hsa_amd_agent_memory_pool_get_info(agent: Agent, memory_pool: Handle, attribute: u32,
@@ -268,14 +272,15 @@ super::wrap::declare! {
         Fast hsa_amd_register_system_event_handler(callback: Pointer, data: Pointer) -> Status;
         Fast hsa_amd_queue_intercept_create(agent_handle: Agent, size: u32, kind: u32,
             callback: Pointer, data: Pointer, private_segment_size: u32, group_segment_size: u32,
-            queue: Pointer) -> Status => queues::create_for_tool(agent_handle, queue);
+            queue: Pointer) -> Status => create::for_tool(agent_handle, queue);
         Fast hsa_amd_queue_intercept_register(queue: Pointer, callback: Pointer,
-            user_data: Pointer) -> Status;
+            user_data: Pointer) -> Status => queues::add_handler(queue);
         Fast hsa_amd_queue_set_priority(queue: Pointer, priority: u32) -> Status;
         Slow hsa_amd_memory_async_copy_rect(dst: Pointer, dst_offset: Pointer, src: Pointer,
             src_offset: Pointer, range: Pointer, copy_agent: Agent, dir: u32, num_dep_signals: u32,
             dep_signals: Pointer, completion_signal: Signal) -> Status
-            => copy::rectangle(dst, src, range, copy_agent, dir, completion_signal);
+            => copy::rectangle(dst, src, range, copy_agent, dir, (num_dep_signals, dep_signals),
+                completion_signal);
         Fast hsa_amd_runtime_queue_create_register(callback: Pointer, user_data: Pointer) -> Status;
         Slow hsa_amd_memory_lock_to_pool(host_ptr: Pointer, size: usize, agents: Pointer,
             num_agent: i32, pool: Handle, flags: u32, agent_ptr: Pointer) -> Status;
@@ -284,7 +289,8 @@ super::wrap::declare! {
         Fast hsa_amd_deregister_deallocation_callback(ptr: Pointer, callback: Pointer) -> Status;
         Fast hsa_amd_signal_value_pointer(signal: Signal, value_ptr: Pointer) -> Status;
         Fast hsa_amd_svm_attributes_set(ptr: Pointer, size: usize, attribute_list: Pointer,
-            attribute_count: usize) -> Status;
+            attribute_count: usize) -> Status
+            => managed::set_attributes(ptr, size, attribute_list, attribute_count);
         Fast hsa_amd_svm_attributes_get(ptr: Pointer, size: usize, attribute_list: Pointer,
             attribute_count: usize) -> Status;
         Slow hsa_amd_svm_prefetch_async(ptr: Pointer, size: usize, agent: Agent,
@@ -300,14 +306,14 @@ super::wrap::declare! {
         Fast hsa_amd_portable_close_dmabuf(dmabuf: i32) -> Status;
         Fast hsa_amd_vmem_address_reserve(va: Pointer, size: usize, address: u64,
             flags: u64) -> Status;
-        Fast hsa_amd_vmem_address_free(va: Pointer, size: usize) -> Status;
+        Fast hsa_amd_vmem_address_free(va: Pointer, size: usize) -> Status => managed::free(va);
         Slow hsa_amd_vmem_handle_create(pool: Handle, size: usize, kind: u32, flags: u64,
             memory_handle: Pointer) -> Status => memory::allocate(pool, size, 0, memory_handle);
         Slow hsa_amd_vmem_handle_release(memory_handle: Handle) -> Status
             => memory::free(memory_handle);
         Slow hsa_amd_vmem_map(va: Pointer, size: usize, in_offset: usize, memory_handle: Handle,
-            flags: u64) -> Status;
-        Slow hsa_amd_vmem_unmap(va: Pointer, size: usize) -> Status;
+            flags: u64) -> Status => places::map(va, size, memory_handle);
+        Slow hsa_amd_vmem_unmap(va: Pointer, size: usize) -> Status => places::unmap(va, size);
         Slow hsa_amd_vmem_set_access(va: Pointer, size: usize, desc: Pointer,
             desc_cnt: usize) -> Status;
         Fast hsa_amd_vmem_get_access(va: Pointer, perms: Pointer, agent_handle: Agent) -> Status;
@@ -318,7 +324,8 @@ super::wrap::declare! {
         Fast hsa_amd_vmem_get_alloc_properties_from_handle(memory_handle: Handle, pool: Pointer,
             kind: Pointer) -> Status;
         Fast hsa_amd_agent_set_async_scratch_limit(agent: Agent, threshold: usize) -> Status;
-        Fast hsa_amd_queue_get_info(queue: Pointer, attribute: u32, value: Pointer) -> Status;
+        Fast hsa_amd_queue_get_info(queue: Pointer, attribute: u32, value: Pointer) -> Status
+            => counted::get_info(queue, attribute, value);
         Fast hsa_amd_vmem_address_reserve_align(va: Pointer, size: usize, address: u64,
             alignment: u64, flags: u64) -> Status;
         Fast hsa_amd_enable_logging(flags: Pointer, file: Pointer) -> Status;
@@ -328,6 +335,40 @@ super::wrap::declare! {
             recommended_ids_mask: Pointer) -> Status;
         Fast hsa_amd_portable_export_dmabuf_v2(ptr: Pointer, size: usize, dmabuf: Pointer,
             offset: Pointer, flags: u64) -> Status;
+        Slow hsa_amd_ais_file_write(handle: Handle, device_ptr: Pointer, size: u64,
+            file_offset: i64, size_copied: Pointer, status: Pointer) -> Status;
+        Slow hsa_amd_ais_file_read(handle: Handle, device_ptr: Pointer, size: u64,
+            file_offset: i64, size_copied: Pointer, status: Pointer) -> Status;
+        Slow hsa_amd_counted_queue_acquire(agent: Agent, kind: u32, priority: u32,
+            callback: Pointer, data: Pointer, flags: u64, queue: Pointer) -> Status
+            => counted::acquire(agent, priority, callback, data, queue);
+        Slow hsa_amd_counted_queue_release(queue: Pointer) -> Status => counted::release(queue);
+        Slow hsa_amd_memory_async_batch_copy(copy_ops: Pointer, num_copy_ops: u32,
+            num_dep_signals: u32, dep_signals: Pointer) -> Status
+            => copy::batch(copy_ops, num_copy_ops, (num_dep_signals, dep_signals));
+        Slow hsa_amd_agent_preload(agent: Agent, flags: u64) -> Status;
+        Slow hsa_amd_svm_discard_batch_async(ptrs: Pointer, sizes: Pointer, count: u32,
+            num_dep_signals: u32, dep_signals: Pointer, completion_signal: Signal) -> Status;
+        Fast hsa_amd_signal_get_event_id(signal: Signal, event_id: Pointer) -> Status;
+        Fast hsa_amd_external_semaphore_handle_open(agent: Agent, desc: Pointer,
+            out_sem: Pointer) -> Status;
+        Fast hsa_amd_external_semaphore_handle_close(sem: Handle) -> Status;
+        Fast hsa_amd_vmem_export_fabric_handle(fabric_handle: Pointer, handle: Handle,
+            flags: u64) -> Status;
+        Fast hsa_amd_vmem_import_fabric_handle(fabric_handle: FabricHandle,
+            handle: Pointer) -> Status;
+        Slow hsa_amd_queue_create(agent: Agent, descs: Pointer, num_descs: u32) -> Status
+            => create::described(agent, descs, num_descs);
+        Fast hsa_amd_queue_signal_external_semaphore(queue: Pointer, sem: Handle,
+            value: u64) -> Status;
+        Fast hsa_amd_queue_wait_external_semaphore(queue: Pointer, sem: Handle,
+            value: u64) -> Status;
+        Fast hsa_amd_image_create_v2(agent: Agent, image_descriptor: Pointer,
+            image_layout: Pointer, image_data: Pointer, access_permission: u32,
+            image: Pointer) -> Status;
+        Slow hsa_amd_interop_map_buffer_with_size(num_agents: u32, agents: Pointer,
+            interop_handle: i32, flags: u32, size_hint: usize, size: Pointer, ptr: Pointer,
+            metadata_size: Pointer, metadata: Pointer) -> Status;
     }
     Image {
         Fast hsa_ext_image_get_capability(agent: Agent, geometry: u32, image_format: Pointer,

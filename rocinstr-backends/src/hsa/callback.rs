@@ -173,6 +173,6 @@ mod tests {
         assert_eq!(Operation::from_name("hsa_unknown"), None);
         assert_eq!(Operation::from_id(u32::MAX), None);
         let domains = [Domain::Core, Domain::Amd, Domain::Image, Domain::Event];
-        assert_eq!(domains.map(|domain| domain.operations().count()), [125, 74, 14, 9]);
+        assert_eq!(domains.map(|domain| domain.operations().count()), [125, 91, 14, 9]);
     }
 }

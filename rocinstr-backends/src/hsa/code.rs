@@ -7,6 +7,7 @@ use rocinstr_core::Value::{Address, Int, Text, Uint};
 use rocinstr_core::format::{CodeObject, Definition, Id, Mode, Operation, OperationKind};
 use rocinstr_core::recorder;
 
+use super::blit::Blit;
 use super::memory::Allocation;
 use super::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 use super::{agents, events, held, loader, observe, original};
@@ -17,6 +18,8 @@ pub(crate) struct Kernel {
     /// What dispatch packets name it by.
     pub object: u64,
     pub argument_bytes: u32,
+    /// Set if HIP copies or fills with it.
+    pub(super) blit: Option<Blit>,
     code_object: Option<Id>,
     operation: OnceLock<Id>,
 }
@@ -39,7 +42,14 @@ static EXECUTABLES: Mutex<BTreeMap<Handle, Executable>> = Mutex::new(BTreeMap::n
 pub(crate) fn kernel(object: u64) -> Arc<Kernel> {
     static UNKNOWN: LazyLock<Arc<Kernel>> = LazyLock::new(|| {
         let (name, operation) = ("unknown kernel".into(), OnceLock::new());
-        Arc::new(Kernel { name, object: 0, argument_bytes: 0, code_object: None, operation })
+        Arc::new(Kernel {
+            name,
+            object: 0,
+            argument_bytes: 0,
+            blit: None,
+            code_object: None,
+            operation,
+        })
     });
     held(KERNELS.read()).get(&object).unwrap_or_else(|| &UNKNOWN).clone()
 }
@@ -136,7 +146,7 @@ fn unload(executable: Executable) {
 
 fn describe_code(code: &loader::Loaded) -> Option<Loaded> {
     let (agent, (base, size)) = (code.agent().unwrap_or_default(), code.place()?);
-    let device = agents::find(agent).and_then(|agent| agent.device);
+    let device = agents::device(agent);
     let description = CodeObject { device, uri: code.uri()?, base, size, delta: code.delta()? };
     // Each load has an address of its own, and the other modes promise constant space.
     let is_kept = recorder::settings().is_some_and(|settings| settings.mode == Mode::Timeline);
@@ -157,8 +167,10 @@ fn describe(symbol: Handle, code_objects: &[Loaded]) -> Option<Arc<Kernel>> {
     let name = sys::query_text(length as usize, get(sys::EXECUTABLE_SYMBOL_INFO_NAME));
     let object: u64 = sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT))?;
     let holds = |it: &&Loaded| object.wrapping_sub(it.description.base) < it.description.size;
+    let name = name.strip_suffix(".kd").unwrap_or(&name);
     Some(Arc::new(Kernel {
-        name: name.strip_suffix(".kd").unwrap_or(&name).into(),
+        name: name.into(),
+        blit: Blit::named(name),
         object,
         argument_bytes: sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE))?,
         code_object: code_objects.iter().find(holds).and_then(|loaded| loaded.id),

@@ -1,56 +1,99 @@
 //! The thread that looks at completion signals and records the work that has finished.
 
 use std::sync::Mutex;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rocinstr_core::recorder::{self, Work};
 
 use super::sys::Times;
-use super::{held, queues, timebase, watched};
+use super::{held, managed, polled, queues, timebase, watched};
 use crate::signals;
 
 /// How far past a queue's oldest running kernel to look for ones that overtook it.
 pub(super) const PATIENCE: usize = 64;
 /// The longest that finished work waits to be recorded, and so what a kill can lose.
 const INTERVAL: Duration = Duration::from_millis(10);
+/// How often it looks while it has copies to time from the host.
+const POLLING_INTERVAL: Duration = Duration::from_micros(100);
+/// How long an exit waits for the last look.
+const LONGEST_LAST_LOOK: Duration = Duration::from_secs(5);
 
-static THREAD: Mutex<Option<(Sender<()>, JoinHandle<()>)>> = Mutex::new(None);
+/// A message wakes the thread, and closing the channel stops it. It closes the other when done.
+static THREAD: Mutex<Option<(Sender<()>, Receiver<()>)>> = Mutex::new(None);
+/// Whether the last look is still to come.
+static IS_RUNNING: Mutex<bool> = Mutex::new(false);
 
 pub(super) fn start() {
     timebase::start();
-    let (stop, stopped) = mpsc::channel();
+    *held(IS_RUNNING.lock()) = true;
+    let ((wake, woken), (done, is_done)) = (mpsc::channel(), mpsc::channel());
     let run = move || {
-        while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            collect(PATIENCE);
-        }
+        run(&woken);
+        drop(done);
     };
     let spawned =
         signals::blocked(|| thread::Builder::new().name("rocinstr hsa".into()).spawn(run));
     // Without the thread, launchers and the exit handler still collect.
-    *held(THREAD.lock()) = spawned.ok().map(|thread| (stop, thread));
+    *held(THREAD.lock()) = spawned.ok().map(|_| (wake, is_done));
 }
 
-/// Records what has finished and counts the rest. It waits for no device.
-pub(super) fn stop() {
-    if let Some((stop, thread)) = held(THREAD.lock()).take() {
-        drop(stop);
-        let _ = thread.join();
+fn run(woken: &Receiver<()>) {
+    let (mut interval, mut looked) = (INTERVAL, Instant::now());
+    while woken.recv_timeout(interval) != Err(RecvTimeoutError::Disconnected) {
+        recorder::guard(|| {
+            interval = if polled::collect() > 0 { POLLING_INTERVAL } else { INTERVAL };
+            if looked.elapsed() >= INTERVAL {
+                looked = Instant::now();
+                collect(PATIENCE);
+                managed::find_frees(managed::FEW);
+            }
+        });
     }
-    recorder::lose("kernels and copies unfinished at exit", collect(usize::MAX) as u64);
+    recorder::guard(last_look);
+}
+
+/// Has the thread look at `polled` now.
+pub(super) fn wake() {
+    if let Some((wake, _)) = &*held(THREAD.lock()) {
+        let _ = wake.send(());
+    }
+}
+
+/// Records what has finished and counts the rest. It waits for no device. The thread does it, so
+/// that a lock which is never released, ours or the runtime's, cannot hang the exit.
+pub(super) fn stop() {
+    let Some((wake, is_done)) = held(THREAD.lock()).take() else { return last_look() };
+    drop(wake);
+    if is_done.recv_timeout(LONGEST_LAST_LOOK) == Err(RecvTimeoutError::Timeout) {
+        recorder::say(format_args!("the HSA runtime did not give its last times in time"));
+        recorder::lose("last looks at the AMD GPUs' work", 1);
+    }
+}
+
+fn last_look() {
+    *held(IS_RUNNING.lock()) = false;
+    let unsent = queues::unsent_kernels();
+    recorder::lose("kernels and copies unfinished at exit", (collect(usize::MAX) + unsent) as u64);
+    managed::find_frees(usize::MAX);
     watched::forget();
+    polled::forget();
 }
 
 /// Records what has finished now, and not at the thread's next look.
 #[cfg(feature = "perfetto-live")]
 pub(crate) fn collect_if_running() {
-    held(THREAD.lock()).as_ref().inspect(|_| _ = collect(usize::MAX));
+    let is_running = held(IS_RUNNING.lock());
+    if *is_running {
+        collect(usize::MAX);
+    }
 }
 
 /// Records the kernels and copies that have finished, and says how many have not.
 pub(crate) fn collect(patience: usize) -> usize {
-    queues::all().iter().map(|queue| queue.collect(patience)).sum::<usize>() + watched::collect()
+    let kernels: usize = queues::all().iter().map(|queue| queue.collect(patience)).sum();
+    kernels + watched::collect() + polled::collect()
 }
 
 pub(crate) fn record(work: &Work, times: Option<Times>) {

@@ -1,9 +1,8 @@
 //! What happens to each packet on its way from the program to the device.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::slice;
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rocinstr_core::Value::{Address, Text, Uint};
 use rocinstr_core::format::{self, Definition, Id};
@@ -12,21 +11,20 @@ use rocinstr_core::recorder::{self, Launch, Work};
 use super::code::{self, Kernel};
 use super::pace::Pace;
 use super::pool::Pool;
-use super::sys::{self, Agent, Packet, PacketWriter, Signal, Times};
-use super::{agents, collector, events, held, observe, watched};
+use super::sys::{self, Agent, Packet, Signal, Times};
+use super::{agents, batch, collector, events, held, observe, original, queues, watched};
 
 /// With this many launches not yet looked at, the collector is starved and the launcher helps.
 const BACKLOG: usize = 8192;
 
+/// Who made a queue.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Setting {
-    Plain,
-    /// See `pace`.
-    Paced,
-    /// Another tool gets the packets after us, and may move a kernel's signal to a later packet.
+    Own,
+    /// A tool that gets the packets before us.
+    BelowTool,
+    /// A tool that gets the packets after us, and may move a kernel's signal to a later packet.
     AboveTool,
-    /// The SDK's client gets the packets after us, and times the kernels itself.
-    AboveClient,
 }
 
 /// The definitions of destroyed queues, by device. Later queues take them, so that a program that
@@ -38,14 +36,9 @@ pub(super) fn forget() {
     held(VACANT.lock()).clear();
 }
 
-thread_local! {
-    static CURRENT: Cell<Option<Work>> = const { Cell::new(None) };
-}
-
-/// The kernel that this thread is passing down to the SDK, all but its times.
 #[cfg(feature = "rocprofiler")]
 pub(crate) fn current() -> Option<Work> {
-    CURRENT.get()
+    None
 }
 
 /// Our signals for one kernel. Above a tool they are on barriers before and after it.
@@ -61,66 +54,83 @@ type Reservation = (u64, Option<Launch>);
 pub(super) struct Queue {
     /// The address of its `hsa_queue_t`.
     pub handle: usize,
-    agent: Agent,
-    number: u64,
-    setting: Setting,
+    pub agent: Agent,
+    /// Its `id`.
+    pub number: u64,
+    pub doorbell: Signal,
+    pub setting: Setting,
+    /// Whether another tool's handler comes before ours.
+    pub has_tool_above: AtomicBool,
+    /// The packets before this index have reached our handler.
+    pub seen: AtomicU64,
+    pub memory: Mutex<batch::Memory>,
+    pub pace: Option<Arc<Pace>>,
     id: OnceLock<Id>,
     /// The latest ones, by index.
     launchers: Box<[Mutex<Reservation>]>,
     pool: Pool<Stamps, Work>,
-    pace: Option<Mutex<Pace>>,
-}
-
-/// The runtime calls this under the queue's lock, so for one queue one call at a time.
-pub(super) unsafe extern "C" fn on_packets(
-    packets: *const Packet,
-    count: u64,
-    first_index: u64,
-    queue: &Queue,
-    writer: PacketWriter,
-) {
-    // SAFETY: the runtime takes any packets, any number of times, until this function returns.
-    let write = |packets: &[Packet]| unsafe { writer(packets.as_ptr(), packets.len() as u64) };
-    // SAFETY: the runtime passes that many packets.
-    let packets = unsafe { slice::from_raw_parts(packets, count as usize) };
-    let send_on = || {
-        // ROCm 5 allows one call of the writer, so what a packet becomes goes out together.
-        let mut out = Vec::with_capacity(packets.len() + 3);
-        for packet in packets {
-            match super::is_hooked() {
-                // Several packets come only from a tool above us, which made them out of one.
-                true => queue.submit(packet, first_index, &mut out),
-                false => out.push(*packet),
-            }
-        }
-        if let Some(mark) = queue.pace.as_ref().and_then(|pace| held(pace.lock()).admit(out.len()))
-        {
-            out.insert(0, mark);
-        }
-        write(&out);
-        CURRENT.set(None);
-    };
-    #[cfg(feature = "replay")]
-    if let Some(listener) = super::listener::LISTENER.get().filter(|_| super::is_hooked()) {
-        let launcher = || queue.launch_at(first_index);
-        return (listener.around_packets)(queue.agent, packets, &launcher, &send_on);
-    }
-    send_on();
 }
 
 impl Queue {
     pub fn new(agent: Agent, queue: &sys::Queue, setting: Setting) -> Self {
+        let (doorbell, is_paced) = (queue.doorbell_signal, queues::before_rocm_6());
         Self {
-            handle: std::ptr::from_ref(queue).addr(),
+            handle: std::ptr::from_ref(queue).expose_provenance(),
             agent,
             number: queue.id,
+            doorbell,
             setting,
+            has_tool_above: AtomicBool::new(false),
+            seen: AtomicU64::new(0),
+            memory: Mutex::default(),
+            // Below us, a tool's own packets would not be counted.
+            pace: (is_paced && setting != Setting::AboveTool)
+                .then(|| Pace::new(queue.size, doorbell)),
             id: OnceLock::new(),
             // Producers reserve first and then wait for room, so they run ahead of a full ring.
             launchers: (0..2 * queue.size.max(1)).map(|_| Mutex::new((u64::MAX, None))).collect(),
             pool: Pool::new(),
-            pace: (setting == Setting::Paced).then(|| Mutex::new(Pace::new(queue.size))),
         }
+    }
+
+    /// The packets that the program has written from `index` on, with their indices.
+    pub fn ready_from(&self, index: u64) -> impl Iterator<Item = (u64, Packet)> {
+        // SAFETY: this is called only while the queue exists.
+        let &sys::Queue { base_address, size, .. } =
+            unsafe { &*(self.handle as *const sys::Queue) };
+        (index..self.write_index()).take(size as usize).map_while(move |index| {
+            let slot =
+                base_address.cast::<Packet>().wrapping_add((index % u64::from(size)) as usize);
+            // SAFETY: the slot is in the ring, and a valid header publishes the rest of it.
+            unsafe {
+                let header = AtomicU16::from_ptr(slot.cast()).load(Ordering::Acquire);
+                (header & 0xff != sys::PACKET_TYPE_INVALID).then(|| (index, slot.read_volatile()))
+            }
+        })
+    }
+
+    fn write_index(&self) -> u64 {
+        // SAFETY: this is called only while the queue exists.
+        unsafe { original::hsa_queue_load_write_index_relaxed(self.handle as _) }
+    }
+
+    /// How many packets are reserved and have not reached our handler.
+    pub fn unsent(&self) -> u64 {
+        self.write_index().saturating_sub(self.seen.load(Ordering::Relaxed))
+    }
+
+    /// How many kernels wait in the program's ring, for room in the device's.
+    pub fn unsent_kernels(&self) -> usize {
+        self.ready_from(self.seen.load(Ordering::Relaxed)).filter(|it| it.1.is_kernel()).count()
+    }
+
+    /// Lets the program reuse the slots that the runtime is done with, while the handler waits.
+    /// The runtime would say so only when its handler has been through every packet.
+    pub fn release_slots_before(&self, index: u64) {
+        // SAFETY: the handle is that of an `amd_queue_t`, whose read index the runtime writes only
+        // under the lock that the handler runs under.
+        let read = unsafe { AtomicU64::from_ptr((self.handle + sys::READ_INDEX_OFFSET) as _) };
+        read.store(index, Ordering::Release);
     }
 
     pub fn reserve(&self, indices: Range<u64>, launch: Option<Launch>) {
@@ -133,14 +143,14 @@ impl Queue {
         &self.launchers[index as usize & (self.launchers.len() - 1)]
     }
 
-    fn launch_at(&self, index: u64) -> Option<Launch> {
+    pub fn launch_at(&self, index: u64) -> Option<Launch> {
         let (reserved, launch) = *held(self.launcher(index).lock());
         launch.filter(|_| reserved == index)
     }
 
-    fn submit(&self, packet: &Packet, index: u64, out: &mut Vec<Packet>) {
-        let is_kernel = packet.kind() == sys::PACKET_TYPE_KERNEL_DISPATCH;
-        let kernel = is_kernel.then(|| code::kernel(packet.kernel_object));
+    /// Adds what a packet becomes to `out`.
+    pub fn submit(&self, packet: &Packet, index: u64, out: &mut Vec<Packet>) {
+        let kernel = packet.is_kernel().then(|| code::kernel(packet.kernel_object));
         if observe::is_wanted(events::SUBMIT) {
             let name = kernel.as_ref().map_or("", |kernel| &kernel.name);
             let (address, kind) = (std::ptr::from_ref(packet) as u64, packet.kind().into());
@@ -150,25 +160,49 @@ impl Queue {
                 &[Address(address), Uint(kind), Text(name), queue, Uint(index), agent],
             );
         }
-        match kernel {
-            Some(kernel) => self.time(packet, self.describe(packet, &kernel, index), out),
-            None => out.push(*packet),
+        let Some(kernel) = kernel else { return out.push(*packet) };
+        let work = self.describe(packet, &kernel, index);
+        #[cfg(feature = "rocprofiler")]
+        if let Some(router) = super::router::of(&work) {
+            let dispatch = self.for_router(packet, &work, &kernel);
+            return (router.route)(&dispatch, out, &mut |out| self.time(packet, work, out));
         }
+        self.time(packet, work, out);
+    }
+
+    #[cfg(feature = "rocprofiler")]
+    #[cold]
+    fn for_router<'a>(
+        &self,
+        packet: &'a Packet,
+        work: &'a Work,
+        kernel: &'a Kernel,
+    ) -> super::router::Dispatch<'a> {
+        let queue = self.handle as *mut sys::Queue;
+        // SAFETY: the queue exists while its handler runs.
+        let obstacle = match unsafe { (*queue).kind } {
+            sys::QUEUE_TYPE_COOPERATIVE => Some("it is on a cooperative queue"),
+            _ if packet.is_extended() => Some("it is launched in clusters"),
+            _ => None,
+        };
+        let (name, is_kernel) = (&kernel.name, kernel.blit.is_none());
+        let (agent, queue_id) = (self.agent, self.number);
+        super::router::Dispatch { packet, work, name, agent, queue, queue_id, is_kernel, obstacle }
     }
 
     fn describe(&self, packet: &Packet, kernel: &Kernel, index: u64) -> Work {
-        let (grid, block) = packet.geometry();
-        Work {
-            operation: kernel.operation(),
-            queue: *self.id.get_or_init(|| self.define()),
-            launch: self.launch_at(index),
-            correlation: index,
-            grid,
-            block,
-            shared_bytes: packet.group_segment_size,
-            scratch_bytes: packet.private_segment_size,
-            ..Work::default()
+        let (queue, launch) = (*self.id.get_or_init(|| self.define()), self.launch_at(index));
+        let work = Work { queue, launch, correlation: index, ..Work::default() };
+        if let Some(blit) = kernel.blit
+            // SAFETY: the packet is on its way to the device, and names this kernel.
+            && let Some((operation, bytes)) = unsafe { blit.read(packet, kernel.argument_bytes, self.agent) }
+        {
+            return Work { operation, bytes, ..work };
         }
+        let (grid, block) = packet.geometry();
+        let (shared_bytes, scratch_bytes) =
+            (packet.group_segment_size, packet.private_segment_size);
+        Work { operation: kernel.operation(), grid, block, shared_bytes, scratch_bytes, ..work }
     }
 
     fn define(&self) -> Id {
@@ -179,7 +213,7 @@ impl Queue {
         if self.setting == Setting::AboveTool {
             recorder::note("hsa", "another tool intercepts kernels; their times include its work");
         }
-        let device = agents::find(self.agent).and_then(|agent| agent.device).unwrap_or_default();
+        let device = agents::device(self.agent).unwrap_or_default();
         let (number, name) = (self.number, format!("queue {}", self.number));
         recorder::define(&Definition::Queue(format::Queue { device, number, name }))
             .unwrap_or_default()
@@ -187,13 +221,12 @@ impl Queue {
 
     /// Writes the packets that run the kernel and leave its times in a signal.
     fn time(&self, packet: &Packet, work: Work, out: &mut Vec<Packet>) {
-        if self.setting == Setting::AboveClient {
-            CURRENT.set(Some(work));
-            return out.push(*packet);
-        }
         let (theirs, above_tool) = (packet.completion_signal, self.setting == Setting::AboveTool);
         let has_signal = theirs != Signal::default();
-        if has_signal && !above_tool && watched::start(theirs, Some(self.agent), &work) {
+        if has_signal
+            && !above_tool
+            && watched::start(theirs, Some((self.agent, self.number)), &work)
+        {
             return out.push(*packet);
         }
         let create = || {
@@ -236,13 +269,20 @@ impl Queue {
         Some(Times { start: before.packet_times(self.agent)?.end, end: times.end })
     }
 
-    /// For a queue that has been destroyed.
-    pub fn close(&self) {
-        let unfinished = self.collect(usize::MAX);
+    /// For a queue that is about to be destroyed.
+    pub fn stop_pacing(&self) {
+        if let Some(pace) = &self.pace {
+            pace.stop();
+        }
+    }
+
+    /// For a queue that has been destroyed, with that many kernels still in its ring.
+    pub fn close(&self, unsent: usize) {
+        let unfinished = self.collect(usize::MAX) + unsent;
         recorder::lose("kernels unfinished when their queue was destroyed", unfinished as u64);
         self.pool.empty().into_iter().flat_map(Stamps::signals).for_each(Signal::destroy);
         if let Some(pace) = &self.pace {
-            held(pace.lock()).signals().for_each(Signal::destroy);
+            pace.close();
         }
         held(VACANT.lock()).extend(self.id.get().map(|&id| (self.agent, id)));
     }

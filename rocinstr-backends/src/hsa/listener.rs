@@ -2,16 +2,12 @@
 
 use std::sync::OnceLock;
 
-use rocinstr_core::recorder::Launch;
-
-use super::sys::{Agent, Packet, Times};
-
-/// Finds who launched the packets.
-pub(crate) type Launcher<'a> = &'a dyn Fn() -> Option<Launch>;
+use super::batch::Batch;
+use super::sys::{Agent, Times};
 
 pub(crate) struct Listener {
-    /// Given the packets for a queue of the agent. It must call `write` once, which sends them on.
-    pub around_packets: fn(Agent, &[Packet], Launcher, write: &dyn Fn()),
+    /// Given the packets for a queue of the agent. It must send them all on.
+    pub around_packets: fn(Agent, &mut Batch),
     /// Shown the times of all finished work.
     pub on_finished: fn(Option<Times>),
 }

@@ -57,6 +57,11 @@ impl<T> Loans<T> {
         }
     }
 
+    #[cfg(feature = "rocprofiler")]
+    pub fn count_where(&self, is_it: impl Fn(u64, &T) -> bool) -> usize {
+        held(self.open.lock()).iter().filter(|&(&key, loan)| is_it(key, loan)).count()
+    }
+
     /// Closes the loans that are `ready`, which `read` gets all at once. Says how many are left.
     pub fn close_all(
         &self,

@@ -9,7 +9,7 @@ use rocinstr_core::format::Id;
 use rocinstr_core::recorder;
 
 use super::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
-use super::{agents, events, held, observe};
+use super::{agents, events, held, managed, observe};
 
 #[derive(Clone, Copy)]
 pub(super) struct Allocation {
@@ -50,6 +50,7 @@ pub(super) unsafe fn allocate(
     out: Pointer,
     allocate: impl FnOnce() -> Status,
 ) -> Status {
+    managed::find_frees(managed::FEW);
     let status = allocate();
     if status == STATUS_SUCCESS
         && let Some((owner, pool)) = agents::pool(pool)
@@ -59,7 +60,7 @@ pub(super) unsafe fn allocate(
             address: unsafe { *out.cast() },
             size: size as u64,
             agent: Agent(owner.handle),
-            device: owner.device,
+            device: owner.device(),
             segment: pool.segment,
             flags: pool.flags,
             is_code: flags & sys::AMD_MEMORY_POOL_EXECUTABLE_FLAG != 0,
@@ -89,7 +90,7 @@ pub(super) unsafe fn assign(
     if status == STATUS_SUCCESS && !users.is_null() {
         // SAFETY: the call has just read that many agents there.
         for &agent in unsafe { slice::from_raw_parts(users, count as usize) } {
-            let is_gpu = agents::find(agent).is_some_and(|it| it.gpu_index.is_some());
+            let is_gpu = agents::is_gpu(agent);
             observe::event(
                 events::ASSIGN,
                 &[Address(address as u64), Address(agent.0), Bool(is_gpu)],
@@ -97,6 +98,11 @@ pub(super) unsafe fn assign(
         }
     }
     status
+}
+
+/// The owner of the allocation at `address`, or of the virtual memory with that handle.
+pub(super) fn owner(address: u64) -> Option<Agent> {
+    held(LIVE.lock()).get(&address).map(|allocation| allocation.agent)
 }
 
 /// A runtime that shuts down frees whatever is left.

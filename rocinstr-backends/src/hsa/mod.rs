@@ -2,14 +2,19 @@
 //!
 //! The runtime lets tools replace the entries of its API table. `tool` and `sdk` are the two ways
 //! to be given that table, and `table` puts the wrappers of `api` into it. Some wrappers follow
-//! what a call does (`memory`, `code`, `queues`, `copy`); `collector` records finished device work.
+//! what a call does (`memory`, `code`, `create`, `queues`, `copy`). A queue's packets pass through
+//! `batch` and `dispatch`, and `collector` records the device work that has finished.
 
 pub(crate) mod agents;
 mod api;
+pub(crate) mod batch;
+mod blit;
 pub mod callback;
 pub(crate) mod code;
 pub(crate) mod collector;
 mod copy;
+mod counted;
+mod create;
 pub(crate) mod dispatch;
 mod events;
 #[doc(hidden)]
@@ -20,11 +25,17 @@ mod layout;
 pub(crate) mod listener;
 pub(crate) mod loader;
 mod loans;
+mod managed;
 mod memory;
+mod numbering;
 mod observe;
 mod pace;
+pub(crate) mod places;
+mod polled;
 mod pool;
-mod queues;
+pub(crate) mod queues;
+#[cfg(feature = "rocprofiler")]
+pub(crate) mod router;
 pub(crate) mod sdk;
 mod signal;
 mod subscribers;
@@ -56,8 +67,14 @@ static CALLED: AtomicBool = AtomicBool::new(false);
 static FAILURE: OnceLock<String> = OnceLock::new();
 static SLOTS: Mutex<Option<table::Slots>> = Mutex::new(None);
 
-/// Arranges to be called when the runtime starts. Call it before `main`.
+/// Arranges to be called when the runtime starts. Call it before that does; a second call does
+/// nothing.
 pub fn attach() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(offer);
+}
+
+fn offer() {
     if runtime_is_up() {
         return give_up("the HSA runtime started before rocinstr was loaded");
     }
@@ -122,7 +139,7 @@ pub(crate) fn hip_submits_indirectly() -> bool {
 
 /// Whether wrappers do more than pass calls on.
 #[inline]
-fn is_hooked() -> bool {
+pub(crate) fn is_hooked() -> bool {
     HOOKED.load(Ordering::Acquire)
 }
 
@@ -132,20 +149,27 @@ fn is_hooked() -> bool {
 /// `table` is the runtime's `HsaApiTable`.
 unsafe fn install(table: sys::Pointer, way: &str) {
     let mut installed = held(SLOTS.lock());
-    if installed.is_some() || (recorder::settings().is_none() && !callback::has_subscribers()) {
+    let is_wanted =
+        recorder::settings().is_some() || callback::has_subscribers() || sdk::has_client();
+    if installed.is_some() || !is_wanted {
         return;
     }
     // SAFETY: the table is a static of the runtime, and we let go of it at shutdown.
-    let slots = match unsafe { table::Slots::find(table.cast()) } {
+    let found = unsafe { table::Slots::find(table.cast()) };
+    let is_newer = found.as_ref().map_or(true, |slots| slots.has_more);
+    let covers_unseen = is_newer && sdk::trace_unknown_queues(table);
+    let slots = match found {
         Ok(slots) => slots,
-        Err(reason) => return give_up(&format!("this ROCm is not one of 5.2 to 7: {reason}")),
+        Err(reason) if covers_unseen => return record_kernels_only(&reason),
+        Err(reason) => return give_up(&format!("this ROCm is not one of 5.2 to 10: {reason}")),
     };
     CALLED.store(true, Ordering::Relaxed);
     slots.save();
     observe::choose();
     agents::discover();
-    queues::prepare(&slots, table);
-    copy::prepare();
+    queues::prepare(&slots, covers_unseen);
+    create::prepare(&slots);
+    copy::prepare(&slots);
     collector::start();
     static ONCE: Once = Once::new();
     // SAFETY: both handlers are plain functions. Registered this late, the exit handler runs
@@ -160,16 +184,48 @@ unsafe fn install(table: sys::Pointer, way: &str) {
     *installed = Some(slots);
 }
 
+fn record_kernels_only(reason: &str) {
+    CALLED.store(true, Ordering::Relaxed);
+    let message = format!(
+        "this ROCm is newer than rocinstr ({reason}), so its calls, copies and allocations are not \
+         recorded"
+    );
+    recorder::say(format_args!("{message}"));
+    recorder::note("hsa", &message);
+}
+
+/// The runtime's `HsaApiTable`, while it is hooked.
+#[allow(dead_code, reason = "for the counting back end")]
+fn table() -> Option<sys::Pointer> {
+    held(SLOTS.lock()).as_ref().map(|slots| slots.root as sys::Pointer)
+}
+
+/// Takes back the slots that a library has written to since.
+#[allow(dead_code, reason = "for the counting back end")]
+fn rehook() {
+    if let Some(slots) = &*held(SLOTS.lock()) {
+        slots.hook();
+    }
+}
+
 /// Lets go of a runtime that is shutting down.
 fn uninstall() {
+    #[cfg(feature = "rocprofiler")]
+    if let Some(router) = router::ROUTER.get().filter(|_| is_hooked()) {
+        (router.on_shut_down)();
+    }
     if !HOOKED.swap(false, Ordering::AcqRel) {
         return;
     }
     collector::stop();
     queues::forget();
+    create::forget();
+    counted::forget();
     dispatch::forget();
     code::forget();
     memory::forget();
+    managed::forget();
+    places::forget();
     if let Some(slots) = held(SLOTS.lock()).take() {
         slots.unhook();
     }
@@ -177,7 +233,7 @@ fn uninstall() {
 
 extern "C" fn at_exit() {
     if HOOKED.swap(false, Ordering::AcqRel) {
-        collector::stop();
+        recorder::guard(collector::stop);
     }
 }
 

@@ -104,8 +104,11 @@ impl Audience {
         let record = Record { operation, phase, correlation: self.correlation, values };
         IN_CALLBACK.set(true);
         for (callback, slot) in &mut self.members {
-            // Unwinding into the runtime would abort the program.
-            if panic::catch_unwind(AssertUnwindSafe(|| callback(&record, slot))).is_err() {
+            // The wrapper's guard would count it as ours, and the others would not be told.
+            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| callback(&record, slot)))
+            {
+                // Dropping it could panic again.
+                std::mem::forget(payload);
                 recorder::lose("HSA callbacks that panicked", 1);
             }
         }

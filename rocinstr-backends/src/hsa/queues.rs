@@ -1,35 +1,37 @@
-//! The program's queues. Each is made an intercept queue, whose packets pass through `dispatch`.
+//! The intercept queues that we follow, and who writes each of their packets.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, RwLock};
 
 use rocinstr_core::recorder;
 
-use super::api::FUNCTIONS;
-use super::callback::Operation;
-use super::dispatch::{self, Queue, Setting};
-use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
+use super::dispatch::{Queue, Setting};
+use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Signal, Status};
 use super::table::Slots;
-use super::{agents, held, original, pace, sdk};
-use crate::library::file_of;
+use super::{batch, held, original, watched};
 
 static QUEUES: RwLock<Vec<Arc<Queue>>> = RwLock::new(Vec::new());
-/// See `pace`.
-static NEEDS_PACING: AtomicBool = AtomicBool::new(false);
-/// Another tool hooked `hsa_queue_create` before we did.
-static TOOL_BELOW: AtomicBool = AtomicBool::new(false);
+static BEFORE_ROCM_6: AtomicBool = AtomicBool::new(false);
 /// HIP was told to submit from threads of its own, whose call stacks say nothing.
 static SUBMITS_INDIRECTLY: AtomicBool = AtomicBool::new(false);
+/// The program has a queue whose packets do not pass through us.
+static HAS_UNSEEN: AtomicBool = AtomicBool::new(false);
+/// Another source records the kernels of such queues.
+static COVERS_UNSEEN: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn prepare(slots: &Slots, table: Pointer) {
-    NEEDS_PACING.store(slots.before_rocm_6, Relaxed);
-    let create = Operation::from_name("hsa_queue_create").map(|it| &FUNCTIONS[it.id() as usize]);
-    let owner = create.and_then(|create| file_of(create.next.load(Relaxed)));
-    TOOL_BELOW.store(owner != file_of(table), Relaxed);
+pub(super) fn prepare(slots: &Slots, covers_unseen: bool) {
+    BEFORE_ROCM_6.store(slots.before_rocm_6, Relaxed);
+    HAS_UNSEEN.store(false, Relaxed);
+    COVERS_UNSEEN.store(covers_unseen, Relaxed);
     if super::hip_submits_indirectly() {
         SUBMITS_INDIRECTLY.store(true, Relaxed);
         recorder::note("hsa", "AMD_DIRECT_DISPATCH is off, so who launched GPU work is unknown");
     }
+}
+
+pub(super) fn before_rocm_6() -> bool {
+    BEFORE_ROCM_6.load(Relaxed)
 }
 
 /// This thread's call stack, unless it may only be submitting for another.
@@ -41,77 +43,51 @@ pub(super) fn all() -> Vec<Arc<Queue>> {
     held(QUEUES.read()).clone()
 }
 
-#[allow(clippy::too_many_arguments, reason = "those of hsa_queue_create")]
-pub(super) unsafe fn create(
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    callback: Pointer,
-    data: Pointer,
-    scratch: u32,
-    lds: u32,
-    out: Pointer,
-    create: impl Fn() -> Status,
-) -> Status {
-    if agents::find(agent).is_none_or(|it| it.gpu_index.is_none()) {
-        return create();
-    }
-    if kind == sys::QUEUE_TYPE_COOPERATIVE {
-        // The runtime shares one such queue among all who ask, and a wrapper would destroy it.
-        recorder::lose("cooperative queues, with all their kernels", 1);
-        return create();
-    }
-    // SAFETY: the arguments are the program's own, and `out` is read only once it is written.
-    unsafe {
-        if TOOL_BELOW.load(Relaxed) {
-            let setting =
-                if sdk::client_owns_queues() { Setting::AboveClient } else { Setting::AboveTool };
-            let status = create();
-            if status != STATUS_SUCCESS || adopt(agent, *out.cast(), setting) {
-                return status;
-            }
-            // That tool only watches calls, and made a plain queue.
-            original::hsa_queue_destroy(*out.cast());
-        }
-        let largest = agents::number(agent, sys::AGENT_INFO_QUEUE_MAX_SIZE).unwrap_or(0);
-        let (size, setting) = match NEEDS_PACING.load(Relaxed) {
-            true => (pace::ring_size(size, largest), Setting::Paced),
-            false => (size, Setting::Plain),
-        };
-        let status = original::hsa_amd_queue_intercept_create(
-            agent, size, kind, callback, data, scratch, lds, out,
-        );
-        if status == STATUS_SUCCESS && adopt(agent, *out.cast(), setting) {
-            return status;
-        }
-        let status = if status == STATUS_SUCCESS { status } else { create() };
-        if status == STATUS_SUCCESS {
-            recorder::lose("queues that could not be intercepted, with all their kernels", 1);
-        }
-        status
+/// How many kernels wait in the program's rings. The lock keeps the queues from being destroyed.
+pub(super) fn unsent_kernels() -> usize {
+    held(QUEUES.read()).iter().map(|queue| queue.unsent_kernels()).sum()
+}
+
+fn find(is_it: impl Fn(&Queue) -> bool) -> Option<Arc<Queue>> {
+    held(QUEUES.read()).iter().find(|queue| is_it(queue)).cloned()
+}
+
+pub(super) fn with_handle(handle: Pointer) -> Option<Arc<Queue>> {
+    find(|queue| queue.handle == handle as usize)
+}
+
+/// Whether the queue with this `id` exists, and we time its kernels.
+#[allow(dead_code, reason = "for the counting back end")]
+pub(crate) fn follows(id: u64) -> bool {
+    find(|queue| queue.number == id).is_some()
+}
+
+/// Whether the program has had a queue whose work we cannot see.
+#[cfg(feature = "replay")]
+pub(crate) fn has_unseen() -> bool {
+    HAS_UNSEEN.load(Relaxed)
+}
+
+/// Counts compute queues, or their packets, that do not pass through us.
+pub(super) fn miss(what: &'static str, count: u64) {
+    HAS_UNSEEN.store(true, Relaxed);
+    if !COVERS_UNSEEN.load(Relaxed) {
+        recorder::lose(what, count);
     }
 }
 
-/// A tool that was loaded after us makes the program's queue itself.
-pub(super) unsafe fn create_for_tool(
-    agent: Agent,
-    out: Pointer,
-    create: impl FnOnce() -> Status,
-) -> Status {
-    let status = create();
-    if status == STATUS_SUCCESS {
-        // SAFETY: the call has just written the queue there.
-        unsafe { adopt(agent, *out.cast(), Setting::Plain) };
-    }
-    status
+/// Counts a queue to which the program writes a copy engine's own commands.
+pub(super) fn miss_copy_queue() {
+    HAS_UNSEEN.store(true, Relaxed);
+    recorder::lose("copy queues that the program drives itself, with all their copies", 1);
 }
 
 /// Starts to follow a new queue. False if it is no intercept queue.
-unsafe fn adopt(agent: Agent, handle: *mut sys::Queue, setting: Setting) -> bool {
+pub(super) unsafe fn adopt(agent: Agent, handle: *mut sys::Queue, setting: Setting) -> bool {
     // SAFETY: the queue is valid. `QUEUES` keeps our state for as long as the queue exists.
     unsafe {
         let queue = Arc::new(Queue::new(agent, &*handle, setting));
-        let (handler, data) = (dispatch::on_packets as Pointer, Arc::as_ptr(&queue) as Pointer);
+        let (handler, data) = (batch::on_packets as Pointer, Arc::as_ptr(&queue) as Pointer);
         if original::hsa_amd_queue_intercept_register(handle.cast(), handler, data)
             != STATUS_SUCCESS
         {
@@ -123,53 +99,97 @@ unsafe fn adopt(agent: Agent, handle: *mut sys::Queue, setting: Setting) -> bool
     true
 }
 
+/// A tool adds a handler, which gets the packets before ours.
+pub(super) fn add_handler(handle: Pointer, add: impl FnOnce() -> Status) -> Status {
+    if let Some(queue) = with_handle(handle) {
+        queue.has_tool_above.store(true, Relaxed);
+    }
+    add()
+}
+
 pub(super) fn destroy(handle: Pointer, destroy: impl FnOnce() -> Status) -> Status {
     let ours = held(QUEUES.write()).extract_if(.., |it| it.handle == handle as usize).next();
+    let Some(queue) = ours else { return destroy() };
+    queue.stop_pacing();
+    let unsent = queue.unsent_kernels();
     let status = destroy();
     // Only now is the device done with our signals, and the runtime with our state.
-    if let Some(queue) = ours {
-        queue.close();
-    }
+    queue.close(unsent);
     status
 }
 
 /// The runtime is shutting down, and frees our signals itself. It may still call the handler of
 /// a queue that the program left behind, so that queue's state stays.
 pub(super) fn forget() {
-    held(QUEUES.write()).drain(..).for_each(std::mem::forget);
+    let left = std::mem::take(&mut *held(QUEUES.write()));
+    for queue in left {
+        queue.stop_pacing();
+        std::mem::forget(queue);
+    }
 }
 
 /// The program may not turn off the timestamps of a queue that we follow.
-pub(super) unsafe fn keep_timestamps(handle: Pointer, set: impl FnOnce() -> Status) -> Status {
-    let is_ours = held(QUEUES.read()).iter().any(|it| it.handle == handle as usize);
-    if is_ours { STATUS_SUCCESS } else { set() }
+pub(super) fn keep_timestamps(handle: Pointer, set: impl FnOnce() -> Status) -> Status {
+    if with_handle(handle).is_some() { STATUS_SUCCESS } else { set() }
+}
+
+/// A store to a signal, which may be a queue's doorbell.
+#[inline]
+pub(super) fn store_signal(signal: Signal, value: i64, store: impl FnOnce()) {
+    let queue = before_rocm_6().then(|| find(|queue| queue.doorbell == signal)).flatten();
+    match queue.as_ref().and_then(|queue| Some((queue, queue.pace.as_ref()?))) {
+        Some((queue, pace)) => pace.ring(value, || queue.unsent(), store),
+        None => watched::change(signal, store),
+    }
 }
 
 // A packet may reach the handler on any thread that rings the queue, or on the runtime's own. Its
 // launcher is the thread that moved the write index past it, in one of these three ways.
 
-pub(super) fn add(queue: Pointer, count: u64, add: impl FnOnce() -> u64) -> u64 {
-    let first = add();
-    reserve(queue, first, first.wrapping_add(count));
-    first
+pub(super) unsafe fn add(queue: Pointer, count: u64, add: impl FnOnce() -> u64) -> u64 {
+    let advance = || {
+        let first = add();
+        (first, first..first.wrapping_add(count))
+    };
+    // SAFETY: the queue is the program's.
+    unsafe { reserve(queue, advance) }
 }
 
-pub(super) fn swap(queue: Pointer, expected: u64, new: u64, swap: impl FnOnce() -> u64) -> u64 {
-    let found = swap();
-    if found == expected {
-        reserve(queue, found, new);
-    }
-    found
+pub(super) unsafe fn swap(queue: Pointer, old: u64, new: u64, swap: impl FnOnce() -> u64) -> u64 {
+    let advance = || {
+        let found = swap();
+        (found, found..if found == old { new } else { found })
+    };
+    // SAFETY: the queue is the program's.
+    unsafe { reserve(queue, advance) }
 }
 
 pub(super) unsafe fn store(queue: Pointer, new: u64, store: impl FnOnce()) {
     // SAFETY: the queue is valid, and a program that stores the index is its only producer.
-    reserve(queue, unsafe { original::hsa_queue_load_write_index_relaxed(queue) }, new);
-    store();
+    unsafe {
+        let first = original::hsa_queue_load_write_index_relaxed(queue);
+        reserve(queue, || (store(), first..new));
+    }
 }
 
-fn reserve(handle: Pointer, first: u64, end: u64) {
-    if let Some(queue) = held(QUEUES.read()).iter().find(|it| it.handle == handle as usize) {
-        queue.reserve(first..end, launcher());
-    }
+/// `advance` moves the write index, and gives its own result and the indices that it passed.
+#[inline]
+unsafe fn reserve<R>(handle: Pointer, advance: impl FnOnce() -> (R, Range<u64>)) -> R {
+    let Some(queue) = with_handle(handle) else {
+        let (result, indices) = advance();
+        // SAFETY: the runtime has just taken it for a queue.
+        if unsafe { (*handle.cast::<sys::Queue>()).features } & sys::QUEUE_FEATURE_KERNEL_DISPATCH
+            != 0
+        {
+            let count = indices.end.saturating_sub(indices.start);
+            miss("packets (kernels or barriers) on queues that could not be intercepted", count);
+        }
+        return result;
+    };
+    let (result, indices) = match &queue.pace {
+        Some(pace) => pace.between_rings(advance),
+        None => advance(),
+    };
+    queue.reserve(indices, launcher());
+    result
 }

@@ -123,8 +123,35 @@ extern "C" fn finalize(_data: Pointer) {
 }
 
 /// See [`Client::owns_queues`].
+#[allow(dead_code, reason = "only replay asks")]
 pub(crate) fn client_owns_queues() -> bool {
     CLIENT.get().is_some_and(|client| (client.owns_queues)())
+}
+
+/// Whether counters need the hooks though nothing is recorded.
+pub(super) fn has_client() -> bool {
+    false
+}
+
+/// Whether the tool below us is the SDK, and need not see the program's queues.
+pub(super) fn may_bypass_queues() -> bool {
+    false
+}
+
+/// Destroys a queue that we made though a tool is below us, and that the tool does not know.
+pub(super) unsafe fn destroy_bypassed(handle: Pointer) -> Status {
+    // SAFETY: the caller passes a queue that is to be destroyed.
+    unsafe { super::original::hsa_queue_destroy(handle) }
+}
+
+/// Whether this thread is making a queue for counting.
+pub(super) fn is_our_thread() -> bool {
+    false
+}
+
+/// Has the SDK time the kernels on queues that we do not follow, and says whether it does.
+pub(super) fn trace_unknown_queues(_table: Pointer) -> bool {
+    false
 }
 
 unsafe extern "C" fn on_table(

@@ -7,18 +7,18 @@ use super::sys::{self, Agent, Signal, Times};
 
 impl Signal {
     /// A signal of our own. It raises no interrupt, so the host is not woken for each kernel.
-    pub(super) fn new() -> Option<Self> {
+    pub(crate) fn new() -> Option<Self> {
         let (no_list, quiet) = (std::ptr::null_mut(), sys::AMD_SIGNAL_AMD_GPU_ONLY);
         // SAFETY: the call writes one signal.
         sys::query(|it| unsafe { original::hsa_amd_signal_create(1, 0, no_list, quiet, it) })
     }
 
-    pub(super) fn value(self) -> i64 {
+    pub(crate) fn value(self) -> i64 {
         // SAFETY: see the module's rule.
         unsafe { original::hsa_signal_load_scacquire(self) }
     }
 
-    pub(super) fn is_done(self) -> bool {
+    pub(crate) fn is_done(self) -> bool {
         self.value() < 1
     }
 
@@ -27,7 +27,7 @@ impl Signal {
         unsafe { original::hsa_signal_silent_store_relaxed(self, 1) }
     }
 
-    pub(super) fn destroy(self) {
+    pub(crate) fn destroy(self) {
         // SAFETY: see the module's rule.
         unsafe { original::hsa_signal_destroy(self) };
     }

@@ -10,12 +10,12 @@ pub(crate) type Handle = u64;
 pub(crate) type Pointer = *mut c_void;
 
 /// `hsa_agent_t`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub(crate) struct Agent(pub u64);
 
 /// `hsa_signal_t`; zero for none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub(crate) struct Signal(pub u64);
 
@@ -36,7 +36,6 @@ constants! {
     AGENT_INFO_NAME: u32 = 0;
     AGENT_INFO_WAVEFRONT_SIZE: u32 = 6;
     AGENT_INFO_WORKGROUP_MAX_SIZE: u32 = 8;
-    AGENT_INFO_QUEUE_MAX_SIZE: u32 = 14;
     AGENT_INFO_NODE: u32 = 16;
     AGENT_INFO_DEVICE: u32 = 17;
     AMD_AGENT_INFO_CHIP_ID: u32 = 0xa000;
@@ -48,6 +47,7 @@ constants! {
     AMD_AGENT_INFO_NUM_SIMDS_PER_CU: u32 = 0xa00b;
     AMD_AGENT_INFO_NUM_SHADER_ENGINES: u32 = 0xa00c;
     AMD_AGENT_INFO_DOMAIN: u32 = 0xa00f;
+    AMD_AGENT_INFO_UUID: u32 = 0xa011;
     DEVICE_TYPE_GPU: u32 = 1;
     AMD_MEMORY_POOL_INFO_SEGMENT: u32 = 0;
     AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
@@ -55,7 +55,14 @@ constants! {
     AMD_SEGMENT_READONLY: u32 = 1;
     AMD_SEGMENT_PRIVATE: u32 = 2;
     AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
+    AMD_SVM_ATTRIB_AGENT_ACCESSIBLE: u64 = 0x200;
+    AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE: u64 = 0x201;
+    EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
+    EXT_POINTER_TYPE_LOCKED: u32 = 2;
     QUEUE_TYPE_COOPERATIVE: u32 = 2;
+    QUEUE_FEATURE_KERNEL_DISPATCH: u32 = 1;
+    PACKET_TYPE_VENDOR_SPECIFIC: u16 = 0;
+    PACKET_TYPE_INVALID: u16 = 1;
     PACKET_TYPE_KERNEL_DISPATCH: u16 = 2;
     PACKET_TYPE_BARRIER_AND: u16 = 3;
     PACKET_HEADER_BARRIER: u16 = 8;
@@ -80,6 +87,13 @@ pub(crate) const AMD_MEMORY_POOL_EXECUTABLE_FLAG: u32 = 1 << 2;
 /// Values of `hsa_amd_copy_direction_t`.
 pub(crate) const HOST_TO_DEVICE: u32 = 1;
 pub(crate) const DEVICE_TO_HOST: u32 = 2;
+
+/// The offset of `read_dispatch_id` in `amd_queue_t`, which starts with the `hsa_queue_t`.
+pub(crate) const READ_INDEX_OFFSET: usize = 128;
+/// Formats of vendor packets: a dispatch in clusters of workgroups (ROCm 10), and a marker that
+/// only intercept queues know (ROCm 6).
+pub(crate) const AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH: u16 = 3;
+pub(crate) const AMD_AQL_FORMAT_INTERCEPT_MARKER: u16 = 0xfe;
 
 /// `ApiTableVersion`, which starts every table.
 #[derive(Clone, Copy)]
@@ -148,15 +162,110 @@ impl Packet {
         self.header & 0xff
     }
 
+    pub fn is_kernel(&self) -> bool {
+        self.kind() == PACKET_TYPE_KERNEL_DISPATCH || self.is_extended()
+    }
+
+    /// Whether it is an `hsa_amd_ext_kernel_dispatch_packet_t`, which differs in its grid alone.
+    pub fn is_extended(&self) -> bool {
+        self.kind() == PACKET_TYPE_VENDOR_SPECIFIC
+            && self.setup & 0xff == AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH
+    }
+
     /// As [`geometry`].
     pub fn geometry(&self) -> ([u32; 3], [u32; 3]) {
-        geometry(self.grid_size, self.workgroup_size.map(u32::from))
+        let block = self.workgroup_size.map(u32::from);
+        if !self.is_extended() {
+            return geometry(self.grid_size, block);
+        }
+        let [x, y_and_z, cluster] = self.grid_size;
+        let (clusters, cluster) = ([x, y_and_z & 0xffff, y_and_z >> 16], cluster.to_le_bytes());
+        ([0, 1, 2].map(|axis| clusters[axis].saturating_mul(cluster[axis].into())), block)
     }
 
     /// A barrier packet that depends on no signal.
     pub fn barrier(header_bits: u16, completion_signal: Signal) -> Self {
         Self { header: PACKET_TYPE_BARRIER_AND | header_bits, completion_signal, ..Self::default() }
     }
+}
+
+/// `amd_aql_intercept_marker_t`. The runtime calls it back in place of writing it to the device.
+#[repr(C)]
+pub(crate) struct Marker {
+    pub header: u16,
+    pub format: u16,
+    pub reserved: u32,
+    /// Given the marker, the device's own queue, and the next index there.
+    pub callback: unsafe extern "C" fn(*const Marker, *const Queue, u64),
+    pub user_data: [usize; 6],
+}
+
+/// `hsa_amd_queue_create_desc_t`, with the parameters of a compute queue in its union.
+#[repr(C)]
+pub(crate) struct QueueDescriptor {
+    pub version: u16,
+    /// Which parts of the queue are in device memory.
+    pub flags: u16,
+    pub engine_type: u8,
+    pub reserved_header: [u8; 3],
+    pub queue_size_bytes: u32,
+    pub priority: u32,
+    pub callback: Pointer,
+    pub callback_data: Pointer,
+    pub queue: *mut Queue,
+    pub cu_mask: Pointer,
+    pub kind: u32,
+    pub private_segment_size: u32,
+    pub cu_mask_count: u32,
+    pub reserved: [u32; 9],
+}
+
+impl QueueDescriptor {
+    pub const VERSION: u16 = 1;
+    pub const COMPUTE: u8 = 0;
+}
+
+/// `hsa_amd_memory_copy_op_t`.
+#[repr(C)]
+pub(crate) struct CopyOperation {
+    pub version: u16,
+    pub kind: u16,
+    /// Unless it is zero, `dst` and `dst_agent` point to lists of that length. So do `src` and
+    /// `size`, but for a broadcast.
+    pub num_entries: u16,
+    pub traffic_class: u16,
+    pub completion_signal: Signal,
+    pub src: u64,
+    pub src_agent: Agent,
+    pub dst_agent: u64,
+    pub dst: u64,
+    pub size: u64,
+    pub rest: [u64; 9],
+}
+
+impl CopyOperation {
+    pub const VERSION: u16 = 1;
+    pub const BROADCAST: u16 = 1;
+    pub const SWAP: u16 = 2;
+    pub const LAST_KIND: u16 = 5;
+}
+
+/// `hsa_fabric_handle_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct FabricHandle(pub [u8; 16]);
+
+/// The start of `hsa_amd_pointer_info_t`.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct PointerInfo {
+    pub size: u32,
+    pub kind: u32,
+    pub agent_address: u64,
+    pub host_address: u64,
+    pub bytes: u64,
+    pub user_data: u64,
+    pub owner: Agent,
 }
 
 /// `hsa_amd_queue_intercept_packet_writer`.

@@ -7,6 +7,7 @@ use super::api::FUNCTIONS;
 use super::callback::Domain;
 use super::sys::{ApiTable, TableVersion};
 use super::wrap::Function;
+use crate::library::file_of;
 
 /// AMD's table did not only grow at its end. These went into its middle, each group with the
 /// number of slots that the table then had: in ROCm 5.5, and in 5.6.
@@ -26,6 +27,17 @@ pub(super) struct Slots {
     slots: Vec<(&'static Function, &'static AtomicPtr<c_void>)>,
     /// Whether the runtime is older than ROCm 6.
     pub before_rocm_6: bool,
+    /// Whether its core or AMD table has slots past the last one that we know.
+    pub has_more: bool,
+    /// The address of the root table.
+    pub root: usize,
+}
+
+/// What a wrapper of ours passes its calls to. Any other address is its own answer.
+#[allow(dead_code, reason = "for the counting back end")]
+pub(super) fn without_hooks(address: *mut c_void) -> *mut c_void {
+    let ours = FUNCTIONS.iter().find(|function| (function.wrapper)() == address);
+    ours.map_or(address, |function| function.next.load(Ordering::Acquire))
 }
 
 /// The functions in a table of `slots` slots, in order.
@@ -49,7 +61,7 @@ impl Slots {
         }
         // SAFETY: the table is at least this large.
         let root = unsafe { &*root };
-        let mut slots = Vec::new();
+        let (mut slots, mut has_more) = (Vec::new(), false);
         for (domain, table, fewest) in [
             (Domain::Core, root.core_, FEWEST_CORE),
             (Domain::Amd, root.amd_ext_, FEWEST_AMD),
@@ -63,17 +75,33 @@ impl Slots {
             if count < fewest {
                 return Err(format!("its {domain:?} table is of a size or version not known"));
             }
+            has_more |= domain != Domain::Image && layout(domain, count).count() < count;
             let first = table.wrapping_add(1).cast::<*mut c_void>();
             for (index, function) in layout(domain, count).enumerate() {
                 // SAFETY: the slot is within the size that the table states.
                 slots.push((function, unsafe { AtomicPtr::from_ptr(first.add(index)) }));
             }
         }
-        Ok(Self { slots, before_rocm_6: version.major_id == 1 })
+        let root = std::ptr::from_ref(root).expose_provenance();
+        Ok(Self { slots, before_rocm_6: version.major_id == 1, has_more, root })
     }
 
     pub fn len(&self) -> usize {
         self.slots.len()
+    }
+
+    fn function(&self, name: &str) -> Option<&'static Function> {
+        self.slots.iter().map(|slot| slot.0).find(|function| function.site.name() == name)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.function(name).is_some()
+    }
+
+    /// Whether another tool took this function's slot before we did.
+    pub fn is_taken(&self, name: &str) -> bool {
+        let owner = |function: &Function| file_of(function.next.load(Ordering::Acquire));
+        self.function(name).is_some_and(|function| owner(function) != file_of(self.root as _))
     }
 
     /// Remembers what is in each slot, so that `original` can call it.
@@ -131,9 +159,10 @@ mod tests {
 
     #[test]
     fn only_stated_and_known_slots_are_touched_and_all_are_restored() {
-        for (stated, known) in [(48, 48), (51, 51), (55, 55), (71, 71), (90, 74)] {
+        for (stated, known) in [(48, 48), (51, 51), (55, 55), (71, 71), (91, 91), (95, 91)] {
             let (mut core, mut amd) = (part(2, 125), part(2, stated));
             let slots = find(3, &mut core, &mut amd).unwrap();
+            assert_eq!(slots.has_more, stated > known);
             slots.save();
             slots.hook();
             let changed: Vec<_> = (2..300).filter(|&word| amd[word] != UNTOUCHED).collect();

@@ -19,12 +19,16 @@ fn system(attribute: u32) -> u64 {
 /// runtime is not up.
 pub fn timestamp() -> Option<u64> {
     let frequency = super::is_hooked().then(|| *held(LINE.lock())).flatten()?.frequency;
-    let now = u128::from(system(sys::SYSTEM_INFO_TIMESTAMP));
+    let now = u128::from(now());
     Some((now * 1_000_000_000).checked_div(frequency.into())? as u64)
 }
 
+pub(super) fn now() -> u64 {
+    system(sys::SYSTEM_INFO_TIMESTAMP)
+}
+
 fn read() -> Pair {
-    Pair::read(|| system(sys::SYSTEM_INFO_TIMESTAMP))
+    Pair::read(now)
 }
 
 pub(super) fn start() {

@@ -7,21 +7,23 @@ use std::sync::LazyLock;
 
 use rocinstr_core::recorder::{self, Work};
 
-use super::collector;
 use super::loans::Loans;
 use super::sys::{Agent, Signal};
+use super::{collector, polled};
+
+pub(super) const CHANGED: &str = "kernels and copies whose signal was changed as they ran";
 
 struct Watch {
-    /// The device of a kernel; `None` for a copy.
-    agent: Option<Agent>,
+    /// The device of a kernel and the `id` of its queue; `None` for a copy.
+    queue: Option<(Agent, u64)>,
     work: Work,
 }
 
 static WATCHES: LazyLock<Loans<Watch>> = LazyLock::new(Loans::new);
 
 /// Call before the work is submitted. False if the signal does not stand for this work alone.
-pub(super) fn start(signal: Signal, agent: Option<Agent>, work: &Work) -> bool {
-    signal.value() == 1 && WATCHES.open(signal.0, Watch { agent, work: *work })
+pub(super) fn start(signal: Signal, queue: Option<(Agent, u64)>, work: &Work) -> bool {
+    signal.value() == 1 && WATCHES.open(signal.0, Watch { queue, work: *work })
 }
 
 /// For work that could not be submitted after all.
@@ -33,13 +35,14 @@ pub(super) fn cancel(signal: Signal) {
 #[inline]
 pub(super) fn change<R>(signal: Signal, change: impl FnOnce() -> R) -> R {
     settle(signal);
+    polled::settle(signal);
     change()
 }
 
 fn settle(signal: Signal) {
     WATCHES.close(signal.0, |watch| match signal.is_done() {
         true => watch.record(signal),
-        false => recorder::lose("kernels and copies whose signal was changed as they ran", 1),
+        false => recorder::lose(CHANGED, 1),
     });
 }
 
@@ -54,6 +57,14 @@ pub(super) fn collect() -> usize {
     )
 }
 
+/// How many kernels on the agent's queues with these ids have not ended.
+#[cfg(feature = "rocprofiler")]
+pub(super) fn running(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
+    WATCHES.count_where(|signal, watch| {
+        watch.queue.is_some_and(|(on, id)| on == agent && keep(id)) && !Signal(signal).is_done()
+    })
+}
+
 pub(super) fn forget() {
     WATCHES.close_all(|_| true, |_| ());
 }
@@ -61,7 +72,7 @@ pub(super) fn forget() {
 impl Watch {
     fn record(&self, signal: Signal) {
         let times =
-            self.agent.map_or_else(|| signal.copy_times(), |agent| signal.packet_times(agent));
+            self.queue.map_or_else(|| signal.copy_times(), |(agent, _)| signal.packet_times(agent));
         collector::record(&self.work, times);
     }
 }

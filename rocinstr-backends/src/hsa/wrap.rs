@@ -1,12 +1,13 @@
 //! Turns the list of HSA's functions into wrappers, and into a way to call past them.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
 
-use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
+use rocinstr_core::{Site, SiteInfo, SiteKind, Value, recorder};
 
 use super::callback::Domain;
-use super::sys::{Agent, Pointer, Signal};
+use super::sys::{Agent, FabricHandle, Pointer, Signal};
 
 /// One function of the API.
 pub(super) struct Function {
@@ -70,7 +71,34 @@ fields! {
     bool => |it| Value::Bool(it);
     Pointer => |it| Value::Address(it as u64);
     Agent, Signal => |it| Value::Address(it.0);
+    FabricHandle => |it| Value::Address(u128::from_le_bytes(it.0) as u64);
     () => |_it| Value::Bool(true);
+}
+
+/// The program's call, and its result once it has been made.
+pub(super) struct Made<F, R> {
+    call: F,
+    result: Cell<Option<R>>,
+}
+
+impl<F: Fn() -> R, R: Copy> Made<F, R> {
+    #[inline(always)]
+    pub fn new(call: F) -> Self {
+        Self { call, result: Cell::new(None) }
+    }
+
+    #[inline(always)]
+    pub fn call(&self) -> R {
+        let result = (self.call)();
+        self.result.set(Some(result));
+        result
+    }
+
+    /// Runs our work around the call. Wherever that panics, the call is still made, and once.
+    #[inline(always)]
+    pub fn guard(&self, around: impl FnOnce() -> R) -> R {
+        recorder::guard(around).or_else(|| self.result.get()).unwrap_or_else(&self.call)
+    }
 }
 
 macro_rules! declare {
@@ -128,10 +156,13 @@ macro_rules! declare {
                 if !super::is_hooked() {
                     return next();
                 }
+                let made = super::wrap::Made::new(next);
+                let next = || made.call();
                 let call = || super::wrap::through!(next $(, $($hook)::+($($pass),*))?);
                 let operation = super::callback::Operation(Index::$name as u16);
                 let values = |result| [$($argument.field(),)* result];
-                super::observe::call(operation, super::wrap::Class::$class, values, call)
+                let class = super::wrap::Class::$class;
+                made.guard(|| super::observe::call(operation, class, values, call))
             }
         )*)*
     };
@@ -157,3 +188,23 @@ macro_rules! through {
 }
 
 pub(super) use {declare, result_name, through};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_before_or_after_the_call_leaves_it_made_once() {
+        for is_made_first in [false, true] {
+            let calls = Cell::new(0);
+            let made = Made::new(|| calls.replace(calls.get() + 1) + 7);
+            let result = made.guard(|| {
+                if is_made_first {
+                    made.call();
+                }
+                panic!("on purpose")
+            });
+            assert_eq!((result, calls.get()), (7, 1));
+        }
+    }
+}

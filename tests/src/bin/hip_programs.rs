@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::time::Duration;
-use std::{env, fs, process};
+use std::{env, fs, mem, process};
 
 use rocinstr::{kernel, span};
 use rocinstr_backends::hsa::hip::{self, Function};
@@ -19,6 +19,10 @@ struct Stream {
     /// The graph being built, and its last node. HIP 5.2 cannot capture a module's kernels.
     building: Mutex<Option<(usize, Option<usize>)>>,
 }
+
+/// `hipModuleLaunchKernel`.
+type Launch =
+    extern "C" fn(usize, u32, u32, u32, u32, u32, u32, u32, usize, *const &usize, usize) -> u32;
 
 /// `hipKernelNodeParams`.
 #[repr(C)]
@@ -85,13 +89,19 @@ impl Gpu for Hip {
         self.launch(on.tick, on, 0);
     }
 
-    /// HIP fills memory with a kernel of its own.
+    /// As a library does: from a module of its own, and with no annotation.
     fn call_library(&self, on: &Stream) {
-        let address = out(|address| self.call("hipMalloc", &[address, 4096]));
-        self.call("hipMemsetAsync", &[address, 7, 4096, on.stream.0]);
+        let image = fs::read(env::var_os("KERNELS").unwrap()).unwrap();
+        let [add] = self.0.load(image.leak(), ["vector_add"]).unwrap();
+        // No elements, so the three arrays may be null.
+        let arguments = [&0usize; 4];
+        // SAFETY: that is the function's type, and the arguments are the kernel's.
+        let status = unsafe {
+            let launch: Launch = mem::transmute(self.0.symbol("hipModuleLaunchKernel").unwrap());
+            launch(add.0, 1, 1, 1, 1, 1, 1, 0, on.stream.0, arguments.as_ptr(), 0)
+        };
+        assert_eq!(status, 0);
         self.sync(on);
-        // SAFETY: on the rig, device memory is host memory.
-        assert_eq!(unsafe { *(address as *const [u8; 4096]) }, [7; 4096]);
     }
 
     fn round_trip(&self, _: &Stream, bytes: usize) {

@@ -5,25 +5,30 @@ use super::program::{self, FOLLOWED};
 use super::runtime::duration;
 use super::subject::HsaSubject;
 use crate::gate::Pass;
+use crate::hsa::batch::Batch;
 use crate::hsa::callback::{self, Operation, Phase, Record};
-use crate::hsa::listener::{LISTENER, Launcher, Listener};
-use crate::hsa::sys::{self, Agent, Packet, Times};
+use crate::hsa::listener::{LISTENER, Listener};
+use crate::hsa::sys::{Agent, Times};
 use crate::hsa::{code, original};
+use crate::replay::error::Error;
 use crate::replay::ranges;
 use crate::replay::record::{self, GATE, Pending};
 use crate::replay::select::{self, Shape};
+use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard};
 
 /// The calls that change device memory without a packet on one of the program's queues.
-const COPYING: [&str; 6] = [
+const COPYING: [&str; 8] = [
     "hsa_memory_copy",
     "hsa_amd_memory_fill",
     "hsa_amd_memory_async_copy",
     "hsa_amd_memory_async_copy_on_engine",
     "hsa_amd_memory_async_copy_rect",
+    "hsa_amd_memory_async_batch_copy",
+    "hsa_amd_ais_file_read",
     "hsa_ext_image_import",
 ];
 
@@ -66,15 +71,11 @@ impl Drop for Hold {
         if let Some((pending, mut subject)) = self.capture.take().map(|boxed| *boxed) {
             // SAFETY: `duration` reads the attribute as its documented type.
             let clock = |attribute, out| unsafe { original::hsa_system_get_info(attribute, out) };
-            unfailing(|| pending.finish(&mut subject, || duration(last_times().take()?, clock)));
+            let time = || duration(last_times().take()?, clock);
+            recorder::guard(|| pending.finish(&mut subject, time));
         }
         INSIDE.set(false);
     }
-}
-
-/// A fault of ours must not unwind into the runtime.
-fn unfailing<T>(work: impl FnOnce() -> T) -> Option<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }
 
 pub(in crate::replay) fn attach() {
@@ -100,22 +101,39 @@ fn on_call(call: &Record, serial: &mut u64) {
     }
 }
 
-fn around_packets(agent: Agent, packets: &[Packet], launcher: Launcher, write: &dyn Fn()) {
+fn around_packets(agent: Agent, batch: &mut Batch) {
+    let packets = batch.packets;
+    for (position, packet) in packets.iter().enumerate() {
+        if packet.is_kernel() && !INSIDE.get() {
+            capture_if_selected(agent, batch, position);
+        }
+    }
+    send(batch, packets.len());
+}
+
+fn send(batch: &mut Batch, end: usize) {
+    let _hold = Hold::take(|| None);
+    batch.send_until(end);
+}
+
+fn capture_if_selected(agent: Agent, batch: &mut Batch, position: usize) {
+    let (packet, by) = (batch.packets[position], batch.launcher(position).unwrap_or_default());
+    let ((grid, block), kernel) = (packet.geometry(), packet.kernel_object);
+    let shape = Shape { kernel, grid, block, shared_memory: packet.group_segment_size };
+    let name = || code::kernel(kernel).name.clone();
+    let Some(selected) = select::select(shape, by.kernel_site(), name) else { return };
+    let Some(part) = batch.around(position) else {
+        select::postpone(&selected.0);
+        let reason = "it came with other kernels, and its queue had no room to send them apart";
+        return record::decline(&selected.0, &Error::Refused(reason.into()));
+    };
+    send(batch, part.start);
     let begin = || {
-        // A tool above us may have put barriers of its own around the program's packet.
-        let is_kernel = |packet: &&Packet| packet.kind() == sys::PACKET_TYPE_KERNEL_DISPATCH;
-        let mut kernels = packets.iter().filter(is_kernel);
-        let packet = kernels.next().filter(|_| kernels.next().is_none())?;
-        let ((grid, block), by) = (packet.geometry(), launcher().unwrap_or_default());
-        let (kernel, shared_memory) = (packet.kernel_object, packet.group_segment_size);
-        let shape = Shape { kernel, grid, block, shared_memory };
-        let selected =
-            select::select(shape, by.kernel_site(), || code::kernel(kernel).name.clone())?;
-        let mut subject = HsaSubject::new(agent, *packet);
+        let mut subject = HsaSubject::new(agent, packet);
         let pending = record::begin(selected, &by, &mut subject)?;
         see(None);
         Some((pending, subject))
     };
-    let _hold = Hold::take(|| unfailing(begin)?);
-    write();
+    let _hold = Hold::take(|| recorder::guard(begin)?);
+    batch.send_until(part.end);
 }

@@ -1,8 +1,8 @@
 //! Follows the program's allocations and code objects through its calls of the runtime.
 
 use crate::hsa::callback::{Record, Value};
-use crate::hsa::sys::{self, Agent, Handle, Pointer};
-use crate::hsa::{agents, loader, original};
+use crate::hsa::sys::{self, Agent, Handle};
+use crate::hsa::{agents, loader, places};
 use crate::replay::device::{Allocation, IMPORTED, IPC, MAX_IMAGES, PEER, Residence};
 use crate::replay::error::{Result, refuse};
 use crate::replay::ranges::{Backing, Ranges};
@@ -14,13 +14,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use rocinstr_core::sync::lock;
 
 /// The calls that [`update`] acts on.
-pub(super) const FOLLOWED: [&str; 19] = [
+pub(super) const FOLLOWED: [&str; 20] = [
     "hsa_memory_allocate",
     "hsa_memory_free",
     "hsa_amd_memory_pool_allocate",
     "hsa_amd_memory_pool_free",
     "hsa_amd_vmem_handle_create",
     "hsa_amd_vmem_import_shareable_handle",
+    "hsa_amd_vmem_import_fabric_handle",
     "hsa_amd_vmem_map",
     "hsa_amd_vmem_unmap",
     "hsa_amd_ipc_memory_create",
@@ -28,12 +29,12 @@ pub(super) const FOLLOWED: [&str; 19] = [
     "hsa_amd_ipc_memory_detach",
     "hsa_amd_svm_attributes_set",
     "hsa_amd_image_create",
+    "hsa_amd_image_create_v2",
     "hsa_ext_image_create",
     "hsa_ext_image_create_with_layout",
     "hsa_ext_image_destroy",
     "hsa_executable_freeze",
     "hsa_executable_destroy",
-    "hsa_queue_create",
 ];
 
 struct CodeObject {
@@ -50,8 +51,6 @@ pub(super) struct Program {
     code_objects: Vec<CodeObject>,
     /// Textures and surfaces.
     pub images: usize,
-    /// Whether there is a queue whose work cannot be seen.
-    pub has_cooperative_queue: bool,
 }
 
 pub(super) fn program() -> MutexGuard<'static, Program> {
@@ -60,7 +59,6 @@ pub(super) fn program() -> MutexGuard<'static, Program> {
         imported: BTreeSet::new(),
         code_objects: Vec::new(),
         images: 0,
-        has_cooperative_queue: false,
     });
     lock(&PROGRAM)
 }
@@ -88,7 +86,12 @@ pub(super) fn update(call: &Record, serial: u64) {
             allocations.insert(span(returned(out), size), Backing::default());
         }
         ("hsa_amd_vmem_handle_create", &[.., out]) => drop(imported.remove(&returned(out))),
-        ("hsa_amd_vmem_import_shareable_handle", &[_, out]) => drop(imported.insert(returned(out))),
+        (
+            "hsa_amd_vmem_import_shareable_handle" | "hsa_amd_vmem_import_fabric_handle",
+            &[_, out],
+        ) => {
+            imported.insert(returned(out));
+        }
         ("hsa_amd_vmem_map", &[address, size, _, handle, _]) => {
             let foreign = imported.contains(&handle).then_some(IMPORTED);
             allocations.insert(span(address, size), Backing { handle: Some(handle), foreign });
@@ -113,9 +116,6 @@ pub(super) fn update(call: &Record, serial: u64) {
         ("hsa_executable_destroy", &[executable]) => {
             program.code_objects.retain(|code| code.executable != executable);
             select::forget_handles();
-        }
-        ("hsa_queue_create", &[_, _, kind, ..]) => {
-            program.has_cooperative_queue |= kind == u64::from(sys::QUEUE_TYPE_COOPERATIVE);
         }
         ("hsa_ext_image_destroy", _) => program.images = program.images.saturating_sub(1),
         (name, _) => program.images += usize::from(name.contains("_image_create")),
@@ -162,29 +162,13 @@ impl Program {
     }
 }
 
-/// The start of `hsa_amd_pointer_info_t`.
-#[derive(Default)]
-#[repr(C)]
-struct PointerInfo {
-    size: u32,
-    kind: u32,
-    agent_address: u64,
-    host_address: u64,
-    bytes: u64,
-    user_data: u64,
-    owner: Agent,
-}
-
 /// The allocation that holds `address`, according to the runtime.
 pub(super) fn identify(address: u64, agent: Agent) -> Option<Allocation> {
     const ALLOCATED: u32 = 1;
     const LOCKED: u32 = 2;
     const GRAPHICS: u32 = 3;
     const SHARED: u32 = 4;
-    let mut info = PointerInfo { size: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
-    let (out, none) = ((&raw mut info).cast(), std::ptr::null_mut());
-    // SAFETY: the runtime fills no more than `size` bytes, and never follows the address.
-    unsafe { original::hsa_amd_pointer_info(address as Pointer, out, none, none, none) };
+    let info = places::describe(address);
     let residence = match info.kind {
         ALLOCATED if info.owner == agent => Residence::Device,
         ALLOCATED => match agents::find(info.owner)?.gpu_index {

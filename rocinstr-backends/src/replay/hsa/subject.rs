@@ -5,7 +5,7 @@ use super::memory::AgentMemory;
 use super::program::{self, program};
 use super::runtime::chip;
 use crate::hsa::sys::{Agent, Packet};
-use crate::hsa::{code, collector, original, sdk};
+use crate::hsa::{code, collector, original, queues};
 use crate::replay::descriptor::Launch;
 use crate::replay::device::{Allocation, Memory, Residence, Scene, Subject, TEXTURES, wait_until};
 use crate::replay::error::{Error, Result, refuse};
@@ -53,10 +53,10 @@ impl HsaSubject {
 
 impl Subject for HsaSubject {
     fn obstacle(&mut self) -> Option<&'static str> {
-        if sdk::client_owns_queues() {
-            return Some("rocprofiler-sdk has the queues, for hardware counters");
+        if self.packet.is_extended() {
+            return Some("it is launched in clusters");
         }
-        program().has_cooperative_queue.then_some("the program has a cooperative queue")
+        queues::has_unseen().then_some("the program has a queue whose work cannot be seen")
     }
 
     fn describe(&mut self) -> Result<Scene> {

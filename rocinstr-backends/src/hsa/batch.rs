@@ -1,0 +1,195 @@
+//! One call of a queue's packet handler. Up to ROCm 7.0 it brings one packet of the program's, and
+//! later all that are ready.
+
+use std::slice;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocinstr_core::recorder;
+
+use super::dispatch::Queue;
+use super::held;
+use super::sys::{Packet, PacketWriter};
+
+/// What a queue's handler keeps between calls.
+#[derive(Default)]
+pub(super) struct Memory {
+    /// What the packets become.
+    out: Vec<Packet>,
+    /// Below another tool, each packet's index in the program's ring; otherwise empty.
+    indices: Vec<u64>,
+    /// The program's kernels before this index have been matched.
+    unmatched: u64,
+    /// The address of the device's own queue, once known.
+    #[cfg(feature = "replay")]
+    hardware: Option<usize>,
+}
+
+pub(crate) struct Batch<'a> {
+    pub packets: &'a [Packet],
+    first_index: u64,
+    queue: &'a Queue,
+    memory: &'a mut Memory,
+    writer: PacketWriter,
+    /// How many of the packets have been sent on.
+    sent: usize,
+}
+
+/// The runtime calls this under the queue's lock, so for one queue one call at a time.
+pub(super) unsafe extern "C" fn on_packets(
+    packets: *const Packet,
+    count: u64,
+    first_index: u64,
+    queue: &Queue,
+    writer: PacketWriter,
+) {
+    // SAFETY: the runtime passes that many packets.
+    let packets = unsafe { slice::from_raw_parts(packets, count as usize) };
+    let memory = &mut *held(queue.memory.lock());
+    let mut batch = Batch { packets, first_index, queue, memory, writer, sent: 0 };
+    if super::is_hooked() {
+        recorder::guard(|| batch.follow());
+    }
+    // After the exit, or a fault of ours, the packets go on as they are.
+    if batch.sent < packets.len() {
+        batch.memory.out.clear();
+        batch.memory.out.extend(&packets[batch.sent..]);
+        recorder::guard(|| batch.write(packets.len()));
+    }
+}
+
+impl Batch<'_> {
+    fn follow(&mut self) {
+        let mut end = self.first_index + self.packets.len() as u64;
+        if self.queue.has_tool_above.load(Relaxed) {
+            self.match_with_ring();
+            end = self.memory.unmatched;
+        }
+        self.queue.seen.store(end, Relaxed);
+        #[cfg(feature = "replay")]
+        if let Some(listener) = super::listener::LISTENER.get() {
+            return (listener.around_packets)(self.queue.agent, self);
+        }
+        self.send_until(self.packets.len());
+    }
+
+    /// A tool above us adds packets of its own and may pass a batch on in parts, always with the
+    /// first index. The program's packets are still in its ring, so we look for each kernel there.
+    #[cold]
+    fn match_with_ring(&mut self) {
+        let Memory { indices, unmatched, .. } = &mut *self.memory;
+        *unmatched = self.first_index.max(*unmatched);
+        let find = |packet: &Packet| {
+            let is_same = |(_, it): &(u64, Packet)| {
+                let has_same_arguments = it.kernarg_address == packet.kernarg_address;
+                it.is_kernel() && (it.kernel_object == packet.kernel_object || has_same_arguments)
+            };
+            let look = || self.queue.ready_from(*unmatched).find(is_same);
+            let Some((index, _)) = packet.is_kernel().then(look).flatten() else {
+                return self.first_index;
+            };
+            *unmatched = index + 1;
+            index
+        };
+        indices.clear();
+        indices.extend(self.packets.iter().map(find));
+    }
+
+    fn index(&self, position: usize) -> u64 {
+        self.memory.indices.get(position).copied().unwrap_or(self.first_index + position as u64)
+    }
+
+    /// Sends on the packets before `end`, in one write. A write that finds the device's ring full
+    /// is kept aside, and a second would overtake it; ROCm 5 allows only one in any case. So `end`
+    /// is the end of the batch, unless `has_room_for` those packets.
+    pub fn send_until(&mut self, end: usize) {
+        if end <= self.sent {
+            return;
+        }
+        self.memory.out.clear();
+        for position in self.sent..end {
+            let index = self.index(position);
+            self.queue.submit(&self.packets[position], index, &mut self.memory.out);
+        }
+        self.write(end);
+    }
+
+    fn write(&mut self, end: usize) {
+        let out = &mut self.memory.out;
+        if let Some(pace) = &self.queue.pace {
+            pace.admit(out, || self.queue.release_slots_before(self.first_index));
+        }
+        self.sent = end;
+        // SAFETY: the runtime takes any packets until the handler returns.
+        unsafe { (self.writer)(out.as_ptr(), out.len() as u64) };
+    }
+}
+
+/// For capture, which runs a kernel by itself.
+#[cfg(feature = "replay")]
+impl Batch<'_> {
+    /// Who launched a packet.
+    pub fn launcher(&self, position: usize) -> Option<recorder::Launch> {
+        self.queue.launch_at(self.index(position))
+    }
+
+    /// Packets that hold the kernel at `position` and no other, and that can be sent by themselves
+    /// after those before them.
+    pub fn around(&mut self, position: usize) -> Option<std::ops::Range<usize>> {
+        let later = self.packets[position + 1..].iter().position(Packet::is_kernel);
+        let end = later.map_or(self.packets.len(), |skipped| position + 1 + skipped);
+        let is_whole = position == self.sent && later.is_none();
+        if is_whole || self.has_room_for(end - self.sent) {
+            return Some(position..end);
+        }
+        let has_earlier = self.packets[self.sent..position].iter().any(Packet::is_kernel);
+        (!has_earlier && later.is_none()).then_some(self.sent..end)
+    }
+
+    /// Whether that many of the program's packets surely fit in the device's ring now.
+    fn has_room_for(&mut self, count: usize) -> bool {
+        use super::dispatch::Setting;
+        use super::{original, queues, sys};
+
+        if queues::before_rocm_6() {
+            return false;
+        }
+        if self.memory.hardware.is_none() {
+            self.memory.hardware = self.find_hardware();
+        }
+        let Some(hardware) = self.memory.hardware else { return false };
+        // SAFETY: the device's queue lives as long as the intercept queue around it.
+        let (size, read, written) = unsafe {
+            (
+                (*(hardware as *const sys::Queue)).size,
+                original::hsa_queue_load_read_index_relaxed(hardware as _),
+                original::hsa_queue_load_write_index_relaxed(hardware as _),
+            )
+        };
+        // We make up to two packets of one. What a tool below makes of them is a generous guess.
+        let growth = if self.queue.setting == Setting::AboveTool { 32 } else { 2 };
+        written.saturating_sub(read) + growth * count as u64 + 2 <= size.into()
+    }
+
+    /// The runtime answers a marker with the queue that it would have been written to.
+    fn find_hardware(&self) -> Option<usize> {
+        use super::sys::{self, Marker};
+
+        thread_local! {
+            static FOUND: std::cell::Cell<Option<usize>> = const { std::cell::Cell::new(None) };
+        }
+        extern "C" fn note(_: *const Marker, queue: *const sys::Queue, _: u64) {
+            FOUND.set(Some(queue as usize));
+        }
+        let marker = Marker {
+            header: sys::PACKET_TYPE_VENDOR_SPECIFIC,
+            format: sys::AMD_AQL_FORMAT_INTERCEPT_MARKER,
+            reserved: 0,
+            callback: note,
+            user_data: [0; 6],
+        };
+        FOUND.set(None);
+        // SAFETY: from ROCm 6 the writer takes markers, which need no room, and further calls.
+        unsafe { (self.writer)((&raw const marker).cast(), 1) };
+        FOUND.take()
+    }
+}

@@ -1,0 +1,59 @@
+//! Lets hardware counting move a kernel to a queue of its own.
+
+#![allow(dead_code, reason = "for the counting back end")]
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rocinstr_core::recorder::Work;
+
+use super::sys::{self, Agent, Packet};
+use super::{queues, watched};
+
+/// A kernel on its way to the device.
+pub(crate) struct Dispatch<'a> {
+    pub packet: &'a Packet,
+    pub work: &'a Work,
+    pub name: &'a str,
+    pub agent: Agent,
+    /// The program's handle.
+    pub queue: *mut sys::Queue,
+    /// Its `id`, which is never reused.
+    pub queue_id: u64,
+    /// False for HIP's copy and fill kernels.
+    pub is_kernel: bool,
+    /// Why it cannot move to another queue.
+    pub obstacle: Option<&'static str>,
+}
+
+/// Adds the packets that run the kernel on the program's queue, and time it.
+pub(crate) type Send<'a> = &'a mut dyn FnMut(&mut Vec<Packet>);
+
+pub(crate) struct Router {
+    /// It may add up to three packets to `out`, and call `send` once. `out` may hold earlier
+    /// kernels, which reach the device only after it returns.
+    pub route: fn(&Dispatch, out: &mut Vec<Packet>, send: Send),
+    /// Whether a launch from a kernel site goes to `route` though the router is not armed.
+    pub is_wanted: fn(&Work) -> bool,
+    /// How many moved kernels of an agent, or of one of its queues, are not yet recorded.
+    pub unfinished: fn(Agent, queue_id: Option<u64>) -> usize,
+    pub on_shut_down: fn(),
+}
+
+pub(crate) static ROUTER: OnceLock<Router> = OnceLock::new();
+/// While it is set, every kernel goes to the router.
+pub(crate) static IS_ARMED: AtomicBool = AtomicBool::new(false);
+
+/// The router, if this work must go to it.
+#[inline]
+pub(super) fn of(work: &Work) -> Option<&'static Router> {
+    let has_site = || work.launch.is_some_and(|launch| launch.kernel_site().is_some());
+    ROUTER.get().filter(|router| IS_ARMED.load(Relaxed) || has_site() && (router.is_wanted)(work))
+}
+
+/// How many kernels that were sent on the agent's queues with these ids have not ended.
+pub(crate) fn in_flight(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
+    let queues = queues::all();
+    let kept = queues.iter().filter(|queue| queue.agent == agent && keep(queue.number));
+    kept.map(|queue| queue.collect(usize::MAX)).sum::<usize>() + watched::running(agent, &keep)
+}
