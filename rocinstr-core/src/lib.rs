@@ -45,6 +45,13 @@ mod errno;
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
+#[cfg_attr(all(loom, test), allow(dead_code, unused_imports))]
+pub mod os;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 #[cfg(not(all(loom, test)))]
 pub mod recorder;
 #[cfg(all(

@@ -6,15 +6,16 @@ use std::sync::Mutex;
 
 use crate::Filter;
 pub use crate::format::Mode;
+use crate::os::copies::{self, Text};
 use crate::sync::{lock, lock_briefly};
 
 /// The smallest size cap: room for the header, the first table and a few chunks.
-const LEAST_MAX_SIZE: u64 = 64 << 10;
+pub(crate) const LEAST_MAX_SIZE: u64 = 64 << 10;
 
 const PREFIX: &str = "ROCINSTR_";
 /// Every setting, the back ends' too, without its prefix.
-const NAMES: &str = "BUNDLE COUNTERS COUNTER_SAMPLES CUDA_TRACE CUPTI DEBUG EXPORT FILTER \
-    HSA_API MAX_SIZE MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
+const NAMES: &str = "BUNDLE COMMAND_LINE COUNTERS COUNTER_SAMPLES CUDA_TRACE CUPTI DEBUG EXPORT \
+    FILTER HSA_API MAX_SIZE MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
     RECORD_OCCURRENCE RECORD_OUTPUT RECORD_TIMEOUT RUN";
 
 /// What the recorder was asked to do. Back ends read their own settings with [`text`].
@@ -37,6 +38,8 @@ pub struct Settings {
     pub record: Option<Filter>,
     /// `ROCINSTR_EXPORT`, as typed.
     pub export: Option<String>,
+    /// `ROCINSTR_COMMAND_LINE`: whether the journal keeps the program's arguments.
+    pub command_line: bool,
     /// `ROCINSTR_DEBUG`.
     pub debug: bool,
 }
@@ -82,11 +85,24 @@ pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
     let (_, errors) = Settings::parse(|asked| (asked == name).then(|| entry.1.clone()));
     errors.into_iter().next().map_or(Ok(()), Err)?;
     let mut from_code = lock(&FROM_CODE);
-    if from_code.fixed {
+    let for_all_copies = shared_by_copies(&name);
+    if from_code.fixed || for_all_copies.is_some() && copies::shared().run.get().is_some() {
         return Err(SettingError::TooLate(name));
     }
-    from_code.values.push(entry);
+    match for_all_copies {
+        Some(shared) => shared.set(&entry.1),
+        None => from_code.values.push(entry),
+    }
     Ok(())
+}
+
+/// A process is in one run, so the settings that choose it hold for a plug-in's copy of this crate.
+fn shared_by_copies(name: &str) -> Option<&'static Text> {
+    match name {
+        "ROCINSTR_OUT" => Some(&copies::shared().out_setting),
+        "ROCINSTR_RUN" => Some(&copies::shared().run_setting),
+        _ => None,
+    }
 }
 
 /// A setting's text, trimmed; `None` if unset or blank. It does not start the recorder.
@@ -126,7 +142,8 @@ fn is_known(bare: &str) -> bool {
 fn raw(name: &str) -> Option<OsString> {
     let from_code = lock_briefly(&FROM_CODE);
     let set = from_code.and_then(|code| code.values.iter().rfind(|(n, _)| n == name).cloned());
-    set.map(|(_, value)| value).or_else(|| std::env::var_os(name))
+    let shared = || Some(shared_by_copies(name)?.get()?.to_owned());
+    set.map(|(_, value)| value).or_else(shared).or_else(|| std::env::var_os(name))
 }
 
 fn clean(value: &OsStr) -> Option<String> {
@@ -173,7 +190,8 @@ impl Settings {
             counters: source.text("ROCINSTR_COUNTERS").filter(|it| parse_switch(it) != Some(false)),
             record: source.text("ROCINSTR_RECORD").as_deref().map(Filter::new),
             export: source.text("ROCINSTR_EXPORT"),
-            debug: source.parsed("ROCINSTR_DEBUG", "on or off", parse_switch).unwrap_or(false),
+            command_line: source.is_on("ROCINSTR_COMMAND_LINE"),
+            debug: source.is_on("ROCINSTR_DEBUG"),
         };
         (settings, source.errors)
     }
@@ -187,6 +205,10 @@ struct Source<Lookup> {
 impl<Lookup: Fn(&str) -> Option<OsString>> Source<Lookup> {
     fn text(&self, name: &str) -> Option<String> {
         clean(&(self.lookup)(name)?)
+    }
+
+    fn is_on(&mut self, name: &str) -> bool {
+        self.parsed(name, "on or off", parse_switch).unwrap_or(false)
     }
 
     fn parsed<T>(

@@ -12,6 +12,7 @@ mod recorded;
 mod report;
 mod rocm;
 pub mod sdk;
+mod seccomp;
 mod totals;
 mod trace;
 
@@ -20,5 +21,6 @@ pub use foreign::{c_call, in_child, out};
 pub use recorded::{Recorded, Sandbox, example, sibling};
 pub use report::{finding, row};
 pub use rocm::{on_rocm_5, on_rocm_6};
+pub use seccomp::refuse_call;
 pub use totals::{call_tree, measured};
 pub use trace::Trace;

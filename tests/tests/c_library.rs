@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use rocinstr_core::reader::Run;
 use rocinstr_tests::native::{cargo_build, compile, in_repository};
 use rocinstr_tests::{Recorded, Trace, call_tree};
 
@@ -191,6 +192,31 @@ fn a_plugin_with_its_own_copy_has_its_own_journal_in_the_same_run() {
         ]
     );
     assert_eq!(recorded.trace(&[]).number("select count(*) from slice"), 84);
+}
+
+#[test]
+fn a_plugin_is_part_of_its_process_whatever_that_did_before() {
+    let plugin = format!("{}/librocinstr_mixed.so", *BUILT);
+    let first = format!("untraced:{plugin}");
+    for (steps, out, processes) in [
+        (&[&*first][..], "rocinstr-out", 1),
+        (&["move", &first], "rocinstr-out", 1),
+        (&["mark", "move", "close", &plugin], "rocinstr-out", 1),
+        (&["set-out", &first], "chosen", 1),
+        (&["mark", "fork", "move", &first], "rocinstr-out", 2),
+    ] {
+        let recorded =
+            Recorded::new(env!("CARGO_BIN_EXE_plugin_host"), |c| c.args(steps).arg("spin"));
+        let recorded = recorded.succeeded();
+        let out = recorded.path().join(out);
+        assert_eq!(out.read_dir().unwrap().count(), 1, "{steps:?}");
+        let journals: Vec<_> = Run::open(&out).unwrap().processes().map(Result::unwrap).collect();
+        let further = journals.iter().filter(|journal| journal.is_further_copy()).count();
+        assert_eq!((journals.len(), further), (processes + 1, 1), "{steps:?}");
+        let usage = journals.iter().flat_map(|journal| journal.usage());
+        let cpu: Vec<_> = usage.filter(|it| it.name == "cpu_time").map(|it| it.value).collect();
+        assert!(cpu.len() == processes && cpu.iter().any(|ns| *ns > 50e6), "{steps:?} {cpu:?}");
+    }
 }
 
 #[test]

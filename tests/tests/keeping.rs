@@ -4,8 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 
+use rocinstr_core::format::{ProcessInfo, Ticks};
 use rocinstr_core::reader::{Cut, Ending, Exit, Process, Run, Sink, Slice, Thread};
-use rocinstr_tests::{Recorded, Sandbox, Trace};
+use rocinstr_core::writer::Journal;
+use rocinstr_tests::{Recorded, Sandbox, Trace, refuse_call};
 use serde_json::Value;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_keeping");
@@ -155,9 +157,14 @@ fn a_limit_on_file_size_ends_the_timeline_and_not_the_program() {
 
 /// Runs with a small file system of its own on `disk`, then copies what that holds out.
 fn on_own_disk(options: &str) -> Option<Recorded> {
+    script_on_own_disk(options, "ROCINSTR_MAX_SIZE=1GiB \"$0\" steps 200000")
+}
+
+/// The same for a script, in which `$0` is the program.
+fn script_on_own_disk(options: &str, script: &str) -> Option<Recorded> {
     let script = format!(
         "mkdir disk rocinstr-out && mount -t tmpfs -o {options} none disk || exit 77
-         ROCINSTR_OUT=disk/out ROCINSTR_MAX_SIZE=1GiB \"$0\" steps 200000 &&
+         export ROCINSTR_OUT=disk/out; {script} &&
          find disk -name '*.journal' -exec cp {{}} rocinstr-out ';'"
     );
     let recorded =
@@ -167,6 +174,23 @@ fn on_own_disk(options: &str) -> Option<Recorded> {
         eprintln!("skipped: this user cannot mount a file system");
     }
     mounted.then_some(recorded)
+}
+
+#[test]
+fn several_workers_leave_most_of_a_disk_free() {
+    // At once or in turn; each alone would take a quarter, and its export more.
+    for (separator, mode) in [("&", "timeline"), (";", "timeline"), ("&", "ring")] {
+        let worker = format!(
+            "ROCINSTR_EXPORT=none ROCINSTR_MODE={mode} \"$0\" steps 500000 >/dev/null {separator}"
+        );
+        let script = format!("{} wait; df --output=pcent disk | tail -1", worker.repeat(8));
+        let Some(recorded) = script_on_own_disk("size=12m", &script) else { return };
+        let used: u32 = recorded.stdout.trim().trim_end_matches('%').parse().unwrap();
+        assert!(used < 55, "{used}% {separator} {mode}: {}", recorded.stderr);
+        assert!(!recorded.stderr.contains("No space"), "{}", recorded.stderr);
+        let counts: Vec<_> = recorded.run().processes().map(|it| steps(&it.unwrap())).collect();
+        assert_eq!(counts, [500_000; 8]);
+    }
 }
 
 #[test]
@@ -208,11 +232,110 @@ fn a_deleted_folder_comes_back_at_exit() {
 }
 
 #[test]
-fn a_reused_descriptor_is_never_written_to() {
-    let recorded = run(&["close-descriptors"], &[]);
-    assert_timeline_ended(&recorded, "Bad file descriptor", 100_000);
-    for number in 3..32 {
-        assert_eq!(std::fs::read(recorded.path().join(format!("own-{number}"))).unwrap(), b"mine");
+fn closed_descriptors_lose_nothing_and_their_numbers_are_left_to_the_program() {
+    for mode in MODES {
+        let recorded = run(&["close-descriptors"], &[("ROCINSTR_MODE", mode)]).succeeded();
+        let process = recorded.process();
+        assert_eq!(messages(&recorded), [""; 0]);
+        assert_eq!((steps(&process), calls(&process, "thread")), (100_000, (40, 0)));
+        let expected = if mode == "summary" { 0 } else { 100_000 };
+        assert_eq!((finished_steps_in_timeline(&process), process.losses), (expected, vec![]));
+        assert_eq!(std::fs::read(recorded.path().join("own")).unwrap(), [b'm'; 997]);
+    }
+}
+
+#[test]
+fn descriptors_may_be_closed_while_other_threads_record() {
+    let recorded =
+        run(&["close-descriptors-meanwhile"], &[("ROCINSTR_EXPORT", "none")]).succeeded();
+    assert_eq!(messages(&recorded), [""; 0]);
+    assert_eq!(finished_steps_in_timeline(&recorded.process()), 304_001);
+    assert_eq!(std::fs::read(recorded.path().join("own")).unwrap(), b"");
+}
+
+#[test]
+fn a_limit_on_file_size_that_is_set_later_ends_only_the_timeline() {
+    assert_timeline_ended(&run(&["limit-later", "0"], &[]), "File too large", 300_000);
+    // Where the journal is still below it, room is kept for the totals of new call paths.
+    let process = run(&["limit-later", "1000000"], &[]).succeeded().process();
+    assert_eq!(
+        (steps(&process), calls(&process, "job 499"), process.losses),
+        (300_000, (1, 0), vec![])
+    );
+    for mode in ["summary", "ring"] {
+        let recorded = run(&["limit-later", "0"], &[("ROCINSTR_MODE", mode)]).succeeded();
+        assert_eq!(steps(&recorded.process()), 300_000);
+    }
+}
+
+#[test]
+fn recording_never_waits_for_the_attributes_of_a_file() {
+    let recorded = run(&["no-attributes"], &[("ROCINSTR_EXPORT", "none")]).succeeded();
+    assert_eq!(finished_steps_in_timeline(&recorded.process()), 100_000);
+}
+
+#[test]
+fn a_running_program_is_told_from_a_killed_one_with_or_without_locks() {
+    fn with_locks(command: &mut Command, has_locks: bool) -> &mut Command {
+        let refuse =
+            move || if has_locks { Ok(()) } else { refuse_call(libc::SYS_flock, 0, libc::ENOSYS) };
+        // SAFETY: it only makes system calls.
+        unsafe { command.pre_exec(refuse) }
+    }
+    for has_locks in [true, false] {
+        let sandbox = Sandbox::default();
+        let exit = || {
+            let mut cli = sandbox.command(env!("CARGO_BIN_EXE_cli"));
+            let report = with_locks(&mut cli, has_locks).args(["report", "--format=json"]).output();
+            let report: Value = serde_json::from_slice(&report.unwrap().stdout).unwrap();
+            report["processes"][0]["exit"].clone()
+        };
+        let mut program = sandbox.command(PROGRAM);
+        with_locks(&mut program, has_locks)
+            .arg("wait")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = program.spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        assert_eq!(exit(), "running", "{has_locks}");
+        let journal = std::fs::File::open(&sandbox.run().journals[0].path).unwrap();
+        assert_eq!(journal.try_lock_shared().is_err(), has_locks);
+        drop(journal);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(exit(), "abrupt", "{has_locks}");
+        assert!(!sandbox.process().may_be_running());
+    }
+}
+
+#[test]
+fn a_journal_of_another_host_with_no_exit_may_still_be_running() {
+    let sandbox = Sandbox::default();
+    std::fs::create_dir(sandbox.path().join("rocinstr-out")).unwrap();
+    let file = std::fs::File::create_new(sandbox.path().join("rocinstr-out/far.journal")).unwrap();
+    let info = ProcessInfo { host: "far".into(), boot_id: "other".into(), ..Default::default() };
+    let journal = Journal::create(file, info, Default::default()).unwrap();
+    assert!(sandbox.process().may_be_running());
+    journal.mark_exit(Ticks(1));
+    assert!(!sandbox.process().may_be_running());
+}
+
+#[test]
+fn the_command_line_is_kept_only_if_asked_for() {
+    for (setting, expected) in [("", false), ("on", true)] {
+        let recorded =
+            run(&["steps", "1", "--password=hunter2"], &[("ROCINSTR_COMMAND_LINE", setting)]);
+        let journal = recorded.run().journals.remove(0).path;
+        let mut files = vec![journal.with_extension("pftrace"), journal];
+        for converted in ["out.pftrace", "out.db"] {
+            recorded.cli_text(&["convert", "-o", converted]);
+            files.push(recorded.path().join(converted));
+        }
+        for file in files {
+            let has_it = std::fs::read(&file).unwrap().windows(7).any(|word| word == b"hunter2");
+            assert_eq!(has_it, expected, "{file:?}");
+        }
+        assert_eq!(recorded.process().info.command == ["keeping"], !expected);
     }
 }
 

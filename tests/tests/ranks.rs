@@ -103,6 +103,46 @@ fn a_name_of_the_users_wins_and_the_ranks_stay() {
     assert_eq!(runs(&sandbox), [[0, 1, 2, 3]]);
 }
 
+/// Each launcher's variables, as its source or manual gives them; `$` stands for the rank.
+#[test]
+fn other_launchers_give_one_run_of_labelled_ranks() {
+    let torchrun = "RANK=$ WORLD_SIZE=3 MASTER_ADDR=node1 MASTER_PORT=29500 TORCHELASTIC_RUN_ID";
+    let one_task = "SLURM_JOB_ID=41 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2";
+    let tasks = "SLURM_JOB_ID=41 SLURM_STEP_ID=0 SLURM_PROCID=$ SLURM_STEP_NUM_TASKS=3";
+    for (variables, name) in [
+        (format!("{torchrun}=none"), "torchrun-node1.29500"),
+        (format!("{torchrun}=tuning {one_task}"), "torchrun-tuning"),
+        (format!("{torchrun}=alone RANK=0 WORLD_SIZE=1 {tasks}"), "slurm-41.0"),
+        ("MPI_LOCALRANKID=$ PMI_RANK=$ PMI_SIZE=3 I_MPI_HYDRA_UUID=5e-1".into(), "mpiexec-5e-1"),
+        ("FLUX_JOB_ID=ƒ2c FLUX_TASK_RANK=$ FLUX_JOB_SIZE=3".into(), "flux-ƒ2c"),
+        (
+            format!("FLUX_JOB_ID=f7 FLUX_TASK_RANK=$ FLUX_JOB_SIZE=3 PMI_RANK=$ {one_task}"),
+            "flux-f7",
+        ),
+        ("PALS_APID=9d-2 PALS_RANKID=$".into(), "pals-9d-2"),
+        (
+            "PALS_APID=9d-3 PALS_RANKID=$ PMI_RANK=$ PMIX_RANK=$ PMIX_NAMESPACE=n".into(),
+            "pals-9d-3",
+        ),
+        (
+            format!("PALS_APID=41.0 PALS_RANKID=$ PMIX_RANK=$ PMIX_NAMESPACE=n {tasks}"),
+            "slurm-41.0",
+        ),
+        ("PMIX_NAMESPACE=prterun-n1-7@1 PMIX_RANK=$".into(), "pmix-prterun-n1-7_1"),
+    ] {
+        let sandbox = Sandbox::default();
+        // Each rank is a script of two programs, and the second launch has the id of the first.
+        for rank in ["0", "1", "2", "0", "1", "2"] {
+            let mut env = sandbox.command("env");
+            env.args(variables.replace('$', rank).split(' ')).arg("ROCINSTR_EXPORT=none");
+            env.args(["sh", "-c", "\"$0\" rank; \"$0\" step; true", PROGRAM]);
+            assert!(env.output().unwrap().status.success());
+        }
+        assert_eq!(runs(&sandbox), [[0, 0, 1, 1, 2, 2]; 2], "{variables}");
+        assert!(sandbox.run().path.ends_with(format!("{name}-2")), "{:?}", sandbox.run().path);
+    }
+}
+
 const MS: u64 = 1_000_000;
 const EPOCH: u64 = 1_800_000_000_000 * MS;
 static STEP: Site = Site::new(SiteInfo::new(SiteKind::Span, "step"));

@@ -8,18 +8,20 @@ use super::digest::Digest;
 use super::error::{Error, Result, at};
 use super::parallel;
 use super::store::{self, Entry, Keep};
+use rocinstr_core::os::KeptFile;
 use rocinstr_core::recorder::free_space;
 use std::collections::{HashMap, HashSet};
 use std::fs::{DirBuilder, File};
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 struct Pack {
     path: PathBuf,
-    data: File,
-    index: File,
+    data: KeptFile,
+    index: KeptFile,
     length: u64,
+    index_length: u64,
     /// The length that the index on disk covers.
     committed: u64,
     entries: Vec<u8>,
@@ -36,33 +38,50 @@ impl Pack {
             .create_new(true)
             .mode(0o600)
             .open(&index)
+            .and_then(|file| KeptFile::new(file, &index))
             .map_err(at(&index))?;
-        Ok(Self { path, data, index, length: 0, committed: 0, entries: Vec::new() })
+        let data = KeptFile::new(data, &path).map_err(at(&path))?;
+        Ok(Self {
+            path,
+            data,
+            index,
+            length: 0,
+            index_length: 0,
+            committed: 0,
+            entries: Vec::new(),
+        })
     }
 
     fn append(&mut self, chunks: &[(Digest, &[u8])]) -> io::Result<()> {
+        let start = self.length;
         for (digest, bytes) in chunks {
             let entry = Entry { digest: *digest, offset: self.length, length: bytes.len() as u32 };
             entry.append_to(&mut self.entries);
             self.length += bytes.len() as u64;
         }
-        let mut slices: Vec<_> = chunks.iter().map(|(_, bytes)| IoSlice::new(bytes)).collect();
-        let mut left = &mut slices[..];
-        while !left.is_empty() {
-            match self.data.write_vectored(left) {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(written) => IoSlice::advance_slices(&mut left, written),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+        self.data.with(|mut data| {
+            data.seek(SeekFrom::Start(start))?;
+            let mut slices: Vec<_> = chunks.iter().map(|(_, bytes)| IoSlice::new(bytes)).collect();
+            let mut left = &mut slices[..];
+            while !left.is_empty() {
+                match data.write_vectored(left) {
+                    Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                    Ok(written) => IoSlice::advance_slices(&mut left, written),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(error),
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
+}
+
+fn free_space_in(folder: &Path) -> Option<u64> {
+    free_space(&File::open(folder).ok()?)
 }
 
 pub(super) struct Packs {
     folder: PathBuf,
-    directory: File,
     packs: Vec<Pack>,
     held: HashSet<Digest>,
     /// How much of each other process's index is in `held`.
@@ -77,10 +96,9 @@ impl Packs {
     pub fn open(captures: &Path, limit: Option<u64>) -> Result<Self> {
         let folder = captures.join(store::FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
-        let directory = File::open(&folder).map_err(at(&folder))?;
-        let reserve = free_space(&directory).unwrap_or(0) / 2;
+        let reserve = free_space_in(&folder).unwrap_or(0) / 2;
         let (held, adopted) = Default::default();
-        Ok(Self { folder, directory, packs: Vec::new(), held, adopted, limit, reserve })
+        Ok(Self { folder, packs: Vec::new(), held, adopted, limit, reserve })
     }
 
     /// Learns what the run's other processes have stored, so as not to store it again.
@@ -105,7 +123,10 @@ impl Packs {
     pub fn commit(&mut self) -> Result<()> {
         for pack in &mut self.packs {
             pack.committed = pack.length;
-            pack.index.write_all(&std::mem::take(&mut pack.entries)).map_err(at(&pack.path))?;
+            let entries = std::mem::take(&mut pack.entries);
+            let write = |index: &File| index.write_all_at(&entries, pack.index_length);
+            pack.index.with(write).map_err(at(&pack.path))?;
+            pack.index_length += entries.len() as u64;
         }
         Ok(())
     }
@@ -114,7 +135,7 @@ impl Packs {
     pub fn abandon(self) {
         for pack in self.packs {
             // On failure the bytes stay, unreferenced.
-            drop(pack.data.set_len(pack.committed));
+            drop(pack.data.with(|data| data.set_len(pack.committed)));
         }
     }
 
@@ -124,7 +145,7 @@ impl Packs {
             Some(limit) if written + bytes > limit => {
                 format!("captures would pass ROCINSTR_RECORD_MAX_SIZE ({limit} bytes)")
             }
-            None if free_space(&self.directory).is_some_and(|free| free < self.reserve + bytes) => {
+            None if free_space_in(&self.folder).is_some_and(|free| free < self.reserve + bytes) => {
                 "captures would take over half of the free disk space (set \
                  ROCINSTR_RECORD_MAX_SIZE to allow more)"
                     .into()

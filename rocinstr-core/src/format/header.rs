@@ -19,6 +19,8 @@ pub const CELLS: usize = 6;
 pub const SAVED_AT: usize = 7;
 /// In such a copy: the time before which its events do not count.
 pub const SAVED_SINCE: usize = 8;
+/// Not 0 if another copy of rocinstr in the same process, as in a plug-in, began a journal first.
+pub const FURTHER_COPY: usize = 15;
 
 /// One word a table: see [`table_entry`]. Ids count cells through the tables in order, from 1.
 pub const DIRECTORY: std::ops::Range<usize> = 16..112;

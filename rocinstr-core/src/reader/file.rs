@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::Error;
+use super::liveness::Liveness;
 use crate::format::block::{HEAD_BYTES, Head};
 use crate::format::{ALIGN, ClockMatch, Definition, Id, ProcessInfo, VERSION, cell, header};
 use crate::sync::own::{AtomicU16, AtomicU64};
@@ -36,6 +38,7 @@ pub struct JournalFile {
     pub path: PathBuf,
     file: File,
     header: Mapped<AtomicU64>,
+    liveness: OnceLock<Liveness>,
 }
 
 impl JournalFile {
@@ -56,7 +59,7 @@ impl JournalFile {
             map(&file, 0, header::WORDS).filter(|words| words.as_ref().len() == header::WORDS);
         let header = header.filter(|_| word(header::VERSION).is_some_and(|version| version > 0));
         let header = header.ok_or_else(|| Error::Damaged(path.to_owned()))?;
-        Ok(Self { path: path.to_owned(), file, header })
+        Ok(Self { path: path.to_owned(), file, header, liveness: OnceLock::new() })
     }
 
     pub fn header(&self) -> &[AtomicU64] {
@@ -71,11 +74,21 @@ impl JournalFile {
         self.file.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    /// The writer holds a lock for as long as it lives.
     pub fn is_being_written(&self) -> bool {
-        let locked = self.file.try_lock_shared();
-        let _ = self.file.unlock();
-        matches!(locked, Err(std::fs::TryLockError::WouldBlock))
+        self.liveness() == Liveness::Running
+    }
+
+    /// As it was when first asked.
+    pub fn liveness(&self) -> Liveness {
+        *self.liveness.get_or_init(|| {
+            let lock = self.file.try_lock_shared();
+            let _ = self.file.unlock();
+            Liveness::of(&self.path, &self.process_info().unwrap_or_default(), lock)
+        })
+    }
+
+    pub fn is_further_copy(&self) -> bool {
+        self.word(header::FURTHER_COPY) != 0
     }
 
     /// Exactly `count` words at `offset`.

@@ -24,6 +24,7 @@ mod counted;
 mod decode;
 mod error;
 mod file;
+mod liveness;
 mod process;
 mod replay;
 mod run;

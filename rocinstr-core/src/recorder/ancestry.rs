@@ -28,6 +28,14 @@ impl Relative {
         let line = fs::read_to_string(format!("/proc/{}/cmdline", self.pid)).ok()?;
         line.split('\0').skip_while(|word| *word != option).nth(1).map(str::to_owned)
     }
+
+    /// A variable of the environment that it started with.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let all = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
+        let mut entries = all.split(|byte| *byte == 0);
+        let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        Some(String::from_utf8_lossy(value).into())
+    }
 }
 
 /// This process, its parent, and so on, as far as they can be seen.

@@ -2,14 +2,13 @@
 
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock;
 use crate::format::{Fork, run_stamp};
+use crate::os::copies::shared;
 
 /// A program and everything that it forks. Each of them works out the same run from this.
-#[derive(Clone)]
 pub struct Family {
     /// Where the program started.
     pub directory: PathBuf,
@@ -17,21 +16,14 @@ pub struct Family {
     pub stamp: String,
 }
 
-static FAMILY: OnceLock<Family> = OnceLock::new();
-
 impl Family {
-    /// Fixes the family, as early as can be.
-    pub fn found() {
-        let _ = FAMILY.set(Self::new());
-    }
-
-    /// It never waits: after a fork, the thread that was founding the family may be gone.
+    /// The first call fixes it, for every copy of this crate in the process.
     pub fn get() -> Self {
-        FAMILY.get().cloned().unwrap_or_else(Self::new)
-    }
-
-    fn new() -> Self {
-        Self { directory: std::env::current_dir().unwrap_or_default(), stamp: run_stamp() }
+        let (directory, stamp) = (std::env::current_dir().unwrap_or_default(), run_stamp());
+        Self {
+            directory: shared().directory.get_or_set(directory.as_os_str()).into(),
+            stamp: shared().stamp.get_or_set(stamp.as_ref()).to_string_lossy().into(),
+        }
     }
 }
 
@@ -39,9 +31,6 @@ thread_local! {
     /// Several threads may fork at once, and each child gets a copy of its own thread's.
     static FORKING: Cell<Fork> = const { Cell::new(Fork { pid: 0, tid: 0, raw_ns: 0 }) };
 }
-static FORK_PID: AtomicU32 = AtomicU32::new(0);
-static FORK_TID: AtomicU32 = AtomicU32::new(0);
-static FORK_RAW_NS: AtomicU64 = AtomicU64::new(0);
 
 /// In the parent. It allocates nothing, since an allocator's own handler may hold its locks.
 pub extern "C" fn before_fork() {
@@ -52,14 +41,16 @@ pub extern "C" fn before_fork() {
 
 /// In the child, while it has one thread.
 pub fn after_fork() {
-    let fork = FORKING.get();
-    FORK_PID.store(fork.pid, Relaxed);
-    FORK_TID.store(fork.tid, Relaxed);
-    FORK_RAW_NS.store(fork.raw_ns, Relaxed);
+    let (Fork { pid, tid, raw_ns }, shared) = (FORKING.get(), shared());
+    for (word, value) in shared.fork.iter().zip([pid.into(), tid.into(), raw_ns]) {
+        word.store(value, Relaxed);
+    }
+    shared.journals.store(0, Relaxed);
+    shared.unfinished.store(0, Relaxed);
 }
 
 /// The fork that made this process, unless it has been replaced by `exec` since.
 pub fn fork() -> Option<Fork> {
-    let pid = FORK_PID.load(Relaxed);
-    (pid != 0).then(|| Fork { pid, tid: FORK_TID.load(Relaxed), raw_ns: FORK_RAW_NS.load(Relaxed) })
+    let [pid, tid, raw_ns] = shared().fork.each_ref().map(|word| word.load(Relaxed));
+    (pid != 0).then_some(Fork { pid: pid as u32, tid: tid as u32, raw_ns })
 }

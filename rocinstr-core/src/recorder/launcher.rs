@@ -1,10 +1,19 @@
-//! What `mpirun`, `mpiexec` or `srun` has told this process of its job. No MPI is involved.
+//! What a launcher, such as `mpirun`, `srun` or `torchrun`, has told this process of its job. No MPI is involved.
 
 use super::ancestry::{self, Relative};
 
 /// The processes that start a job's ranks on one host, and last as long as it does there.
-const DAEMONS: &[&str] =
-    &["orte", "prte", "mpirun", "mpiexec", "hydra_pmi_proxy", "pmi_proxy", "slurmstepd"];
+const DAEMONS: &[&str] = &[
+    "orte",
+    "prte",
+    "mpirun",
+    "mpiexec",
+    "hydra_pmi_proxy",
+    "pmi_proxy",
+    "slurmstepd",
+    "flux-shell",
+    "palsd",
+];
 /// Slurm's steps from here up are not tasks of `srun`: a batch script, or `salloc`'s shell.
 const SLURM_SPECIAL_STEPS: u32 = 0xffff_fff0;
 /// The same for all ranks under any launcher, where set.
@@ -21,18 +30,26 @@ pub struct Placement {
     pub ranks: Option<u32>,
     /// This process, then those above it.
     pub ancestry: Vec<Relative>,
+    /// The variable that gave the rank.
+    rank_variable: &'static str,
 }
 
 impl Placement {
     /// `None` outside a job, and for a job of one rank, which is as any other program.
     pub fn find() -> Option<Self> {
-        // A launcher may itself be started by `srun`, whose variables then describe its daemon.
-        let is_hydra = text("MPI_LOCALRANKID").is_some();
-        let found = open_mpi().or_else(|| if is_hydra { pmi() } else { slurm().or_else(pmi) });
-        found.filter(|placement| placement.ranks != Some(1))
+        // One launcher may start another, whose ranks then inherit the variables of both. So those
+        // that are usually the inner one come first, and the protocols that many speak come last.
+        let hydra = || text("MPI_LOCALRANKID").and_then(|_| pmi());
+        let launchers = [torchrun, open_mpi, hydra, flux, slurm, pals, pmi, pmix];
+        launchers.iter().find_map(|find| find()).filter(|placement| placement.ranks != Some(1))
     }
 
-    fn new(launcher: &'static str, rank: &str, ranks: &str, details: &[&str]) -> Option<Self> {
+    fn new(
+        launcher: &'static str,
+        rank: &'static str,
+        ranks: &str,
+        details: &[&str],
+    ) -> Option<Self> {
         Some(Self {
             launcher,
             id: String::new(),
@@ -40,14 +57,38 @@ impl Placement {
             ranks: number(ranks),
             details: details.iter().chain(ALLOCATION).map(|name| text(name)).collect(),
             ancestry: ancestry::line(),
+            rank_variable: rank,
         })
     }
 
     /// The nearest of the launcher's processes above this one.
     pub fn daemon(&self) -> Option<&Relative> {
         let is_daemon = |it: &&Relative| DAEMONS.iter().any(|name| it.name.starts_with(name));
-        self.ancestry.iter().skip(1).find(is_daemon)
+        // That of a launcher above `torchrun` may outlast several of its jobs.
+        self.ancestry.iter().skip(1).find(is_daemon).filter(|_| self.launcher != TORCHRUN)
     }
+
+    /// The process that the launcher started as this rank: this one, or a script above it.
+    pub fn first_of_rank(&self) -> Option<&Relative> {
+        let (own, above) = self.ancestry.split_first()?;
+        let (name, rank) = (self.rank_variable, text(self.rank_variable));
+        above.iter().take_while(|it| it.variable(name) == rank).last().or(Some(own))
+    }
+}
+
+const TORCHRUN: &str = "torchrun";
+
+fn torchrun() -> Option<Placement> {
+    let id = text("TORCHELASTIC_RUN_ID")?;
+    // With one worker in all, any ranks are those of a launcher above it.
+    let found =
+        Placement::new(TORCHRUN, "RANK", "WORLD_SIZE", &[]).filter(|it| it.ranks != Some(1))?;
+    let store = ["MASTER_ADDR", "MASTER_PORT"].map(text);
+    // That is the id of every job that was given none.
+    let is_unnamed = id == "none";
+    let id = if is_unnamed { store.clone().map(Option::unwrap_or_default).join(".") } else { id };
+    // The nodes may come from different allocations, and may count restarts differently.
+    Some(Placement { id, details: store.into(), ..found })
 }
 
 fn open_mpi() -> Option<Placement> {
@@ -58,14 +99,33 @@ fn open_mpi() -> Option<Placement> {
     Some(Placement { id: id.unwrap_or_default(), ..found })
 }
 
-/// MPICH's Hydra, and whatever else speaks PMI.
+/// The Hydra of MPICH or of Intel MPI, and whatever else speaks PMI.
 fn pmi() -> Option<Placement> {
     let found = Placement::new("mpiexec", "PMI_RANK", "PMI_SIZE", &[])?;
-    // Hydra puts no id in the environment, but tells each of its proxies where `mpiexec` listens.
+    // MPICH's puts no id in the environment, but tells each of its proxies where `mpiexec` listens.
     let hydra = found.daemon().and_then(|proxy| {
         Some(format!("{}.{}", proxy.option("--control-port")?, proxy.option("--pgid")?))
     });
-    Some(Placement { id: hydra.or_else(|| text("PMI_JOBID")).unwrap_or_default(), ..found })
+    let id = hydra.or_else(|| text("I_MPI_HYDRA_UUID")).or_else(|| text("PMI_JOBID"));
+    Some(Placement { id: id.unwrap_or_default(), ..found })
+}
+
+fn flux() -> Option<Placement> {
+    let id = text("FLUX_JOB_ID")?;
+    Some(Placement { id, ..Placement::new("flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", &[])? })
+}
+
+/// The `mpiexec` of HPE's Cray systems.
+fn pals() -> Option<Placement> {
+    let id = text("PALS_APID")?;
+    Some(Placement { id, ..Placement::new("pals", "PALS_RANKID", "PMI_SIZE", &[])? })
+}
+
+/// Whatever else speaks PMIx, which puts no count of ranks in the environment.
+fn pmix() -> Option<Placement> {
+    // Open MPI makes up such a name in a program that no launcher started.
+    let id = text("PMIX_NAMESPACE").filter(|name| !name.starts_with("singleton"))?;
+    Some(Placement { id, ..Placement::new("pmix", "PMIX_RANK", "PMI_SIZE", &[])? })
 }
 
 fn slurm() -> Option<Placement> {

@@ -21,10 +21,8 @@ mod pushed;
 mod recent;
 mod run_folder;
 mod session;
-mod sibling;
 mod tap;
 mod thread;
-mod write_signals;
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -32,6 +30,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Ticks};
 use crate::format::{self, Definition, Id};
+pub use crate::os::{disk::free_space, without_write_signals};
 use crate::settings::Settings;
 pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
@@ -46,12 +45,11 @@ pub use process::wall_clock;
 pub use pushed::{Pushed, Ranges};
 #[cfg(feature = "read")]
 pub use recent::save_recent;
-pub use session::{Finished, finish, free_space, watch_forks};
+pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};
 pub use session::{phase, stay_loaded};
 pub use tap::{Tap, tap};
-pub use thread::unobserved;
+pub use thread::{is_unobserved, unobserved};
 use thread::{with_lane, with_lane_for};
-pub use write_signals::without_write_signals;
 
 /// A kernel, copy or fill, as a back end reports it.
 pub type Work = format::Work<Ticks, Launch>;

@@ -4,18 +4,21 @@ use std::fs;
 use std::io::Read;
 
 use crate::clock::{self, Reading};
-use crate::format::{ClockLine, ClockMatch, Mode, ProcessInfo};
+use crate::format::{ClockLine, ClockMatch, ProcessInfo};
+use crate::settings::Settings;
 
 /// The most of the command line that is kept, in bytes.
 const COMMAND_BYTES: u64 = 2048;
 
-pub fn describe(mode: Mode) -> ProcessInfo {
+pub fn describe(settings: &Settings) -> ProcessInfo {
     let (start, wall) = (Reading::now(), wall_clock());
     let line = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
     let executable = std::env::current_exe().unwrap_or_default();
+    let program = executable.file_name().map_or("program".into(), |name| name.to_string_lossy());
     ProcessInfo {
-        program: executable.file_name().map_or("program".into(), |n| n.to_string_lossy().into()),
-        command: command_line(),
+        // Arguments may hold a password, and traces are passed around.
+        command: if settings.command_line { command_line() } else { vec![program.to_string()] },
+        program: program.into(),
         host: line("/proc/sys/kernel/hostname"),
         boot_id: line("/proc/sys/kernel/random/boot_id") + &raw_clock_shift(),
         pid: std::process::id(),
@@ -23,7 +26,7 @@ pub fn describe(mode: Mode) -> ProcessInfo {
         rank: None,
         job: None,
         fork: super::family::fork(),
-        mode,
+        mode: settings.mode,
         start: start.ticks,
         start_raw_ns: start.raw_ns,
         start_unix_ns: wall.at(start.raw_ns),

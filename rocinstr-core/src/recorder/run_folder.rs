@@ -7,7 +7,6 @@
 use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxBuildHasher;
@@ -16,6 +15,8 @@ use super::ancestry;
 use super::family::Family;
 use super::launcher::Placement;
 use crate::format::{EXTENSION, Job, ProcessInfo};
+use crate::os::KeptFile;
+use crate::os::copies::shared;
 use crate::settings::Settings;
 
 const SEATS: &str = ".launch";
@@ -39,14 +40,8 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<Home> {
     let named = settings.run.as_ref().map(|name| out.join(name));
     let Some(placement) = Placement::find() else {
         let own = || out.join(format!("{}-{}", file_name_part(&process.program), family.stamp));
-        let run = named.or_else(|| super::sibling::run(&out, &journal_stem(process)));
-        let run = run.unwrap_or_else(own);
-        return fs::create_dir_all(&run).map(|()| Home {
-            run,
-            rank: None,
-            job: None,
-            meeting: None,
-        });
+        let run = join(&named.unwrap_or_else(own))?;
+        return Ok(Home { run, rank: None, job: None, meeting: None });
     };
     let jobs = named.as_ref().map_or(out, |run| run.join(JOBS));
     let details = FxBuildHasher.hash_one((&placement.id, placement.ranks, &placement.details));
@@ -61,8 +56,14 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<Home> {
         rank: Some(placement.rank),
         job: Some(Job { name, ranks: placement.ranks }),
         meeting: (!placement.id.is_empty()).then(|| folder.join(SEATS)),
-        run: named.unwrap_or(folder),
+        run: join(&named.unwrap_or(folder))?,
     })
+}
+
+/// The run of another copy of rocinstr in this process, if one has begun; otherwise `own`.
+fn join(own: &Path) -> io::Result<PathBuf> {
+    fs::create_dir_all(shared().run.get().unwrap_or(own.as_os_str()))?;
+    Ok(shared().run.get_or_set(own.as_os_str()).into())
 }
 
 /// Fails with `AlreadyExists` if the folder is another job's.
@@ -75,7 +76,7 @@ fn take_seats(seats: &Path, placement: &Placement, details: &str, host: &str) ->
         take(&seat, &daemon.identity, ancestry::is_alive)?;
     }
     // A rank may be a script that starts several programs, and a program may start others.
-    let Some(holder) = daemon.or(placement.ancestry.first()) else { return Ok(()) };
+    let Some(holder) = daemon.or_else(|| placement.first_of_rank()) else { return Ok(()) };
     let is_above = |holder: &str| placement.ancestry.iter().any(|it| it.identity == holder);
     take(&seats.join(format!("rank-{}", placement.rank)), &holder.identity, is_above)
 }
@@ -92,23 +93,12 @@ fn take(seat: &Path, own: &str, may_share: impl Fn(&str) -> bool) -> io::Result<
     }
 }
 
-pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, File)> {
-    let stem = journal_stem(process);
+pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, KeptFile)> {
+    let stem = format!("{}-{}", file_name_part(&process.host), process.pid);
     first_free(
         |suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")),
-        |path| File::create_new(path).and_then(above_standard_streams),
+        |path| KeptFile::new(File::create_new(path)?, path),
     )
-}
-
-/// In a program that has closed a standard stream, a new file takes its number, and so would take
-/// whatever is printed.
-pub fn above_standard_streams(file: File) -> io::Result<File> {
-    // A clone's number is 3 or more.
-    if file.as_raw_fd() > libc::STDERR_FILENO { Ok(file) } else { file.try_clone() }
-}
-
-fn journal_stem(process: &ProcessInfo) -> String {
-    format!("{}-{}", file_name_part(&process.host), process.pid)
 }
 
 fn file_name_part(text: &str) -> String {

@@ -1,18 +1,20 @@
 //! Starting and ending the process's recording.
 
 use std::fs::{self, File};
-use std::io::{self, Seek};
-use std::os::fd::{AsRawFd, RawFd};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 
 use super::family::{self, Family};
-use super::liveness::Liveness;
 use super::message::{debug, say};
 use super::run_folder::{self, Home};
-use super::{has_memory_for_chores, process, thread};
+use super::{has_memory_for_chores, liveness, process, thread};
 use crate::clock;
-use crate::settings::{Mode, Settings};
+use crate::os::copies::shared;
+use crate::os::disk::{self, Share};
+use crate::os::{self, KeptFile, without_write_signals};
+use crate::settings::{LEAST_MAX_SIZE, Mode, Settings};
 use crate::writer::{Journal, Options, Phase, StartUp};
 
 /// The default cap of a timeline, unless the disk is short: about 700 million spans.
@@ -24,8 +26,9 @@ pub struct Session {
     pub settings: &'static Settings,
     pub path: PathBuf,
     pub home: Home,
-    liveness: Option<Liveness>,
-    descriptor: RawFd,
+    file: &'static KeptFile,
+    /// `None` if the user has set the size cap.
+    share: Option<&'static Share>,
     finished: AtomicBool,
 }
 
@@ -63,7 +66,7 @@ pub fn start() -> Option<&'static Session> {
             let out = settings.out.display();
             say(format_args!("not recording: cannot write in {out}: {error}; set ROCINSTR_OUT"));
         };
-        let session = open(settings, parent).inspect_err(refuse).ok()?;
+        let session = without_write_signals(|| open(settings, parent)).inspect_err(refuse).ok()?;
         if settings.debug {
             debug(format_args!("recording to {}", session.path.display()));
         }
@@ -78,54 +81,69 @@ fn read_settings() -> &'static Settings {
 }
 
 fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Session> {
-    let mut process = process::describe(settings.mode);
+    let mut process = process::describe(settings);
     let home = match parent {
         Some(parent) => parent.home.clone(),
         None => run_folder::create(settings, &process)?,
     };
     (process.rank, process.job) = (home.rank, home.job.clone());
     let (path, file) = run_folder::create_journal(&home.run, &process)?;
-    let liveness = Liveness::hold(&path);
-    let descriptor = file.as_raw_fd();
-    let default_size = if settings.mode == Mode::Ring { RING_SIZE } else { TIMELINE_SIZE };
+    let file = &*Box::leak(Box::new(file));
+    liveness::hold(&path);
+    let share = match (settings.max_size, home.run.parent()) {
+        (None, Some(runs)) => Some(&*Box::leak(Box::new(Share::new(runs)?))),
+        _ => None,
+    };
     let options = Options {
-        max_size: settings.max_size.unwrap_or_else(|| default_size.min(spare_bytes(&file))),
+        max_size: size_cap(settings, file),
         filter: settings.filter.clone(),
         tick_ns: None,
         say,
     };
-    let journal = Journal::create(file, process, options).inspect_err(|_| {
+    let is_further_copy = shared().journals.fetch_add(1, Ordering::Relaxed) > 0;
+    process.fork = process.fork.filter(|_| !is_further_copy);
+    let journal = Journal::create_in(file, share, process, options).inspect_err(|_| {
+        shared().journals.fetch_sub(1, Ordering::Relaxed);
         let _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(&home.run));
     })?;
+    if is_further_copy {
+        journal.mark_further_copy();
+    }
+    shared().unfinished.fetch_add(1, Ordering::Relaxed);
     if parent.is_none() {
         stay_loaded();
     }
     thread::prepare();
-    Ok(Session {
-        journal,
-        settings,
-        path,
-        home,
-        liveness,
-        descriptor,
-        finished: AtomicBool::new(false),
-    })
+    Ok(Session { journal, settings, path, home, file, share, finished: AtomicBool::new(false) })
 }
 
-/// A quarter of the free space: the program and its other processes need the disk too.
-fn spare_bytes(file: &File) -> u64 {
-    free_space(file).map_or(u64::MAX, |free| (free / 4).max(64 << 10))
-}
-
-/// The bytes that can still be written beside an open file or folder. `None` where the file
-/// system has no size, or does not say.
-pub fn free_space(file: &File) -> Option<u64> {
-    // SAFETY: `statvfs` is plain integers, and the call only writes to it.
-    let disk = unsafe {
-        let mut disk: libc::statvfs = std::mem::zeroed();
-        (libc::fstatvfs(file.as_raw_fd(), &mut disk) == 0 && disk.f_blocks > 0).then_some(disk)
+fn size_cap(settings: &Settings, file: &KeptFile) -> u64 {
+    let part_of_disk = |parts: u64| free_space(file).map_or(u64::MAX, |free| free / parts);
+    let cap = match settings.mode {
+        // Small enough that the rings of several workers can all go round.
+        Mode::Ring => {
+            let cap = settings.max_size.unwrap_or_else(|| RING_SIZE.min(part_of_disk(32)));
+            cap.min(disk::file_size_limit())
+        }
+        _ => settings.max_size.unwrap_or_else(|| TIMELINE_SIZE.min(part_of_disk(4))),
     };
-    disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    cap.max(LEAST_MAX_SIZE)
+}
+
+fn free_space(file: &KeptFile) -> Option<u64> {
+    file.with(|file| Ok(disk::free_space(file))).ok()?
+}
+
+/// Whether an export of this many bytes leaves the program enough of the disk.
+pub fn has_disk_for(bytes: u64) -> bool {
+    let Some(Session { file, share: Some(share), .. }) = started() else { return true };
+    free_space(file).is_none_or(|free| share.admits_export(bytes, free))
+}
+
+/// The kernel's counts of what the process has used, as they stood when it began or when a journal
+/// last noted them. Every copy of this crate in the process has the same; they start as zeros.
+pub fn usage_so_far() -> &'static [AtomicU64; 6] {
+    &shared().usage_so_far
 }
 
 /// In a shared library, keeps `dlclose` from unloading code that others will call, such as
@@ -154,14 +172,18 @@ pub fn watch_forks() {
     extern "C" fn in_child() {
         if let Some(parent) = started() {
             PARENT.store(std::ptr::from_ref(parent).cast_mut(), Ordering::Relaxed);
-            parent.liveness.iter().for_each(Liveness::disown);
         }
         family::after_fork();
         SESSION.reset();
         thread::forget_lane();
     }
     if !WATCHING.swap(true, Ordering::Relaxed) {
-        thread::unobserved(|| has_memory_for_chores().then(Family::found));
+        thread::unobserved(|| {
+            // The handlers need it, and cannot look for it.
+            shared();
+            has_memory_for_chores().then(Family::get);
+            os::make_room_for_kept_files();
+        });
         // SAFETY: the handlers only make system calls, and store to atomics and to constant
         // thread-locals.
         unsafe { libc::pthread_atfork(Some(family::before_fork), None, Some(in_child)) };
@@ -175,6 +197,8 @@ pub struct Finished {
     pub journal: &'static Path,
     /// The settings it was made with.
     pub settings: &'static Settings,
+    /// Whether no other copy of this crate in the process still records.
+    pub is_last: bool,
 }
 
 /// Marks the journal as ended normally and runs `then` on it, with this thread's events ignored.
@@ -185,8 +209,11 @@ pub fn finish(then: impl FnOnce(Finished)) {
         return;
     }
     session.journal.mark_exit(clock::now());
+    let is_last = shared().unfinished.fetch_sub(1, Ordering::Relaxed) == 1;
     thread::unobserved(|| match has_memory_for_chores().then(|| restore_if_deleted(session)) {
-        Some(Ok(())) => then(Finished { journal: &session.path, settings: session.settings }),
+        Some(Ok(())) => {
+            then(Finished { journal: &session.path, settings: session.settings, is_last });
+        }
         Some(Err(error)) => say(format_args!("{} is gone: {error}", session.path.display())),
         None => say(format_args!(
             "run in {}; out of memory at exit, export it with `cargo rocinstr convert`",
@@ -200,13 +227,9 @@ fn restore_if_deleted(session: &Session) -> io::Result<()> {
     if session.path.exists() {
         return Ok(());
     }
-    let mut kept = File::open(format!("/proc/self/fd/{}", session.descriptor))?;
-    let mut signature = [0; 8];
-    io::Read::read_exact(&mut kept, &mut signature)?;
-    if u64::from_le_bytes(signature) != crate::format::header::SIGNATURE {
-        return Err(io::ErrorKind::NotFound.into());
-    }
-    kept.rewind()?;
-    session.path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    io::copy(&mut kept, &mut File::create_new(&session.path)?).map(drop)
+    let mut kept =
+        session.file.with(|it| File::open(format!("/proc/self/fd/{}", it.as_raw_fd())))?;
+    fs::create_dir_all(&session.home.run)?;
+    let mut copy = File::create_new(&session.path)?;
+    without_write_signals(|| io::copy(&mut kept, &mut copy)).map(drop)
 }

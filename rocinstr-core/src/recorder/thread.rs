@@ -135,6 +135,11 @@ pub fn unobserved<T>(chores: impl FnOnce() -> T) -> T {
     })
 }
 
+/// Whether this thread is inside [`unobserved`].
+pub fn is_unobserved() -> bool {
+    LANE.get() == CHORES
+}
+
 /// In a forked child, the lane is the parent's.
 pub fn forget_lane() {
     LANE.set(UNATTACHED);

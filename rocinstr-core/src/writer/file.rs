@@ -1,43 +1,61 @@
 //! The journal's file.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
-use super::space::Storage;
+use super::journal::{Journal, Options};
+use super::space::{Sizes, Stop, Storage};
 use crate::format::block::{HEAD_BYTES, Head};
-use crate::sync::own::{AtomicU16, AtomicU64};
+use crate::format::{ProcessInfo, header};
+use crate::os::disk::{self, Share};
+use crate::os::{KeptFile, without_write_signals};
+use crate::sync::own::{AtomicU16, AtomicU64, Ordering};
 
 pub struct JournalFile {
-    /// Never closed: by then the descriptor might be someone else's.
-    file: ManuallyDrop<File>,
-    identity: (u64, u64),
+    /// Never closed: threads may write until the process ends.
+    file: &'static KeptFile,
+    /// `None` where only the size cap limits it.
+    share: Option<&'static Share>,
     salt: u32,
-    /// Writing past `RLIMIT_FSIZE` would kill the program with `SIGXFSZ`.
-    size_limit: u64,
+}
+
+impl Journal {
+    /// Starts a journal in an empty file that is open for reading and writing.
+    pub fn create(file: File, process: ProcessInfo, options: Options) -> io::Result<&'static Self> {
+        Self::create_in(Box::leak(Box::new(KeptFile::unnamed(file)?)), None, process, options)
+    }
+
+    pub(crate) fn create_in(
+        file: &'static KeptFile,
+        share: Option<&'static Share>,
+        process: ProcessInfo,
+        options: Options,
+    ) -> io::Result<&'static Self> {
+        let salt = rustc_hash::FxBuildHasher.hash_one((process.pid, process.start_unix_ns)) as u32;
+        Self::on(
+            Box::new(JournalFile { file, share, salt }),
+            salt,
+            process,
+            options,
+            Sizes::DEFAULT,
+        )
+    }
+
+    /// Notes that another copy of rocinstr in this process began a journal first.
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub(crate) fn mark_further_copy(&self) {
+        self.space.header[header::FURTHER_COPY].store(1, Ordering::Relaxed);
+    }
 }
 
 impl JournalFile {
-    pub fn new(file: File, salt: u32) -> io::Result<Self> {
-        let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
-        // SAFETY: `limit` is valid for writes.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        let identity = identity(&file)?;
-        Ok(Self { file: ManuallyDrop::new(file), identity, salt, size_limit: limit.rlim_cur })
-    }
-
-    /// A program that closes every descriptor and opens its own files must not find our events
-    /// in them.
-    fn check(&self, end: u64) -> io::Result<()> {
-        if identity(&self.file)? != self.identity {
-            return Err(io::Error::from_raw_os_error(libc::EBADF));
-        }
-        if end > self.size_limit {
-            return Err(io::Error::from_raw_os_error(libc::EFBIG));
-        }
-        Ok(())
+    /// The limit on file size can be set at any moment, and passing it raises `SIGXFSZ`.
+    fn write<T>(&self, work: impl FnMut(&File) -> io::Result<T>) -> io::Result<T> {
+        without_write_signals(|| self.file.with(work))
     }
 
     /// # Safety
@@ -45,21 +63,17 @@ impl JournalFile {
     unsafe fn map<Word>(&self, offset: u64, words: usize) -> io::Result<&'static [Word]> {
         static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
         let bytes = words * size_of::<Word>();
-        self.check(offset + bytes as u64)?;
-        // A store to a page that the disk cannot back raises SIGBUS, so claim the space first.
-        for done in (0..bytes).step_by(ZEROS.len()) {
-            let zeros = &ZEROS[..ZEROS.len().min(bytes - done)];
-            self.file.write_all_at(zeros, offset + done as u64)?;
-        }
-        let mapping = memmap2::MmapOptions::new().offset(offset).len(bytes).map_raw(&*self.file)?;
+        let mapping = self.write(|file| {
+            // A store to a page that the disk cannot back raises SIGBUS, so claim the space first.
+            for done in (0..bytes).step_by(ZEROS.len()) {
+                file.write_all_at(&ZEROS[..ZEROS.len().min(bytes - done)], offset + done as u64)?;
+            }
+            memmap2::MmapOptions::new().offset(offset).len(bytes).map_raw(file)
+        })?;
         let first = ManuallyDrop::new(mapping).as_ptr().cast();
         // SAFETY: the mapping is `bytes` long, zeroed, aligned to 64 bytes and never unmapped.
         Ok(unsafe { std::slice::from_raw_parts(first, words) })
     }
-}
-
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 impl Storage for JournalFile {
@@ -73,22 +87,32 @@ impl Storage for JournalFile {
         unsafe { self.map(offset, words) }
     }
 
+    fn admit(&self, end: u64) -> Result<(), Stop> {
+        // As under the size cap, the last part is kept for the totals.
+        let limit = disk::file_size_limit();
+        if end > limit - (limit / 4).min(64 << 20) {
+            return Err(io::Error::from_raw_os_error(libc::EFBIG).into());
+        }
+        let free = || self.file.with(|file| Ok(disk::free_space(file))).ok()?;
+        if self.share.is_none_or(|it| it.admits(end, free)) { Ok(()) } else { Err(Stop::DiskShare) }
+    }
+
     fn write_block(&self, offset: u64, head: Head, events: &[AtomicU16]) -> io::Result<()> {
-        self.check(offset + head.extent())?;
         // SAFETY: the words are plain integers in memory, and their only writer is the caller.
         let events =
             unsafe { std::slice::from_raw_parts(events.as_ptr().cast(), size_of_val(events)) };
         let head = Head { checksum: crc32fast::hash(events), ..head }.encode(self.salt);
         let parts = [io::IoSlice::new(&head), io::IoSlice::new(events)];
-        // SAFETY: an `IoSlice` is an `iovec`, and both slices outlive the call.
-        let written = unsafe {
-            libc::pwritev(self.file.as_raw_fd(), parts.as_ptr().cast(), 2, offset as i64)
-        };
-        if usize::try_from(written) == Ok(HEAD_BYTES + events.len()) {
-            return Ok(());
-        }
-        // Interrupted, short or failed: these calls retry, or name the cause.
-        self.file.write_all_at(&head, offset)?;
-        self.file.write_all_at(events, offset + HEAD_BYTES as u64)
+        self.write(|file| {
+            // SAFETY: an `IoSlice` is an `iovec`, and both slices outlive the call.
+            let written =
+                unsafe { libc::pwritev(file.as_raw_fd(), parts.as_ptr().cast(), 2, offset as i64) };
+            if usize::try_from(written) == Ok(HEAD_BYTES + events.len()) {
+                return Ok(());
+            }
+            // Interrupted, short or failed: these calls retry, or name the cause.
+            file.write_all_at(&head, offset)?;
+            file.write_all_at(events, offset + HEAD_BYTES as u64)
+        })
     }
 }

@@ -1,12 +1,10 @@
 //! What the threads of one process share.
 
-use std::fs::File;
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicBool;
 use std::{fmt, io};
 
 use super::bytes::Unencoded;
-use super::file::JournalFile;
 use super::lane::{Lane, Thread};
 use super::loss::{self, Losses};
 use super::registry::Registry;
@@ -58,12 +56,6 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Starts a journal in an empty file that is open for reading and writing.
-    pub fn create(file: File, process: ProcessInfo, options: Options) -> io::Result<&'static Self> {
-        let salt = rustc_hash::FxBuildHasher.hash_one((process.pid, process.start_unix_ns)) as u32;
-        Self::on(Box::new(JournalFile::new(file, salt)?), salt, process, options, Sizes::DEFAULT)
-    }
-
     pub(super) fn on(
         storage: Box<dyn Storage>,
         salt: u32,
@@ -92,7 +84,7 @@ impl Journal {
         });
         defined?.map_err(|stop| match stop {
             Stop::Storage(error) => error,
-            Stop::Cap => io::Error::other(stop),
+            _ => io::Error::other(stop),
         })?;
         let header = journal.space.header;
         header[header::TICK_NS].store(options.tick_ns.unwrap_or(1.0).to_bits(), Ordering::Relaxed);

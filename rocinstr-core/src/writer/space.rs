@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::errno::Reason;
 use crate::format::block::{HEAD_BYTES, Head};
 use crate::format::{ALIGN, Id, Mode, Ticks, header};
 use crate::sync::own::{AtomicBool, AtomicU16, AtomicU64, Mutex, Ordering::Relaxed};
@@ -12,6 +13,10 @@ pub trait Storage: Send + Sync {
     fn map_table(&self, offset: u64, words: usize) -> io::Result<&'static [AtomicU64]>;
     /// The same, for chunks.
     fn map_chunks(&self, offset: u64, words: usize) -> io::Result<&'static [AtomicU16]>;
+    /// Whether the timeline may take the file to this length.
+    fn admit(&self, _end: u64) -> Result<(), Stop> {
+        Ok(())
+    }
     /// Writes a block. Its checksum is filled in here. Only the caller writes to `events`.
     fn write_block(&self, offset: u64, head: Head, events: &[AtomicU16]) -> io::Result<()>;
 }
@@ -21,7 +26,12 @@ pub trait Storage: Send + Sync {
 pub enum Stop {
     #[error("the journal reached its size cap (ROCINSTR_MAX_SIZE)")]
     Cap,
-    #[error("the journal cannot grow: {0}")]
+    #[error(
+        "the runs in ROCINSTR_OUT have taken their quarter of the free disk space (delete some, \
+         or set ROCINSTR_MAX_SIZE)"
+    )]
+    DiskShare,
+    #[error("the journal cannot grow: {}", Reason(.0))]
     Storage(#[from] io::Error),
 }
 
@@ -149,6 +159,7 @@ impl Space {
             Mode::Ring => self.ring_slot(head.extent())?,
             _ => self.claim(head.extent(), self.cap - self.reserve())?,
         };
+        self.storage.admit(offset + head.extent())?;
         self.storage.write_block(offset, head, events)?;
         self.wrote_until(offset + HEAD_BYTES as u64 + u64::from(head.bytes));
         Ok(())

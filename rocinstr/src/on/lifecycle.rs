@@ -1,10 +1,9 @@
 //! Start-up and exit, with no call from the program.
 
-use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_backends::exports;
-use rocinstr_core::recorder;
+use rocinstr_core::recorder::{self, guard};
 use rocinstr_core::settings::{Mode, Settings};
 
 use super::{catalogue, whole_process};
@@ -63,6 +62,10 @@ unsafe extern "C" {
 
 /// Only hooks. The journal starts at the first event, so settings can still come from code.
 extern "C" fn before_main() {
+    guard(attach);
+}
+
+fn attach() {
     recorder::watch_forks();
     whole_process::start();
     atexit(at_exit);
@@ -71,7 +74,7 @@ extern "C" fn before_main() {
         // Drivers keep the hooks, whether or not a library that is closed ever recorded.
         recorder::stay_loaded();
         for watcher in WATCHERS {
-            let _ = recorder::unobserved(|| catch_unwind(watcher.attach));
+            recorder::unobserved(|| guard(watcher.attach));
         }
     }
 }
@@ -80,7 +83,7 @@ static FINISHED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn at_exit() {
     FINISHED.store(true, Relaxed);
-    finish();
+    guard(finish);
 }
 
 /// Does now what exit would. False if that has been done.
@@ -101,11 +104,13 @@ pub fn has_finished() -> bool {
 pub fn finish() {
     for watcher in WATCHERS.iter().filter(|_| recorder::unobserved(recorder::has_memory_for_chores))
     {
-        let _ = catch_unwind(watcher.finish);
+        guard(watcher.finish);
     }
     recorder::finish(|finished| {
-        let _ = catch_unwind(|| {
-            whole_process::stop();
+        guard(|| {
+            if finished.is_last {
+                whole_process::stop();
+            }
             recorder::catalogue(catalogue::sites());
             name_missing_features(finished.settings);
             exports::conclude(finished, EXPORTS);

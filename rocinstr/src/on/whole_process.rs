@@ -3,11 +3,8 @@
 use super::resources::{Usage, peak_rss};
 use rocinstr_core::clock::kernel_ns;
 use rocinstr_core::format::{self, Definition};
-use rocinstr_core::recorder;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// The kernel's totals include whatever ran before `exec`, such as cargo.
-static START: [AtomicU64; 6] = [const { AtomicU64::new(0) }; 6];
+use rocinstr_core::recorder::{self, usage_so_far};
+use std::sync::atomic::Ordering::Relaxed;
 
 fn read() -> [u64; 6] {
     let usage = Usage::of(libc::RUSAGE_SELF);
@@ -16,21 +13,26 @@ fn read() -> [u64; 6] {
     [wall, cpu, minor, major, voluntary, involuntary]
 }
 
-/// Takes the first readings, here and in each forked child.
+/// Takes the first readings, here and in each forked child. The kernel's totals include whatever
+/// ran before `exec`, such as cargo.
 pub fn start() {
     extern "C" fn restart() {
-        START.iter().zip(read()).for_each(|(start, now)| start.store(now, Relaxed));
+        usage_so_far().iter().zip(read()).for_each(|(start, now)| start.store(now, Relaxed));
     }
-    restart();
+    // In a plug-in, the program's own copy of this crate has taken them.
+    if usage_so_far()[0].load(Relaxed) == 0 {
+        restart();
+    }
     // SAFETY: the handler makes only system calls and atomic stores.
     unsafe { libc::pthread_atfork(None, None, Some(restart)) };
 }
 
-/// Writes the results to the journal.
+/// Writes to the journal what no other journal of the process has counted.
 pub fn stop() {
-    let end = read();
+    let (start, end) = (usage_so_far(), read());
+    let used = |at: usize| end[at].saturating_sub(start[at].swap(end[at], Relaxed)) as f64;
     let [wall, cpu, minor, major, voluntary, involuntary] =
-        std::array::from_fn(|index| end[index].saturating_sub(START[index].load(Relaxed)) as f64);
+        std::array::from_fn(used);
     for (name, unit, value) in [
         ("wall_time", "ns", wall),
         ("cpu_time", "ns", cpu),

@@ -1,6 +1,5 @@
 //! Programs that put their recording at risk. The first argument chooses one.
 
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -8,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rocinstr::{span, trace};
+use rocinstr_tests::refuse_call;
 
 #[trace]
 fn step() {}
@@ -112,15 +112,72 @@ fn fork() {
     churn.join().unwrap();
 }
 
-/// Closes every descriptor, as daemons do, and opens a file of its own under each number.
+fn close_all() {
+    // SAFETY: nothing in this program uses a descriptor above 2.
+    (3..1024).for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
+}
+
+/// Each needs room in the journal for its name and its call path.
+fn new_jobs(count: usize) {
+    for job in 0..count {
+        let _job = span!(format!("job {job}"));
+        step();
+    }
+}
+
+/// Closes every descriptor and leaves its directory, as daemons do. Then it has a file of its own
+/// under each number that the journal has had.
 fn close_descriptors() {
     step();
-    // SAFETY: nothing in this program uses a descriptor above 2.
-    (3..32).for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
-    let mut own: Vec<_> =
-        (3..32).map(|n| std::fs::File::create(format!("own-{n}")).unwrap()).collect();
-    steps(99_999);
-    own.iter_mut().for_each(|file| file.write_all(b"mine").unwrap());
+    let own = std::fs::File::create("own").unwrap();
+    let own = std::os::fd::IntoRawFd::into_raw_fd(own);
+    // SAFETY: nothing else in this program uses a descriptor above 2.
+    (3..1000).for_each(|descriptor| _ = unsafe { libc::dup2(own, descriptor) });
+    std::env::set_current_dir("/").unwrap();
+    new_jobs(500);
+    steps(49_459);
+    // SAFETY: as above, and the text is that long.
+    assert!((3..1000).all(|it| unsafe { libc::write(it, b"m".as_ptr().cast(), 1) } == 1));
+    close_all();
+    threads(40, 40);
+    steps(50_000);
+}
+
+/// Closes every descriptor over and over, while other threads record.
+fn close_descriptors_meanwhile() {
+    step();
+    thread::scope(|scope| {
+        let workers = [(); 2].map(|()| scope.spawn(|| (steps(150_000), new_jobs(2000))));
+        while !workers.iter().all(|worker| worker.is_finished()) {
+            close_all();
+            let own = std::fs::File::options().create(true).append(true).open("own").unwrap();
+            // The recorder may have had the lowest number for a moment.
+            std::mem::forget(own);
+            thread::sleep(Duration::from_micros(200));
+        }
+    });
+}
+
+/// Sets a limit on file size once the journal has begun.
+fn limit_later(bytes: u64) {
+    steps(50_000);
+    // SAFETY: the limit is valid for reads.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes })
+    };
+    steps(249_500);
+    if bytes > 1 << 19 { new_jobs(500) } else { steps(500) }
+}
+
+/// On NFS, asking for a file's attributes waits until all of its pages are on the server.
+fn without_waiting_for_attributes() {
+    step();
+    for call in [libc::SYS_fstat, libc::SYS_newfstatat] {
+        refuse_call(call, 0, libc::EIO).unwrap();
+    }
+    refuse_call(libc::SYS_statx, libc::AT_STATX_DONT_SYNC as u32, libc::EIO).unwrap();
+    new_jobs(500);
+    steps(99_499);
 }
 
 /// Closes the standard streams before the first span, and then prints.
@@ -173,6 +230,15 @@ fn main() {
         "threads" => threads(number(1), number(2)),
         "fork" => fork(),
         "close-descriptors" => close_descriptors(),
+        "close-descriptors-meanwhile" => close_descriptors_meanwhile(),
+        "limit-later" => limit_later(number(1) as u64),
+        "no-attributes" => without_waiting_for_attributes(),
+        "wait" => {
+            step();
+            close_all();
+            println!("started");
+            std::io::stdin().lines().next();
+        }
         "close-streams" => close_streams(),
         "errno" => keeps_errno(),
         "naps" => naps(),

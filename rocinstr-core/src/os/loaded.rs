@@ -1,0 +1,84 @@
+//! The executable and the libraries that are loaded now.
+
+use std::ffi::{CStr, c_int, c_void};
+
+/// The owner of rocinstr's ELF notes, padded to four bytes.
+const OWNER: &[u8] = b"rocinstr\0\0\0\0";
+
+/// Lets other copies of rocinstr in the process find a static, through [`LoadedObject::noted`].
+/// A symbol would not do, since an executable exports none. `$kind` names the static's layout.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! note_static {
+    ($kind:expr, $name:ident) => {
+        // The note's contents are the distance from there to the static: that needs no relocation.
+        ::std::arch::global_asm!(
+            ".pushsection .note.rocinstr, \"a\", %note",
+            ".balign 4",
+            ".long 9, 4, {kind}",
+            ".asciz \"rocinstr\"",
+            ".balign 4",
+            ".hidden {name}",
+            ".long {name} - .",
+            ".popsection",
+            kind = const $kind,
+            name = sym $name,
+        );
+    };
+}
+
+/// The executable or a library.
+#[repr(transparent)]
+pub struct LoadedObject(libc::dl_phdr_info);
+
+impl LoadedObject {
+    /// The path that it was loaded by; empty for the executable.
+    pub fn path(&self) -> &CStr {
+        // SAFETY: the loader gives a C string that lasts as long as the object.
+        if self.0.dlpi_name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.0.dlpi_name) } }
+    }
+
+    /// The address of each of its statics that has a note of this kind.
+    pub fn noted(&self, kind: u32) -> impl Iterator<Item = usize> {
+        let Self(object) = self;
+        // SAFETY: these are its program headers.
+        let segments =
+            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let head = [9, 4, kind].map(u32::to_ne_bytes);
+        segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).flat_map(move |segment| {
+            let start = object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;
+            let start = std::ptr::with_exposed_provenance(start);
+            // SAFETY: notes lie in a loaded segment that nothing writes to.
+            let notes: &[u8] =
+                unsafe { std::slice::from_raw_parts(start, segment.p_memsz as usize) };
+            (0..notes.len()).step_by(4).filter_map(move |at| {
+                let contents =
+                    notes[at..].strip_prefix(head.as_flattened())?.strip_prefix(OWNER)?;
+                let distance = i32::from_ne_bytes(*contents.first_chunk()?);
+                Some(contents.as_ptr().addr().wrapping_add_signed(distance as isize))
+            })
+        })
+    }
+}
+
+/// Shows `look` each object in the order of loading, the executable first, until it gives a value.
+/// The loader's lock is held meanwhile, so `look` must not open a library.
+pub fn find_loaded<T>(mut look: impl FnMut(&LoadedObject) -> Option<T>) -> Option<T> {
+    type Visit<'a> = &'a mut dyn FnMut(&LoadedObject) -> bool;
+    unsafe extern "C" fn visit(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        to: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a loaded object, and `to` is the closure below.
+        unsafe { (*to.cast::<Visit>())(&*object.cast()).into() }
+    }
+    let mut found = None;
+    let mut is_found: Visit = &mut |object| {
+        found = look(object);
+        found.is_some()
+    };
+    // SAFETY: the closure outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut is_found).cast()) };
+    found
+}

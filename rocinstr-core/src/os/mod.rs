@@ -1,0 +1,12 @@
+//! Living in another program's process: its descriptors, disk, signals and loaded libraries.
+
+pub(crate) mod copies;
+mod descriptor;
+pub(crate) mod disk;
+mod loaded;
+mod write_signals;
+
+pub use descriptor::KeptFile;
+pub(crate) use descriptor::make_room_for_kept_files;
+pub use loaded::{LoadedObject, find_loaded};
+pub use write_signals::without_write_signals;
