@@ -26,6 +26,15 @@ impl Library {
         Self::open_with(name.as_ref(), libc::RTLD_NOLOAD).ok()
     }
 
+    /// A symbol of a loaded library or of one that it needs. The program can still unload it.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn symbol_if_loaded(name: impl AsRef<OsStr>, symbol: &str) -> Option<*mut c_void> {
+        let library = Self::loaded(name)?;
+        let address = library.symbol(symbol).ok();
+        drop(ManuallyDrop::into_inner(library.0));
+        address
+    }
+
     fn open_with(path: &OsStr, flags: i32) -> Result<Self, String> {
         // SAFETY: callers name vendor libraries, whose initialisers ask nothing of the caller.
         unsafe { unix::Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL | flags) }

@@ -1,23 +1,29 @@
-//! Finding the program's MPI library, and what differs between the two ABIs.
+//! Finding the program's MPI library, and what differs between the three ABIs.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
+use rocinstr_core::os::find_loaded;
 use rocinstr_core::recorder;
 
-use crate::library::{Library, functions};
+use crate::library::{Library, file_of, functions};
 
-/// Any argument. A handle is a pointer in Open MPI and an `int` in MPICH; on x86-64 and AArch64
+/// Any argument. A handle is an `int` in MPICH's ABI and else a pointer; on x86-64 and AArch64
 /// Linux both take one register or stack slot, and an `int` is read from its low half.
 pub type Word = usize;
-/// Room for an `MPI_Status` of either ABI.
+/// Room for an `MPI_Status` of any ABI.
 pub type Status = [u64; 4];
 
 pub const SUCCESS: c_int = 0;
 
-/// For a library that the program loaded privately, or that the linker dropped because this
-/// module has every function that the program calls.
-const SONAMES: [&str; 4] = ["libmpi.so.40", "libmpich.so.12", "libmpi.so.12", "libmpi_cray.so.12"];
+/// The name that the MPI 5 standard gives a library with its ABI. Nothing else tells: MPICH's
+/// library for its own ABI has all the same symbols.
+const STANDARD: &str = "libmpi_abi.so";
+/// What the linker may have dropped, because this module has every function that the program calls.
+/// A program for Open MPI's own ABI refers to that library's objects, and so keeps it.
+const DROPPED: [&str; 4] =
+    ["libmpich.so.12", "libmpi.so.12", "libmpi_cray.so.12", "libmpi_abi.so.1"];
 
 functions! {
     /// What we call for ourselves, under the names that no tool intercepts.
@@ -61,14 +67,15 @@ pub struct Mpi {
 }
 
 impl Mpi {
-    /// `None`, after one message, for an ABI that is neither of the two.
+    /// `None`, after one message, for an ABI that is none of the three.
     #[inline]
     pub fn get() -> Option<&'static Self> {
         static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
         let explain = |why: &String| {
             recorder::say(format_args!("MPI calls get no bytes, and clocks no measurement: {why}"));
         };
-        MPI.get_or_init(|| recorder::unobserved(Self::load).inspect_err(explain).ok()).as_ref()
+        let load = || recorder::unobserved(Self::load).inspect_err(explain).ok();
+        MPI.get_or_init(|| recorder::guard(load)?).as_ref()
     }
 
     fn load() -> Result<Self, String> {
@@ -79,6 +86,19 @@ impl Mpi {
             Some(address) => Ok(address.addr()),
             None => library.symbol(&name.to_string_lossy()).map(|address| address.addr()),
         };
+        if has_standard_abi(library) {
+            return Ok(Self {
+                call,
+                world: 0x101,
+                byte: 0x247,
+                errors_return: 0x143,
+                in_place: 1,
+                status_ignore: 0,
+                proc_null: -3,
+                source_index: 0,
+                has_int_handles: false,
+            });
+        }
         // MPICH's `MPI_DUP_FN` is this symbol, so every library with its ABI has it.
         if library.symbol("MPIR_Dup_fn").is_ok() {
             return Ok(Self {
@@ -93,7 +113,7 @@ impl Mpi {
                 has_int_handles: true,
             });
         }
-        let unknown = |_| "the library has the ABI of neither Open MPI nor MPICH";
+        let unknown = |_| "the library has none of the ABIs of Open MPI, MPICH and MPI 5";
         Ok(Self {
             call,
             world: object(c"ompi_mpi_comm_world").map_err(unknown)?,
@@ -124,22 +144,30 @@ pub fn next(name: &CStr) -> Option<*mut c_void> {
 fn library() -> Option<&'static Library> {
     static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
     let find = || {
-        let linked = lookup(libc::RTLD_DEFAULT, c"PMPI_Init").and_then(library_at);
-        let loaded = || SONAMES.iter().find_map(Library::loaded);
-        // A program for Open MPI refers to the library's objects, so the linker never drops it.
-        let dropped = || SONAMES[1..].iter().find_map(|name| Library::open(name).ok());
-        linked.or_else(loaded).or_else(dropped)
+        let init = lookup(libc::RTLD_DEFAULT, c"PMPI_Init").or_else(privately_loaded_init);
+        match init {
+            Some(init) => Library::loaded(file_of(init)?),
+            None => DROPPED.iter().find_map(|name| Library::open(name).ok()),
+        }
     };
     LIBRARY.get_or_init(find).as_ref()
 }
 
-fn library_at(address: *mut c_void) -> Option<Library> {
-    // SAFETY: `Dl_info` is plain pointers, and on success its name is a C string.
-    let path = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0).then(|| crate::library::text(info.dli_fname))
-    };
-    Library::loaded(path?)
+/// A Python extension or a plug-in loads its MPI where a global look-up does not see it.
+fn privately_loaded_init() -> Option<*mut c_void> {
+    let mut paths = Vec::new();
+    find_loaded(|object| {
+        paths.push(OsStr::from_bytes(object.path().to_bytes()).to_owned());
+        None::<()>
+    });
+    paths.iter().find_map(|path| Library::symbol_if_loaded(path, "PMPI_Init"))
+}
+
+/// The loader finds a library by its soname, whatever its file is called.
+fn has_standard_abi(library: &Library) -> bool {
+    let init = library.symbol("PMPI_Init").ok();
+    let is_named = |end| Library::symbol_if_loaded(format!("{STANDARD}{end}"), "PMPI_Init") == init;
+    [".1", ".0", ""].into_iter().any(is_named)
 }
 
 fn lookup(scope: *mut c_void, name: &CStr) -> Option<*mut c_void> {

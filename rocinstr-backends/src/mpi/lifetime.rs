@@ -41,7 +41,10 @@ unsafe extern "C-unwind" fn MPI_Finalize() -> c_int {
     static WRAPPED: Wrapped = Wrapped::new(SiteKind::Wait, "MPI_Finalize\0", &[]);
     let finalize = |real| {
         if let Some(clocks) = CLOCKS.lock().ok().and_then(|mut clocks| clocks.take()) {
-            recorder::unobserved(|| clocks.finish());
+            chores(|| {
+                clocks.finish();
+                Some(())
+            });
         }
         pass_on!(real, ())
     };
@@ -60,14 +63,19 @@ fn start(init: impl FnOnce() -> c_int) -> c_int {
         Some(Company::Everyone)
     } else {
         let meeting = is_wanted().then(recorder::meeting_place).flatten();
-        let announce = |(seat, folder)| recorder::unobserved(|| Announced::new(folder, seat).ok());
+        let announce = |(seat, folder)| chores(|| Announced::new(folder, seat).ok());
         meeting.and_then(announce).map(Company::Roster)
     };
     let code = init();
     if let (SUCCESS, Some(company), Ok(mut clocks)) = (code, company, CLOCKS.lock()) {
-        *clocks = recorder::unobserved(|| Clocks::start(join(company)?));
+        *clocks = chores(|| Clocks::start(join(company)?));
     }
     code
+}
+
+/// Our own work between the ranks, which writes files and must not harm the program.
+fn chores<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    recorder::unobserved(|| recorder::without_write_signals(|| recorder::guard(work)))?
 }
 
 fn join(company: Company) -> Option<Channel> {

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use rocinstr_core::format::MPI_CATEGORY;
-use rocinstr_core::recorder::{self, Frame};
+use rocinstr_core::recorder::{self, Frame, guard};
 use rocinstr_core::{Site, SiteInfo, SiteKind, Value, settings};
 
 use super::abi::{self, Mpi, SUCCESS};
 use super::sizes::Finished;
 
-/// `MPI_ERR_INTERN` in MPICH, `MPI_ERR_OTHER` in Open MPI.
+/// `MPI_ERR_INTERN` in MPICH, `MPI_ERR_OTHER` in the other ABIs.
 const NO_LIBRARY: c_int = 16;
 
 static BYTES: Site =
@@ -19,7 +19,8 @@ static BYTES: Site =
 
 /// A setting that is on or off.
 pub fn switch(name: &str, default: bool) -> bool {
-    recorder::setting(name, "on or off", settings::parse_switch).unwrap_or(default)
+    let read = || recorder::setting(name, "on or off", settings::parse_switch);
+    guard(read).flatten().unwrap_or(default)
 }
 
 /// Whether `ROCINSTR_MPI` lets the wrappers do more than pass the call on.
@@ -54,24 +55,28 @@ impl Wrapped {
     ) -> c_int {
         let next = Some(self.next.load(Relaxed)).filter(|next| !next.is_null());
         let Some(next) = next.or_else(|| self.find_next()) else { return NO_LIBRARY };
-        let frame = if is_wanted() { recorder::enter(&self.site) } else { None };
+        let frame =
+            if is_wanted() { guard(|| recorder::enter(&self.site)).flatten() } else { None };
         let Some(span) = frame.map(Open) else { return call(next) };
+        // Outside any guard: an error handler of the program's may throw through it.
         let code = call(next);
         if let (SUCCESS, Some(mpi)) = (code, Mpi::get()) {
-            let (fields, bytes) = describe(Finished(mpi));
-            if FIELDS > 0 {
-                recorder::fields(0, &fields.map(Value::Int));
-            }
-            if let Some(bytes) = bytes {
-                recorder::measure_in(span.0, &BYTES, bytes as f64);
-            }
+            guard(|| {
+                let (fields, bytes) = describe(Finished(mpi));
+                if FIELDS > 0 {
+                    recorder::fields(0, &fields.map(Value::Int));
+                }
+                if let Some(bytes) = bytes {
+                    recorder::measure_in(span.0, &BYTES, bytes as f64);
+                }
+            });
         }
         code
     }
 
     #[cold]
     fn find_next(&self) -> Option<*mut c_void> {
-        let next = recorder::unobserved(|| abi::next(self.name));
+        let next = recorder::unobserved(|| guard(|| abi::next(self.name))).flatten();
         match next {
             Some(next) => self.next.store(next, Relaxed),
             None => recorder::say(format_args!(
@@ -89,7 +94,7 @@ struct Open(Frame);
 impl Drop for Open {
     #[inline]
     fn drop(&mut self) {
-        recorder::leave(self.0);
+        guard(|| recorder::leave(self.0));
     }
 }
 
