@@ -43,6 +43,9 @@ mod signals;
 #[cfg(any(feature = "hsa", feature = "markers"))]
 mod stub;
 
+#[cfg(any(feature = "cuda", feature = "markers"))]
+mod system_heap;
+
 #[cfg(feature = "markers")]
 pub mod markers;
 

@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
-use std::{iter, panic, ptr, thread};
+use std::{iter, ptr, thread};
 
 use rocinstr_core::clock::{self, Reading};
 use rocinstr_core::recorder;
 
 use super::extent::Extent;
 use super::ledger::{self, Tally};
+use super::subscriber::quiet;
 use super::sys::{self, Cupti};
-use super::{buffers, libraries, tracer};
+use super::{buffers, catalog, libraries, tracer};
 use crate::signals;
 
 const COPY_KINDS: [u32; 3] =
@@ -44,6 +45,7 @@ pub(super) fn start() -> Result<(), String> {
     }
     let cupti = &libraries::cupti()?.functions;
     STARTED.get_or_init(Reading::now);
+    catalog::prepare();
     let (key, mut yes, mut version) = (sys::ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, 1u8, 0);
     // SAFETY: the attribute is one byte, `give_buffer` does zero, and the callbacks stay loaded.
     unsafe {
@@ -112,18 +114,20 @@ fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
     let ((stop, stopped), (done, is_done)) = (mpsc::channel(), mpsc::channel());
     let flush_until_stopped = move || {
         while stopped.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
-            super::counters::settle();
-            flush();
-            // Launches without records, as in a long capture, must not pile up.
-            ledger::enter(iter::empty());
+            recorder::guard(|| {
+                super::counters::settle();
+                flush();
+                // Launches without records, as in a long capture, must not pile up.
+                ledger::enter(iter::empty());
+            });
         }
-        super::counters::settle();
+        recorder::guard(super::counters::settle);
         // SAFETY: the call takes no pointer.
         unsafe { cupti.cuptiActivityFlushAll(sys::ACTIVITY_FLAG_FLUSH_FORCED) };
         drop(done);
     };
     let flusher = thread::Builder::new().name("rocinstr-cuda".into());
-    signals::blocked(|| flusher.spawn(flush_until_stopped))
+    signals::blocked(|| flusher.spawn(|| quiet(flush_until_stopped)))
         .map_err(|error| format!("cannot start a thread: {error}"))?;
     if let Ok(mut flusher) = FLUSHER.lock() {
         *flusher = Some((stop, is_done));
@@ -134,7 +138,7 @@ fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
 /// Call it once CUDA runs: the driver's and CUPTI's own exit handlers then come after this one.
 pub(super) fn stop_at_exit() {
     extern "C" fn at_exit() {
-        stop();
+        recorder::guard(stop);
     }
     // SAFETY: the handler takes nothing, and the C library runs it before unloading this code.
     unsafe { libc::atexit(at_exit) };
@@ -157,7 +161,7 @@ unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_re
     // SAFETY: CUPTI passes valid pointers. It takes a null buffer as a refusal, and counts the
     // records that it then drops.
     unsafe {
-        *buffer = buffers::take(bytes);
+        *buffer = recorder::guard(|| buffers::take(bytes)).unwrap_or_default();
         *size = if (*buffer).is_null() { 0 } else { bytes };
         *most_records = 0;
     }
@@ -172,8 +176,7 @@ unsafe extern "C" fn take_buffer(
 ) {
     let (Ok(cupti), false) = (libraries::cupti(), buffer.is_null()) else { return };
     let cupti = &cupti.functions;
-    // A fault of ours must not unwind into CUPTI.
-    let _ = panic::catch_unwind(|| {
+    recorder::guard(|| {
         let mut record = ptr::null_mut();
         // SAFETY: CUPTI filled `used` bytes of the buffer, which outlives its records' use.
         let next = || unsafe {
@@ -194,7 +197,7 @@ unsafe extern "C" fn take_buffer(
         recorder::lose("device records that CUPTI dropped", dropped as u64);
     });
     // SAFETY: `give_buffer` took it with this size, and CUPTI is done with it.
-    unsafe { buffers::put_back(buffer, size) };
+    recorder::guard(|| unsafe { buffers::put_back(buffer, size) });
 }
 
 /// Buffers grow only while they fill with short work, and shrink at once.

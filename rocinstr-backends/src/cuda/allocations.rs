@@ -8,19 +8,18 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use rocinstr_core::format::Id;
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
-use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::calls::Change;
 use super::subscriber::{Call, quiet};
 use super::tracer::role_of;
 use super::{catalog, libraries, sys};
+use crate::system_heap::{self, Map};
 
 /// A size, and a device unless it is host memory.
 type Allocation = (u64, Option<Id>);
 
-fn live() -> MutexGuard<'static, FxHashMap<u64, Allocation>> {
-    static LIVE: Mutex<FxHashMap<u64, Allocation>> =
-        Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+fn live() -> MutexGuard<'static, Map<u64, Allocation>> {
+    static LIVE: Mutex<Map<u64, Allocation>> = Mutex::new(system_heap::map());
     lock(&LIVE)
 }
 

@@ -5,6 +5,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;
 
+use crate::system_heap::{self, List};
+
 /// The size in which a busy program's buffers come.
 pub(super) const FULL_BYTES: usize = 128 << 10;
 const MOST_SPARES: usize = 64;
@@ -14,8 +16,8 @@ struct Spare(*mut u8);
 // SAFETY: a spare is the only pointer to its memory.
 unsafe impl Send for Spare {}
 
-fn spares() -> MutexGuard<'static, Vec<Spare>> {
-    static SPARES: Mutex<Vec<Spare>> = Mutex::new(Vec::new());
+fn spares() -> MutexGuard<'static, List<Spare>> {
+    static SPARES: Mutex<List<Spare>> = Mutex::new(system_heap::list());
     lock(&SPARES)
 }
 

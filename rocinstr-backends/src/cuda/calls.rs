@@ -45,6 +45,10 @@ pub(super) struct Role {
     pub shown: Option<Shown>,
 }
 
+pub(super) fn runs_kernels(name: &str) -> bool {
+    name.starts_with("cuLaunch") && name != "cuLaunchHostFunc" || name == "cuGraphLaunch"
+}
+
 /// The role of a function, named without its version suffix.
 pub(super) fn role(name: &str) -> Role {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));

@@ -7,13 +7,14 @@ use rocinstr_core::sync::lock;
 
 use super::subscriber::{self, Call, Listener};
 use super::sys::{SUCCESS, Status};
+use crate::system_heap::{self, List};
 
 const STREAM_PER_THREAD: u64 = 2;
 /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` and `…_WRONG_THREAD`, after which the capture goes on.
 const NOT_ENDED: [Status; 2] = [903, 908];
 
 /// The stream that began each open capture, and its thread if the handle is per thread.
-static OPEN: Mutex<Vec<(u64, usize)>> = Mutex::new(Vec::new());
+static OPEN: Mutex<List<(u64, usize)>> = Mutex::new(system_heap::list());
 
 /// Starts to watch. Call it before adding a listener that asks [`any_open`].
 pub(crate) fn watch() -> Result<(), String> {
@@ -29,7 +30,7 @@ pub(crate) fn is_begun_by(name: &str) -> bool {
     name.starts_with("cuStreamBeginCapture")
 }
 
-fn open() -> MutexGuard<'static, Vec<(u64, usize)>> {
+fn open() -> MutexGuard<'static, List<(u64, usize)>> {
     lock(&OPEN)
 }
 

@@ -1,53 +1,88 @@
-//! The journal's ids for devices, streams and kernels, each defined at its first use.
+//! The journal's ids for devices, streams and kernels, each defined at its first use. That happens
+//! in callbacks, so only [`prepare`] and [`learn_devices`] use the program's allocator.
 
 use std::ffi::CStr;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
+use std::fmt::Write;
+use std::mem;
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use rocinstr_core::format::{Definition, Device, Id, Operation, OperationKind, Queue, Vendor};
+use rocinstr_core::format::{
+    Definition, Device, Id, Operation, OperationKind, Properties, Queue, Vendor,
+};
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
-use rustc_hash::FxHashMap;
 
 use super::libraries;
 use super::subscriber::quiet;
+use crate::system_heap::{self, Map};
 
 /// CUPTI never gives a stream's id again, and each queue has totals of its own. Later streams share
 /// one a device, so that a service with a stream for each request stays in constant space.
 const MOST_STREAMS: usize = 1024;
 
-#[derive(Default)]
+/// No definition in a journal is longer.
+const LONGEST_NAME: usize = 1 << 20;
+
 struct Ids {
-    devices: FxHashMap<u32, Option<Id>>,
+    devices: Map<u32, Option<Id>>,
     /// By device and stream.
-    queues: FxHashMap<(u32, Option<u32>), Option<Id>>,
+    queues: Map<(u32, Option<u32>), Option<Id>>,
     /// By content, as a name's address may be used again once its module is unloaded.
-    kernels: FxHashMap<Box<CStr>, Option<Id>>,
-    transfers: FxHashMap<&'static str, Option<Id>>,
+    kernels: Map<&'static [u8], Option<Id>>,
+    transfers: Map<&'static str, Option<Id>>,
+    texts: Texts,
 }
 
-static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
+/// The memory that each definition borrows in turn.
+struct Texts {
+    name: String,
+    /// One property, for a kernel's registers.
+    registers: Properties,
+}
+
+static DEVICES: OnceLock<Vec<Definition>> = OnceLock::new();
 
 fn ids() -> MutexGuard<'static, Ids> {
-    static IDS: LazyLock<Mutex<Ids>> = LazyLock::new(Mutex::default);
+    static IDS: Mutex<Ids> = Mutex::new(Ids {
+        devices: system_heap::map(),
+        queues: system_heap::map(),
+        kernels: system_heap::map(),
+        transfers: system_heap::map(),
+        texts: Texts { name: String::new(), registers: Vec::new() },
+    });
     lock(&IDS)
+}
+
+/// Sets memory aside, before any record arrives.
+pub(super) fn prepare() {
+    let mut texts = Texts {
+        name: String::with_capacity(LONGEST_NAME),
+        registers: vec![("registers".into(), u16::MAX.to_string())],
+    };
+    mem::swap(&mut texts, &mut ids().texts);
 }
 
 /// Asks the driver about its devices, once. That is safe in a call's callback, and not where
 /// records arrive.
-pub(super) fn learn_devices() -> &'static [Device] {
-    DEVICES.get_or_init(|| {
+pub(super) fn learn_devices() -> &'static [Definition<'static>] {
+    let learn = || {
         let Ok(driver) = libraries::driver() else { return Vec::new() };
         let mut count = 0;
         quiet(|| {
             // SAFETY: the pointer is valid.
             unsafe { driver.functions.cuDeviceGetCount(&mut count) };
-            (0..count).map(describe).collect()
+            (0..count).map(describe).map(Definition::Device).collect()
         })
-    })
+    };
+    DEVICES.get_or_init(learn)
+}
+
+fn unnamed(ordinal: u32) -> Device {
+    Device { vendor: Vendor::Nvidia, index: ordinal, ..Device::default() }
 }
 
 fn describe(ordinal: i32) -> Device {
-    let unnamed = Device { vendor: Vendor::Nvidia, index: ordinal as u32, ..Device::default() };
+    let unnamed = unnamed(ordinal as u32);
     let Ok(known) = super::device::describe(ordinal) else { return unnamed };
     let properties = vec![("multiprocessors".into(), known.multiprocessors.to_string())];
     Device { name: known.name, architecture: known.architecture, properties, ..unnamed }
@@ -55,41 +90,84 @@ fn describe(ordinal: i32) -> Device {
 
 pub(crate) fn device(ordinal: u32) -> Option<Id> {
     *ids().devices.entry(ordinal).or_insert_with(|| {
-        let known = DEVICES.get().and_then(|devices| devices.get(ordinal as usize).cloned());
-        let unnamed = Device { vendor: Vendor::Nvidia, index: ordinal, ..Device::default() };
-        recorder::define(&Definition::Device(known.unwrap_or(unnamed)))
+        let known = DEVICES.get().and_then(|devices| devices.get(ordinal as usize));
+        recorder::define(known.unwrap_or(&Definition::Device(unnamed(ordinal))))
     })
 }
 
 /// `stream` is CUPTI's id for it, as from `cuptiGetStreamIdEx`.
 pub(crate) fn queue(ordinal: u32, stream: u32) -> Option<Id> {
     let device = device(ordinal)?;
-    let queues = &mut ids().queues;
+    let Ids { queues, texts, .. } = &mut *ids();
     let has_own = queues.len() < MOST_STREAMS || queues.contains_key(&(ordinal, Some(stream)));
     let stream = has_own.then_some(stream);
-    *queues.entry((ordinal, stream)).or_insert_with(|| {
-        let name = stream.map_or("later streams".into(), |stream| format!("stream {stream}"));
-        let number = stream.unwrap_or(u32::MAX).into();
-        recorder::define(&Definition::Queue(Queue { device, number, name }))
-    })
+    *queues.entry((ordinal, stream)).or_insert_with(|| texts.define_queue(device, stream))
 }
 
 pub(crate) fn kernel(name: &CStr, registers: Option<u16>) -> Option<Id> {
-    let mut ids = ids();
-    if let Some(&id) = ids.kernels.get(name) {
+    let (name, Ids { kernels, texts, .. }) = (name.to_bytes(), &mut *ids());
+    if let Some(&id) = kernels.get(name) {
         return id;
     }
-    let properties = Vec::from_iter(registers.map(|count| ("registers".into(), count.to_string())));
-    let kernel =
-        Operation { name: name.to_string_lossy().into(), properties, ..Operation::default() };
-    let id = recorder::define(&Definition::Operation(kernel));
-    ids.kernels.insert(name.into(), id);
+    let id = texts.define_operation(OperationKind::Kernel, name, registers);
+    kernels.insert(system_heap::leak(name), id);
     id
 }
 
 pub(super) fn transfer(kind: OperationKind, name: &'static str) -> Option<Id> {
-    *ids().transfers.entry(name).or_insert_with(|| {
-        let operation = Operation { kind, name: name.into(), ..Operation::default() };
-        recorder::define(&Definition::Operation(operation))
-    })
+    let Ids { transfers, texts, .. } = &mut *ids();
+    *transfers.entry(name).or_insert_with(|| texts.define_operation(kind, name.as_bytes(), None))
+}
+
+impl Texts {
+    fn define_queue(&mut self, device: Id, stream: Option<u32>) -> Option<Id> {
+        let _ = match stream {
+            Some(stream) => write!(self.name, "stream {stream}"),
+            None => write!(self.name, "later streams"),
+        };
+        let (number, name) = (stream.unwrap_or(u32::MAX).into(), mem::take(&mut self.name));
+        self.define(Definition::Queue(Queue { device, number, name }))
+    }
+
+    fn define_operation(
+        &mut self,
+        kind: OperationKind,
+        name: &[u8],
+        registers: Option<u16>,
+    ) -> Option<Id> {
+        let characters = name.utf8_chunks().flat_map(|chunk| {
+            let bad = (!chunk.invalid().is_empty()).then_some(char::REPLACEMENT_CHARACTER);
+            chunk.valid().chars().chain(bad)
+        });
+        for character in characters {
+            if self.name.len() + character.len_utf8() <= LONGEST_NAME {
+                self.name.push(character);
+            }
+        }
+        let mut operation =
+            Operation { kind, name: mem::take(&mut self.name), ..Default::default() };
+        if let (Some(count), [(_, value)]) = (registers, &mut self.registers[..]) {
+            value.clear();
+            let _ = write!(value, "{count}");
+            operation.properties = mem::take(&mut self.registers);
+        }
+        self.define(Definition::Operation(operation))
+    }
+
+    /// Writes a definition, and takes back what it borrowed.
+    fn define(&mut self, definition: Definition) -> Option<Id> {
+        let id = recorder::define(&definition);
+        match definition {
+            Definition::Queue(queue) => self.name = queue.name,
+            Definition::Operation(Operation { name, properties, .. }) => {
+                self.name = name;
+                if !properties.is_empty() {
+                    self.registers = properties;
+                }
+            }
+            _ => {}
+        }
+        self.name.clear();
+        id
+    }
 }

@@ -13,6 +13,7 @@ use super::calls::Yields;
 use super::catalog;
 use super::pending::{Owner, Pending};
 use super::sys::{self, Record};
+use crate::system_heap::{self, List};
 
 /// What a launching thread leaves for the records of its call.
 pub(super) enum Parked {
@@ -30,13 +31,14 @@ pub(super) struct Tally {
 struct Ledger {
     pending: Pending<Launch>,
     /// Swapped with [`INBOX`], so that neither is allocated again.
-    spare_inbox: Vec<(u32, Parked)>,
+    spare_inbox: List<(u32, Parked)>,
 }
 
 /// Launching threads hold this lock for one push, and never wait for records to be written.
-static INBOX: Mutex<Vec<(u32, Parked)>> = Mutex::new(Vec::new());
-static LEDGER: LazyLock<Mutex<Ledger>> =
-    LazyLock::new(|| Mutex::new(Ledger { pending: Pending::new(), spare_inbox: Vec::new() }));
+static INBOX: Mutex<List<(u32, Parked)>> = Mutex::new(system_heap::list());
+static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(|| {
+    Mutex::new(Ledger { pending: Pending::new(), spare_inbox: system_heap::list() })
+});
 
 pub(super) fn park(correlation_id: u32, parked: Parked) {
     lock(&INBOX).push((correlation_id, parked));

@@ -10,6 +10,7 @@ mod buffers;
 mod calls;
 pub(crate) mod captures;
 pub(crate) mod catalog;
+pub(crate) mod chores;
 pub(crate) mod counters;
 pub(crate) mod device;
 mod extent;
@@ -59,6 +60,7 @@ pub fn attach() {
 /// Collects the last device records, or notes in the journal why there are none.
 pub fn finish() {
     activity::stop();
+    tracer::count_untraced();
     if let Some(cause) = FAILURE.get().filter(|_| recorder::journal_path().is_some()) {
         if libraries::driver().is_err() {
             say_not_recorded(cause);

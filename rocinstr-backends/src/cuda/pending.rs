@@ -5,9 +5,8 @@
 
 use std::mem;
 
-use rustc_hash::FxHashMap;
-
 use super::calls::Yields;
+use crate::system_heap::{self, Map};
 
 /// How many newer calls without a record a launch outlives, at least.
 const UNCLAIMED: usize = 57_000;
@@ -74,13 +73,13 @@ impl<L: Copy> Pending<L> {
 
 /// A map that keeps at least its last `N` entries, and at most twice as many.
 struct Recent<V, const N: usize> {
-    young: FxHashMap<u32, V>,
-    old: FxHashMap<u32, V>,
+    young: Map<u32, V>,
+    old: Map<u32, V>,
 }
 
 impl<V: Copy, const N: usize> Recent<V, N> {
     fn new() -> Self {
-        Self { young: FxHashMap::default(), old: FxHashMap::default() }
+        Self { young: system_heap::map(), old: system_heap::map() }
     }
 
     fn insert(&mut self, id: u32, value: V) {

@@ -2,17 +2,21 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::{env, ptr};
+
+use rocinstr_core::recorder;
 
 use super::libraries;
 use super::sys::{self, CallbackData, Cupti, ResourceData};
 use crate::signals;
 
 /// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
-/// exits in reverse.
+/// exits in reverse. They run inside [`quiet`].
+///
+/// The call may come from the program's allocator, so a listener to anything but launches must not
+/// use that: see [`system_heap`](crate::system_heap) and [`chores`](super::chores).
 pub(crate) trait Listener: Sync {
     /// Whether to hear of a driver function, asked in [`listen`] and [`narrow`]. See [`Call::name`].
     fn wants(&self, name: &str) -> bool;
@@ -65,6 +69,7 @@ static LISTENERS: [OnceLock<&dyn Listener>; 8] = [const { OnceLock::new() }; 8];
 
 thread_local! {
     static QUIET: Cell<bool> = const { Cell::new(false) };
+    static HEARD_QUIETLY: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Adds a listener for the rest of the process, subscribing on first use.
@@ -111,6 +116,13 @@ pub(crate) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
     }
     let _restore = Restore(QUIET.replace(true));
     calls()
+}
+
+/// Runs `work` inside [`quiet`], and tells whether it made a call that a listener wants.
+pub(super) fn calls_cuda(work: impl FnOnce()) -> bool {
+    HEARD_QUIETLY.set(false);
+    quiet(work);
+    HEARD_QUIETLY.get()
 }
 
 fn subscribe() -> Result<Subscriber, String> {
@@ -161,8 +173,7 @@ impl Subscriber {
 }
 
 unsafe extern "C" fn dispatch(_user: *mut c_void, domain: u32, id: u32, data: *const c_void) {
-    // A fault of ours must not unwind into the driver.
-    let _ = catch_unwind(AssertUnwindSafe(|| match domain {
+    recorder::guard(|| match domain {
         // SAFETY: this domain passes a `CUpti_CallbackData` that outlives the callback.
         sys::CB_DOMAIN_DRIVER_API => dispatch_call(id, unsafe { &*data.cast() }),
         sys::CB_DOMAIN_RESOURCE => {
@@ -171,10 +182,10 @@ unsafe extern "C" fn dispatch(_user: *mut c_void, domain: u32, id: u32, data: *c
                 ResourceData { context: null, resource_handle: null, resource_descriptor: null };
             // SAFETY: this domain passes a `CUpti_ResourceData` that outlives the callback, or null.
             let data = unsafe { data.cast::<ResourceData>().as_ref() }.unwrap_or(&none);
-            listeners(u8::MAX).for_each(|listener| listener.resource(id, data));
+            quiet(|| listeners(u8::MAX).for_each(|listener| listener.resource(id, data)));
         }
         _ => {}
-    }));
+    });
 }
 
 fn dispatch_call(id: u32, data: &CallbackData) {
@@ -183,10 +194,10 @@ fn dispatch_call(id: u32, data: &CallbackData) {
     let call = Call { id, name: function.name, data };
     let listeners = listeners(function.listeners.load(Relaxed));
     match (data.callback_site == sys::API_ENTER, QUIET.get()) {
-        (true, false) => listeners.for_each(|listener| listener.enter(&call)),
-        (false, false) => listeners.rev().for_each(|listener| listener.exit(&call)),
+        (true, false) => quiet(|| listeners.for_each(|listener| listener.enter(&call))),
+        (false, false) => quiet(|| listeners.rev().for_each(|listener| listener.exit(&call))),
         (true, true) => listeners.for_each(|listener| listener.enter_quietly(&call)),
-        (false, true) => {}
+        (false, true) => HEARD_QUIETLY.set(true),
     }
 }
 

@@ -1,12 +1,14 @@
 //! What happens on the program's threads: launches are noted, and waits become spans.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
 use rocinstr_core::recorder::{self, Frame, Launch};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
-use super::calls::{Role, Shown, role};
+use super::calls::{Role, Shown, role, runs_kernels};
+use super::chores::Chores;
 use super::extent::Extent;
 use super::ledger::{self, Parked};
 use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
@@ -24,6 +26,9 @@ static API: Site = call_site(SiteKind::Api);
 static ROLES: [OnceLock<Role>; FUNCTION_IDS] = [const { OnceLock::new() }; FUNCTION_IDS];
 /// A forked child has CUPTI's state without its worker thread, so a flush would never return.
 static ATTACHED: OnceLock<Birthplace> = OnceLock::new();
+static FIRST_CALL: Chores = Chores::new();
+/// The calls that came before those chores could be done.
+static UNTRACED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static LAUNCH: Cell<Option<Launch>> = const { Cell::new(None) };
@@ -47,9 +52,10 @@ pub(crate) fn current_launch() -> Option<Launch> {
     LAUNCH.get()
 }
 
-fn start() {
-    static START: Once = Once::new();
-    START.call_once(|| {
+/// Starts recording device work, unless that must wait for a later call.
+fn start(is_launch: bool) {
+    static START: Chores = Chores::new();
+    let start = || {
         let started = match recorder::settings() {
             None => Ok(()),
             Some(_) if is_forked() => Err("this process was forked without an exec".into()),
@@ -62,7 +68,32 @@ fn start() {
             super::say_not_recorded(&cause);
             super::note_not_recorded(&cause);
         }
-    });
+    };
+    START.finish(|| is_launch, start);
+}
+
+/// Does what needs the program's allocator before the first call is traced. Until it can, the
+/// calls are counted.
+#[inline]
+fn is_ready_for(call: &Call) -> bool {
+    let prepare = || {
+        // In a library that was loaded late, CUDA's own start went unheard.
+        start(true);
+        catalog::learn_devices();
+        activity::stop_at_exit();
+        count_untraced();
+    };
+    let is_ready = FIRST_CALL.finish(|| runs_kernels(call.name), prepare);
+    if !is_ready && !recorder::is_unobserved() {
+        UNTRACED.fetch_add(1, Relaxed);
+    }
+    is_ready
+}
+
+/// Moves their count to the journal.
+pub(super) fn count_untraced() {
+    let reason = "CUDA calls before the first launch, while the program's allocator was locked";
+    recorder::lose(reason, UNTRACED.swap(0, Relaxed));
 }
 
 pub(super) fn role_of(call: &Call) -> Role {
@@ -70,7 +101,7 @@ pub(super) fn role_of(call: &Call) -> Role {
 }
 
 fn records_allocations() -> bool {
-    activity::is_running() && Extent::current().allocations
+    FIRST_CALL.is_done() && activity::is_running() && Extent::current().allocations
 }
 
 struct Tracer;
@@ -82,13 +113,9 @@ impl Listener for Tracer {
     }
 
     fn enter(&self, call: &Call) {
-        static FIRST_CALL: Once = Once::new();
-        FIRST_CALL.call_once(|| {
-            // In a library that was loaded late, CUDA's own start went unheard.
-            start();
-            catalog::learn_devices();
-            activity::stop_at_exit();
-        });
+        if !is_ready_for(call) {
+            return;
+        }
         let Role { yields, change, shown } = role_of(call);
         let is_running = activity::is_running();
         LAUNCH.set(yields.filter(|_| is_running).map(|yields| {
@@ -125,7 +152,7 @@ impl Listener for Tracer {
     fn resource(&self, id: u32, _: &ResourceData) {
         static FIRST_CONTEXT: Once = Once::new();
         match id {
-            sys::CBID_RESOURCE_CU_INIT_FINISHED => start(),
+            sys::CBID_RESOURCE_CU_INIT_FINISHED => start(false),
             // Once more, if the first call came before the handlers that a context brings.
             sys::CBID_RESOURCE_CONTEXT_CREATED => FIRST_CONTEXT.call_once(activity::stop_at_exit),
             _ => {}

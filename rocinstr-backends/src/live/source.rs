@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use perfetto_sdk_sys::{self as sdk, PerfettoDsImpl as Type, PerfettoDsTracerImpl as Tracer};
-use rocinstr_core::recorder;
+use rocinstr_core::recorder::{self, guard};
 
 use super::categories::Categories;
 use super::writer::Writer;
@@ -98,9 +98,8 @@ unsafe extern "C" fn on_setup(
 ) -> *mut c_void {
     // SAFETY: the SDK lends that many bytes; they hold at least our name.
     let config = unsafe { std::slice::from_raw_parts(config.cast(), size) };
-    let session =
-        || Box::new(Session { categories: Categories::parse(config), since: super::now() });
-    Box::into_raw(recorder::unobserved(session)).cast()
+    let session = || Session { categories: Categories::parse(config), since: super::now() };
+    Box::into_raw(recorder::unobserved(|| Box::new(guard(session).unwrap_or_default()))).cast()
 }
 
 extern "C" fn on_start(
@@ -120,7 +119,7 @@ extern "C" fn on_flush(
     _: *mut c_void,
     _: *mut sdk::PerfettoDsOnFlushArgs,
 ) {
-    super::devices::drain();
+    guard(super::devices::drain);
 }
 
 extern "C" fn on_stop(
@@ -130,13 +129,13 @@ extern "C" fn on_stop(
     _: *mut c_void,
     _: *mut sdk::PerfettoDsOnStopArgs,
 ) {
-    super::devices::drain();
+    guard(super::devices::drain);
     STARTED.fetch_and(!(1 << instance), Relaxed);
 }
 
 unsafe extern "C" fn on_destroy(_: *mut Type, _: *mut c_void, session: *mut c_void) {
     // SAFETY: it is from `on_setup`, and the SDK is done with it.
-    recorder::unobserved(|| drop(unsafe { Box::<Session>::from_raw(session.cast()) }));
+    unsafe { free(session.cast::<Session>()) };
 }
 
 unsafe extern "C" fn new_writer(
@@ -145,23 +144,38 @@ unsafe extern "C" fn new_writer(
     tracer: *mut Tracer,
     _: *mut c_void,
 ) -> *mut c_void {
-    // SAFETY: the session is from `on_setup`, and is read under its lock. Any value sets off the key.
-    let session = unsafe {
-        SOURCE.get().inspect(|source| _ = libc::pthread_setspecific(source.key, ptr::dangling()));
-        let locked = sdk::PerfettoDsImplGetInstanceLocked(source, instance).cast::<Session>();
-        locked
-            .as_ref()
-            .cloned()
-            .inspect(|_| sdk::PerfettoDsImplReleaseInstanceLocked(source, instance))
+    let new = || {
+        // SAFETY: the session is from `on_setup`, and is read under its lock. Any value sets off
+        // the key.
+        let session = unsafe {
+            SOURCE
+                .get()
+                .inspect(|source| _ = libc::pthread_setspecific(source.key, ptr::dangling()));
+            let locked = sdk::PerfettoDsImplGetInstanceLocked(source, instance).cast::<Session>();
+            locked
+                .as_ref()
+                .cloned()
+                .inspect(|_| sdk::PerfettoDsImplReleaseInstanceLocked(source, instance))
+        };
+        // With none, the instance has just stopped, and the service discards what is written.
+        let writer = Writer::new(session.unwrap_or_default(), Packets { tracer, drops: 0 });
+        Box::into_raw(Box::new(writer))
     };
-    // With none, the instance has just stopped, and the service discards what is written.
-    let writer = Writer::new(session.unwrap_or_default(), Packets { tracer, drops: 0 });
-    Box::into_raw(Box::new(writer)).cast()
+    guard(new).unwrap_or_default().cast()
 }
 
 unsafe extern "C" fn drop_writer(writer: *mut c_void) {
     // SAFETY: it is from `new_writer`, and the SDK is done with it.
-    recorder::unobserved(|| drop(unsafe { Box::<Writer>::from_raw(writer.cast()) }));
+    unsafe { free(writer.cast::<Writer>()) };
+}
+
+/// # Safety
+/// `boxed` is from `Box::into_raw` and is not used again, or is null, as after a panic.
+unsafe fn free<T>(boxed: *mut T) {
+    if !boxed.is_null() {
+        // SAFETY: the caller's promise.
+        guard(|| recorder::unobserved(|| drop(unsafe { Box::from_raw(boxed) })));
+    }
 }
 
 /// Runs `write` for each running session. What it does is not itself recorded.
@@ -175,7 +189,9 @@ pub(super) fn each_writer(mut write: impl FnMut(&mut Writer)) {
         while !sessions.tracer.is_null() {
             let writer =
                 sdk::PerfettoDsImplGetCustomTls(source.handle, sessions.tracer, sessions.inst_id);
-            write(&mut *writer.cast());
+            if let Some(writer) = writer.cast::<Writer>().as_mut() {
+                guard(|| write(writer));
+            }
             sdk::PerfettoDsImplTraceIterateNext(source.handle, &mut sessions);
         }
     });

@@ -1,12 +1,12 @@
 //! Libraries' ranges and marks, as ours.
 
-use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use rocinstr_core::recorder::{self, Frame, Pushed, Task};
 use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
 
 use crate::fork::Birthplace;
+use crate::system_heap::{self, Map};
 
 /// A set of ranges that pair among themselves. Its name is their category.
 pub(super) struct Domain {
@@ -84,12 +84,12 @@ fn attach(payload: Option<Value>) {
     }
 }
 
-type Started = BTreeMap<(usize, u64), Task>;
+type Started = Map<(usize, u64), Task>;
 
 /// `None` leaves a range unfinished. A forked child does not wait: the holder may not exist there.
 fn started() -> Option<MutexGuard<'static, Started>> {
     static STARTED: LazyLock<(Birthplace, Mutex<Started>)> =
-        LazyLock::new(|| (Birthplace::here(), Mutex::default()));
+        LazyLock::new(|| (Birthplace::here(), Mutex::new(system_heap::map())));
     let (birthplace, started) = &*STARTED;
     started.try_lock().ok().or_else(|| birthplace.is_here().then(|| started.lock().ok())?)
 }

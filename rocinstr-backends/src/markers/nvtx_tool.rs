@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rocinstr_core::Value;
-use rocinstr_core::recorder::{self, c_name};
+use rocinstr_core::recorder::{self, c_name, guard};
 use rocinstr_core::writer::Registry;
 use rustc_hash::FxBuildHasher;
 
@@ -15,6 +15,7 @@ use super::inward::Domain;
 use super::nvtx::{self, Attributes, Callbacks, GetExportTable, Pointer};
 use crate::library::Library;
 use crate::stub::{self, Export};
+use crate::system_heap::leak_str;
 
 /// No file has this name, so NVTX stays off in a child that inherits the variable.
 const STUB: &str = "librocinstr-nvtx.so";
@@ -23,7 +24,7 @@ const NO_DEPTH: c_int = -2;
 
 static DEFAULT: Domain = Domain::new("nvtx");
 /// A handle is the address of an entry. Equal names get the same one, and none is ever freed.
-static HANDLES: OnceLock<(Registry<Domain>, Registry<String>)> = OnceLock::new();
+static HANDLES: OnceLock<(Registry<Domain>, Registry<&str>)> = OnceLock::new();
 
 /// The library of a tool that is not rocinstr.
 pub(super) fn other() -> Option<OsString> {
@@ -40,13 +41,17 @@ pub(super) fn offer() -> Result<(), String> {
     recorder::stay_loaded();
     stub::load(STUB, [(nvtx::ENTRY, Export::Function(initialize as Pointer))])?;
     if std::env::var_os(nvtx::VARIABLE).is_none_or(|path| path != STUB) {
-        // SAFETY: this runs as the program loads, before it has threads that read the environment.
-        unsafe { std::env::set_var(nvtx::VARIABLE, STUB) };
+        recorder::set_variable(nvtx::VARIABLE, STUB);
     }
     Ok(())
 }
 
 unsafe extern "C" fn initialize(export_table: GetExportTable) -> c_int {
+    // SAFETY: the module passes its own function.
+    guard(|| unsafe { fill_tables(export_table) }).unwrap_or(0)
+}
+
+unsafe fn fill_tables(export_table: GetExportTable) -> c_int {
     use nvtx::{MODULE_CORE as CORE, MODULE_DOMAINS as DOMAINS};
     type Wide = *const libc::wchar_t;
     type Narrow = *const c_char;
@@ -123,7 +128,7 @@ impl Message for *const Attributes {
                 Some((1, text)) => text.cast::<c_char>().text(),
                 Some((2, text)) => text.cast::<libc::wchar_t>().text(),
                 Some((3, handle)) => {
-                    handle.cast::<String>().as_ref().map_or_else(unnamed, Cow::from)
+                    handle.cast::<&str>().as_ref().map_or_else(unnamed, |text| Cow::from(*text))
                 }
                 _ => unnamed(),
             }
@@ -165,36 +170,36 @@ fn unnamed<'a>() -> Cow<'a, str> {
 type Handle = Option<&'static Domain>;
 
 unsafe extern "C" fn create<M: Message>(name: M) -> Handle {
-    // SAFETY: the caller keeps NVTX's contract, as in all that follow.
-    let name = unsafe { name.text() };
-    let make = || Some(Domain::new(name.to_string().leak()));
-    HANDLES.get()?.0.get_or_insert(
-        FxBuildHasher.hash_one(&name),
-        |known| known.name() == name,
-        make,
-    )
+    guard(|| {
+        // SAFETY: the caller keeps NVTX's contract, as in all that follow.
+        let name = unsafe { name.text() };
+        let (hash, make) = (FxBuildHasher.hash_one(&name), || Some(Domain::new(leak_str(&name))));
+        HANDLES.get()?.0.get_or_insert(hash, |known| known.name() == name, make)
+    })?
 }
 
-unsafe extern "C" fn register<M: Message>(_: Handle, text: M) -> Option<&'static String> {
-    // SAFETY: as above.
-    let text = unsafe { text.text() };
-    let make = || Some(text.to_string());
-    HANDLES.get()?.1.get_or_insert(FxBuildHasher.hash_one(&text), |known| *known == text, make)
+unsafe extern "C" fn register<M: Message>(_: Handle, text: M) -> Option<&'static &'static str> {
+    guard(|| {
+        // SAFETY: as above.
+        let text = unsafe { text.text() };
+        let (hash, make) = (FxBuildHasher.hash_one(&text), || Some(leak_str(&text)));
+        HANDLES.get()?.1.get_or_insert(hash, |known| *known == text, make)
+    })?
 }
 
 unsafe extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
     // SAFETY: as above.
-    unsafe { domain.unwrap_or(&DEFAULT).mark(&message.text(), message.payload()) }
+    guard(|| unsafe { domain.unwrap_or(&DEFAULT).mark(&message.text(), message.payload()) });
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: Handle, message: M) -> c_int {
     // SAFETY: as above.
-    unsafe { domain.unwrap_or(&DEFAULT).push(&message.text(), message.payload()) };
+    guard(|| unsafe { domain.unwrap_or(&DEFAULT).push(&message.text(), message.payload()) });
     NO_DEPTH
 }
 
 extern "C" fn pop_in(domain: Handle) -> c_int {
-    domain.unwrap_or(&DEFAULT).pop();
+    guard(|| domain.unwrap_or(&DEFAULT).pop());
     NO_DEPTH
 }
 
@@ -202,12 +207,12 @@ unsafe extern "C" fn start_in<M: Message>(domain: Handle, message: M) -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let id = NEXT.fetch_add(1, Relaxed);
     // SAFETY: as above.
-    unsafe { domain.unwrap_or(&DEFAULT).start(id, &message.text(), message.payload()) };
+    guard(|| unsafe { domain.unwrap_or(&DEFAULT).start(id, &message.text(), message.payload()) });
     id
 }
 
 extern "C" fn stop_in(domain: Handle, id: u64) {
-    domain.unwrap_or(&DEFAULT).stop(id);
+    guard(|| domain.unwrap_or(&DEFAULT).stop(id));
 }
 
 unsafe extern "C" fn mark<M: Message>(message: M) {

@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicPtr;
 
-use rocinstr_core::recorder::{self, c_name};
+use rocinstr_core::recorder::{self, c_name, guard};
 
 use super::inward::Domain;
 use super::outward::Tool;
@@ -80,14 +80,14 @@ pub(super) fn newer_is_loaded() -> bool {
 /// The operations are `roctx_api_id_t`.
 unsafe extern "C" fn trace(_domain: u32, operation: u32, arguments: &Arguments) -> c_int {
     // SAFETY: the message is the caller's C string, or null where there is none.
-    let name = unsafe { c_name(arguments.message) };
-    match operation {
-        0 => ROCTX.mark(&name, None),
-        1 => ROCTX.push(&name, None),
+    let name = || unsafe { c_name(arguments.message) };
+    guard(|| match operation {
+        0 => ROCTX.mark(&name(), None),
+        1 => ROCTX.push(&name(), None),
         2 => ROCTX.pop(),
-        3 => ROCTX.start(arguments.id, &name, None),
+        3 => ROCTX.start(arguments.id, &name(), None),
         4 => ROCTX.stop(arguments.id),
         _ => {}
-    }
+    });
     0
 }

@@ -2,14 +2,38 @@
 
 use super::{OpenSpan, lifecycle};
 use crate::c_calls::{Calls, State, Status};
-use rocinstr_core::recorder::{self, NamedInC, Phase, Pushed, Ranges, c_name};
+use rocinstr_core::recorder::{self, NamedInC, Phase, Pushed, Ranges, c_name, guard};
 use rocinstr_core::settings::{self, SettingError};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub static CALLS: Calls = Calls { init, finalize, state, push, pop, set };
+/// A function for C to call, which gives `NotRecording` where the one named would panic.
+macro_rules! guarded {
+    ($name:ident()) => {{
+        extern "C" fn entry() -> Status {
+            guard($name).unwrap_or(Status::NotRecording)
+        }
+        entry
+    }};
+    ($name:ident($($text:ident),+)) => {{
+        unsafe extern "C" fn entry($($text: *const c_char),+) -> Status {
+            // SAFETY: the caller gives null or C strings.
+            guard(|| unsafe { $name($($text),+) }).unwrap_or(Status::NotRecording)
+        }
+        entry
+    }};
+}
+
+pub static CALLS: Calls = Calls {
+    init: guarded!(init()),
+    finalize: guarded!(finalize()),
+    state,
+    push: guarded!(push(name)),
+    pop: guarded!(pop(name)),
+    set: guarded!(set(name, value)),
+};
 
 /// Every C span's site is this one under another name. It is off when nothing is recorded.
 static TEMPLATE: Site = Site::new(SiteInfo { category: "c", ..SiteInfo::new(SiteKind::Span, "") });
@@ -34,12 +58,12 @@ fn with_open<T>(work: impl FnOnce(&Pushed<Range>) -> T) -> T {
     work(unsafe { &*OPEN.with(std::ptr::from_ref) })
 }
 
-extern "C" fn init() -> Status {
+fn init() -> Status {
     let is_active = !lifecycle::has_finished() && recorder::settings().is_some();
     if is_active { Status::Ok } else { Status::NotRecording }
 }
 
-extern "C" fn finalize() -> Status {
+fn finalize() -> Status {
     if lifecycle::finish_early() { Status::Ok } else { Status::NotRecording }
 }
 
@@ -53,7 +77,8 @@ extern "C" fn state() -> State {
     }
 }
 
-unsafe extern "C" fn push(name: *const c_char) -> Status {
+#[inline(always)]
+unsafe fn push(name: *const c_char) -> Status {
     if TEMPLATE.is_off() {
         return Status::NotRecording;
     }
@@ -76,7 +101,8 @@ unsafe extern "C" fn push(name: *const c_char) -> Status {
     }
 }
 
-unsafe extern "C" fn pop(name: *const c_char) -> Status {
+#[inline(always)]
+unsafe fn pop(name: *const c_char) -> Status {
     if TEMPLATE.is_off() || lifecycle::has_finished() {
         return Status::NotRecording;
     }
@@ -141,7 +167,7 @@ fn lose(reason: &'static str) {
     }
 }
 
-unsafe extern "C" fn set(name: *const c_char, value: *const c_char) -> Status {
+unsafe fn set(name: *const c_char, value: *const c_char) -> Status {
     if name.is_null() {
         recorder::say(format_args!("rocinstr_set_env was given no name"));
         return Status::Invalid;

@@ -14,6 +14,7 @@ use super::sampled::{self, Fingerprint};
 use super::sys::Api;
 use super::{Gpu, end_profilers, gpu};
 use crate::counting::{self, Error, Kernel, Skipped, Ticket};
+use crate::cuda::calls::runs_kernels;
 use crate::cuda::launch::KernelLaunch;
 use crate::cuda::subscriber::{Call, Listener, quiet};
 use crate::cuda::sys::{self, Context, ResourceData};
@@ -97,10 +98,6 @@ impl Listener for Launches {
             end_profilers(|profiler| profiler.context == data.context);
         }
     }
-}
-
-fn runs_kernels(name: &str) -> bool {
-    name.starts_with("cuLaunch") && name != "cuLaunchHostFunc" || name == "cuGraphLaunch"
 }
 
 /// Readies the device for a call that is not counted.

@@ -12,6 +12,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
+use rocinstr_core::format::Definition;
+
 use super::subscriber::{self, quiet};
 use super::sys::{Context, SUCCESS};
 use super::{captures, catalog, libraries, tracer};
@@ -90,7 +92,10 @@ fn open(ordinal: u32) -> Result<&'static Gpu, Error> {
     }
     let devices = catalog::learn_devices();
     let no_such = || format!("there is no CUDA device {ordinal}: {} can be seen", devices.len());
-    let name = devices.get(ordinal as usize).ok_or_else(no_such)?.name.clone();
+    let Some(Definition::Device(device)) = devices.get(ordinal as usize) else {
+        return Err(no_such().into());
+    };
+    let name = device.name.clone();
     // SAFETY: neither call is given a pointer, and the name is a static string.
     let chip = unsafe {
         api.call(sys::Initialize::default())?;

@@ -7,7 +7,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rocinstr_core::recorder::Work;
+use rocinstr_core::recorder::{self, Work};
 
 use super::Gpu;
 use super::profiler::{MOST_LAUNCHES, Profiler};
@@ -89,7 +89,7 @@ impl Pass {
         extern "C" fn at_exit() {
             // A forked child inherits this handler and the parent's pass, but no working CUPTI.
             if !tracer::is_forked() {
-                settle();
+                recorder::guard(settle);
             }
         }
         let mut slot = lock(&self.gpu.profiler);

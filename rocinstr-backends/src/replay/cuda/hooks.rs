@@ -9,15 +9,15 @@ use super::subject::{self, CudaSubject};
 use crate::cuda::launch::KernelLaunch;
 use crate::cuda::subscriber::{self, Call, Listener};
 use crate::cuda::sys::{self, ResourceData};
-use crate::cuda::{AFTER_TRACER, captures, tracer};
+use crate::cuda::{AFTER_TRACER, captures, chores, tracer};
 use crate::gate::Pass;
 use crate::replay::ranges;
 use crate::replay::record::{self, GATE, Pending};
 use crate::replay::select::{self, Shape};
 use rocinstr_core::recorder;
 use std::cell::Cell;
-
 use std::mem::ManuallyDrop;
+use std::sync::OnceLock;
 
 /// The calls that put work on a device, or end a context.
 const SUBMITTING: [&str; 11] = [
@@ -61,6 +61,20 @@ fn listen() {
     }
 }
 
+/// A capture allocates while it holds the other threads' calls back, and so would wait for ever for
+/// a thread whose call came from the allocator.
+fn can_capture() -> bool {
+    static CAN: OnceLock<bool> = OnceLock::new();
+    *CAN.get_or_init(|| {
+        let can = !chores::allocator_calls_cuda();
+        if !can {
+            let cause = "the program's allocator calls CUDA";
+            recorder::say(format_args!("CUDA kernels cannot be captured: {cause}"));
+        }
+        can
+    })
+}
+
 fn symbol<'a>(call: &Call<'a>) -> &'a str {
     call.symbol().to_str().unwrap_or_default()
 }
@@ -88,6 +102,9 @@ impl Listener for Hooks {
     }
 
     fn enter(&self, call: &Call) {
+        if !can_capture() {
+            return;
+        }
         let outermost = IN_FLIGHT.take().or_else(|| {
             let hold = begin(call).unwrap_or_else(|| Hold::Passing { _pass: GATE.pass() });
             Some(ManuallyDrop::new(InFlight { id: call.id, serial: ranges::serial(), hold }))
@@ -127,7 +144,7 @@ impl Listener for Hooks {
         // SAFETY: this is called for the module events alone, whose descriptor it is.
         let module = || unsafe { data.resource_descriptor.cast::<modules::Resource>().as_ref() };
         match id {
-            sys::CBID_RESOURCE_MODULE_LOADED => {
+            sys::CBID_RESOURCE_MODULE_LOADED if can_capture() => {
                 module().inspect(|module| modules::loaded(context, module));
             }
             sys::CBID_RESOURCE_MODULE_UNLOAD_STARTING => {
