@@ -1,29 +1,56 @@
 //! Real MPI launchers, kept to this host: loopback and shared memory only.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 
+use crate::native::{compile, in_repository};
 use crate::{Recorded, Sandbox};
 
-/// An MPI implementation, as Debian installs it beside the other.
+const MPICH_5: &str = "target/tools/mpich-5";
+
+/// An MPI implementation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
-    /// Open MPI.
+    /// Debian's Open MPI.
     Open,
-    /// MPICH.
+    /// Debian's MPICH.
     Mpich,
+    /// conda-forge's MPICH 5, built for the ABI of the MPI 5 standard.
+    Standard,
 }
 
 impl Mpi {
-    /// One of each ABI.
+    /// Those that Debian has.
     pub const BOTH: [Self; 2] = [Self::Open, Self::Mpich];
+
+    /// One of each ABI, as far as they are installed.
+    pub fn each_abi() -> impl Iterator<Item = Self> {
+        let standard = match in_repository(MPICH_5).exists() {
+            true => Some(Self::Standard),
+            false => crate::nvidia::skip("MPICH 5 needs micromamba"),
+        };
+        Self::BOTH.into_iter().chain(standard)
+    }
 
     /// Its C compiler.
     pub fn compiler(self) -> &'static str {
         match self {
             Self::Open => "mpicc.openmpi",
             Self::Mpich => "mpicc.mpich",
+            Self::Standard => "cc",
         }
+    }
+
+    /// Compiles a file of the repository against it, as [`compile`] does.
+    pub fn compile(self, source: &str, output: &str, arguments: &[&str]) -> PathBuf {
+        let prefix = in_repository(MPICH_5).display().to_string();
+        // What its own `mpicc_abi` gives a compiler that is not installed with it.
+        let flags = ["-DMPI_ABI", "-I{}/include", "-L{}/lib", "-Wl,-rpath,{}/lib", "-lmpi_abi"];
+        let flags = flags.map(|flag| flag.replace("{}", &prefix));
+        let flags = flags.iter().map(String::as_str).filter(|_| self == Self::Standard);
+        let arguments: Vec<_> = arguments.iter().copied().chain(flags).collect();
+        compile(self.compiler(), source, &format!("{output}_{self:?}"), &arguments)
     }
 
     /// Its launcher in `sandbox`, ready for `-n` and a program. A job that hangs is ended.
@@ -35,13 +62,16 @@ impl Mpi {
                  --mca btl_vader_single_copy_mechanism none --mca mpi_yield_when_idle 1",
                 &[],
             ),
-            Self::Mpich => (
+            Self::Mpich | Self::Standard => (
                 "mpiexec.hydra -launcher fork -iface lo -hosts 127.0.0.1",
                 &[("UCX_TLS", "self,posix"), ("UCX_LOG_LEVEL", "error")],
             ),
         };
         let mut command = sandbox.command("timeout");
-        command.arg("120").args(line.split_whitespace()).envs(settings.iter().copied());
+        let mut words = line.split_whitespace().map(PathBuf::from);
+        let folder = (self == Self::Standard).then(|| in_repository(MPICH_5).join("bin"));
+        let program = words.next().map(|name| folder.unwrap_or_default().join(name));
+        command.arg("120").args(program).args(words).envs(settings.iter().copied());
         // Two launchers that start at once race to create a shared folder there.
         command.env("TMPDIR", sandbox.path());
         command

@@ -1,4 +1,4 @@
-//! The `mpi` feature, on real Open MPI and MPICH.
+//! The `mpi` feature, on real libraries of each ABI.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use rocinstr_core::format::Definition;
 use rocinstr_core::reader::{Exit, Owner, PathId, Process};
-use rocinstr_tests::native::{compile, in_repository, keep_build};
+use rocinstr_tests::native::{in_repository, keep_build};
 use rocinstr_tests::{Mpi, Recorded, finding, row};
 
 /// The setting that gives a program the C library, built with the feature.
@@ -21,8 +21,8 @@ fn preload() -> &'static str {
 }
 
 fn program(mpi: Mpi) -> &'static PathBuf {
-    static PROGRAMS: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
-    let build = || compile(mpi.compiler(), "tests/c/mpi_job.c", &format!("mpi_job_{mpi:?}"), &[]);
+    static PROGRAMS: [OnceLock<PathBuf>; 3] = [const { OnceLock::new() }; 3];
+    let build = || mpi.compile("tests/c/mpi_job.c", "mpi_job", &[]);
     PROGRAMS[mpi as usize].get_or_init(build)
 }
 
@@ -48,12 +48,12 @@ fn measured(run: &Recorded) -> Vec<(u32, usize)> {
 }
 
 #[test]
-fn every_call_has_its_span_and_its_bytes_under_both_abis() {
+fn every_call_has_its_span_and_its_bytes_under_each_abi() {
     let point_to_point = "Ssend 4, Rsend 8, Issend 12, Irsend 16, Bsend 40, Recv 40, Isend 24, \
                           Ibsend 28, Mrecv 24, Send 0, Sendrecv 16, Sendrecv_replace 24";
     let without_bytes = "Init_thread Finalize Irecv Imrecv Probe Mprobe Start Startall Wait \
                          Waitall Waitany Waitsome Barrier Ibarrier";
-    for mpi in Mpi::BOTH {
+    for mpi in Mpi::each_abi() {
         let run = job(mpi, &[&[preload()][..]; 3], &["calls"]).succeeded();
         assert_eq!(run.run().journals.len(), 3);
         for process in run.run().processes().map(Result::unwrap) {
@@ -89,6 +89,26 @@ fn every_call_has_its_span_and_its_bytes_under_both_abis() {
         );
         assert_eq!(fields, ["MPI_Bsend|1|7", "MPI_Probe|2|7", "MPI_Recv|2|7", "MPI_Send|-1|0"]);
         assert_eq!(measured(&run), [(0, 2), (1, 2), (2, 2)], "{mpi:?}");
+    }
+}
+
+/// As a Python extension does. Debian's MPICH is on the loader's path meanwhile.
+#[test]
+fn a_library_that_is_loaded_privately_is_found_whatever_its_name() {
+    let script = "import ctypes, sys
+arguments = (ctypes.c_char_p * 3)(b'job', b'ring', None)
+sys.exit(ctypes.CDLL(sys.argv[1]).main(2, arguments))";
+    for mpi in Mpi::each_abi() {
+        let extension = mpi.compile("tests/c/mpi_job.c", "mpi_extension", &["-shared", "-fPIC"]);
+        let run = mpi.run(|command| {
+            command
+                .args(["-n", "2", "env", preload()])
+                .arg(in_repository("target/python/bin/python"));
+            command.args(["-c", script]).arg(&extension)
+        });
+        let run = run.succeeded();
+        assert_eq!(measured(&run), [(0, 2), (1, 2)], "{mpi:?}: {}", run.stderr);
+        assert_eq!(row(&run.report()["api_calls"], "MPI_Sendrecv")["calls"], 20);
     }
 }
 

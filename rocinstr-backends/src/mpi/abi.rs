@@ -34,6 +34,8 @@ functions! {
         fn PMPI_Comm_test_inter(comm: Word, flag: *mut c_int) -> c_int;
         fn PMPI_Comm_group(comm: Word, group: *mut Word) -> c_int;
         fn PMPI_Comm_create_group(comm: Word, group: Word, tag: c_int, new: *mut Word) -> c_int;
+        fn PMPI_Comm_create_errhandler(function: extern "C" fn(), handler: *mut Word) -> c_int;
+        fn PMPI_Errhandler_free(handler: *mut Word) -> c_int;
         fn PMPI_Comm_set_errhandler(comm: Word, handler: Word) -> c_int;
         fn PMPI_Group_incl(group: Word, count: c_int, ranks: *const c_int, new: *mut Word) -> c_int;
         fn PMPI_Group_free(group: *mut Word) -> c_int;
@@ -57,7 +59,6 @@ pub struct Mpi {
     pub call: Functions,
     pub world: Word,
     pub byte: Word,
-    pub errors_return: Word,
     pub in_place: Word,
     pub status_ignore: Word,
     pub proc_null: c_int,
@@ -91,7 +92,6 @@ impl Mpi {
                 call,
                 world: 0x101,
                 byte: 0x247,
-                errors_return: 0x143,
                 in_place: 1,
                 status_ignore: 0,
                 proc_null: -3,
@@ -105,7 +105,6 @@ impl Mpi {
                 call,
                 world: 0x4400_0000,
                 byte: 0x4c00_010d,
-                errors_return: 0x5400_0001,
                 in_place: Word::MAX,
                 status_ignore: 1,
                 proc_null: -1,
@@ -118,7 +117,6 @@ impl Mpi {
             call,
             world: object(c"ompi_mpi_comm_world").map_err(unknown)?,
             byte: object(c"ompi_mpi_byte")?,
-            errors_return: object(c"ompi_mpi_errors_return")?,
             in_place: 1,
             status_ignore: 0,
             proc_null: -2,

@@ -21,6 +21,10 @@ pub struct Channel {
     pub size: c_int,
 }
 
+/// Does what `MPI_ERRORS_RETURN` does. Libraries of the standard ABI disagree on that constant:
+/// MPICH 5's value is `MPI_ERRORS_ABORT` in Intel MPI 2021.19.
+extern "C" fn carry_on() {}
+
 impl Channel {
     /// Every one of `members`, and no other rank, must make this call.
     pub fn open(mpi: &'static Mpi, members: &[c_int]) -> Option<Self> {
@@ -33,7 +37,10 @@ impl Channel {
             let comm = out(|comm| call.PMPI_Comm_create_group(mpi.world, group, TAG, comm))?;
             call.PMPI_Group_free(&mut group);
             call.PMPI_Group_free(&mut world);
-            call.PMPI_Comm_set_errhandler(comm, mpi.errors_return);
+            if let Some(mut handler) = out(|new| call.PMPI_Comm_create_errhandler(carry_on, new)) {
+                call.PMPI_Comm_set_errhandler(comm, handler);
+                call.PMPI_Errhandler_free(&mut handler);
+            }
             Some(Self { mpi, comm, own: out(|rank| call.PMPI_Comm_rank(comm, rank))?, size })
         }
     }
