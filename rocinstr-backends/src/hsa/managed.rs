@@ -121,7 +121,7 @@ fn is_mapped(address: u64) -> bool {
 fn infer_free(managed: &Managed) {
     static NOTED: Once = Once::new();
     NOTED.call_once(|| {
-        recorder::note("hsa", "frees of managed memory are inferred, later and without a caller");
+        recorder::note("hsa", "frees of managed memory are inferred afterwards: their times and callers are not exact");
     });
     managed.allocation.report(true);
 }
