@@ -4,34 +4,16 @@ use std::process::Command;
 
 use rocinstr_core::format::Definition;
 use rocinstr_core::format::OperationKind::{Copy, Kernel};
-use rocinstr_core::reader::Work;
-use rocinstr_tests::gpu::Recording;
+use rocinstr_tests::gpu::{Recording, microseconds};
 use rocinstr_tests::{Recorded, native};
 
-/// Makes each check a test under each release.
-macro_rules! tests {
-    ($($check:ident)*) => {$(
-        mod $check {
-            #[test]
-            fn rocm_5() {
-                super::$check(&mut rocinstr_tests::on_rocm_5("hsa_programs"));
-            }
-
-            #[test]
-            fn rocm_6() {
-                if let Some(mut program) = rocinstr_tests::on_rocm_6("hsa_programs") {
-                    super::$check(&mut program);
-                }
-            }
-        }
-    )*};
-}
-
-tests! {
+rocinstr_tests::on_each_rocm! { "hsa_programs":
     a_batch_keeps_its_barriers_and_each_kernel_its_shape
     a_kernel_belongs_to_the_thread_that_wrote_it
     a_flooded_queue_keeps_order_and_owners
     a_queue_can_be_filled_behind_a_gate
+    a_launch_behind_a_gate_returns_while_the_queue_has_room
+    kernels_that_never_leave_the_programs_ring_are_counted
     queues_and_code_that_come_and_go_take_constant_space
     the_programs_own_signal_keeps_its_timestamps
     a_signal_that_counts_kernels_fires_after_the_last
@@ -41,11 +23,6 @@ tests! {
     a_runtime_that_started_first_gives_one_message
     callbacks_get_calls_and_events
     the_default_leaves_out_polling_and_a_setting_changes_that
-}
-
-/// The lengths of the work, to the nearest microsecond.
-fn microseconds(work: &[Work]) -> Vec<u64> {
-    work.iter().map(|work| (work.end.since(work.start) + 500) / 1000).collect()
 }
 
 fn a_batch_keeps_its_barriers_and_each_kernel_its_shape(program: &mut Command) {
@@ -83,6 +60,24 @@ fn a_flooded_queue_keeps_order_and_owners(program: &mut Command) {
 fn a_queue_can_be_filled_behind_a_gate(program: &mut Command) {
     let run = Recording::of(program.arg("gated"));
     assert_eq!(microseconds(&run.work_in(Kernel, "gated")), [10; 63]);
+}
+
+fn a_launch_behind_a_gate_returns_while_the_queue_has_room(program: &mut Command) {
+    let run = Recording::of(program.arg("gated_to_the_brim"));
+    assert_eq!(run.output.stdout, b"64\n", "the size that was asked for");
+    let kernels = run.work_in(Kernel, "gated");
+    assert_eq!(kernels.len(), 3 * 64 + 32 + 63);
+    assert!(kernels.is_sorted_by_key(|kernel| kernel.correlation));
+}
+
+fn kernels_that_never_leave_the_programs_ring_are_counted(program: &mut Command) {
+    let run = Recording::of_any(program.arg("abandon"));
+    assert!(run.output.status.success(), "{:?}", run.output);
+    let expected = [
+        (63, "kernels and copies unfinished at exit"),
+        (63, "kernels unfinished when their queue was destroyed"),
+    ];
+    assert_eq!(run.losses(), expected);
 }
 
 fn queues_and_code_that_come_and_go_take_constant_space(program: &mut Command) {
@@ -128,9 +123,7 @@ fn copies_are_timed_and_those_that_cannot_be_are_counted(program: &mut Command) 
     );
     assert_eq!(microseconds(&copies[..2]), [5000 / rocinstr_rig::COPY_BYTES_PER_NS; 2]);
     assert!(copies[0].end <= copies[1].start);
-    let losses: Vec<_> =
-        run.process.losses.iter().map(|loss| (loss.count, &*loss.reason)).collect();
-    assert_eq!(losses, [(1, "copies that share their signal with other work")]);
+    assert_eq!(run.losses(), [(1, "copies that share their signal with other work")]);
 }
 
 fn the_runtime_can_be_started_again(program: &mut Command) {
@@ -161,9 +154,7 @@ fn a_runtime_that_started_first_gives_one_message(program: &mut Command) {
 fn callbacks_get_calls_and_events(program: &mut Command) {
     let run = Recording::of_any(program.arg("callbacks"));
     assert!(run.output.status.success(), "{}", String::from_utf8_lossy(&run.output.stderr));
-    let losses: Vec<_> =
-        run.process.losses.iter().map(|loss| (loss.count, &*loss.reason)).collect();
-    assert_eq!(losses, [(2, "HSA callbacks that panicked")]);
+    assert_eq!(run.losses(), [(2, "HSA callbacks that panicked")]);
 }
 
 fn the_default_leaves_out_polling_and_a_setting_changes_that(program: &mut Command) {

@@ -144,6 +144,64 @@ fn events(gpu: &Hip) {
     println!("{}", around.unwrap());
 }
 
+/// Each kind of copy and fill in a span of its own. HIP makes most of them with kernels.
+fn transfers(gpu: &Hip) {
+    const BYTES: usize = 1 << 20;
+    const BY_ADDRESS: usize = 4;
+    let on = gpu.stream(0);
+    let allocate = |function| out(|address| gpu.call(function, &[address, BYTES, 0]));
+    let [first, second, pinned] = ["hipMalloc", "hipMalloc", "hipHostMalloc"].map(allocate);
+    gpu.call("hipSetDevice", &[1]);
+    let peer = allocate("hipMalloc");
+    gpu.call("hipSetDevice", &[0]);
+    gpu.call("hipDeviceEnablePeerAccess", &[1, 0]);
+    let run = |name: &str, function, arguments: &[usize]| {
+        let _span = span!(name);
+        gpu.call(function, &[arguments, &[on.stream.0]].concat());
+        gpu.sync(&on);
+    };
+    let copy = |name, to, from, bytes| run(name, "hipMemcpyAsync", &[to, from, bytes, BY_ADDRESS]);
+    run("fill", "hipMemsetAsync", &[first, 7, BYTES]);
+    run("odd fill", "hipMemsetAsync", &[first + 3, 7, 1001]);
+    run("word fill", "hipMemsetD32Async", &[first, 0x0707_0707, 1000]);
+    run("2D fill", "hipMemset2DAsync", &[first, 256, 7, 100, 10]);
+    copy("copy", second, first, BYTES);
+    copy("odd copy", second + 1, first + 2, 1001);
+    run("2D copy", "hipMemcpy2DAsync", &[second, 256, first, 512, 96, 10, BY_ADDRESS]);
+    copy("peer", peer, second, 4096);
+    copy("fetch", pinned, second, 4096);
+    copy("send", first, pinned, 4096);
+    // SAFETY: the host allocation has that many bytes.
+    assert_eq!(unsafe { *(pinned as *const [u8; 4096]) }, [7; 4096]);
+}
+
+/// Advice is no allocation, and an address that comes again is a new one.
+fn managed(gpu: &Hip) {
+    const ACCESSED_BY: usize = 5;
+    const NOT_ACCESSED_BY: usize = 6;
+    for bytes in [3 << 20, 3 << 20, 5000] {
+        let allocate = |address| gpu.call("hipMallocManaged", &[address, bytes, 1]);
+        let address = kernel!("managed", out(allocate));
+        for advice in [ACCESSED_BY, NOT_ACCESSED_BY] {
+            gpu.call("hipMemAdvise", &[address, bytes, advice, 0]);
+        }
+        gpu.call("hipFree", &[address]);
+    }
+}
+
+/// A kernel on each device, in a span that is named by the device's PCI bus.
+fn each_device(gpu: &Hip) {
+    for device in 0..gpu.devices() {
+        let mut name = [0u8; 16];
+        gpu.call("hipDeviceGetPCIBusId", &[name.as_mut_ptr() as usize, name.len(), device]);
+        let (on, bus) = (gpu.stream(device), String::from_utf8_lossy(&name[5..7]));
+        println!("{bus}");
+        let _span = span!(bus.to_string());
+        gpu.tick(&on);
+        gpu.sync(&on);
+    }
+}
+
 fn main() {
     let scenario = env::args().nth(1).expect("a scenario");
     if scenario == "host_only" {
@@ -153,6 +211,9 @@ fn main() {
     match scenario.as_str() {
         "one" => one_tick(gpu, "one"),
         "events" => events(gpu),
+        "transfers" => transfers(gpu),
+        "managed" => managed(gpu),
+        "each_device" => each_device(gpu),
         "children" => {
             // With recording off it has no hook of its own, like any other HIP program.
             let mut command = process::Command::new(env::current_exe().unwrap());

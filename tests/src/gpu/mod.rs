@@ -7,9 +7,15 @@ pub mod checks;
 pub mod programs;
 mod recording;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-pub use recording::{Interval, Recording};
+pub use recording::{Interval, Recording, microseconds};
+
+/// The tool of `tests/newer-hsa`, which cargo builds with the feature `hsa`.
+pub fn newer_hsa() -> PathBuf {
+    crate::sibling("deps/librocinstr_newer_hsa.so")
+}
 
 /// What the scenarios ask of a GPU runtime. A failed call panics.
 pub trait Gpu: Sync {

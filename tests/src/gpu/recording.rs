@@ -2,7 +2,7 @@
 
 use std::process::{Command, Output};
 
-use rocinstr_core::format::OperationKind;
+use rocinstr_core::format::{Definition, OperationKind};
 use rocinstr_core::reader::{
     Cut, Memory, Nanos, Owner, Process, Run, Sink, SiteId, Slice, Thread, Work,
 };
@@ -43,6 +43,11 @@ impl Sink for Events {
     fn memory(&mut self, memory: &Memory) {
         self.memory.push(*memory);
     }
+}
+
+/// The lengths of the work, to the nearest microsecond.
+pub fn microseconds(work: &[Work]) -> Vec<u64> {
+    work.iter().map(|work| (work.end.since(work.start) + 500) / 1000).collect()
 }
 
 /// What a program printed, and the journal of its first process.
@@ -109,11 +114,40 @@ impl Recording {
         work
     }
 
+    /// All allocations and frees, in order.
+    pub fn memory(&self) -> Vec<Memory> {
+        let mut all = self.events.memory.clone();
+        all.sort_by_key(|memory| memory.at);
+        all
+    }
+
     /// The allocations and frees made inside the span `name`.
     pub fn memory_in(&self, name: &str) -> Vec<Memory> {
         let is_inside =
             |memory: &&Memory| memory.launch.is_some_and(|by| self.is_in(by.owner, name));
         self.events.memory.iter().filter(is_inside).copied().collect()
+    }
+
+    /// How many things were dropped, for each reason in the order of the alphabet.
+    pub fn losses(&self) -> Vec<(u64, &str)> {
+        let mut all: Vec<_> =
+            self.process.losses.iter().map(|it| (it.count, &*it.reason)).collect();
+        all.sort_by_key(|loss| loss.1);
+        all
+    }
+
+    /// The name and the bytes of each copy or fill that was launched inside the span `name`.
+    pub fn transfers(&self, kind: OperationKind, name: &str) -> Vec<String> {
+        self.work_in(kind, name)
+            .iter()
+            .map(|it| format!("{} {}", self.name(it), it.bytes))
+            .collect()
+    }
+
+    /// Whether a note of the report contains `text`.
+    pub fn has_note(&self, text: &str) -> bool {
+        let mut definitions = self.process.definitions.values();
+        definitions.any(|it| matches!(it, Definition::Note { text: all, .. } if all.contains(text)))
     }
 
     /// The name of what ran.

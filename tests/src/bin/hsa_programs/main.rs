@@ -1,12 +1,13 @@
 //! Programs that use HSA directly, to reach what HIP does not do on demand.
 
 mod callbacks;
+mod newer;
 mod runtime;
 
-use std::{env, thread};
+use std::{env, process, thread};
 
 use rocinstr::{kernel, span};
-use runtime::{Hsa, ask, barrier, call, signal, wait};
+use runtime::{Hsa, ask, barrier, call, make, signal, wait};
 
 /// One doorbell for kernels and barriers, the first of which holds the rest back.
 fn batch(hsa: &Hsa) {
@@ -51,6 +52,53 @@ fn gated(hsa: &Hsa) {
     kernel!("gated", (0..63).for_each(|_| hsa.submit(&[hsa.spin(10, done)])));
     ask("hsa_signal_store_screlease", &[gate, 0]);
     wait(done);
+}
+
+/// Several times over, fills all that the queue says it holds behind a gate, which comes after
+/// more kernels than the device's ring has room for.
+fn gated_to_the_brim(hsa: &Hsa) {
+    let size = hsa.size();
+    for before in [0, size / 2, size - 1] {
+        let (gate, done) = (signal(1), signal(before + size - 1));
+        let _span = span!("gated");
+        hsa.submit(&[hsa.spin(5000, 0)]);
+        (0..before).for_each(|_| hsa.submit(&[hsa.spin(10, done)]));
+        hsa.submit(&[barrier(gate, 0)]);
+        (1..size).for_each(|_| hsa.submit(&[hsa.spin(10, done)]));
+        ask("hsa_signal_store_screlease", &[gate, 0]);
+        wait(done);
+    }
+    println!("{size}");
+}
+
+/// A queue with 63 kernels behind a gate that never opens, each of which becomes two packets.
+fn stuck_queue(hsa: &Hsa) -> usize {
+    let (hsa, done) = (hsa.on(make("hsa_queue_create", &[hsa.gpu, 64, 0, 0, 0, 0, 0])), signal(99));
+    hsa.submit(&[barrier(signal(1), 0)]);
+    (0..63).for_each(|_| hsa.submit(&[hsa.spin(10, done)]));
+    hsa.queue
+}
+
+/// Destroys one such queue, and exits with another.
+fn abandon(hsa: &Hsa) {
+    call("hsa_queue_destroy", &[stuck_queue(hsa)]);
+    stuck_queue(hsa);
+    process::exit(0);
+}
+
+/// Two users of the GPU's one cooperative queue, and a third after both have let it go.
+fn cooperative(hsa: &Hsa) {
+    let acquire = || hsa.on(make("hsa_queue_create", &[hsa.gpu, 64, 2, 0, 0, 0, 0]));
+    let launch_and_release = |user: Hsa, microseconds| {
+        kernel!("cooperative", user.submit(&[user.spin(microseconds, 0)]));
+        user.sync();
+        call("hsa_queue_destroy", &[user.queue]);
+    };
+    let (first, second) = (acquire(), acquire());
+    assert_eq!(first.queue, second.queue);
+    launch_and_release(first, 100);
+    launch_and_release(second, 200);
+    launch_and_release(acquire(), 300);
 }
 
 /// As a service that makes a queue and loads its code for each request.
@@ -148,6 +196,22 @@ fn main() {
             "rung_by_another" => rung_by_another,
             "flood" => flood,
             "gated" => gated,
+            "gated_to_the_brim" => gated_to_the_brim,
+            "abandon" => abandon,
+            "cooperative" => cooperative,
+            "authors" => newer::authors,
+            "shapes" => newer::shapes,
+            "described" => newer::described,
+            "counted" => newer::counted,
+            "unseen" => newer::unseen,
+            "clusters" => newer::clusters,
+            "batch_copies" => newer::batch_copies,
+            "copy_beside_a_kernel" => newer::copy_beside_a_kernel,
+            "copy_behind_a_kernel" => newer::copy_behind_a_kernel,
+            "exit" => |hsa: &Hsa| {
+                one(hsa);
+                process::exit(0)
+            },
             "requests" => requests,
             "own_signal" => own_signal,
             "shared_signal" => shared_signal,

@@ -58,6 +58,7 @@ pub fn barrier(after: usize, done: usize) -> Packet {
 }
 
 /// A started runtime, with the rig's kernels and a small queue on the second GPU.
+#[derive(Clone)]
 pub struct Hsa {
     pub cpu: usize,
     pub gpu: usize,
@@ -87,6 +88,17 @@ impl Hsa {
         Self { cpu, gpu, queue, executable, spin }
     }
 
+    /// The same, with another queue in place of its own.
+    pub fn on(&self, queue: usize) -> Self {
+        Self { queue, ..self.clone() }
+    }
+
+    /// How many packets the queue says that it holds.
+    pub fn size(&self) -> usize {
+        // SAFETY: an `hsa_queue_t` has its size here.
+        unsafe { *(self.queue as *const u32).add(6) as usize }
+    }
+
     pub fn allocate(&self, agent: usize, bytes: usize) -> usize {
         make(
             "hsa_amd_memory_pool_allocate",
@@ -103,9 +115,8 @@ impl Hsa {
 
     /// Puts packets in the queue without ringing its doorbell, and returns the last one's index.
     pub fn write(&self, packets: &[Packet]) -> usize {
-        // SAFETY: an `hsa_queue_t` has its ring and its size in these words.
-        let [_, ring, _, size] = unsafe { *(self.queue as *const [usize; 4]) };
-        let size = size as u32 as usize;
+        // SAFETY: an `hsa_queue_t` has its ring in this word.
+        let (ring, size) = (unsafe { *(self.queue as *const usize).add(1) }, self.size());
         let first = ask("hsa_queue_add_write_index_relaxed", &[self.queue, packets.len()]);
         for (index, packet) in (first..).zip(packets) {
             while index - ask("hsa_queue_load_read_index_scacquire", &[self.queue]) >= size {
