@@ -90,9 +90,10 @@ pub(crate) const DEVICE_TO_HOST: u32 = 2;
 
 /// The offset of `read_dispatch_id` in `amd_queue_t`, which starts with the `hsa_queue_t`.
 pub(crate) const READ_INDEX_OFFSET: usize = 128;
-/// Formats of vendor packets: a dispatch in clusters of workgroups (ROCm 10), and a marker that
-/// only intercept queues know (ROCm 6).
+/// The format of a vendor packet that dispatches clusters of workgroups. New in ROCm 10.
 pub(crate) const AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH: u16 = 3;
+/// That of a [`Marker`]. New in ROCm 6.
+#[cfg(any(feature = "replay", all(test, not(loom))))]
 pub(crate) const AMD_AQL_FORMAT_INTERCEPT_MARKER: u16 = 0xfe;
 
 /// `ApiTableVersion`, which starts every table.
@@ -190,6 +191,7 @@ impl Packet {
 }
 
 /// `amd_aql_intercept_marker_t`. The runtime calls it back in place of writing it to the device.
+#[cfg(any(feature = "replay", all(test, not(loom))))]
 #[repr(C)]
 pub(crate) struct Marker {
     pub header: u16,
