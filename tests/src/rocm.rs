@@ -1,28 +1,37 @@
-//! Running test programs on the stand-in driver, under each release of ROCm that it can carry.
+//! Running test programs on AMD's runtimes, over the stand-in driver.
 
 use std::io::{self, Write};
 use std::process::Command;
 
+use rocinstr_rig::Rig;
+
 use crate::recorded::root;
 use crate::sibling;
 
-/// One of this package's programs under Debian's ROCm 5.2. `KERNELS` names the rig's code object.
-pub fn on_rocm_5(program: &str) -> Command {
+/// One of this package's programs, under the ROCm and on the chip that the environment names.
+/// `KERNELS` names the rig's code object.
+pub fn on_rig(program: &str) -> Command {
+    on(&Rig::from_env(), program)
+}
+
+fn on(rig: &Rig, program: &str) -> Command {
     let mut command = Command::new(sibling(program));
-    let kernels = rocinstr_rig::code_object(rocinstr_rig::KERNELS);
-    rocinstr_rig::attach(&mut command).env("KERNELS", kernels);
+    rig.attach(&mut command).env("KERNELS", rig.code_object(rocinstr_rig::KERNELS));
     command
 }
 
-/// The same under ROCm 6.1, if it is installed. 6.3 links the driver layer statically.
+/// As [`on_rig`].
+pub fn on_rocm_5(program: &str) -> Command {
+    on_rig(program)
+}
+
+/// The same under ROCm 6.3, if it is installed.
 pub fn on_rocm_6(program: &str) -> Option<Command> {
-    let installation = root().join("target/tools/rocm-6.1");
-    if !installation.exists() {
+    let rig = Rig::from_env().with_rocm(root().join("target/tools/rocm-6.3"));
+    if !rig.has_library("libamdhip64.so") {
         // Past the test harness, which would hide a passing test's output.
-        io::stderr().write_all(b"skipped: ROCm 6.1 needs micromamba\n").unwrap();
+        io::stderr().write_all(b"skipped: ROCm 6.3 needs micromamba\n").unwrap();
         return None;
     }
-    let mut command = on_rocm_5(program);
-    command.env("LD_LIBRARY_PATH", installation.join("lib"));
-    Some(command)
+    Some(on(&rig, program))
 }

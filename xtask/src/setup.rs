@@ -41,6 +41,9 @@ const CUPTI: [(&str, &str); 4] = [
     ("cupti-13.0", "nvidia-cuda-cupti==13.0.85"),
 ];
 
+/// Where conda-forge's ROCm goes.
+pub const ROCM_6: &str = "target/tools/rocm-6.3";
+
 pub fn run() -> Result<()> {
     debian()?;
     python()?;
@@ -60,22 +63,18 @@ fn cupti() -> Result<()> {
     Ok(())
 }
 
-/// ROCm 6, which Debian lacks: 6.1 runs on the stand-in driver, and 6.3 gives its headers.
-/// Without micromamba their tests say "skipped".
+/// ROCm 6.3, which Debian lacks. Without micromamba its tests say "skipped".
 fn rocm_6() -> Result<()> {
-    let releases = [
-        ("6.1", "hip-runtime-amd=6.1.0 rocr-runtime=6.1.0"),
-        ("6.3", "--no-deps rocr-runtime=6.3.3"),
-    ];
-    for (release, packages) in releases {
-        let folder = format!("target/tools/rocm-{release}");
-        let is_there = root().join(&folder).join("include/hsa").exists();
-        if !is_there && command("micromamba", "--version").output().is_ok() {
-            let create = format!("create --yes --quiet --channel conda-forge --prefix ./{folder}");
-            execute(&mut command("micromamba", &format!("{create} {packages}")))?;
-        }
+    if !has_rocm_6() && command("micromamba", "--version").output().is_ok() {
+        let create = format!("create --yes --quiet --channel conda-forge --prefix ./{ROCM_6}");
+        let packages = "hip-runtime-amd=6.3.3 rocr-runtime=6.3.3";
+        execute(&mut command("micromamba", &format!("{create} {packages}")))?;
     }
     Ok(())
+}
+
+pub fn has_rocm_6() -> bool {
+    root().join(ROCM_6).join("lib/libamdhip64.so").exists()
 }
 
 fn debian() -> Result<()> {

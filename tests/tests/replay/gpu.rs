@@ -12,7 +12,7 @@ use serde_json::Value;
 pub enum Gpu {
     /// ROCm 5.2 on the stand-in driver.
     Rig,
-    /// ROCm 6.1 on it.
+    /// ROCm 6.3 on it.
     NewerRig,
     Nvidia,
 }

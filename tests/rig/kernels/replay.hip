@@ -1,5 +1,5 @@
 // The kernels of the replay tests, in the dialect that hipcc and nvcc share.
-// What they do on the rig is in replay.rs.
+// What they do on the rig is in driver/src/kernels/replay.rs.
 #ifdef __HIP__
 #include <hip/hip_runtime.h>
 #endif

@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicI64, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use crate::kernels::Dispatch;
 use crate::queue::Queue;
-use crate::{clock, event};
+use crate::{clock, counters, event, pm4, poll};
 
 const VENDOR_SPECIFIC: u16 = 0;
 const INVALID: u16 = 1;
 const KERNEL_DISPATCH: u16 = 2;
 const BARRIER_AND: u16 = 3;
 const BARRIER_OR: u16 = 5;
+const AMD_PM4: u64 = 1;
 const AMD_BARRIER_VALUE: u64 = 2;
 
 /// `amd_signal_t`.
@@ -29,32 +30,61 @@ fn signal<'a>(handle: u64) -> Option<&'a Signal> {
     unsafe { (handle as *const Signal).as_ref() }
 }
 
+/// The place in the ring of packet `index`, which starts with the packet's header.
+fn slot(queue: &Queue, index: u64) -> &AtomicU16 {
+    let offset = index as usize * 64 % queue.ring_bytes;
+    // SAFETY: the slot is in the ring, which the runtime keeps until it destroys the queue.
+    unsafe { &*((queue.ring + offset) as *const AtomicU16) }
+}
+
+fn kind_of(slot: &AtomicU16) -> u16 {
+    slot.load(Ordering::Acquire) & 0xff
+}
+
+fn words_of(slot: &AtomicU16) -> [u64; 8] {
+    // SAFETY: a slot is that long, and a valid header publishes the rest of it.
+    unsafe { *slot.as_ptr().cast() }
+}
+
 pub fn run(queue: &Queue) -> Option<()> {
-    let slots = queue.ring_bytes as u64 / 64;
     // Producers may ring out of order; the highest value counts.
-    let mut rung = 0;
+    let rung = AtomicU64::new(0);
     for index in 0.. {
-        let slot = queue.ring + (index % slots) as usize * 64;
-        // SAFETY: the slot is in the ring, which the runtime keeps until it destroys the queue.
-        let header = unsafe { &*(slot as *const AtomicU16) };
-        let kind = || header.load(Ordering::Acquire) & 0xff;
+        let slot = slot(queue, index);
         queue.wait(|| {
-            if index >= rung {
-                rung = rung.max(queue.doorbell.load(Ordering::Acquire).wrapping_add(1));
+            let was_rung = || index < rung.load(Ordering::Relaxed);
+            if !was_rung() {
+                let count = queue.doorbell.load(Ordering::Acquire).wrapping_add(1);
+                rung.fetch_max(count, Ordering::Relaxed);
             }
-            index < rung && kind() != INVALID
+            was_rung() && kind_of(slot) != INVALID
         })?;
-        // SAFETY: as above, and a valid header publishes the rest of the packet.
-        let (kind, words) = (kind(), unsafe { *(slot as *const [u64; 8]) });
+        let (kind, words) = (kind_of(slot), words_of(slot));
         let start = clock::now();
         let end = execute(queue, kind, &words, start)?;
-        header.store(INVALID, Ordering::Relaxed);
-        queue.read_index().store(index + 1, Ordering::Release);
+        slot.store(INVALID, Ordering::Relaxed);
+        queue.read_index.store(index + 1, Ordering::Release);
         if let Some(done) = signal(words[7]) {
             complete(queue, done, start, end);
         }
     }
     None
+}
+
+/// The packet that the queue is at, for the report of a hang.
+pub fn describe(queue: &Queue) -> String {
+    let index = queue.read_index.load(Ordering::Acquire);
+    let slot = slot(queue, index);
+    match kind_of(slot) {
+        INVALID => format!("idle after {index} packets"),
+        KERNEL_DISPATCH => format!("packet {index} is a kernel"),
+        BARRIER_AND | BARRIER_OR => {
+            let words = words_of(slot);
+            let signals = words[1..6].iter().filter_map(|&it| Some((it, value(signal(it)?))));
+            format!("packet {index} waits for (signal, value) {:x?}", Vec::from_iter(signals))
+        }
+        _ => format!("packet {index} is {:x?}", words_of(slot)),
+    }
 }
 
 /// Returns when the packet is done, with the time at which it was.
@@ -67,11 +97,15 @@ fn execute(queue: &Queue, kind: u16, words: &[u64; 8], start: u64) -> Option<u64
                 grid: [words[1] >> 32, words[2], words[2] >> 32].map(|size| size as u32),
                 kernel_object: words[4] as *const u8,
                 arguments: words[5] as *const u8,
-                node: queue.node,
+                gpu: queue.gpu,
             };
             // SAFETY: the packet comes from the runtime.
-            let end = start + unsafe { dispatch.run() }.as_nanos() as u64;
+            let (kernel, work) = unsafe { dispatch.identify() };
+            counters::of(queue.gpu).begin(work);
+            // SAFETY: it is the function for this kernel's arguments.
+            let end = start + unsafe { kernel(&dispatch) }.as_nanos() as u64;
             clock::sleep_until(end);
+            counters::of(queue.gpu).end(work);
             return Some(end);
         }
         BARRIER_AND => queue.wait(|| values().all(|value| value == 0))?,
@@ -86,7 +120,12 @@ fn execute(queue: &Queue, kind: u16, words: &[u64; 8], start: u64) -> Option<u64
             };
             queue.wait(|| signal(words[1]).is_none_or(|it| holds(value(it) & mask)))?;
         }
-        // PM4 commands, with which the runtime flushes caches that the rig does not have.
+        VENDOR_SPECIFIC if words[0] >> 16 & 0xff == AMD_PM4 => {
+            // Behind the header is one command, which jumps to a buffer of more.
+            let jump = [words[0] >> 32, words[1], words[1] >> 32, words[2]];
+            // SAFETY: the packet comes from the runtime or from aqlprofile.
+            unsafe { pm4::run(queue.gpu, &jump.map(|word| word as u32)) };
+        }
         VENDOR_SPECIFIC => {}
         _ => panic!("the rig does not know AQL packet type {kind}"),
     }
@@ -99,8 +138,8 @@ fn value(signal: &Signal) -> i64 {
 
 fn complete(queue: &Queue, done: &Signal, start: u64, end: u64) {
     if profiling(queue) {
-        done.start.store(clock::gpu_ticks(queue.node, start), Ordering::Relaxed);
-        done.end.store(clock::gpu_ticks(queue.node, end), Ordering::Relaxed);
+        done.start.store(clock::gpu_ticks(queue.gpu, start), Ordering::Relaxed);
+        done.end.store(clock::gpu_ticks(queue.gpu, end), Ordering::Relaxed);
     }
     // Read first: the signal's owner may destroy it as soon as the value drops.
     let interrupt = (done.mailbox != 0).then_some(done.event);
@@ -108,13 +147,14 @@ fn complete(queue: &Queue, done: &Signal, start: u64, end: u64) {
     if let Some(id) = interrupt {
         event::raise(id);
     }
+    poll::look();
 }
 
 /// Like the hardware, a queue writes timestamps only when its `amd_queue_t` asks for them.
 fn profiling(queue: &Queue) -> bool {
     const READ_INDEX_TO_PROPERTIES: usize = 52;
     const ENABLE_PROFILING: u32 = 1 << 3;
-    let read_index: *const AtomicU64 = queue.read_index();
+    let read_index: *const AtomicU64 = queue.read_index;
     // SAFETY: both fields are in the runtime's `amd_queue_t`.
     let properties = unsafe { &*read_index.byte_add(READ_INDEX_TO_PROPERTIES).cast::<AtomicU32>() };
     properties.load(Ordering::Relaxed) & ENABLE_PROFILING != 0

@@ -1,14 +1,12 @@
 //! The kernels of `replay.hip`.
 
+use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
-use std::{slice, thread};
 
-use super::{Dispatch, HostKernel};
+use super::{Dispatch, HostKernel, spin_until};
 use crate::image::Image;
 
-/// HIP and CUDA source of the kernels that the replay tests capture.
-pub const REPLAY_KERNELS: &str = include_str!("replay.hip");
 const TIME: Duration = Duration::from_micros(50);
 
 pub fn by_name(name: &str) -> Option<HostKernel> {
@@ -26,7 +24,7 @@ pub fn by_name(name: &str) -> Option<HostKernel> {
                 each(words(it), |i, _| (first + i as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
             },
             "chase" => |it| {
-                let [mut node, sum]: [*mut u64; 2] = it.argument(0);
+                let [mut node, sum]: [*mut u64; 2] = it.pointers(0);
                 while !node.is_null() {
                     *sum += *node.add(1);
                     node = *node as *mut u64;
@@ -34,7 +32,7 @@ pub fn by_name(name: &str) -> Option<HostKernel> {
                 TIME
             },
             "count_up" => |it| {
-                let [out, alias]: [*mut u64; 2] = it.argument(0);
+                let [out, alias]: [*mut u64; 2] = it.pointers(0);
                 *it.symbol("counter").cast::<u64>() += *it.symbol("stride").cast::<u64>();
                 *out = *alias;
                 TIME
@@ -44,10 +42,9 @@ pub fn by_name(name: &str) -> Option<HostKernel> {
                 |it| if *it.argument::<*const u64>(0) == 7 { std::process::abort() } else { TIME }
             }
             "await_flag" => |it| {
-                while AtomicU64::from_ptr(it.argument(0)).load(SeqCst) == 0 {
-                    thread::sleep(Duration::from_millis(1));
-                }
-                TIME
+                let [flag] = it.pointers(0);
+                let flag = AtomicU64::from_ptr(flag);
+                spin_until(|| flag.load(SeqCst) != 0)
             },
             _ => return None,
         }
@@ -58,7 +55,7 @@ pub fn by_name(name: &str) -> Option<HostKernel> {
 /// The first two arguments, as an array and its length.
 unsafe fn words(dispatch: &Dispatch) -> &'static mut [u64] {
     // SAFETY: the caller's kernel takes them.
-    unsafe { slice::from_raw_parts_mut(dispatch.argument(0), dispatch.argument(8)) }
+    unsafe { slice::from_raw_parts_mut(dispatch.pointers::<_, 1>(0)[0], dispatch.argument(8)) }
 }
 
 fn each(words: &mut [u64], change: impl Fn(usize, u64) -> u64) -> Duration {
@@ -73,7 +70,7 @@ unsafe fn affine(dispatch: &Dispatch) -> Duration {
     // SAFETY: the kernel's arguments, and the accesses that the kernel makes.
     unsafe {
         let error = error.map_or(0.0, |symbol| *symbol.1.cast::<f32>());
-        let [input, out]: [*mut f32; 2] = dispatch.argument(0);
+        let [input, out]: [*mut f32; 2] = dispatch.pointers(0);
         for i in 0..dispatch.argument(16) {
             *out.add(i) =
                 *input.add(i) * 3.0 + 1.0 + if (1000..1010).contains(&i) { error } else { 0.0 };

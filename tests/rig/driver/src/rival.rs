@@ -1,6 +1,8 @@
 //! Another profiler, for when the rig is named in `HSA_TOOLS_LIB`. As AMD's own do, it intercepts
 //! queues and moves each kernel's completion signal to a barrier behind the kernel.
 
+#![allow(non_snake_case, reason = "the names are the runtime's")]
+
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -1,0 +1,136 @@
+//! A GPU's counter registers.
+//!
+//! Waves and floating-point instructions are true counts, dealt evenly over the units. As on
+//! hardware they belong to the GPU and not to a queue: every kernel that runs while they are on is
+//! in them. Any other counter reads a made-up number that tells its unit.
+
+use std::sync::{Mutex, MutexGuard};
+
+use crate::chip::{Chip, Gpu};
+
+// Registers.
+const UNIT_INDEX: u32 = 0xc200;
+const CONTROL: u32 = 0xd808;
+const FIRST_SHADER_SELECT: u32 = 0xd9c0;
+const FIRST_SHADER_VALUE: u32 = 0xd1c0;
+const SHADER_COUNTERS: usize = 16;
+
+// States in `CONTROL`.
+const RESET: u32 = 0;
+const COUNTING: u32 = 1;
+
+/// The one single-precision instruction that each wave of a kernel runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arithmetic {
+    Add,
+    Multiply,
+    MultiplyAdd,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Work {
+    pub waves: u64,
+    pub arithmetic: Option<Arithmetic>,
+}
+
+pub struct Counters {
+    is_counting: bool,
+    unit_index: u32,
+    selected: [u32; SHADER_COUNTERS],
+    running: Vec<Work>,
+    /// What has run since the last reset, while counting.
+    counted: Vec<Work>,
+}
+
+pub fn of(gpu: Gpu) -> MutexGuard<'static, Counters> {
+    static COUNTERS: [Mutex<Counters>; 2] = [const {
+        Mutex::new(Counters {
+            is_counting: false,
+            unit_index: 0,
+            selected: [0; SHADER_COUNTERS],
+            running: Vec::new(),
+            counted: Vec::new(),
+        })
+    }; 2];
+    COUNTERS[gpu.0].lock().unwrap()
+}
+
+impl Counters {
+    pub fn begin(&mut self, work: Work) {
+        self.running.push(work);
+        if self.is_counting {
+            self.counted.push(work);
+        }
+    }
+
+    pub fn end(&mut self, work: Work) {
+        let at = self.running.iter().position(|it| *it == work).expect("it began");
+        self.running.swap_remove(at);
+    }
+
+    pub fn write(&mut self, register: u32, value: u32) {
+        if register == UNIT_INDEX {
+            self.unit_index = value;
+        } else if register == CONTROL {
+            let state = value & 0xf;
+            if state == RESET {
+                self.counted.clear();
+            } else if state == COUNTING && !self.is_counting {
+                self.counted.extend(&self.running);
+            }
+            self.is_counting = state == COUNTING;
+        } else if let Some(event) =
+            self.selected.get_mut(register.wrapping_sub(FIRST_SHADER_SELECT) as usize)
+        {
+            *event = value & 0x1ff;
+        }
+    }
+
+    pub fn read(&self, chip: &Chip, die: u32, register: u32) -> u32 {
+        // A counter's upper half.
+        if register % 2 == 1 {
+            return 0;
+        }
+        // Each field has a bit that addresses all units at once.
+        let field = |shift: u32, all: u32| match self.unit_index >> all & 1 {
+            0 => self.unit_index >> shift & 0xff,
+            _ => 0,
+        };
+        let (engine, array, instance) = (field(16, 31), field(8, 29), field(0, 30));
+        let Some(total) = self.true_count(chip, register) else {
+            return 1_000_000 + 10_000 * die + 1_000 * engine + 500 * array + instance;
+        };
+        // Instinct chips count by shader engine, and Radeons by pair of compute units.
+        let (unit, units) = if chip.is_radeon() {
+            let array = engine * chip.arrays_per_engine + array;
+            (array * chip.units_per_array / 2 + instance / 4, chip.units / 2)
+        } else {
+            (die * chip.engines / chip.dies + engine, chip.engines)
+        };
+        (total / u64::from(units)) as u32 + u32::from(u64::from(unit) < total % u64::from(units))
+    }
+
+    /// The whole GPU's count, if the register is a shader counter with an event that the rig models.
+    fn true_count(&self, chip: &Chip, register: u32) -> Option<u64> {
+        let offset = (register & 0xffff).wrapping_sub(FIRST_SHADER_VALUE) as usize;
+        // Radeons use only every other select register.
+        let event = *self.selected.get(if chip.is_radeon() { offset } else { offset / 2 })?;
+        let waves_with = |arithmetic| {
+            let kernels = self.counted.iter().filter(|it| it.arithmetic == Some(arithmetic));
+            kernels.map(|it| it.waves).sum()
+        };
+        let counts_arithmetic = (9_00_10..10_00_00).contains(&chip.version);
+        // The numbers are those of rocprofiler-sdk's `counter_defs.yaml`.
+        match event {
+            4 => Some(self.counted.iter().map(|it| it.waves).sum()),
+            _ if !counts_arithmetic => None,
+            31 => Some(waves_with(Arithmetic::Add)),
+            32 => Some(waves_with(Arithmetic::Multiply)),
+            33 => Some(waves_with(Arithmetic::MultiplyAdd)),
+            // Other precisions, and the matrix cores.
+            27..=38 | 42..=51 => Some(0),
+            52..=55 if chip.dies > 1 => Some(0),
+            _ => None,
+        }
+    }
+}
