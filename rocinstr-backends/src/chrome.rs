@@ -2,13 +2,14 @@
 
 use crate::arguments::{self, CountedLaunches};
 use crate::perfetto::Error;
+use crate::perfetto::depth::{self, Depths};
 use crate::perfetto::held::Held;
 use crate::perfetto::identity::Identities;
 use crate::perfetto::rows::Rows;
 use rocinstr_core::Value;
 use rocinstr_core::format::Id;
 use rocinstr_core::reader::{
-    Cut, Launch, Memory, Nanos, Process, Run, Sink, SiteId, Slice, Task, Thread, Work,
+    Begin, Cut, Launch, Memory, Nanos, Process, Run, Sink, SiteId, Slice, Task, Thread, Work,
 };
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -38,6 +39,7 @@ pub fn write(
             id_offset,
             json: Events { bytes: Vec::new(), pid: format!(",\"pid\":{pid}"), arguments: 0 },
             sites: process.sites.iter().map(|site| label(&site.name, &site.category)).collect(),
+            depths: Depths::default(),
             operations: HashMap::new(),
             queues: HashMap::new(),
             launches: HashMap::new(),
@@ -50,7 +52,7 @@ pub fn write(
             written: Ok(()),
         };
         sink.json.name_of(
-            "process_name",
+            "process",
             pid.into(),
             &process
                 .info
@@ -62,13 +64,19 @@ pub fn write(
             sink.json.bytes.remove(0);
         }
         let usage = process.usage().map(|it| format!("{} {:.0}{}", it.name, it.value, it.unit));
-        sink.json.begin("M", &label("process_labels", ""), pid.into(), Nanos(0));
-        sink.json.argument("labels", Value::Text(&usage.collect::<Vec<_>>().join(",")));
-        sink.json.end();
-        for loss in process.replay(cut, &mut sink)?.losses {
+        let usage = usage.collect::<Vec<_>>().join(",");
+        if !usage.is_empty() {
+            sink.json.begin("M", &label("process_labels", ""), pid.into(), Nanos(0));
+            sink.json.argument("labels", Value::Text(&usage));
+            sink.json.end();
+        }
+        let losses = process.replay(cut, &mut sink)?.losses.into_iter();
+        let losses = losses.map(|loss| (format!("dropped: {}", loss.reason), loss.count));
+        let folded = (sink.depths.folded > 0).then(|| (depth::REMARK.into(), sink.depths.folded));
+        for (remark, count) in losses.chain(folded) {
             let at = process.end.min(cut.to.unwrap_or(process.end));
-            sink.json.begin("i", &label(&format!("dropped: {}", loss.reason), ""), pid.into(), at);
-            sink.json.argument("count", Value::Uint(loss.count));
+            sink.json.begin("i", &label(&remark, ""), pid.into(), at);
+            sink.json.argument("count", Value::Uint(count));
             sink.json.end();
         }
         sink.flush();
@@ -145,8 +153,10 @@ impl Events {
         self.bytes.extend_from_slice(braces);
     }
 
+    /// Perfetto takes an empty name for an error, so the id stands in.
     fn name_of(&mut self, what: &str, tid: u64, name: &str) {
-        self.begin("M", &label(what, ""), tid, Nanos(0));
+        self.begin("M", &label(&format!("{what}_name"), ""), tid, Nanos(0));
+        let name = if name.is_empty() { &format!("{what} {tid}") } else { name };
         self.argument("name", Value::Text(name));
         self.end();
     }
@@ -167,6 +177,7 @@ struct ChromeSink<'a> {
     json: Events,
     /// Each one's [`label`].
     sites: Vec<String>,
+    depths: Depths,
     operations: HashMap<Id, String>,
     queues: HashMap<Id, Rows>,
     /// Each thread's latest launch and its arrow: a graph's kernels share one.
@@ -223,11 +234,18 @@ impl ChromeSink<'_> {
 
 impl Sink for ChromeSink<'_> {
     fn thread(&mut self, thread: &Thread) {
-        self.json.name_of("thread_name", self.tid(thread.tid), &thread.name);
+        self.depths.add_thread(thread);
+        self.json.name_of("thread", self.tid(thread.tid), &thread.name);
+    }
+
+    #[inline]
+    fn begin(&mut self, thread: &Thread, _: &Begin) {
+        self.depths.begin(thread);
     }
 
     #[inline]
     fn end(&mut self, thread: &Thread, slice: &Slice) {
+        let Some(folded) = self.depths.end(thread) else { return };
         self.flush_if_full();
         self.json.complete(
             &self.sites[slice.site.0 as usize],
@@ -237,6 +255,9 @@ impl Sink for ChromeSink<'_> {
         );
         if arguments::slice_has_any(slice) {
             arguments::of_slice(self.process, slice, |name, value| self.json.argument(name, value));
+        }
+        if folded > 0 {
+            self.json.argument(depth::ARGUMENT, Value::Uint(folded));
         }
         self.json.end();
     }
@@ -282,7 +303,7 @@ impl Sink for ChromeSink<'_> {
             let name = process
                 .queue(work.queue)
                 .map(|it| format!("{} {}", self.device_name(it.device), it.name));
-            self.json.name_of("thread_name", row, name.as_deref().unwrap_or("queue"));
+            self.json.name_of("thread", row, name.as_deref().unwrap_or("queue"));
         }
         let label = self.operations.entry(work.operation).or_insert_with(|| {
             label(

@@ -1,6 +1,7 @@
 //! Perfetto's trace format, as a sink of the reader.
 
 mod counted;
+pub(crate) mod depth;
 mod forks;
 pub(crate) mod held;
 pub(crate) mod identity;

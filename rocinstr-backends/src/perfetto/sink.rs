@@ -11,6 +11,7 @@ use rocinstr_core::reader::{Begin, Coverage, Cut, Launch, Memory, Nanos};
 use rocinstr_core::reader::{Process, Sink, SiteId, Slice, Task, Thread, Work};
 
 use super::counted;
+use super::depth::{self, Depths};
 use super::held::Held;
 use super::identity::Identities;
 use super::proto::Proto;
@@ -27,6 +28,7 @@ pub struct TraceSink<'a> {
     pub tracks: Tracks<'a>,
     /// By [`Thread::lane`].
     lanes: Vec<Option<Sequence>>,
+    depths: Depths,
     counters: HashMap<SiteId, u64>,
     /// Each operation's label number, after the sites', and its name.
     operations: HashMap<Id, (usize, String)>,
@@ -53,6 +55,7 @@ impl<'a> TraceSink<'a> {
             process,
             tracks,
             lanes,
+            depths: Depths::default(),
             counters,
             operations,
             launches,
@@ -69,6 +72,9 @@ impl<'a> TraceSink<'a> {
         let at = self.process.end.min(cut.to.unwrap_or(Nanos(u64::MAX)));
         for loss in &coverage.losses {
             self.tracks.remark(at, &format!("dropped: {}", loss.reason), loss.count);
+        }
+        if self.depths.folded > 0 {
+            self.tracks.remark(at, depth::REMARK, self.depths.folded);
         }
         if self.process.info.mode == Mode::Summary {
             let calls =
@@ -136,6 +142,7 @@ impl<'a> TraceSink<'a> {
 impl Sink for TraceSink<'_> {
     fn thread(&mut self, thread: &Thread) {
         let track = self.tracks.thread(thread.tid, Some(&thread.name));
+        self.depths.add_thread(thread);
         self.lanes.resize_with(self.lanes.len().max(thread.lane + 1), || None);
         let Tracks { out, identities, .. } = &mut self.tracks;
         let new = || Sequence::ordered(out, identities.sequence());
@@ -144,17 +151,23 @@ impl Sink for TraceSink<'_> {
 
     #[inline]
     fn begin(&mut self, thread: &Thread, begin: &Begin) {
-        self.on_thread(thread, begin.at, event::BEGIN, Some(self.label(begin.site)), |_| {});
+        if self.depths.begin(thread) {
+            self.on_thread(thread, begin.at, event::BEGIN, Some(self.label(begin.site)), |_| {});
+        }
     }
 
     #[inline]
     fn end(&mut self, thread: &Thread, slice: &Slice) {
-        if !arguments::slice_has_any(slice) {
+        let Some(folded) = self.depths.end(thread) else { return };
+        if !arguments::slice_has_any(slice) && folded == 0 {
             return self.on_thread(thread, slice.end, event::END, None, |_| {});
         }
         let process = self.process;
         self.on_thread(thread, slice.end, event::END, None, |out| {
             arguments::of_slice(process, slice, |name, value| out.argument(name, value));
+            if folded > 0 {
+                out.argument(depth::ARGUMENT, Value::Uint(folded));
+            }
         });
     }
 
