@@ -71,6 +71,9 @@ pub mod rocpd;
 #[cfg_attr(not(feature = "perfetto"), allow(dead_code))]
 mod arguments;
 
+#[cfg(any(feature = "rocprofiler", all(feature = "rocpd", feature = "record")))]
+mod reduction;
+
 #[cfg(feature = "chrome")]
 pub mod chrome;
 

@@ -90,7 +90,7 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
             section.end(&reading, &coverage);
         }
 
-        let length = process.end.since(process.start);
+        let length = reading.traced_ns().unwrap_or(process.end.since(process.start));
         add(&mut totals.process_ns, length);
         totals.unannotated_ns = (totals.unannotated_ns.zip(annotated_ns))
             .map(|(sum, annotated)| sum.saturating_add(length.saturating_sub(annotated)));

@@ -31,6 +31,13 @@ impl Reading<'_> {
             .map_or_else(|| format!("{} {}", info.program, info.pid), |rank| format!("rank {rank}"))
     }
 
+    /// If another profiler recorded the process, the time from its first row to its last.
+    pub fn traced_ns(&self) -> Option<u64> {
+        let traced =
+            self.process.usage().find(|it| it.name == rocinstr_backends::rocpd::TRACED_TIME)?;
+        Some(traced.value as u64).filter(|_| self.cut.from.or(self.cut.to).is_none())
+    }
+
     /// The device that a queue feeds.
     pub fn device_of(&self, queue: Id) -> Id {
         self.process.queue(queue).map_or_else(Id::default, |queue| queue.device)

@@ -10,6 +10,11 @@ use serde::{Deserialize, Serialize};
 /// The key of a [`Provenance`] in a process's `extdata`.
 pub const PROVENANCE: &str = "rocinstr";
 
+/// The properties of a kernel that have columns: the bytes of its arguments, and its vector, scalar
+/// and accumulation registers.
+pub const KERNEL_PROPERTIES: [&str; 4] =
+    ["argument_bytes", "registers", "scalar_registers", "accumulation_registers"];
+
 /// What a journal knows of a process beyond rocpd's columns.
 #[derive(Serialize, Deserialize)]
 pub struct Provenance {

@@ -132,6 +132,113 @@ fn rows_that_make_no_sense_are_counted_and_the_rest_is_read() {
     assert_eq!(columns(&report, "functions", "name device_ns"), ["solve|4000"]);
 }
 
+/// A run like that, on a machine that has been up for 35 hours, after some more statements.
+fn changed(statements: &str) -> Sandbox {
+    let sandbox = Sandbox::default();
+    let (db, suffix) = as_rocprofv3_writes(&sandbox.path().join("x.db"));
+    let tables = ["info_process", "region", "kernel_dispatch", "memory_copy", "memory_allocate"];
+    let later = tables.map(|table| {
+        format!("UPDATE rocpd_{table}$ SET start = start + UPTIME, \"end\" = \"end\" + UPTIME;")
+    });
+    let all =
+        later.concat() + "UPDATE rocpd_sample$ SET timestamp = timestamp + UPTIME;" + statements;
+    db.execute_batch(&all.replace("UPTIME", "126000000000000").replace('$', &suffix)).unwrap();
+    sandbox
+}
+
+#[test]
+fn a_row_with_an_impossible_time_is_dropped_and_the_run_keeps_its_length() {
+    for (damage, device_ns, unknown_ns) in [
+        ("UPDATE rocpd_kernel_dispatch$ SET start = 0 WHERE dispatch_id = 1", 3000, 1000),
+        ("UPDATE rocpd_kernel_dispatch$ SET start = 0, \"end\" = 0 WHERE dispatch_id = 2", 6000, 0),
+        ("UPDATE rocpd_kernel_dispatch$ SET \"end\" = 2 * \"end\" WHERE dispatch_id = 2", 6000, 0),
+        ("UPDATE rocpd_memory_copy$ SET start = -1", 5000, 1000),
+        ("UPDATE rocpd_memory_allocate$ SET start = 12 WHERE type = 'FREE'", 7000, 1000),
+        ("UPDATE rocpd_sample$ SET timestamp = 1 << 62", 7000, 1000),
+        // The kernel that this call launched is sound, but now has no known caller.
+        ("UPDATE rocpd_region$ SET start = 0 WHERE id = 2", 7000, 5000),
+        ("UPDATE rocpd_region$ SET start = 1 << 62, \"end\" = 1 << 62 WHERE id = 2", 7000, 5000),
+    ] {
+        let report = report(&changed(damage), &["x.db"]);
+        let found = ["wall_ns", "device_ns", "unknown_device_ns"].map(|key| &report[key]);
+        assert_eq!(found, [20_000, device_ns, unknown_ns], "{damage}");
+        let losses = columns(&report, "losses", "count reason");
+        assert_eq!(losses, ["1|rows of the database with an impossible time"], "{damage}");
+    }
+    let unstated = changed("UPDATE rocpd_info_process$ SET start = 0, \"end\" = 1 << 62");
+    let report = report(&unstated, &["x.db"]);
+    assert_eq!([&report["wall_ns"], &report["dropped"]], [17_000, 0]);
+}
+
+#[test]
+fn the_profilers_own_set_up_is_told_apart_and_is_in_no_share() {
+    let sandbox = changed("UPDATE rocpd_info_process$ SET start = start - 700000000");
+    let text = sandbox.cli_text(&["report", "x.db"]);
+    assert!(text.contains("traced 17.0 µs, wall with the profiler's set-up 700 ms"), "{text}");
+    assert_eq!(report(&sandbox, &["x.db"])["outside_host_share"], 9000.0 / 17_000.0);
+}
+
+#[test]
+fn a_clock_is_the_greatest_over_the_dies_and_events_add_up() {
+    let sandbox = changed(
+        "INSERT INTO rocpd_info_pmc$ (id, nid, pid, agent_id, name, symbol, block, expression) VALUES
+            (1, 77, 4242, 2, 'GRBM_GUI_ACTIVE', '', 'GRBM', ''), (2, 77, 4242, 2, 'HitRate', '', '', '100*HIT/ALL');
+        INSERT INTO rocpd_pmc_event$ (event_id, pmc_id, value) VALUES (5, 1, 900), (5, 1, 1000), (5, 2, 40), (5, 2, 60)",
+    );
+    sandbox.cli_text(&["convert", "x.db", "-o", "ours.db"]);
+    for file in ["x.db", "ours.db"] {
+        assert_eq!(
+            columns(&report(&sandbox, &[file]), "hardware_counters", "name value"),
+            ["SQ_WAVES|16.0", "GRBM_GUI_ACTIVE|1000.0", "HitRate|50.0"]
+        );
+    }
+}
+
+#[test]
+fn register_counts_survive_each_conversion() {
+    let sandbox = changed(
+        "UPDATE rocpd_info_kernel_symbol$
+            SET sgpr_count = 32, arch_vgpr_count = 12, accum_vgpr_count = 0, kernarg_segment_size = 24",
+    );
+    for [from, to] in [["x.db", "once.db"], ["once.db", "twice.db"]] {
+        sandbox.cli_text(&["convert", from, "-o", to]);
+        let db = Connection::open(sandbox.path().join(to)).unwrap();
+        let counts = "SELECT sgpr_count, arch_vgpr_count, accum_vgpr_count, kernarg_segment_size FROM kernel_symbols";
+        assert_eq!(crate::database::rows(&db, counts), ["32|12|0|24"]);
+    }
+}
+
+#[test]
+fn the_drivers_events_are_not_functions() {
+    // They have the process's id for a thread's, and overlap calls and each other.
+    let sandbox = changed(
+        "INSERT INTO rocpd_string$ (id, string) VALUES (20, 'KFD_PAGE_MIGRATE'), (21, 'ROCPROFILER_KFD_PAGE_MIGRATE_PREFETCH'),
+            (22, 'KFD_EVENT_QUEUE'), (23, 'ROCPROFILER_KFD_EVENT_QUEUE_EVICT_SVM'), (24, 'KFD_EVENT_DROPPED_EVENTS');
+        INSERT INTO rocpd_info_pmc$ (id, nid, pid, name, symbol, block) VALUES (1, 77, 4242, 'KFD', 'KFD', 'KFD');
+        INSERT INTO rocpd_event$ (id, category_id, stack_id) VALUES (20, 20, 0), (21, 20, 0), (22, 22, 0), (23, 24, 0);
+        INSERT INTO rocpd_pmc_event$ (event_id, pmc_id, value) VALUES (20, 1, 4096), (21, 1, 8192), (22, 1, 1), (23, 1, 5);
+        INSERT INTO rocpd_region$ (id, nid, pid, tid, start, \"end\", name_id, event_id) VALUES
+            (20, 77, 4242, 4242, 9001500, 9012000, 21, 20), (21, 77, 4242, 4242, 9004000, 9005000, 21, 21),
+            (22, 77, 4242, 4242, 9016000, 9016000, 23, 22), (23, 77, 4242, 4242, 9016000, 9016000, 24, 23);
+        UPDATE rocpd_region$ SET start = start + UPTIME, \"end\" = \"end\" + UPTIME WHERE id >= 20",
+    );
+    let (plain, report) = (report(&changed(""), &["x.db"]), report(&sandbox, &["x.db"]));
+    for table in ["call_tree", "functions", "api_calls"] {
+        assert_eq!(report[table], plain[table]);
+    }
+    assert_eq!(
+        columns(&report, "metrics", "name function count sum"),
+        ["ROCPROFILER_KFD_PAGE_MIGRATE_PREFETCH|solve|2|11500.0"]
+    );
+    assert!(
+        columns(&report, "marks", "name count")
+            .contains(&"ROCPROFILER_KFD_EVENT_QUEUE_EVICT_SVM|1".into())
+    );
+    assert_eq!(columns(&report, "losses", "count reason"), ["5|events that the driver dropped"]);
+    let bytes = "select sum(int_value) from slice join args using (arg_set_id) where name glob '*MIGRATE*' and key = 'debug.bytes'";
+    assert_eq!(sandbox.trace(&["x.db"]).number(bytes), 12_288);
+}
+
 #[test]
 fn another_version_or_kind_of_database_is_named() {
     for (change, message) in [

@@ -13,6 +13,8 @@ const FIRST: f64 = 2.0;
 #[derive(Default)]
 pub struct Overview {
     extent: Option<(Nanos, Nanos)>,
+    /// The longest of those of the processes that another profiler recorded.
+    traced_ns: Option<u64>,
     processes: Vec<[Cell; 6]>,
     abrupt: Vec<String>,
     running: Vec<String>,
@@ -34,6 +36,7 @@ impl Section for Overview {
         let (process, info) = (reading.process, &reading.process.info);
         let (start, end) = self.extent.unwrap_or((process.start, process.end));
         self.extent = Some((start.min(process.start), end.max(process.end)));
+        self.traced_ns = self.traced_ns.max(reading.traced_ns());
         match process.exit {
             Exit::Normal => {}
             Exit::Abrupt => self.abrupt.push(reading.process_name()),
@@ -132,8 +135,10 @@ impl Overview {
             |column: Column, value: u64| if value == 0 { column.data_only() } else { column };
         let (outside, unknown, device) =
             (calls.outside_device_ns, calls.unknown_device_ns, calls.device_ns);
+        report.fact(Column::time("traced_ns", "traced"), self.traced_ns);
+        let wall = self.traced_ns.map_or("wall", |_| "wall with the profiler's set-up");
         report.fact(
-            Column::time("wall_ns", "wall"),
+            Column::time("wall_ns", wall),
             self.extent.map_or(0, |(start, end)| end.since(start)),
         );
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);

@@ -190,6 +190,8 @@ impl<'a> Catalog<'a> {
                 (self.process.operation(operation), self.process.operation_name(operation));
             let number =
                 |key| known?.properties.iter().find(|(name, _)| name == key)?.1.parse().ok();
+            let [kernarg_size, arch_vgpr_count, sgpr_count, accum_vgpr_count] =
+                conventions::KERNEL_PROPERTIES.map(number);
             let mut extdata = extdata(known.map_or(&Vec::new(), |it| &it.properties));
             extdata["formatted_kernel_name"] = shown.as_str().into();
             extdata["demangled_kernel_name"] = shown.as_str().into();
@@ -199,8 +201,10 @@ impl<'a> Catalog<'a> {
                 code_object,
                 name: known.map_or(&shown, |it| &it.name),
                 display_name: Some(&shown),
-                kernarg_size: number("argument_bytes"),
-                arch_vgpr_count: number("registers"),
+                kernarg_size,
+                arch_vgpr_count,
+                sgpr_count,
+                accum_vgpr_count,
                 extdata: Some(&extdata),
                 ..Default::default()
             })?

@@ -1,8 +1,9 @@
 //! A database's entities as a journal's sites and definitions.
 
-use super::source::{Entities, Line, Link, follow};
+use super::source::{Counter, Entities, Line, Link, follow};
+use crate::reduction::reduction;
 use crate::rocpd::conventions::{self, Provenance};
-use rocinstr_core::format::{self, Definition, Id, OperationKind, SiteDefinition, Vendor};
+use rocinstr_core::format::{self, Definition, Id, OperationKind, Reduce, SiteDefinition, Vendor};
 use rocinstr_core::writer::Journal;
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 use std::collections::HashMap;
@@ -13,6 +14,8 @@ const WAITS: [&str; 3] = ["Synchronize", "hsa_signal_wait", "hsa_amd_signal_wait
 pub struct Definitions<'a> {
     journal: &'static Journal,
     entities: &'a Entities,
+    /// Another tool wrote it.
+    is_foreign: bool,
     /// The sites of the [`Provenance`], if there is one.
     declared: Vec<&'static Site>,
     /// The others, by kind, name, category and the names of their fields.
@@ -44,9 +47,20 @@ fn leak(site: &SiteDefinition) -> &'static Site {
     })))
 }
 
+/// `rocprofv3` writes categories such as `HIP_RUNTIME_API`, and `rocprof-sys` as `rocm_hip_api`.
+fn has_word(category: &str, word: &str) -> bool {
+    category.contains('_') && category.split('_').any(|it| it.eq_ignore_ascii_case(word))
+}
+
+/// Whether a region of another tool's is something that AMD's kernel driver did, such as a page
+/// fault, a migration or the eviction of a queue. It is no call, and nests with none.
+pub fn is_driver_event(category: &str) -> bool {
+    has_word(category, "KFD")
+}
+
 /// What a region of another tool's is, by AMD's names.
 pub fn kind_of_region(name: &str, category: &str) -> SiteKind {
-    let is_runtime = category.contains("_API") && !category.starts_with("MARKER");
+    let is_runtime = has_word(category, "API") && !has_word(category, "MARKER");
     let is_plain_copy = name.starts_with("hipMemcpy") && !name.contains("Async");
     match is_runtime {
         true if is_plain_copy || WAITS.iter().any(|wait| name.contains(wait)) => SiteKind::Wait,
@@ -64,7 +78,14 @@ impl<'a> Definitions<'a> {
         let declared: Vec<_> = provenance.iter().flat_map(|it| &it.sites).map(leak).collect();
         // Defined even if no event follows, so that those never hit are known.
         declared.iter().for_each(|site| _ = journal.site(site));
-        Self { journal, entities, declared, guessed: HashMap::new(), known: HashMap::new() }
+        Self {
+            journal,
+            entities,
+            is_foreign: provenance.is_none(),
+            declared,
+            guessed: HashMap::new(),
+            known: HashMap::new(),
+        }
     }
 
     pub fn declared(&self, index: usize) -> Option<&'static Site> {
@@ -148,7 +169,8 @@ impl<'a> Definitions<'a> {
 
     pub fn kernel(&mut self, kernel: Link) -> Id {
         let id = self.once(Key::Kernel(kernel), |it| {
-            let (name, object) = follow(&it.entities.kernels, kernel)?.clone();
+            let kernel = follow(&it.entities.kernels, kernel)?;
+            let object = kernel.code_object;
             let code_object = it.once(Key::CodeObject(object), |it| {
                 let object = follow(&it.entities.code_objects, object)
                     .filter(|object| !object.uri.is_empty())?;
@@ -162,9 +184,12 @@ impl<'a> Definitions<'a> {
                     delta,
                 }))
             });
+            let properties = (conventions::KERNEL_PROPERTIES.into_iter().zip(kernel.properties))
+                .filter_map(|(name, value)| Some((name.into(), value?.to_string())));
             Some(Definition::Operation(format::Operation {
-                name,
+                name: kernel.symbol.clone(),
                 code_object,
+                properties: properties.collect(),
                 ..Default::default()
             }))
         });
@@ -180,7 +205,19 @@ impl<'a> Definitions<'a> {
         id.unwrap_or_default()
     }
 
+    /// How a dispatch's rows of a counter, one for each hardware unit, make one value.
+    pub fn reduce(&self, counter: i64) -> Reduce {
+        // Our own databases have several rows only for a counter that adds up.
+        let counter = self.entities.counters.get(&counter).filter(|_| self.is_foreign);
+        counter.map_or(Reduce::Sum, |Counter { name, block, expression, .. }| {
+            let is_unstated = block.is_empty() && expression.is_empty();
+            let block = name.split('_').next().filter(|_| is_unstated).unwrap_or(block);
+            reduction(name, block, expression)
+        })
+    }
+
     pub fn hardware_counter(&mut self, counter: i64) -> Option<Id> {
+        let reduce = self.reduce(counter);
         self.once(Key::Counter(counter), |it| {
             let it = it.entities.counters.get(&counter)?;
             let (name, description, unit) =
@@ -189,6 +226,7 @@ impl<'a> Definitions<'a> {
                 name,
                 description,
                 unit,
+                reduce,
                 ..Default::default()
             }))
         })

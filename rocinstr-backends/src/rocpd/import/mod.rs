@@ -1,11 +1,13 @@
 //! Turns a database into journals, so that the one reader, and so every output, works on it.
 
 mod definitions;
+mod lifetime;
 mod recording;
 pub(super) mod source;
 
 use super::Error;
 use super::v3::reader;
+use lifetime::Lifetime;
 use recording::Recording;
 use source::{Process, follow};
 use std::collections::BTreeSet;
@@ -23,22 +25,24 @@ pub fn import(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<Fil
     for tables in reader::table_sets(&db)? {
         progress(tables.size()?, 0);
         let (entities, unknown) = (tables.entities()?, Process::default());
+        let process = |link| follow(&entities.processes, link).unwrap_or(&unknown);
+        let lifetimes = lifetime::of_processes(&tables, &entities)?;
         let mut idle: BTreeSet<_> = entities.processes.keys().copied().collect();
         let (mut current, mut done) = (None::<(_, Recording)>, 0);
+        let mut start = |link| {
+            let lifetime = lifetimes.get(&link).cloned().unwrap_or(Lifetime::UNKNOWN);
+            Recording::start(&mut journals, &entities, process(link), lifetime)
+        };
         tables.events(|event| {
             let (_, recording) = match &mut current {
                 Some(current) if current.0 == event.process => current,
                 other => {
                     other.take().into_iter().for_each(|(_, recording)| recording.finish());
                     idle.remove(&event.process.unwrap_or(i64::MIN));
-                    let process = follow(&entities.processes, event.process).unwrap_or(&unknown);
-                    other.insert((
-                        event.process,
-                        Recording::start(&mut journals, &entities, process, Some(event.at))?,
-                    ))
+                    other.insert((event.process, start(event.process)?))
                 }
             };
-            recording.add(&event);
+            recording.add(event);
             done += 1;
             if done % STRIDE == 0 {
                 progress(0, STRIDE);
@@ -47,8 +51,7 @@ pub fn import(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<Fil
         })?;
         current.into_iter().for_each(|(_, recording)| recording.finish());
         for process in idle {
-            Recording::start(&mut journals, &entities, &entities.processes[&process], None)?
-                .finish();
+            start(Some(process))?.finish();
         }
     }
     Ok(journals)

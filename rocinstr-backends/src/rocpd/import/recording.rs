@@ -1,11 +1,12 @@
 //! Plays one process's events, in order of time, into a journal.
 
-use super::definitions::{Definitions, kind_of_region};
+use super::definitions::{Definitions, is_driver_event, kind_of_region};
+use super::lifetime::Lifetime;
 use super::source::{Entities, Event, Line, Link, Process, What, follow};
-use crate::rocpd::Error;
 use crate::rocpd::conventions::{CallPath, Clock, Role, parse_value};
+use crate::rocpd::{Error, TRACED_TIME};
 use rocinstr_core::format::{
-    CountedRecord, Definition, Id, Memory, Mode, ProcessInfo, ReadingRecord, Ticks, Work,
+    CountedRecord, Definition, Id, Memory, Mode, ProcessInfo, ReadingRecord, Ticks, Usage, Work,
 };
 use rocinstr_core::writer::{Frame, Journal, Lane, Launch, Options, Origin, Task, Thread};
 use rocinstr_core::{Site, SiteKind, Value};
@@ -16,6 +17,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 /// The database has no wall clock, so each host's first process is taken to start at this time.
 const SOME_UNIX_NS: u64 = 1 << 60;
+
+const SENSELESS: &str = "rows of the database that make no sense";
 
 /// A region whose end is still to come.
 struct Open {
@@ -54,7 +57,9 @@ pub struct Recording<'a> {
     blocks: HashMap<u64, (Option<Id>, u64)>,
     /// How often each kernel has been counted in each configuration.
     counted: HashMap<(Id, [u32; 3], [u32; 3]), u64>,
-    end: u64,
+    lifetime: Lifetime,
+    /// The time of the latest event.
+    now: u64,
 }
 
 impl<'a> Recording<'a> {
@@ -63,10 +68,10 @@ impl<'a> Recording<'a> {
         journals: &mut Vec<File>,
         entities: &'a Entities,
         process: &'a Process,
-        first_event: Option<u64>,
+        lifetime: Lifetime,
     ) -> Result<Self, Error> {
         let failed = |cause| Error::File { path: std::env::temp_dir(), cause };
-        let start = process.start.into_iter().chain(first_event).min().unwrap_or(0);
+        let start = lifetime.start;
         let file = tempfile::tempfile().map_err(failed)?;
         journals.push(file.try_clone().map_err(failed)?);
         let descriptor = file.as_raw_fd();
@@ -80,6 +85,10 @@ impl<'a> Recording<'a> {
             .iter()
             .flat_map(|it| &it.dropped)
             .for_each(|(reason, count)| journal.lose(reason, *count));
+        if let Some(ns) = lifetime.traced_ns.filter(|_| provenance.is_none()) {
+            let traced = Usage { name: TRACED_TIME.into(), unit: "ns".into(), value: ns as f64 };
+            journal.define(&Definition::Usage(traced));
+        }
         Ok(Self {
             journal,
             descriptor,
@@ -93,26 +102,45 @@ impl<'a> Recording<'a> {
             tasks: HashMap::new(),
             blocks: HashMap::new(),
             counted: HashMap::new(),
-            end: process.end.max(start),
+            lifetime,
+            now: start,
         })
     }
 
     pub fn finish(mut self) {
         self.close_until(u64::MAX);
         if self.process.provenance.as_ref().is_none_or(|it| it.exited) {
-            self.journal.mark_exit(Ticks(self.end));
+            self.journal.mark_exit(Ticks(self.lifetime.end));
         }
         // SAFETY: a journal never closes its file, and this one is not used again. A database of
         // a thousand ranks would otherwise need two descriptors each.
         drop(unsafe { OwnedFd::from_raw_fd(self.descriptor) });
     }
 
-    pub fn add(&mut self, event: &Event) {
+    pub fn add(&mut self, mut event: Event) {
+        let is_launch_possible = self.lifetime.admits(event.at, event.at);
+        if event.end < event.start && event.end > 0 {
+            return self.journal.lose(SENSELESS, 1);
+        }
+        // Where times count from 0, only its launch shows that work has no start.
+        let is_unset = event.start == 0 && event.at > 0 || event.end < event.start;
+        if is_unset || !self.lifetime.admits(event.start, event.end) {
+            return self.journal.lose("rows of the database with an impossible time", 1);
+        }
+        if !is_launch_possible {
+            (event.at, event.is_launch_known) = (self.now, false);
+        }
+        let event = &event;
         self.close_until(event.at);
         self.events += 1;
-        self.end = self.end.max(event.end);
+        self.now = event.at;
+        let is_foreign = self.process.provenance.is_none();
         let added = match event.what {
-            _ if event.end < event.start => None,
+            What::Region { name }
+                if is_foreign && is_driver_event(self.entities.string(event.category)) =>
+            {
+                self.driver_event(event, name)
+            }
             What::Region { name } => self.region(event, name),
             What::Sample { track } => self.sample(event, track),
             What::Memory { agent, freed, address, bytes } => {
@@ -142,7 +170,7 @@ impl<'a> Recording<'a> {
             What::Malformed => None,
         };
         if added.is_none() {
-            self.journal.lose("rows of the database that make no sense", 1);
+            self.journal.lose(SENSELESS, 1);
         }
     }
 
@@ -254,6 +282,34 @@ impl<'a> Recording<'a> {
         Some(())
     }
 
+    /// A mark; and if it took time, a metric of the function that was open meanwhile.
+    fn driver_event(&mut self, event: &Event, name: Link) -> Option<()> {
+        let (name, category) = (self.entities.string(name), self.entities.string(event.category));
+        let value = event.readings.first().map(|&(_, value)| value as u64);
+        let kind = category.to_ascii_uppercase();
+        if kind.contains("DROPPED") {
+            self.journal.lose("events that the driver dropped", value.unwrap_or(1));
+            return Some(());
+        }
+        let length = event.end - event.start;
+        let detail = match value {
+            Some(address) if kind.contains("FAULT") => Some(("address", Value::Address(address))),
+            Some(bytes) if !kind.contains("QUEUE") => Some(("bytes", Value::Uint(bytes))),
+            _ => None,
+        };
+        let fields = (length > 0).then_some(("duration_ns", Value::Uint(length))).into_iter();
+        let (names, values): (_, Vec<_>) =
+            fields.chain(detail).map(|(name, value)| (name.to_owned(), value)).unzip();
+        let mark = self.definitions.guessed(SiteKind::Mark, name, category, "", names);
+        let time = self.definitions.guessed(SiteKind::Metric, name, category, "ns", Vec::new());
+        self.at(event, |lane, now| {
+            lane.mark(mark, &values, now);
+            if length > 0 {
+                lane.measure(None, time, length as f64);
+            }
+        })
+    }
+
     fn values(&mut self, event: &Event, kind: SiteKind) -> Vec<(&'static Site, f64)> {
         let value = |&(counter, value)| Some((self.definitions.value(kind, counter)?, value));
         event.readings.iter().filter_map(value).collect()
@@ -350,13 +406,12 @@ impl<'a> Recording<'a> {
         }
         let next = self.counted.entry((work.operation, work.grid, work.block)).or_default();
         let number = std::mem::replace(next, *next + 1);
-        // A counter has a row for each hardware unit, and AMD's views add them up.
-        let mut sums = BTreeMap::new();
-        event
-            .readings
-            .iter()
-            .for_each(|&(counter, value)| *sums.entry(counter).or_insert(0.0) += value);
-        let reading = |(counter, value)| {
+        let mut units = BTreeMap::<_, Vec<_>>::new();
+        for &(counter, value) in &event.readings {
+            units.entry(counter).or_default().push(value);
+        }
+        let reading = |(counter, values)| {
+            let value = self.definitions.reduce(counter).apply(values);
             Some(ReadingRecord {
                 counter: self.definitions.hardware_counter(counter)?,
                 values: vec![value],
@@ -369,7 +424,7 @@ impl<'a> Recording<'a> {
             number,
             pass: 0,
             passes: 1,
-            readings: sums.into_iter().filter_map(reading).collect(),
+            readings: units.into_iter().filter_map(reading).collect(),
         };
         self.journal.define(&Definition::Counted(Box::new(counted))).map(drop)
     }
@@ -391,7 +446,9 @@ fn describe(process: &Process, start: u64) -> ProcessInfo {
             }
         }
         None => {
-            let command: Vec<String> = process.command.split_whitespace().map(Into::into).collect();
+            // Its arguments may hold a secret, which an export should not spread.
+            let command =
+                Vec::from_iter(process.command.split_whitespace().next().map(String::from));
             ProcessInfo {
                 program: command
                     .first()

@@ -19,8 +19,7 @@ pub struct Entities {
     pub queues: HashMap<i64, String>,
     pub streams: HashMap<i64, String>,
     pub code_objects: HashMap<i64, CodeObject>,
-    /// Each one's symbol and code object.
-    pub kernels: HashMap<i64, (String, Link)>,
+    pub kernels: HashMap<i64, Kernel>,
     pub counters: HashMap<i64, Counter>,
     /// Each one's name, and its role if rocinstr wrote it.
     pub tracks: HashMap<i64, (Link, Option<Role>)>,
@@ -38,7 +37,7 @@ pub struct Process {
     pub pid: u32,
     pub parent_pid: u32,
     pub start: Option<u64>,
-    pub end: u64,
+    pub end: Option<u64>,
     pub host: String,
     pub machine: String,
     /// There if rocinstr wrote it.
@@ -61,11 +60,20 @@ pub struct CodeObject {
     pub delta: i64,
 }
 
+pub struct Kernel {
+    pub symbol: String,
+    pub code_object: Link,
+    /// The value of each of [`KERNEL_PROPERTIES`](crate::rocpd::conventions::KERNEL_PROPERTIES).
+    pub properties: [Option<i64>; 4],
+}
+
 pub struct Counter {
     pub name: String,
     pub description: String,
     pub unit: String,
     pub code: usize,
+    pub block: String,
+    pub expression: String,
 }
 
 pub struct Event {

@@ -60,6 +60,14 @@ LEFT JOIN (
 ) readings ON readings.event_id = x.event_id
 ORDER BY 1, 2, 3, 4, 5 DESC";
 
+/// The process, start and end of each of those events, in no order.
+const TIMES: &str = "
+SELECT pid, start, \"end\" FROM {region}
+UNION ALL SELECT pid, timestamp, timestamp FROM {sample} JOIN {track} track ON track.id = track_id
+UNION ALL SELECT pid, start, \"end\" FROM {memory_allocate}
+UNION ALL SELECT pid, start, \"end\" FROM {kernel_dispatch}
+UNION ALL SELECT pid, start, \"end\" FROM {memory_copy}";
+
 /// One set of tables. A database that AMD's tools merged has several.
 pub struct TableSet<'a> {
     db: &'a Connection,
@@ -158,7 +166,7 @@ impl TableSet<'_> {
                     pid: number(row, 2) as u32,
                     parent_pid: number(row, 3) as u32,
                     start: optional(row, 4).map(|ns| ns.max(0) as u64),
-                    end: number(row, 5),
+                    end: optional(row, 5).map(|ns| ns.max(0) as u64),
                     host: text(row, 6),
                     machine: text(row, 7),
                     provenance: json::<serde_json::Value>(row, 8)
@@ -176,8 +184,13 @@ impl TableSet<'_> {
                 },
             )?,
             kernels: self.load(
-                "SELECT id, coalesce(nullif(kernel_name, ''), display_name), code_object_id FROM {info_kernel_symbol}",
-                |row| (name(row), optional(row, 2)),
+                "SELECT id, coalesce(nullif(kernel_name, ''), display_name), code_object_id,
+                    kernarg_segment_size, arch_vgpr_count, sgpr_count, accum_vgpr_count FROM {info_kernel_symbol}",
+                |row| Kernel {
+                    symbol: name(row),
+                    code_object: optional(row, 2),
+                    properties: [3, 4, 5, 6].map(|column| optional(row, column)),
+                },
             )?,
             code_objects: self.load(
                 "SELECT id, uri, agent_id, load_base, load_size, load_delta FROM {info_code_object}",
@@ -189,11 +202,13 @@ impl TableSet<'_> {
                     delta: optional(row, 5).unwrap_or(0),
                 },
             )?,
-            counters: self.load("SELECT id, name, description, units, event_code FROM {info_pmc}", |row| Counter {
+            counters: self.load("SELECT id, name, description, units, event_code, block, expression FROM {info_pmc}", |row| Counter {
                 name: name(row),
                 description: text(row, 2),
                 unit: text(row, 3),
                 code: number(row, 4) as usize,
+                block: text(row, 5),
+                expression: text(row, 6),
             })?,
             tracks: self.load("SELECT id, name_id, extdata FROM {track}", |row| (optional(row, 1), json::<Role>(row, 2)))?,
         })
@@ -202,6 +217,16 @@ impl TableSet<'_> {
     /// About how many events there are.
     pub fn size(&self) -> Result<u64> {
         Ok(self.prepare("SELECT count(*) FROM {event}")?.query_row([], |row| Ok(number(row, 0)))?)
+    }
+
+    /// Shows `visit` each event's process, start and end. It is much quicker than `events`.
+    pub fn times(&self, mut visit: impl FnMut(Link, u64, u64)) -> Result<()> {
+        let mut statement = self.prepare(TIMES)?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            visit(optional(row, 0), number(row, 1), number(row, 2));
+        }
+        Ok(())
     }
 
     pub fn events(&self, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
