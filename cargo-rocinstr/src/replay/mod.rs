@@ -116,7 +116,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let count = captures.len();
         ensure!(count == 1, "--export takes one capture, and there are {count}: see --list");
         if args.no_trim {
-            let size = Capture::open(&captures[0])?.export(file)?;
+            let size = Capture::open(&captures[0]).and_then(|capture| capture.export(file));
+            let size = size.map_err(|error| refusal(&captures[0], &error.to_string()))?;
             eprintln!("{}", results::exported(file, size, None));
             return Ok(ExitCode::SUCCESS);
         }
@@ -132,11 +133,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .map(|path| worker::run(path, args.counters.is_some()))
         .collect::<Result<Vec<_>>>()?;
     match &reports[..] {
-        [worker::Report::Refused(reason)] => bail!("{}", crate::document::printable(reason)),
+        [worker::Report::Refused(reason)] => return Err(refusal(&captures[0], reason)),
         [worker::Report::Exported(message)] => eprintln!("{}", crate::document::printable(message)),
         _ => args.output.write(results::document(&captures, &reports))?,
     }
     Ok(ExitCode::from(reports.iter().map(worker::Report::status).max().unwrap_or(0)))
+}
+
+/// An error that names the capture, once.
+fn refusal(capture: &Path, reason: &str) -> anyhow::Error {
+    let name = capture.display().to_string();
+    let is_named = reason.strip_prefix(&name).is_some_and(|rest| rest.starts_with([':', ' ']));
+    let text = if is_named { reason.to_owned() } else { format!("{name}: {reason}") };
+    anyhow::anyhow!("{}", crate::document::printable(&text))
 }
 
 /// The captures that a path stands for.

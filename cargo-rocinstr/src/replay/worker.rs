@@ -136,7 +136,12 @@ fn replay(args: &Args, path: &Path) -> Result<Report> {
     }
     // This process is about to end, and ROCm 5.2 now and then hangs as a queue is destroyed.
     let mut replay = std::mem::ManuallyDrop::new(replay);
-    let outcome = replay.run(&options)?;
+    let outcome = match (replay.run(&options), &args.module) {
+        (Err(error), Some(module)) => {
+            return Err(error).context(format!("with the module {}", module.display()));
+        }
+        (outcome, _) => outcome?,
+    };
     let mut notes: Vec<_> = outcome.notes.iter().map(|note| note.to_string()).collect();
     let (verdict, mismatches) = match &outcome.verdict {
         Verdict::Exact => ("bit-exact", &[][..]),
