@@ -1,8 +1,4 @@
-//! `run`, `convert` and `view`, as a user calls them.
-
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::process::{Child, Stdio};
+//! `run` and `convert`, as a user calls them.
 
 use rocinstr_tests::{Recorded, Sandbox, Trace, example};
 
@@ -96,6 +92,8 @@ fn bad_input_is_named_and_harms_no_file() {
         (&["convert", "-o", "kept.pftrace", "--from", "soon"], "such as 1.5s"),
         (&["convert", "-o", "out.pdf"], ".pftrace"),
         (&["view", "--ui", "nowhere"], "neither an http(s) address nor a folder"),
+        (&["replay", "kept.pftrace"], "kept.pftrace: damaged capture"),
+        (&["replay", "kept.pftrace", "--export=x", "--no-trim"], "kept.pftrace: damaged capture"),
         (&["run"], "needs a cargo project"),
     ] {
         let output = recorded.cli(arguments);
@@ -106,82 +104,6 @@ fn bad_input_is_named_and_harms_no_file() {
         );
     }
     assert_eq!(std::fs::read(recorded.path().join("kept.pftrace")).unwrap(), b"kept");
-}
-
-struct Viewer {
-    server: Child,
-    address: String,
-    host: String,
-    trace_path: String,
-}
-
-impl Viewer {
-    fn start(sandbox: &Sandbox, ui: &str) -> Self {
-        let mut view = sandbox.command(env!("CARGO_BIN_EXE_cli"));
-        view.args(["view", "--no-open", "--port", "0", "--ui", ui]);
-        let mut server = view.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let address =
-            BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let (host, path) = address.split_once("?url=http://").unwrap().1.split_once('/').unwrap();
-        let (host, trace_path) = (host.to_owned(), format!("/{path}"));
-        Self { server, address, host, trace_path }
-    }
-
-    /// The answer's head, and its body.
-    fn get(&self, path: &str, host: &str, origin: &str) -> (String, Vec<u8>) {
-        let mut stream = TcpStream::connect(&self.host).unwrap();
-        write!(stream, "GET {path} HTTP/1.0\r\nHost: {host}\r\nOrigin: {origin}\r\n\r\n").unwrap();
-        let mut answer = Vec::new();
-        stream.read_to_end(&mut answer).unwrap();
-        let body =
-            answer.split_off(answer.windows(4).position(|end| end == b"\r\n\r\n").unwrap() + 4);
-        (String::from_utf8(answer).unwrap(), body)
-    }
-}
-
-impl Drop for Viewer {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
-    }
-}
-
-#[test]
-fn view_serves_one_trace_to_one_origin() {
-    let recorded = few_steps();
-    let viewer = Viewer::start(&recorded, "HTTP://Perfetto.test:80/ui/");
-    let (host, path, ui) = (&viewer.host, &viewer.trace_path, "http://perfetto.test");
-    assert!(viewer.address.starts_with("http://perfetto.test/ui/#!/?url=http://127.0.0.1:"));
-    let (head, body) = viewer.get(path, host, ui);
-    assert!(
-        head.contains("200 OK") && head.contains(&format!("Access-Control-Allow-Origin: {ui}\r"))
-    );
-    assert_eq!(
-        body,
-        std::fs::read(recorded.run().journals[0].path.with_extension("pftrace")).unwrap()
-    );
-    for (path, host, origin, status) in [
-        (path.as_str(), host.as_str(), "http://other.test", "403"),
-        (path, "other.test", ui, "403"),
-        ("/trace.pftrace", host, ui, "404"),
-        ("/", host, ui, "404"),
-    ] {
-        let (head, body) = viewer.get(path, host, origin);
-        assert!(head.contains(status) && body.is_empty(), "{path} {host} {origin}: {head}");
-    }
-}
-
-#[test]
-fn view_serves_a_folder_with_the_ui_and_nothing_outside_it() {
-    let recorded = few_steps();
-    std::fs::create_dir(recorded.path().join("ui")).unwrap();
-    std::fs::write(recorded.path().join("ui/index.html"), "page").unwrap();
-    std::fs::write(recorded.path().join("private"), "private").unwrap();
-    let viewer = Viewer::start(&recorded, "ui");
-    let get = |path: &str| viewer.get(path, &viewer.host, &format!("http://{}", viewer.host));
-    assert!(get("/").0.contains("text/html") && get("/").1 == b"page");
-    for outside in ["/../private", &format!("/{}/private", recorded.path().display())] {
-        assert!(get(outside).0.contains("404"), "{outside}");
-    }
 }
 
 #[test]

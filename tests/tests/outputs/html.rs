@@ -5,6 +5,21 @@ use crate::script::*;
 use rocinstr_tests::Sandbox;
 use serde_json::{Value, json};
 
+/// A headless browser that reaches nothing but loopback.
+pub fn chromium(sandbox: &Sandbox) -> std::process::Command {
+    let mut chromium = sandbox.command("chromium");
+    chromium.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--user-data-dir=profile",
+        "--window-size=1200,900",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]);
+    chromium
+}
+
 /// Opens the run's page, and returns what the body of a JavaScript function returns there.
 fn in_browser(sandbox: &Sandbox, script: &str) -> Value {
     sandbox.cli_text(&["report", "-o", "report.html", "--peak-gbps=2400", "--peak-tflops=80"]);
@@ -17,21 +32,8 @@ fn in_browser(sandbox: &Sandbox, script: &str) -> Value {
         }})</script>"
     );
     std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + &probe).unwrap();
-    let mut chromium = sandbox.command("chromium");
-    chromium.args([
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--user-data-dir=profile",
-        "--window-size=1200,900",
-    ]);
-    chromium.args([
-        "--disable-background-networking",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--dump-dom",
-    ]);
-    let output =
-        chromium.arg(&file).output().expect("Chromium is missing; run `cargo xtask setup`");
+    let output = chromium(sandbox).arg("--dump-dom").arg(&file).output();
+    let output = output.expect("Chromium is missing; run `cargo xtask setup`");
     let dom = String::from_utf8(output.stdout).unwrap();
     let answer =
         dom.split_once("<html lang=\"en\">").and_then(|(_, rest)| rest.rsplit_once("</html>"));

@@ -12,3 +12,5 @@ mod report;
 mod rocpd_reading;
 mod rocpd_writer;
 mod script;
+mod traces;
+mod view;
