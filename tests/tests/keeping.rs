@@ -353,6 +353,13 @@ fn a_message_that_nobody_reads_does_not_end_the_program() {
 }
 
 #[test]
+fn a_panic_in_a_callback_is_counted_and_its_thread_records_on() {
+    let process = run(&["panic-in-callbacks"], &[]).succeeded().process();
+    assert_eq!(steps(&process), 2);
+    assert!(matches!(&process.losses[..], [it] if it.count == 2 && it.reason.contains("panicked")));
+}
+
+#[test]
 fn errno_survives_a_span_whose_write_fails() {
     let recorded = Recorded::new(PROGRAM, |program| {
         limited(program.arg("errno"), libc::RLIMIT_FSIZE, 200 << 10)

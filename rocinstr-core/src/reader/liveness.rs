@@ -1,5 +1,6 @@
 //! Telling whether a journal that has no mark of an exit is still being written.
 
+use std::ffi::OsStr;
 use std::fs::{self, TryLockError};
 use std::io::ErrorKind;
 use std::path::Path;
@@ -53,12 +54,17 @@ impl Liveness {
     }
 }
 
-/// `None` if the process is another user's.
+/// `None` if the process is another user's, or has a file of that name by another path: that may
+/// be this one under another mount, or what this one was copied from.
 fn is_mapped_by(pid: u32, journal: &Path) -> Option<bool> {
     let journal = fs::canonicalize(journal).ok()?;
-    let name = journal.as_os_str().as_encoded_bytes();
-    match fs::read(format!("/proc/{pid}/maps")) {
-        Ok(maps) => Some(maps.split(|byte| *byte == b'\n').any(|line| line.ends_with(name))),
-        Err(error) => (error.kind() == ErrorKind::NotFound).then_some(false),
-    }
+    let maps = match fs::read(format!("/proc/{pid}/maps")) {
+        Ok(maps) => maps,
+        Err(error) => return (error.kind() == ErrorKind::NotFound).then_some(false),
+    };
+    let has = |end: &OsStr| {
+        maps.split(|byte| *byte == b'\n').any(|line| line.ends_with(end.as_encoded_bytes()))
+    };
+    let is_mapped = has(journal.as_os_str());
+    (is_mapped || !has(journal.file_name()?)).then_some(is_mapped)
 }

@@ -74,7 +74,8 @@ fn attach() {
         // Drivers keep the hooks, whether or not a library that is closed ever recorded.
         recorder::stay_loaded();
         for watcher in WATCHERS {
-            recorder::unobserved(|| guard(watcher.attach));
+            // Some write a small library to memory, which a limit on file size covers too.
+            recorder::unobserved(|| recorder::without_write_signals(|| guard(watcher.attach)));
         }
     }
 }

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rocinstr::{span, trace};
+use rocinstr_core::recorder::{guard, unobserved};
 use rocinstr_tests::refuse_call;
 
 #[trace]
@@ -262,6 +263,16 @@ fn main() {
             // As in a C program, and in Rust ones that are meant for pipelines.
             // SAFETY: the default action needs no handler.
             unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+            step();
+        }
+        "panic-in-callbacks" => {
+            extern "C" fn callback() {
+                guard(|| unobserved(|| panic!("a fault of rocinstr's")));
+            }
+            callback();
+            rocinstr::set("mode", "ring").unwrap();
+            step();
+            callback();
             step();
         }
         "nothing" => {}
