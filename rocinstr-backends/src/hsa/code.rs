@@ -40,6 +40,11 @@ static EXECUTABLES: Mutex<BTreeMap<Handle, Executable>> = Mutex::new(BTreeMap::n
 
 /// The kernel that a dispatch packet names.
 pub(crate) fn kernel(object: u64) -> Arc<Kernel> {
+    with_kernel(object, Arc::clone)
+}
+
+/// The same under the lock, which spares a launch the count of references.
+pub(super) fn with_kernel<R>(object: u64, look: impl FnOnce(&Arc<Kernel>) -> R) -> R {
     static UNKNOWN: LazyLock<Arc<Kernel>> = LazyLock::new(|| {
         let (name, operation) = ("unknown kernel".into(), OnceLock::new());
         Arc::new(Kernel {
@@ -51,7 +56,7 @@ pub(crate) fn kernel(object: u64) -> Arc<Kernel> {
             operation,
         })
     });
-    held(KERNELS.read()).get(&object).unwrap_or_else(|| &UNKNOWN).clone()
+    look(held(KERNELS.read()).get(&object).unwrap_or_else(|| &UNKNOWN))
 }
 
 impl Kernel {

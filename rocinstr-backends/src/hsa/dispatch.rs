@@ -49,7 +49,7 @@ struct Stamps {
 }
 
 /// A packet's index, and who reserved it.
-type Reservation = (u64, Option<Launch>);
+pub(super) type Reservation = (u64, Option<Launch>);
 
 pub(super) struct Queue {
     /// The address of its `hsa_queue_t`.
@@ -143,31 +143,40 @@ impl Queue {
         &self.launchers[index as usize & (self.launchers.len() - 1)]
     }
 
-    pub fn launch_at(&self, index: u64) -> Option<Launch> {
-        let (reserved, launch) = *held(self.launcher(index).lock());
-        launch.filter(|_| reserved == index)
+    /// The index, and for a kernel who reserved it.
+    pub fn origin(&self, packet: &Packet, index: u64) -> Reservation {
+        let reservation = packet.is_kernel().then(|| *held(self.launcher(index).lock()));
+        reservation.filter(|it| it.0 == index).unwrap_or((index, None))
     }
 
     /// Adds what a packet becomes to `out`.
-    pub fn submit(&self, packet: &Packet, index: u64, out: &mut Vec<Packet>) {
-        let kernel = packet.is_kernel().then(|| code::kernel(packet.kernel_object));
+    pub fn submit(&self, packet: &Packet, (index, launch): Reservation, out: &mut Vec<Packet>) {
         if observe::is_wanted(events::SUBMIT) {
-            let name = kernel.as_ref().map_or("", |kernel| &kernel.name);
-            let (address, kind) = (std::ptr::from_ref(packet) as u64, packet.kind().into());
-            let (queue, agent) = (Address(self.handle as u64), Address(self.agent.0));
-            observe::event(
-                events::SUBMIT,
-                &[Address(address), Uint(kind), Text(name), queue, Uint(index), agent],
-            );
+            self.report(packet, index);
         }
-        let Some(kernel) = kernel else { return out.push(*packet) };
-        let work = self.describe(packet, &kernel, index);
+        if !packet.is_kernel() {
+            return out.push(*packet);
+        }
+        let queue = *self.id.get_or_init(|| self.define());
+        let work = Work { queue, launch, correlation: index, ..Work::default() };
+        let work = code::with_kernel(packet.kernel_object, |it| self.describe(packet, it, work));
         #[cfg(feature = "rocprofiler")]
         if let Some(router) = super::router::of(&work) {
+            let kernel = code::kernel(packet.kernel_object);
             let dispatch = self.for_router(packet, &work, &kernel);
             return (router.route)(&dispatch, out, &mut |out| self.time(packet, work, out));
         }
         self.time(packet, work, out);
+    }
+
+    #[cold]
+    fn report(&self, packet: &Packet, index: u64) {
+        let kernel = packet.is_kernel().then(|| code::kernel(packet.kernel_object));
+        let name = kernel.as_ref().map_or("", |kernel| &kernel.name);
+        let (address, kind) = (std::ptr::from_ref(packet) as u64, packet.kind().into());
+        let (queue, agent) = (Address(self.handle as u64), Address(self.agent.0));
+        let values = [Address(address), Uint(kind), Text(name), queue, Uint(index), agent];
+        observe::event(events::SUBMIT, &values);
     }
 
     #[cfg(feature = "rocprofiler")]
@@ -190,9 +199,8 @@ impl Queue {
         super::router::Dispatch { packet, work, name, agent, queue, queue_id, is_kernel, obstacle }
     }
 
-    fn describe(&self, packet: &Packet, kernel: &Kernel, index: u64) -> Work {
-        let (queue, launch) = (*self.id.get_or_init(|| self.define()), self.launch_at(index));
-        let work = Work { queue, launch, correlation: index, ..Work::default() };
+    /// Adds to `work` what it is that runs.
+    fn describe(&self, packet: &Packet, kernel: &Kernel, work: Work) -> Work {
         if let Some(blit) = kernel.blit
             // SAFETY: the packet is on its way to the device, and names this kernel.
             && let Some((operation, bytes)) = unsafe { blit.read(packet, kernel.argument_bytes, self.agent) }

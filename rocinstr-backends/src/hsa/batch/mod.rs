@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocinstr_core::recorder;
 
-use super::dispatch::Queue;
+use super::dispatch::{Queue, Reservation};
 use super::held;
 use super::sys::{Packet, PacketWriter};
 
@@ -18,8 +18,8 @@ use super::sys::{Packet, PacketWriter};
 pub(super) struct Memory {
     /// What the packets become.
     out: Vec<Packet>,
-    /// Below another tool, each packet's index in the program's ring; otherwise empty.
-    indices: Vec<u64>,
+    /// Each packet's index in the program's ring, and a kernel's launcher.
+    origins: Vec<Reservation>,
     /// The program's kernels before this index have been matched.
     unmatched: u64,
     /// The address of the device's own queue, once known.
@@ -62,11 +62,16 @@ pub(super) unsafe extern "C" fn on_packets(
 
 impl Batch<'_> {
     fn follow(&mut self) {
-        let mut end = self.first_index + self.packets.len() as u64;
-        if self.queue.has_tool_above.load(Relaxed) {
-            self.match_with_ring();
-            end = self.memory.unmatched;
-        }
+        self.memory.origins.clear();
+        let end = match self.queue.has_tool_above.load(Relaxed) {
+            true => self.match_with_ring(),
+            false => {
+                let numbered = self.packets.iter().zip(self.first_index..);
+                let origins = numbered.map(|(packet, index)| self.queue.origin(packet, index));
+                self.memory.origins.extend(origins);
+                self.first_index + self.packets.len() as u64
+            }
+        };
         self.queue.seen.store(end, Relaxed);
         #[cfg(feature = "replay")]
         if let Some(listener) = super::listener::LISTENER.get() {
@@ -77,11 +82,12 @@ impl Batch<'_> {
 
     /// A tool above us adds packets of its own and may pass a batch on in parts, always with the
     /// first index. The program's packets are still in its ring, so we look for each kernel there.
+    /// Gives the index after the last one found.
     #[cold]
-    fn match_with_ring(&mut self) {
-        let Memory { indices, unmatched, .. } = &mut *self.memory;
+    fn match_with_ring(&mut self) -> u64 {
+        let Memory { origins, unmatched, .. } = &mut *self.memory;
         *unmatched = self.first_index.max(*unmatched);
-        let find = |packet: &Packet| {
+        let mut find = |packet: &Packet| {
             let is_same = |(_, it): &(u64, Packet)| {
                 let has_same_arguments = it.kernarg_address == packet.kernarg_address;
                 it.is_kernel() && (it.kernel_object == packet.kernel_object || has_same_arguments)
@@ -93,12 +99,8 @@ impl Batch<'_> {
             *unmatched = index + 1;
             index
         };
-        indices.clear();
-        indices.extend(self.packets.iter().map(find));
-    }
-
-    fn index(&self, position: usize) -> u64 {
-        self.memory.indices.get(position).copied().unwrap_or(self.first_index + position as u64)
+        origins.extend(self.packets.iter().map(|packet| self.queue.origin(packet, find(packet))));
+        *unmatched
     }
 
     /// Sends on the packets before `end`, in one write. A write that finds the device's ring full
@@ -108,10 +110,10 @@ impl Batch<'_> {
         if end <= self.sent {
             return;
         }
-        self.memory.out.clear();
-        for position in self.sent..end {
-            let index = self.index(position);
-            self.queue.submit(&self.packets[position], index, &mut self.memory.out);
+        let Memory { out, origins, .. } = &mut *self.memory;
+        out.clear();
+        for (packet, &origin) in self.packets[self.sent..end].iter().zip(&origins[self.sent..]) {
+            self.queue.submit(packet, origin, out);
         }
         self.write(end);
     }

@@ -13,7 +13,7 @@ use crate::hsa::{original, queues};
 impl Batch<'_> {
     /// Who launched a packet.
     pub fn launcher(&self, position: usize) -> Option<Launch> {
-        self.queue.launch_at(self.index(position))
+        self.memory.origins[position].1
     }
 
     /// Packets that hold the kernel at `position` and no other, and that can be sent by themselves
