@@ -12,19 +12,13 @@ use rocinstr_core::recorder;
 
 use super::memory::Allocation;
 use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
-use super::{agents, held};
+use super::{agents, held, original};
 
 /// How many ranges to check at a time, at a system call each.
 pub(super) const FEW: usize = 64;
 
-struct Managed {
-    allocation: Allocation,
-    /// The program has asked for access in place. Taking that back looks like an allocation.
-    is_advised: bool,
-}
-
 struct Ranges {
-    live: BTreeMap<u64, Managed>,
+    live: BTreeMap<u64, Allocation>,
     /// Where the search for frees goes on.
     next: u64,
 }
@@ -33,15 +27,14 @@ static RANGES: Mutex<Ranges> = Mutex::new(Ranges { live: BTreeMap::new(), next: 
 
 impl Ranges {
     /// The last range that overlaps the bytes from `start` to `end`.
-    fn overlapping(&mut self, start: u64, end: u64) -> Option<&mut Managed> {
-        let (address, last) = self.live.range_mut(..end).next_back()?;
-        (address + last.allocation.size > start).then_some(last)
+    fn overlapping(&self, start: u64, end: u64) -> Option<Allocation> {
+        let (_, last) = self.live.range(..end).next_back()?;
+        Some(*last).filter(|last| last.address + last.size > start)
     }
 }
 
 pub(super) fn owner(address: u64) -> Option<Agent> {
-    let mut ranges = held(RANGES.lock());
-    ranges.overlapping(address, address.saturating_add(1)).map(|it| it.allocation.agent)
+    held(RANGES.lock()).overlapping(address, address.saturating_add(1)).map(|it| it.agent)
 }
 
 /// `attributes` are pairs of an attribute and its value.
@@ -52,23 +45,30 @@ pub(super) unsafe fn set_attributes(
     count: usize,
     set: impl FnOnce() -> Status,
 ) -> Status {
-    let status = set();
-    if status != STATUS_SUCCESS || attributes.is_null() || size == 0 {
-        return status;
+    if attributes.is_null() || size == 0 {
+        return set();
     }
-    // SAFETY: the call has just read that many pairs there.
+    // SAFETY: the program passes that many pairs.
     let pairs = unsafe { slice::from_raw_parts(attributes.cast::<[u64; 2]>(), count) };
-    let named =
-        |attribute| pairs.iter().filter(move |it| it[0] == attribute).map(|it| Agent(it[1]));
-    let (address, size) = (address as u64, size as u64);
-    if let Some(gpu) = named(sys::AMD_SVM_ATTRIB_AGENT_ACCESSIBLE).find(|&it| agents::is_gpu(it)) {
-        allocate(address, size, gpu);
-    } else if named(sys::AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE).next().is_some()
-        && let Some(managed) = held(RANGES.lock()).overlapping(address, address + size)
-    {
-        managed.is_advised = true;
+    let granted = pairs.iter().filter(|pair| pair[0] == sys::AMD_SVM_ATTRIB_AGENT_ACCESSIBLE);
+    let gpu = granted.map(|pair| Agent(pair[1])).find(|&agent| agents::is_gpu(agent));
+    let gpu = gpu.filter(|&gpu| !is_advised(address, size, gpu));
+    let status = set();
+    if let Some(gpu) = gpu.filter(|_| status == STATUS_SUCCESS) {
+        allocate(address as u64, size as u64, gpu);
     }
     status
+}
+
+/// Whether `hipMemAdvise` has given the GPU access in place. HIP takes that back with the call
+/// that it allocates with. The driver is asked, since it forgets advice when pages are unmapped.
+fn is_advised(address: Pointer, size: usize, gpu: Agent) -> bool {
+    let mut pair = [sys::AMD_SVM_ATTRIB_ACCESS_QUERY, gpu.0];
+    if owner(address as u64).is_some() {
+        // SAFETY: the call answers in the one pair that it is given.
+        unsafe { original::hsa_amd_svm_attributes_get(address, size, pair.as_mut_ptr().cast(), 1) };
+    }
+    pair[0] == sys::AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE
 }
 
 fn allocate(address: u64, size: u64, agent: Agent) {
@@ -76,24 +76,19 @@ fn allocate(address: u64, size: u64, agent: Agent) {
     let (device, segment) = (agents::device(agent), "managed");
     let allocation = Allocation { address, size, agent, device, segment, flags: 0, is_code: false };
     let (mut ranges, mut replaced) = (held(RANGES.lock()), Vec::new());
-    while let Some(&mut Managed { allocation: old, is_advised }) =
-        ranges.overlapping(address, address + size)
-    {
-        if is_advised && old.address <= address && address + size <= old.address + old.size {
-            return;
-        }
+    while let Some(old) = ranges.overlapping(address, address + size) {
         replaced.extend(ranges.live.remove(&old.address));
     }
-    ranges.live.insert(address, Managed { allocation, is_advised: false });
+    ranges.live.insert(address, allocation);
     drop(ranges);
     replaced.iter().for_each(infer_free);
     allocation.report(false);
 }
 
 pub(super) fn free(address: Pointer, free: impl FnOnce() -> Status) -> Status {
-    let managed = held(RANGES.lock()).live.remove(&(address as u64));
-    if let Some(managed) = managed {
-        managed.allocation.report(true);
+    let allocation = held(RANGES.lock()).live.remove(&(address as u64));
+    if let Some(allocation) = allocation {
+        allocation.report(true);
     }
     free()
 }
@@ -118,16 +113,16 @@ fn is_mapped(address: u64) -> bool {
     }
 }
 
-fn infer_free(managed: &Managed) {
+fn infer_free(allocation: &Allocation) {
     static NOTED: Once = Once::new();
     NOTED.call_once(|| {
         recorder::note("hsa", "frees of managed memory are inferred afterwards: their times and callers are not exact");
     });
-    managed.allocation.report(true);
+    allocation.report(true);
 }
 
 /// A runtime that shuts down lets go of whatever is left.
 pub(super) fn forget() {
     let left = std::mem::take(&mut held(RANGES.lock()).live);
-    left.values().for_each(|managed| managed.allocation.report(true));
+    left.values().for_each(|allocation| allocation.report(true));
 }

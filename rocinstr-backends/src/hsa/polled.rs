@@ -136,5 +136,5 @@ impl Group {
     }
 }
 
-const ESTIMATED: &str = "some copies' times are estimated from the host, to about 0.2 ms: \
+const ESTIMATED: &str = "some copies' times are estimated from the host, and so too long: \
     another tool or a batch took the device's own";
