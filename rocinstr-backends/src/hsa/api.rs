@@ -1,6 +1,6 @@
 //! Every function of HSA's core, AMD and image tables, in the order of ROCm 10's slots.
 //!
-//! `Slow` and `Wait` calls are recorded by default, `Fast` ones on request. What follows `=>` runs
+//! `Fast` calls are recorded on request, and the others by default. What follows `=>` runs
 //! in place of the call, and is given the call itself as one more argument.
 
 use super::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
@@ -23,7 +23,7 @@ super::wrap::declare! {
                 group_segment_size, queue);
         Fast hsa_soft_queue_create(region: Handle, size: u32, kind: u32, features: u32,
             doorbell_signal: Signal, queue: Pointer) -> Status;
-        Slow hsa_queue_destroy(queue: Pointer) -> Status => create::destroy(queue);
+        Release hsa_queue_destroy(queue: Pointer) -> Status => create::destroy(queue);
         Fast hsa_queue_inactivate(queue: Pointer) -> Status;
         Fast hsa_queue_load_read_index_scacquire(queue: Pointer) -> u64;
         Fast hsa_queue_load_read_index_relaxed(queue: Pointer) -> u64;
@@ -342,7 +342,8 @@ super::wrap::declare! {
         Slow hsa_amd_counted_queue_acquire(agent: Agent, kind: u32, priority: u32,
             callback: Pointer, data: Pointer, flags: u64, queue: Pointer) -> Status
             => counted::acquire(agent, priority, callback, data, queue);
-        Slow hsa_amd_counted_queue_release(queue: Pointer) -> Status => counted::release(queue);
+        Release hsa_amd_counted_queue_release(queue: Pointer) -> Status
+            => counted::release(queue);
         Slow hsa_amd_memory_async_batch_copy(copy_ops: Pointer, num_copy_ops: u32,
             num_dep_signals: u32, dep_signals: Pointer) -> Status
             => copy::batch(copy_ops, num_copy_ops, (num_dep_signals, dep_signals));

@@ -1,28 +1,20 @@
 //! Gives the program an intercept queue wherever it asks for a queue on a GPU.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::dispatch::Setting;
 use super::sys::{self, Agent, Pointer, QueueDescriptor, STATUS_SUCCESS, Status};
 use super::table::Slots;
-use super::{agents, held, original, queues, sdk};
+use super::{agents, cooperative, original, queues, sdk};
 
 pub(super) const NOT_INTERCEPTED: &str =
     "queues that could not be intercepted, with all their kernels";
 
 /// Another tool hooked `hsa_queue_create` before we did.
 static TOOL_BELOW: AtomicBool = AtomicBool::new(false);
-/// The runtime has one cooperative queue for each GPU, which it lends to all who ask. Destroying
-/// an intercept queue would delete it, so ours is shared in the same way, and stays.
-static COOPERATIVE: Mutex<Vec<(Agent, usize)>> = Mutex::new(Vec::new());
 
 pub(super) fn prepare(slots: &Slots) {
     TOOL_BELOW.store(slots.is_taken("hsa_queue_create"), Relaxed);
-}
-
-pub(super) fn forget() {
-    held(COOPERATIVE.lock()).clear();
 }
 
 /// The arguments of `hsa_queue_create`.
@@ -40,19 +32,6 @@ pub(super) struct Request {
 impl Request {
     /// An intercept queue that we follow.
     pub unsafe fn intercept(self) -> Option<*mut sys::Queue> {
-        if self.kind != sys::QUEUE_TYPE_COOPERATIVE {
-            // SAFETY: the caller passes the program's request.
-            return unsafe { self.make() };
-        }
-        let mut shared = held(COOPERATIVE.lock());
-        if let Some(&(_, handle)) = shared.iter().find(|it| it.0 == self.agent) {
-            return Some(handle as *mut _);
-        }
-        // SAFETY: as above.
-        unsafe { self.make() }.inspect(|&handle| shared.push((self.agent, handle as usize)))
-    }
-
-    unsafe fn make(self) -> Option<*mut sys::Queue> {
         let Self { agent, size, kind, callback, data, scratch, lds } = self;
         // SAFETY: the arguments are the program's own, and the call writes one queue.
         unsafe {
@@ -73,7 +52,11 @@ impl Request {
             if queues::adopt(self.agent, *slot, Setting::AboveTool) {
                 return false;
             }
-            let Some(ours) = self.intercept() else {
+            let ours = match self.kind {
+                sys::QUEUE_TYPE_COOPERATIVE => cooperative::share(*slot, || self.intercept()),
+                _ => self.intercept(),
+            };
+            let Some(ours) = ours else {
                 queues::miss(NOT_INTERCEPTED, 1);
                 return false;
             };
@@ -101,7 +84,8 @@ pub(super) unsafe fn queue(
     let request = Request { agent, size, kind, callback, data, scratch, lds };
     // SAFETY: the request is the program's, and `out` is read only once it is written.
     unsafe {
-        if (!TOOL_BELOW.load(Relaxed) || sdk::may_bypass_queues())
+        if kind != sys::QUEUE_TYPE_COOPERATIVE
+            && (!TOOL_BELOW.load(Relaxed) || sdk::may_bypass_queues())
             && let Some(ours) = request.intercept()
         {
             *out.cast() = ours;
@@ -193,8 +177,8 @@ pub(super) unsafe fn for_tool(
 }
 
 pub(super) unsafe fn destroy(handle: Pointer, destroy: impl FnOnce() -> Status) -> Status {
-    if held(COOPERATIVE.lock()).iter().any(|it| it.1 == handle as usize) {
-        return STATUS_SUCCESS;
+    if let Some(status) = cooperative::release(handle) {
+        return status;
     }
     let is_own = queues::with_handle(handle).is_some_and(|queue| queue.setting == Setting::Own);
     match is_own && TOOL_BELOW.load(Relaxed) {

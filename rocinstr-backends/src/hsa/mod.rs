@@ -12,6 +12,7 @@ mod blit;
 pub mod callback;
 pub(crate) mod code;
 pub(crate) mod collector;
+mod cooperative;
 mod copy;
 mod counted;
 mod create;
@@ -61,6 +62,8 @@ use crate::library::{Library, functions};
 pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
 
 static HOOKED: AtomicBool = AtomicBool::new(false);
+/// Recording has ended, but the program still holds the queues that we gave it.
+static EXITING: AtomicBool = AtomicBool::new(false);
 /// A runtime has been hooked, now or earlier.
 static CALLED: AtomicBool = AtomicBool::new(false);
 /// Why none will be, once the user has been told.
@@ -143,6 +146,11 @@ pub(crate) fn is_hooked() -> bool {
     HOOKED.load(Ordering::Acquire)
 }
 
+/// Whether the wrappers that take back a queue must still do so.
+fn is_exiting() -> bool {
+    EXITING.load(Ordering::Acquire)
+}
+
 /// Hooks a runtime that is starting, unless that is done.
 ///
 /// # Safety
@@ -219,7 +227,7 @@ fn uninstall() {
     }
     collector::stop();
     queues::forget();
-    create::forget();
+    cooperative::forget();
     counted::forget();
     dispatch::forget();
     code::forget();
@@ -232,6 +240,9 @@ fn uninstall() {
 }
 
 extern "C" fn at_exit() {
+    if is_hooked() {
+        EXITING.store(true, Ordering::Release);
+    }
     if HOOKED.swap(false, Ordering::AcqRel) {
         recorder::guard(collector::stop);
     }
@@ -239,5 +250,6 @@ extern "C" fn at_exit() {
 
 /// The runtime does not work in a child, and a thread that is not there may hold our locks.
 extern "C" fn in_forked_child() {
+    EXITING.store(false, Ordering::Release);
     HOOKED.store(false, Ordering::Release);
 }

@@ -61,7 +61,7 @@ pub(super) fn call<R: Field + Copy, const N: usize>(
         // Programs poll with waits, which often return at once. Inlining for all would add 260 KB.
         match class {
             Class::Wait => recorder::fields_inlined(0, values),
-            Class::Fast | Class::Slow => recorder::fields(0, values),
+            Class::Fast | Class::Slow | Class::Release => recorder::fields(0, values),
         }
         recorder::leave(frame);
     }

@@ -114,7 +114,10 @@ pub(super) fn destroy(handle: Pointer, destroy: impl FnOnce() -> Status) -> Stat
     let unsent = queue.unsent_kernels();
     let status = destroy();
     // Only now is the device done with our signals, and the runtime with our state.
-    queue.close(unsent);
+    // After the exit its work has been counted already.
+    if super::is_hooked() {
+        queue.close(unsent);
+    }
     status
 }
 
@@ -175,21 +178,24 @@ pub(super) unsafe fn store(queue: Pointer, new: u64, store: impl FnOnce()) {
 /// `advance` moves the write index, and gives its own result and the indices that it passed.
 #[inline]
 unsafe fn reserve<R>(handle: Pointer, advance: impl FnOnce() -> (R, Range<u64>)) -> R {
-    let Some(queue) = with_handle(handle) else {
-        let (result, indices) = advance();
-        // SAFETY: the runtime has just taken it for a queue.
-        if unsafe { (*handle.cast::<sys::Queue>()).features } & sys::QUEUE_FEATURE_KERNEL_DISPATCH
-            != 0
-        {
+    let paced = before_rocm_6().then(|| with_handle(handle)).flatten();
+    if let Some(queue) = &paced
+        && let Some(pace) = &queue.pace
+    {
+        let (result, indices) = pace.between_rings(advance);
+        queue.reserve(indices, launcher());
+        return result;
+    }
+    let (result, indices) = advance();
+    // SAFETY: the runtime has just taken it for a queue.
+    let features = || unsafe { (*handle.cast::<sys::Queue>()).features };
+    match held(QUEUES.read()).iter().find(|queue| queue.handle == handle as usize) {
+        Some(queue) => queue.reserve(indices, launcher()),
+        None if features() & sys::QUEUE_FEATURE_KERNEL_DISPATCH != 0 => {
             let count = indices.end.saturating_sub(indices.start);
             miss("packets (kernels or barriers) on queues that could not be intercepted", count);
         }
-        return result;
-    };
-    let (result, indices) = match &queue.pace {
-        Some(pace) => pace.between_rings(advance),
-        None => advance(),
-    };
-    queue.reserve(indices, launcher());
+        None => {}
+    }
     result
 }

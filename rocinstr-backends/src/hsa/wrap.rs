@@ -27,6 +27,8 @@ pub(super) enum Class {
     Fast,
     /// It allocates, copies or loads.
     Slow,
+    /// It gives back a queue that may be ours. Later exit handlers than ours do that too.
+    Release,
     /// It blocks until the device catches up.
     Wait,
 }
@@ -153,7 +155,8 @@ macro_rules! declare {
                 use super::wrap::Field;
                 // SAFETY: the program's own call, passed on unchanged.
                 let next = || unsafe { original::$name($($argument),*) };
-                if !super::is_hooked() {
+                let class = super::wrap::Class::$class;
+                if !(super::is_hooked() || class == super::wrap::Class::Release && super::is_exiting()) {
                     return next();
                 }
                 let made = super::wrap::Made::new(next);
@@ -161,7 +164,6 @@ macro_rules! declare {
                 let call = || super::wrap::through!(next $(, $($hook)::+($($pass),*))?);
                 let operation = super::callback::Operation(Index::$name as u16);
                 let values = |result| [$($argument.field(),)* result];
-                let class = super::wrap::Class::$class;
                 made.guard(|| super::observe::call(operation, class, values, call))
             }
         )*)*
