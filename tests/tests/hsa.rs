@@ -1,32 +1,21 @@
 //! The `hsa` back end under programs that use AMD's real HSA runtime directly.
 
+use std::io::{self, Write};
 use std::process::Command;
 
 use rocinstr_core::format::Definition;
 use rocinstr_core::format::OperationKind::{Copy, Kernel};
+use rocinstr_rig::Rig;
 use rocinstr_tests::gpu::{Recording, microseconds};
 use rocinstr_tests::{Recorded, native};
 
-rocinstr_tests::on_each_rocm! { "hsa_programs":
-    a_batch_keeps_its_barriers_and_each_kernel_its_shape
-    a_kernel_belongs_to_the_thread_that_wrote_it
-    a_flooded_queue_keeps_order_and_owners
-    a_queue_can_be_filled_behind_a_gate
-    a_launch_behind_a_gate_returns_while_the_queue_has_room
-    kernels_that_never_leave_the_programs_ring_are_counted
-    queues_and_code_that_come_and_go_take_constant_space
-    the_programs_own_signal_keeps_its_timestamps
-    a_signal_that_counts_kernels_fires_after_the_last
-    copies_are_timed_and_those_that_cannot_be_are_counted
-    the_runtime_can_be_started_again
-    another_tool_below_or_above_keeps_working
-    a_runtime_that_started_first_gives_one_message
-    callbacks_get_calls_and_events
-    the_default_leaves_out_polling_and_a_setting_changes_that
+fn program() -> Command {
+    rocinstr_tests::on_rig("hsa_programs")
 }
 
-fn a_batch_keeps_its_barriers_and_each_kernel_its_shape(program: &mut Command) {
-    let run = Recording::of(program.arg("batch"));
+#[test]
+fn a_batch_keeps_its_barriers_and_each_kernel_its_shape() {
+    let run = Recording::of(program().arg("batch"));
     let kernels = run.work_in(Kernel, "batch");
     assert_eq!(microseconds(&kernels), [100, 200, 300]);
     assert!(kernels[0].start > run.spans("open")[0].start);
@@ -34,44 +23,52 @@ fn a_batch_keeps_its_barriers_and_each_kernel_its_shape(program: &mut Command) {
     assert_eq!((kernel.grid, kernel.block), ([16, 3, 1], [64, 2, 1]));
     assert_eq!((kernel.shared_bytes, kernel.scratch_bytes), (512, 16));
     let device = run.process.device(run.process.queue(kernel.queue).unwrap().device).unwrap();
-    assert_eq!((device.index, &*device.name, &*device.architecture), (1, "Stand-in GPU", "gfx906"));
+    assert_eq!(
+        (device.index, &*device.name, &*device.architecture),
+        (1, "Stand-in GPU", Rig::from_env().chip())
+    );
     let code = run.process.operation(kernel.operation).unwrap().code_object.unwrap();
     let Some(Definition::CodeObject(code)) = run.process.definitions.get(&code) else { panic!() };
     assert!(code.uri.contains("://") && code.size > 4096, "{code:?}");
     assert_eq!(code.delta as u64, code.base, "the file's addresses start at zero");
 }
 
-fn a_kernel_belongs_to_the_thread_that_wrote_it(program: &mut Command) {
-    let run = Recording::of(program.arg("rung_by_another"));
+#[test]
+fn a_kernel_belongs_to_the_thread_that_wrote_it() {
+    let run = Recording::of(program().arg("rung_by_another"));
     assert_eq!(
         ["writer", "ringer"].map(|span| microseconds(&run.work_in(Kernel, span))),
         [[100], [200]]
     );
 }
 
-fn a_flooded_queue_keeps_order_and_owners(program: &mut Command) {
-    let run = Recording::of(program.arg("flood"));
+#[test]
+fn a_flooded_queue_keeps_order_and_owners() {
+    let run = Recording::of(program().arg("flood"));
     for number in 1..=4 {
         assert_eq!(microseconds(&run.work_in(Kernel, &number.to_string())), [number; 500]);
     }
     assert!(run.work(Kernel).is_sorted_by_key(|kernel| kernel.correlation));
 }
 
-fn a_queue_can_be_filled_behind_a_gate(program: &mut Command) {
-    let run = Recording::of(program.arg("gated"));
+#[test]
+fn a_queue_can_be_filled_behind_a_gate() {
+    let run = Recording::of(program().arg("gated"));
     assert_eq!(microseconds(&run.work_in(Kernel, "gated")), [10; 63]);
 }
 
-fn a_launch_behind_a_gate_returns_while_the_queue_has_room(program: &mut Command) {
-    let run = Recording::of(program.arg("gated_to_the_brim"));
+#[test]
+fn a_launch_behind_a_gate_returns_while_the_queue_has_room() {
+    let run = Recording::of(program().arg("gated_to_the_brim"));
     assert_eq!(run.output.stdout, b"64\n", "the size that was asked for");
     let kernels = run.work_in(Kernel, "gated");
     assert_eq!(kernels.len(), 3 * 64 + 32 + 63);
     assert!(kernels.is_sorted_by_key(|kernel| kernel.correlation));
 }
 
-fn kernels_that_never_leave_the_programs_ring_are_counted(program: &mut Command) {
-    let run = Recording::of_any(program.arg("abandon"));
+#[test]
+fn kernels_that_never_leave_the_programs_ring_are_counted() {
+    let run = Recording::of_any(program().arg("abandon"));
     assert!(run.output.status.success(), "{:?}", run.output);
     let expected = [
         (63, "kernels and copies unfinished at exit"),
@@ -80,7 +77,17 @@ fn kernels_that_never_leave_the_programs_ring_are_counted(program: &mut Command)
     assert_eq!(run.losses(), expected);
 }
 
-fn queues_and_code_that_come_and_go_take_constant_space(program: &mut Command) {
+#[test]
+fn cooperative_queues_are_shared_and_timed() {
+    let run = Recording::of(program().arg("cooperative"));
+    assert_eq!(microseconds(&run.work_in(Kernel, "cooperative")), [100, 200, 300]);
+    let run = Recording::of(program().arg("cooperative_until_exit"));
+    assert_eq!((run.work_in(Kernel, "one").len(), &*run.output.stdout), (2, &b"stopped\n"[..]));
+}
+
+#[test]
+fn queues_and_code_that_come_and_go_take_constant_space() {
+    let program = &mut program();
     let counts = |run: &Recording| {
         let count = |is_it: fn(&&_) -> bool| run.process.definitions.values().filter(is_it).count();
         [
@@ -99,20 +106,23 @@ fn queues_and_code_that_come_and_go_take_constant_space(program: &mut Command) {
     }
 }
 
-fn the_programs_own_signal_keeps_its_timestamps(program: &mut Command) {
-    let run = Recording::of(program.arg("own_signal"));
+#[test]
+fn the_programs_own_signal_keeps_its_timestamps() {
+    let run = Recording::of(program().arg("own_signal"));
     assert_eq!(microseconds(&run.work_in(Kernel, "own")), Vec::from_iter(1..=200));
 }
 
-fn a_signal_that_counts_kernels_fires_after_the_last(program: &mut Command) {
-    let run = Recording::of(program.arg("shared_signal"));
+#[test]
+fn a_signal_that_counts_kernels_fires_after_the_last() {
+    let run = Recording::of(program().arg("shared_signal"));
     let kernels = run.work_in(Kernel, "shared");
     assert_eq!(microseconds(&kernels), [1000, 2000, 3000]);
     assert!(kernels[2].end <= run.spans("shared")[0].end);
 }
 
-fn copies_are_timed_and_those_that_cannot_be_are_counted(program: &mut Command) {
-    let run = Recording::of_any(program.arg("copies"));
+#[test]
+fn copies_are_timed_and_those_that_cannot_be_are_counted() {
+    let run = Recording::of_any(program().arg("copies"));
     assert!(run.output.status.success(), "{:?}", run.output);
     let copies = run.work_in(Copy, "copies");
     let seen: Vec<_> =
@@ -126,12 +136,20 @@ fn copies_are_timed_and_those_that_cannot_be_are_counted(program: &mut Command) 
     assert_eq!(run.losses(), [(1, "copies that share their signal with other work")]);
 }
 
-fn the_runtime_can_be_started_again(program: &mut Command) {
-    let run = Recording::of(program.args(["one", "one", "one"]));
+#[test]
+fn the_runtime_can_be_started_again() {
+    let untraced = program().args(["one", "one"]).env("ROCINSTR_MODE", "off").output().unwrap();
+    if String::from_utf8_lossy(&untraced.stderr).contains("failed: hsa_init") {
+        // Past the test harness, which would hide a passing test's output.
+        return io::stderr().write_all(b"skipped: this ROCm cannot start twice\n").unwrap();
+    }
+    let run = Recording::of(program().args(["one", "one", "one"]));
     assert_eq!(microseconds(&run.work_in(Kernel, "one")), [5000; 6]);
 }
 
-fn another_tool_below_or_above_keeps_working(program: &mut Command) {
+#[test]
+fn another_tool_below_or_above_keeps_working() {
+    let program = &mut program();
     let rival = rocinstr_rig::library();
     let below = Recording::of(program.arg("one").env("HSA_TOOLS_LIB", &rival));
     let above = Recording::of(program.env_remove("HSA_TOOLS_LIB").env("LATER_TOOL", &rival));
@@ -144,20 +162,24 @@ fn another_tool_below_or_above_keeps_working(program: &mut Command) {
     assert_eq!(microseconds(&above.work_in(Kernel, "one")), [5000; 2]);
 }
 
-fn a_runtime_that_started_first_gives_one_message(program: &mut Command) {
-    let run = Recording::of(program.arg("one").env("START_EARLY", "1"));
+#[test]
+fn a_runtime_that_started_first_gives_one_message() {
+    let run = Recording::of(program().arg("one").env("START_EARLY", "1"));
     let messages = run.messages("not recorded");
     assert!(messages.len() == 1 && messages[0].contains("started before"), "{:?}", run.output);
     assert_eq!((run.spans("one").len(), run.work(Kernel).len()), (1, 0));
 }
 
-fn callbacks_get_calls_and_events(program: &mut Command) {
-    let run = Recording::of_any(program.arg("callbacks"));
+#[test]
+fn callbacks_get_calls_and_events() {
+    let run = Recording::of_any(program().arg("callbacks"));
     assert!(run.output.status.success(), "{}", String::from_utf8_lossy(&run.output.stderr));
     assert_eq!(run.losses(), [(2, "HSA callbacks that panicked")]);
 }
 
-fn the_default_leaves_out_polling_and_a_setting_changes_that(program: &mut Command) {
+#[test]
+fn the_default_leaves_out_polling_and_a_setting_changes_that() {
+    let program = &mut program();
     let names = [
         "hsa_executable_freeze",
         "hsa_signal_wait_scacquire",

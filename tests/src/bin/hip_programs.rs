@@ -44,6 +44,16 @@ impl Hip {
         assert_eq!(status as u32, 0, "{function}");
     }
 
+    /// Launches one work-item through a function that starts as `hipModuleLaunchKernel` does.
+    fn launch_with(&self, function: &str, kernel: Function, on: &Stream, arguments: &[&usize]) {
+        // SAFETY: that is the function's type, and callers pass the kernel's arguments.
+        let status = unsafe {
+            let launch: Launch = mem::transmute(self.0.symbol(function).unwrap());
+            launch(kernel.0, 1, 1, 1, 1, 1, 1, 0, on.stream.0, arguments.as_ptr(), 0)
+        };
+        assert_eq!(status, 0, "{function}");
+    }
+
     fn launch(&self, kernel: Function, on: &Stream, argument: u64) {
         // SAFETY: both kernels take one number or nothing, and touch no memory.
         unsafe { self.0.launch(kernel, on.stream, (1, 1), argument) }.unwrap();
@@ -94,13 +104,7 @@ impl Gpu for Hip {
         let image = fs::read(env::var_os("KERNELS").unwrap()).unwrap();
         let [add] = self.0.load(image.leak(), ["vector_add"]).unwrap();
         // No elements, so the three arrays may be null.
-        let arguments = [&0usize; 4];
-        // SAFETY: that is the function's type, and the arguments are the kernel's.
-        let status = unsafe {
-            let launch: Launch = mem::transmute(self.0.symbol("hipModuleLaunchKernel").unwrap());
-            launch(add.0, 1, 1, 1, 1, 1, 1, 0, on.stream.0, arguments.as_ptr(), 0)
-        };
-        assert_eq!(status, 0);
+        self.launch_with("hipModuleLaunchKernel", add, on, &[&0; 4]);
         self.sync(on);
     }
 
@@ -212,6 +216,11 @@ fn main() {
         "one" => one_tick(gpu, "one"),
         "events" => events(gpu),
         "transfers" => transfers(gpu),
+        "cooperative" => {
+            let (on, function) = (gpu.stream(0), "hipModuleLaunchCooperativeKernel");
+            kernel!("cooperative", gpu.launch_with(function, on.spin, &on, &[&300_000]));
+            gpu.sync(&on);
+        }
         "managed" => managed(gpu),
         "each_device" => each_device(gpu),
         "children" => {

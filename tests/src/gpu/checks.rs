@@ -41,26 +41,6 @@ macro_rules! gpu_time_tests {
     )*};
 }
 
-/// Makes each check a test under each release of ROCm. It is given the command for `$program`.
-#[macro_export]
-macro_rules! on_each_rocm {
-    ($program:literal: $($check:ident)*) => {$(
-        mod $check {
-            #[test]
-            fn rocm_5() {
-                super::$check(&mut $crate::on_rocm_5($program));
-            }
-
-            #[test]
-            fn rocm_6() {
-                if let Some(mut program) = $crate::on_rocm_6($program) {
-                    super::$check(&mut program);
-                }
-            }
-        }
-    )*};
-}
-
 #[track_caller]
 fn assert_lasts(work: &Work, time: Duration) {
     let ratio = work.end.since(work.start) as f64 / time.as_nanos() as f64;

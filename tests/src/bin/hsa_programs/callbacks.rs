@@ -40,17 +40,22 @@ pub fn run() {
     assert_eq!((hsa::timestamp(), hsa::agents().len()), (None, 0));
     let everything = hsa::subscribe(Operation::all(), note);
     let runtime = Hsa::start();
+    // ROCm 6.4 and 7.0 cannot start again once they have shut down.
+    call("hsa_init", &[]);
     let (cpu, gpu) = (Address(runtime.cpu as u64), Address(runtime.gpu as u64));
     let agents: Vec<_> = hsa::agents().into_iter().map(|it| (it.gpu_index, it.name)).collect();
-    assert_eq!(agents[1..], [(Some(0), "gfx906".into()), (Some(1), "gfx906".into())]);
-    assert!(hsa::agents()[2].properties.contains(&("compute_units", 60)));
+    let chip = rocinstr_rig::Rig::from_env().chip().to_owned();
+    assert_eq!(agents[1..], [(Some(0), chip.clone()), (Some(1), chip)]);
+    let units = make("hsa_agent_get_info", &[runtime.gpu, 0xa002]) as u32;
+    assert!(hsa::agents()[2].properties.contains(&("compute_units", units)));
 
     let (host, device) = (runtime.allocate(runtime.cpu, 8192), runtime.allocate(runtime.gpu, 4096));
     call("hsa_amd_agents_allow_access", &[1, &raw const runtime.gpu as usize, 0, host]);
     call("hsa_memory_copy", &[device, host, 100]);
     call("hsa_amd_memory_pool_free", &[device]);
     assert_ne!(ask("hsa_amd_memory_pool_allocate", &[0, 0, 0, 0]) as u32, 0);
-    ask("hsa_ext_sampler_destroy", &[0, 0]);
+    // A runtime that was built without images answers that it is not initialised.
+    let has_images = ask("hsa_ext_sampler_destroy", &[0, 0]) as u32 != 0x100b;
     let packet = runtime.spin(1, 0);
     runtime.submit(&[packet]);
 
@@ -75,7 +80,7 @@ pub fn run() {
         &[("size", Uint(4096)), ("result", Uint(0))],
     );
     assert_seen(1, "hsa_amd_memory_pool_allocate Exit", &[("result", Uint(0x1001))]);
-    assert_seen(1, "hsa_ext_sampler_destroy Exit", &[]);
+    assert_seen(has_images.into(), "hsa_ext_sampler_destroy Exit", &[]);
     assert_seen(1, "hsa_signal_store_screlease Exit", &[("value", Value::Int(0))]);
     assert_seen(0, "hsa_status_string", &[]);
     assert_seen(0, "hsa_queue_destroy", &[]);

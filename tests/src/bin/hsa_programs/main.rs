@@ -4,6 +4,7 @@ mod callbacks;
 mod newer;
 mod runtime;
 
+use std::sync::OnceLock;
 use std::{env, process, thread};
 
 use rocinstr::{kernel, span};
@@ -99,6 +100,23 @@ fn cooperative(hsa: &Hsa) {
     launch_and_release(first, 100);
     launch_and_release(second, 200);
     launch_and_release(acquire(), 300);
+}
+
+/// An exit handler that runs after rocinstr's gives the cooperative queue back, as HIP's does.
+fn cooperative_until_exit() {
+    static HELD: OnceLock<Hsa> = OnceLock::new();
+    extern "C" fn late() {
+        HELD.get().unwrap().clone().stop();
+        println!("stopped");
+    }
+    // The runtime's own destructors must come later still, so it is loaded first.
+    ask("hsa_status_string", &[0, 0]);
+    // SAFETY: the handler is a plain function.
+    unsafe { libc::atexit(late) };
+    let hsa = Hsa::start();
+    call("hsa_queue_destroy", &[hsa.queue]);
+    let hsa = HELD.get_or_init(|| hsa.on(make("hsa_queue_create", &[hsa.gpu, 64, 2, 0, 0, 0, 0])));
+    one(hsa);
 }
 
 /// As a service that makes a queue and loads its code for each request.
@@ -217,6 +235,7 @@ fn main() {
             "shared_signal" => shared_signal,
             "copies" => copies,
             "one" => one,
+            "cooperative_until_exit" => return cooperative_until_exit(),
             "callbacks" => return callbacks::run(),
             other => panic!("no scenario is named {other}"),
         };
