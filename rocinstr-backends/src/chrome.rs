@@ -32,7 +32,7 @@ pub fn write(
     out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
     for process in run.processes() {
         let process = process?;
-        let id_offset = identities.id_offset(&process.info);
+        let id_offset = identities.id_offset(&process);
         let pid = process.info.pid.wrapping_add(id_offset);
         let mut sink = ChromeSink {
             process: &process,

@@ -25,6 +25,8 @@ pub struct Format {
     pub feature: &'static str,
     /// Its file name's extension.
     pub extension: &'static str,
+    /// About how many bytes it takes for each of the journal's.
+    pub growth: u64,
     /// Writes it.
     pub export: Export,
 }
@@ -89,6 +91,9 @@ fn export(journal: &Path, format: &Format) -> Result<PathBuf, Box<dyn Error>> {
     let length = journal.metadata()?.len() as usize;
     if !recorder::has_memory(EXPORT_MEMORY.0 + EXPORT_MEMORY.1 * length) {
         return Err("out of memory, export it with `cargo rocinstr convert`".into());
+    }
+    if !recorder::has_disk_for(format.growth * length as u64) {
+        return Err("the disk is short, export it with `cargo rocinstr convert`".into());
     }
     let file = journal.with_extension(format.extension);
     let partial = file.with_added_extension("partial");

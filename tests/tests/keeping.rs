@@ -180,9 +180,7 @@ fn script_on_own_disk(options: &str, script: &str) -> Option<Recorded> {
 fn several_workers_leave_most_of_a_disk_free() {
     // At once or in turn; each alone would take a quarter, and its export more.
     for (separator, mode) in [("&", "timeline"), (";", "timeline"), ("&", "ring")] {
-        let worker = format!(
-            "ROCINSTR_EXPORT=none ROCINSTR_MODE={mode} \"$0\" steps 500000 >/dev/null {separator}"
-        );
+        let worker = format!("ROCINSTR_MODE={mode} \"$0\" steps 500000 >/dev/null {separator}");
         let script = format!("{} wait; df --output=pcent disk | tail -1", worker.repeat(8));
         let Some(recorded) = script_on_own_disk("size=12m", &script) else { return };
         let used: u32 = recorded.stdout.trim().trim_end_matches('%').parse().unwrap();

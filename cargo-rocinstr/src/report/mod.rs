@@ -72,7 +72,7 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
         sections.iter_mut().for_each(|section| section.before_cut(&process, cut));
         recount::apply(cut, &mut process, &progress)?;
         totals.calls.add_process(&process, &cut.filter);
-        let is_one_of_many = run.journals.len() > 1;
+        let is_one_of_many = run.process_count() > 1;
         let reading = Reading {
             process: &process,
             calls: &totals.calls,
@@ -90,6 +90,9 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
             section.end(&reading, &coverage);
         }
 
+        if reading.is_repeat() {
+            continue;
+        }
         let length = reading.traced_ns().unwrap_or(process.end.since(process.start));
         add(&mut totals.process_ns, length);
         totals.unannotated_ns = (totals.unannotated_ns.zip(annotated_ns))
@@ -106,7 +109,7 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
 
 fn title(run: &Run) -> String {
     let program = run.journals.first().map_or("", |journal| &journal.info.program);
-    match run.journals.len() {
+    match run.process_count() {
         1 => format!("{program}: {}", run.path.display()),
         count => format!("{program}, {count} processes: {}", run.path.display()),
     }

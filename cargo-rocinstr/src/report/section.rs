@@ -31,6 +31,11 @@ impl Reading<'_> {
             .map_or_else(|| format!("{} {}", info.program, info.pid), |rank| format!("rank {rank}"))
     }
 
+    /// Whether this is a plug-in's journal, whose process has been read already.
+    pub fn is_repeat(&self) -> bool {
+        self.process.is_further_copy() && self.process.index > 0
+    }
+
     /// If another profiler recorded the process, the time from its first row to its last.
     pub fn traced_ns(&self) -> Option<u64> {
         let traced =

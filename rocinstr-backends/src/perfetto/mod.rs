@@ -54,6 +54,7 @@ pub fn write(
 pub const FORMAT: crate::exports::Format = crate::exports::Format {
     feature: "perfetto",
     extension: "pftrace",
+    growth: 8,
     export: |journal, trace| {
         let mut file = std::fs::File::create(trace)?;
         Ok(write(&Run::open(journal)?, &Cut::default(), &mut file, &mut |_| {})?)

@@ -39,7 +39,7 @@ impl<'a> Tracks<'a> {
     pub fn new(process: &'a Process, identities: &'a mut Identities) -> Self {
         let (mut out, info) = (Proto::default(), &process.info);
         let shared = Sequence::unordered(&mut out, identities.sequence());
-        let (root, id_offset) = (identities.track(), identities.id_offset(info));
+        let (root, id_offset) = (identities.track(), identities.id_offset(process));
         let name = match info.rank {
             Some(rank) => format!("{} rank {rank}", info.program),
             None => info.program.clone(),

@@ -40,6 +40,8 @@ pub struct JournalEntry {
     pub offspring: Vec<Offspring>,
     /// When it was forked, if its parent recorded.
     pub forked_at: Option<Nanos>,
+    /// As [`Process::is_further_copy`].
+    pub is_further_copy: bool,
     pub(super) clock_matches: Vec<ClockMatch>,
 }
 
@@ -68,6 +70,11 @@ impl Run {
         Ok(Self { path, journals, unreadable, start_unix_ns })
     }
 
+    /// How many processes wrote its journals. A plug-in may add a journal to its process's.
+    pub fn process_count(&self) -> usize {
+        self.journals.iter().filter(|journal| !journal.is_further_copy).count().max(1)
+    }
+
     /// Opens each process in turn.
     pub fn processes(&self) -> impl Iterator<Item = Result<Process, Error>> {
         self.journals.iter().enumerate().map(|(index, journal)| Process::open(index, journal))
@@ -85,6 +92,7 @@ impl JournalEntry {
             alignment: Alignment::default(),
             offspring: Vec::new(),
             forked_at: None,
+            is_further_copy: file.is_further_copy(),
             clock_matches: if is_alone { Vec::new() } else { file.clock_matches() },
         })
     }

@@ -38,19 +38,22 @@ impl Section for Overview {
         self.extent = Some((start.min(process.start), end.max(process.end)));
         self.traced_ns = self.traced_ns.max(reading.traced_ns());
         match process.exit {
+            _ if reading.is_repeat() => {}
             Exit::Normal => {}
             Exit::Abrupt => self.abrupt.push(reading.process_name()),
             Exit::Running => self.running.push(reading.process_name()),
         }
         let word = |word: String| Cell::from(word.to_lowercase());
-        self.processes.push([
-            reading.process_name().into(),
-            info.host.as_str().into(),
-            u64::from(info.pid).into(),
-            process.end.since(process.start).into(),
-            word(format!("{:?}", info.mode)),
-            word(format!("{:?}", process.exit)),
-        ]);
+        self.processes.extend((!reading.is_repeat()).then(|| {
+            [
+                reading.process_name().into(),
+                info.host.as_str().into(),
+                u64::from(info.pid).into(),
+                process.end.since(process.start).into(),
+                word(format!("{:?}", info.mode)),
+                word(format!("{:?}", process.exit)),
+            ]
+        }));
         for definition in process.definitions.values() {
             if let Definition::Note { topic, text } = definition {
                 self.notes.insert((topic.to_string(), text.to_string()));

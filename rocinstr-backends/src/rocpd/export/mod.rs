@@ -47,6 +47,7 @@ fn fill(
 pub const FORMAT: crate::exports::Format = crate::exports::Format {
     feature: "rocpd",
     extension: "db",
+    growth: 32,
     export: |journal, database| {
         Ok(export(&Run::open(journal)?, &Cut::default(), database, &mut |_| {})?)
     },
