@@ -14,9 +14,14 @@ pub struct Interruption {
 
 impl Interruption {
     pub fn watch() -> io::Result<Self> {
+        Self::by(SIGINT)
+    }
+
+    /// The same for another signal.
+    pub fn by(signal: i32) -> io::Result<Self> {
         let it = Self { is_fatal: Arc::new(true.into()), has_come: Arc::default() };
-        flag::register_conditional_default(SIGINT, it.is_fatal.clone())?;
-        flag::register(SIGINT, it.has_come.clone())?;
+        flag::register_conditional_default(signal, it.is_fatal.clone())?;
+        flag::register(signal, it.has_come.clone())?;
         Ok(it)
     }
 
@@ -25,6 +30,11 @@ impl Interruption {
         let outcome = wait();
         self.is_fatal.store(true, SeqCst);
         outcome
+    }
+
+    /// Whether the signal has come since the last call.
+    pub fn take(&self) -> bool {
+        self.has_come.swap(false, SeqCst)
     }
 
     /// Ends the command if it has outlasted a Ctrl-C.

@@ -21,6 +21,8 @@ mod report;
 #[cfg(target_os = "linux")]
 mod run;
 mod view;
+#[cfg(target_os = "linux")]
+mod watch;
 
 use std::process::ExitCode;
 

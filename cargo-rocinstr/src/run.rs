@@ -8,10 +8,13 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result, ensure};
 use rocinstr_core::format::run_stamp;
 use rocinstr_core::settings::{self, Settings};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use signal_hook::consts::SIGTERM;
 
 use crate::interruption::Interruption;
 use crate::report;
+use crate::watch::Watch;
 
 /// The back end for each kind of GPU, and the device file that shows its driver is here.
 const VENDORS: [(&str, &str); 2] = [("hsa", "/dev/kfd"), ("cuda", "/dev/nvidiactl")];
@@ -43,8 +46,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut cargo = cargo();
     cargo.args(["run", "--features", &features.join(",")]).args(&arguments);
     cargo.env("ROCINSTR_OUT", &out).env("ROCINSTR_RUN", &name);
-    // Ctrl-C is for the program; its recording is still worth a report.
-    let status = Interruption::watch()?.outlast(|| cargo.status()).context("cannot start cargo")?;
+    let mut watch = Watch::new(&run);
+    // These signals are for the program; its recording is still worth a report. A terminal sends
+    // Ctrl-C to both, but a request to end may come to this process alone.
+    let (interruption, termination) = (Interruption::watch()?, Interruption::by(SIGTERM)?);
+    let wait = || {
+        let child = cargo.spawn().context("cannot start cargo")?;
+        let pid = Pid::from_child(&child);
+        let pass_on = || {
+            if termination.take() {
+                _ = kill_process(pid, Signal::TERM);
+            }
+        };
+        watch.wait(child, pass_on).context("cannot wait for cargo")
+    };
+    let status = interruption.outlast(|| termination.outlast(wait))?;
 
     if files() > earlier {
         let reported = report::run(report::Args { path: Some(run), ..Default::default() });

@@ -19,6 +19,12 @@ pub const CELLS: usize = 6;
 pub const SAVED_AT: usize = 7;
 /// In such a copy: the time before which its events do not count.
 pub const SAVED_SINCE: usize = 8;
+/// When a watcher outside the process last saw it alive. Otherwise 0.
+pub const SEEN_AT: usize = 9;
+/// Not 0 if the watcher saw it die then: 1 more than the signal, or 1 if none is known.
+pub const DIED: usize = 10;
+/// 1 more than its exit status, or 0 if that is not known.
+pub const STATUS: usize = 11;
 /// Not 0 if another copy of rocinstr in the same process, as in a plug-in, began a journal first.
 pub const FURTHER_COPY: usize = 15;
 

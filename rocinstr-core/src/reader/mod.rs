@@ -34,6 +34,7 @@ mod sink;
 mod skim;
 mod time;
 mod tree;
+mod watch;
 
 pub use align::{Alignment, Offspring};
 pub use counted::{Counted, CounterTotal};
@@ -45,3 +46,4 @@ pub use save::save_recent;
 pub use sink::*;
 pub use time::{Cut, KeptWork, Nanos};
 pub use tree::{CallPath, Owner, PathId, SiteId, ValueTotal, WorkTotal};
+pub use watch::Watched;

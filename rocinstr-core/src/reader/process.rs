@@ -45,7 +45,7 @@ pub struct Process {
     pub exit: Exit,
     /// When it began recording.
     pub start: Nanos,
-    /// Its exit; after a crash, its last event; while it runs, the time it was read.
+    /// Its exit or death, or else its last sign of life; while it runs, the time it was read.
     pub end: Nanos,
     /// Its annotations, hit or not.
     pub sites: Vec<SiteDefinition<'static>>,
@@ -87,6 +87,7 @@ impl Process {
         let until = match exit {
             // A thread that is stuck in a span has written nothing since it began.
             Exit::Running if saved_at == 0 => ticks_now(&journal.info, tick_ns).0,
+            Exit::Abrupt => file.word(header::SEEN_AT),
             _ => exited_at.max(saved_at),
         };
         let end = running.iter().map(|(_, last)| *last).fold(until, u64::max);

@@ -7,6 +7,7 @@
 //! When the file can take no more, the lane's timeline ends and its totals go on.
 
 mod bytes;
+mod ending;
 mod events;
 mod file;
 mod heap;
