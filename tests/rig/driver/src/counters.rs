@@ -2,7 +2,7 @@
 //!
 //! Waves and floating-point instructions are true counts, dealt evenly over the units. As on
 //! hardware they belong to the GPU and not to a queue: every kernel that runs while they are on is
-//! in them. Any other counter reads a made-up number that tells its unit.
+//! in them. Any other counter reads a made-up number from its unit and its event.
 
 use std::sync::{Mutex, MutexGuard};
 
@@ -14,6 +14,8 @@ const CONTROL: u32 = 0xd808;
 const FIRST_SHADER_SELECT: u32 = 0xd9c0;
 const FIRST_SHADER_VALUE: u32 = 0xd1c0;
 const SHADER_COUNTERS: usize = 16;
+const FIRST_CACHE_SELECT: u32 = 0xdb80;
+const FIRST_CACHE_VALUE: u32 = 0xd380;
 
 // States in `CONTROL`.
 const RESET: u32 = 0;
@@ -36,7 +38,8 @@ pub struct Work {
 pub struct Counters {
     is_counting: bool,
     unit_index: u32,
-    selected: [u32; SHADER_COUNTERS],
+    shader_events: [u32; SHADER_COUNTERS],
+    cache_events: [u32; 4],
     running: Vec<Work>,
     /// What has run since the last reset, while counting.
     counted: Vec<Work>,
@@ -47,7 +50,8 @@ pub fn of(gpu: Gpu) -> MutexGuard<'static, Counters> {
         Mutex::new(Counters {
             is_counting: false,
             unit_index: 0,
-            selected: [0; SHADER_COUNTERS],
+            shader_events: [0; SHADER_COUNTERS],
+            cache_events: [0; 4],
             running: Vec::new(),
             counted: Vec::new(),
         })
@@ -80,9 +84,12 @@ impl Counters {
             }
             self.is_counting = state == COUNTING;
         } else if let Some(event) =
-            self.selected.get_mut(register.wrapping_sub(FIRST_SHADER_SELECT) as usize)
+            self.shader_events.get_mut(register.wrapping_sub(FIRST_SHADER_SELECT) as usize)
         {
             *event = value & 0x1ff;
+        } else if let offset @ (0 | 2 | 4..=6) = register.wrapping_sub(FIRST_CACHE_SELECT) {
+            // The last one is at 5, or on gfx12 at 6.
+            self.cache_events[offset.div_ceil(2) as usize] = value & 0x3ff;
         }
     }
 
@@ -97,8 +104,15 @@ impl Counters {
             _ => 0,
         };
         let (engine, array, instance) = (field(16, 31), field(8, 29), field(0, 30));
-        let Some(total) = self.true_count(chip, register) else {
-            return 1_000_000 + 10_000 * die + 1_000 * engine + 500 * array + instance;
+        let offset = |first: u32| (register & 0xffff).wrapping_sub(first) as usize;
+        // Radeons use only every other select register.
+        let slot = offset(FIRST_SHADER_VALUE) / if chip.is_radeon() { 1 } else { 2 };
+        let shader_event = self.shader_events.get(slot);
+        let Some(total) = shader_event.and_then(|&event| self.true_count(chip, event)) else {
+            let event = shader_event.or(self.cache_events.get(offset(FIRST_CACHE_VALUE) / 2));
+            // A count of all requests has a lower number than its parts, and so comes out greater.
+            let base = event.map_or(1_000_000, |event| 100_000_000 / (100 + event));
+            return base + 10_000 * die + 1_000 * engine + 500 * array + instance;
         };
         // Instinct chips count by shader engine, and Radeons by pair of compute units.
         let (unit, units) = if chip.is_radeon() {
@@ -110,11 +124,8 @@ impl Counters {
         (total / u64::from(units)) as u32 + u32::from(u64::from(unit) < total % u64::from(units))
     }
 
-    /// The whole GPU's count, if the register is a shader counter with an event that the rig models.
-    fn true_count(&self, chip: &Chip, register: u32) -> Option<u64> {
-        let offset = (register & 0xffff).wrapping_sub(FIRST_SHADER_VALUE) as usize;
-        // Radeons use only every other select register.
-        let event = *self.selected.get(if chip.is_radeon() { offset } else { offset / 2 })?;
+    /// The whole GPU's count of a shader event, if the rig models it.
+    fn true_count(&self, chip: &Chip, event: u32) -> Option<u64> {
         let waves_with = |arithmetic| {
             let kernels = self.counted.iter().filter(|it| it.arithmetic == Some(arithmetic));
             kernels.map(|it| it.waves).sum()

@@ -7,11 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::{ioctl, topology};
 
-/// The driver's paths, and where each is in the topology's folder.
-const PLACES: [(&str, &str); 5] = [
+/// How the driver's paths start, and where each is in the topology's folder.
+const PLACES: [(&str, &str); 6] = [
     ("/sys/devices/virtual/kfd/kfd", "kfd"),
     ("/sys/class/kfd/kfd", "kfd"),
-    ("/sys/class/drm", "drm"),
+    ("/sys/bus/pci/devices/0000:03:00.0/power_dpm", "pci/power_dpm"),
+    ("/sys/bus/pci/devices/0000:04:00.0/power_dpm", "pci/power_dpm"),
     ("/dev/kfd", "dev/kfd"),
     ("/dev/dri", "dev/dri"),
 ];

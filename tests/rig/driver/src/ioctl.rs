@@ -86,6 +86,8 @@ unsafe fn answer(request: u8, arguments: *mut c_void) -> Outcome {
         // tiling, the trap handler, the address space, a queue's compute units and its global wave
         // sync, and the debugger's notice.
         0x04 | 0x07 | 0x11 | 0x12 | 0x13 | 0x15 | 0x1a | 0x1e | 0x25 => Ok(()),
+        // Memory can be offered to another process, though none can take it.
+        0x81 => Ok(()),
         _ => Err(libc::EINVAL),
     }
 }

@@ -76,11 +76,10 @@ pub struct Mapping {
 pub fn map(request: &mut Mapping) -> Outcome {
     let (start, allocation) = find(request.handle).ok_or(libc::EINVAL)?;
     let access = libc::PROT_READ | libc::PROT_WRITE;
-    // The runtime denies the CPU access to device memory, but here the CPU does the GPU's work.
     // SAFETY: the range is the allocation's, and gains access only.
-    if allocation.flags & DEVICE != 0
-        && unsafe { libc::mprotect(start as *mut c_void, allocation.size, access) } != 0
-    {
+    let open = || unsafe { libc::mprotect(start as *mut c_void, allocation.size, access) };
+    // The runtime denies the CPU access to device memory, but here the CPU does the GPU's work.
+    if allocation.flags & DEVICE != 0 && open() != 0 {
         return Err(libc::ENOMEM);
     }
     request.done = request.gpus;

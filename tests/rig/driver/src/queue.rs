@@ -22,8 +22,10 @@ pub struct Queue {
     stopping: AtomicBool,
 }
 
+type Running = (Arc<Queue>, JoinHandle<()>);
+
 /// By id, which is also the doorbell's index.
-static QUEUES: Mutex<BTreeMap<u32, (Arc<Queue>, JoinHandle<()>)>> = Mutex::new(BTreeMap::new());
+static QUEUES: Mutex<BTreeMap<u32, Running>> = Mutex::new(BTreeMap::new());
 
 impl Queue {
     /// Waits until `is_ready`. `None` when the queue is destroyed first.

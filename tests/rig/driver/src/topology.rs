@@ -63,6 +63,7 @@ fn describe() -> Files {
     let platform = [("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)];
     let mut files = Files::from([
         ("dev/kfd".into(), String::new()),
+        ("pci/power_dpm_force_performance_level".into(), format!("{level}\n")),
         ("kfd/topology/generation_id".into(), "1\n".into()),
         ("kfd/topology/system_properties".into(), lines(&platform)),
     ]);
@@ -86,8 +87,6 @@ fn describe() -> Files {
     }
     for minor in GPUS.map(Gpu::render_minor) {
         files.insert(format!("dev/dri/renderD{minor}"), String::new());
-        let path = format!("drm/renderD{minor}/device/power_dpm_force_performance_level");
-        files.insert(path, format!("{level}\n"));
     }
     files
 }

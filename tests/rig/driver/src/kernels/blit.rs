@@ -78,7 +78,8 @@ pub unsafe fn hip_fill(dispatch: &Dispatch) -> Duration {
         if is_hip_6(dispatch) {
             let [start, pattern]: [*mut u8; 2] = dispatch.argument(0);
             let [elements, width]: [u32; 2] = dispatch.argument(16);
-            let pattern = slice::from_raw_parts(pattern, (elements * width) as usize);
+            let pattern =
+                slice::from_raw_parts(on_host(pattern.addr()), (elements * width) as usize);
             return fill(start, dispatch.argument::<usize>(24) - start.addr(), pattern);
         }
         let (buffer, log, pattern) = buffer_and_pattern(dispatch);
@@ -120,7 +121,7 @@ unsafe fn buffer_and_pattern(dispatch: &Dispatch) -> (*mut u8, usize, &[u8]) {
         let [buffers @ .., pattern]: [*mut u8; 5] = dispatch.argument(0);
         let log = buffers.iter().position(|it| !it.is_null()).expect("one buffer is set");
         let bytes = (dispatch.argument::<u32>(40) as usize) << log;
-        (buffers[log], log, slice::from_raw_parts(pattern, bytes))
+        (buffers[log], log, slice::from_raw_parts(on_host(pattern.addr()), bytes))
     }
 }
 
