@@ -13,8 +13,10 @@ use crate::replay::device::{Device, Memory, Request, wait_until};
 use crate::replay::error::{Error, Result, refuse};
 use crate::replay::image::{self, Image};
 use crate::replay::span::{Span, cover};
+use rocinstr_core::sync::lock;
 use std::ffi::CString;
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -69,13 +71,27 @@ pub(super) struct HsaDevice {
     stuck: bool,
 }
 
+/// Starts the runtime for good: from ROCm 6.4, one that has been shut down does not start again.
+fn started_runtime() -> Result<&'static Runtime> {
+    static IS_STARTED: Mutex<bool> = Mutex::new(false);
+    let (runtime, mut is_started) = (runtime()?, lock(&IS_STARTED));
+    if !*is_started {
+        // SAFETY: the first call takes nothing, and the handler is a plain function.
+        unsafe {
+            call!(hsa_init()).map_err(|error| {
+                Error::Driver(format!("the capture needs an AMD GPU ({error})"))
+            })?;
+            call!(hsa_amd_register_system_event_handler(on_memory_fault as Pointer, null_mut()))?;
+        }
+        *is_started = true;
+    }
+    Ok(runtime)
+}
+
 pub(in crate::replay) fn open(request: &Request) -> Result<Box<dyn Device>> {
     let hold = |span| Placeholder::at(span).ok_or(Error::AddressTaken(span.address + SLACK));
     let places: Vec<_> = cover(request.spans, ALIGNMENT, SLACK).into_iter().map(hold).collect();
-    let runtime = runtime()?;
-    // SAFETY: the call takes nothing.
-    unsafe { call!(hsa_init()) }
-        .map_err(|error| Error::Driver(format!("the capture needs an AMD GPU ({error})")))?;
+    let runtime = started_runtime()?;
     let mut device = HsaDevice {
         runtime,
         agent: Agent::default(),
@@ -136,8 +152,8 @@ impl HsaDevice {
     /// Chooses the agent and makes room for arguments. Returns the pool of its memory.
     fn start(&mut self, request: &Request) -> Result<Handle> {
         let runtime = self.runtime;
-        // SAFETY: the runtime is up, each attribute is read as its documented type, the pointers
-        // are valid, and the handlers are plain functions.
+        // SAFETY: the runtime is up, each attribute is read as its documented type, and the pointers
+        // are valid.
         unsafe {
             let get =
                 |agent| move |attribute, out| runtime.hsa_agent_get_info(agent, attribute, out);
@@ -164,7 +180,6 @@ impl HsaDevice {
             ))?;
             self.allocations.push(self.arguments);
             call!(hsa_amd_agents_allow_access(1, &agent, null_mut(), self.arguments))?;
-            call!(hsa_amd_register_system_event_handler(on_memory_fault as Pointer, null_mut()))?;
             Ok(pool)
         }
     }
@@ -360,7 +375,7 @@ impl Drop for HsaDevice {
             return std::mem::forget(std::mem::take(&mut self.module));
         }
         let runtime = self.runtime;
-        // SAFETY: all of this is ours and idle, and `hsa_init` succeeded.
+        // SAFETY: all of this is ours and idle.
         unsafe {
             (!self.queue.is_null()).then(|| runtime.hsa_queue_destroy(self.queue));
             self.unload();
@@ -368,7 +383,6 @@ impl Drop for HsaDevice {
                 runtime.hsa_signal_destroy(signal);
             }
             self.allocations.iter().for_each(|&at| _ = runtime.hsa_amd_memory_pool_free(at));
-            runtime.hsa_shut_down();
         }
     }
 }

@@ -12,7 +12,6 @@ use std::time::Duration;
 functions! {
     pub(super) struct Runtime {
         fn hsa_init() -> Status;
-        fn hsa_shut_down() -> Status;
         fn hsa_status_string(status: Status, text: *mut *const c_char) -> Status;
         fn hsa_system_get_info(attribute: u32, value: Pointer) -> Status;
         fn hsa_iterate_agents(each: Pointer, data: Pointer) -> Status;
