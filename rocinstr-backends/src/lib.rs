@@ -77,6 +77,9 @@ mod reduction;
 #[cfg(feature = "chrome")]
 pub mod chrome;
 
+#[cfg(feature = "doctor")]
+mod performance_level;
+
 #[cfg(feature = "rocprofiler")]
 pub mod rocprofiler;
 

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rocinstr_tests::{Sandbox, on_rocm_5, on_rocm_6};
+use rocinstr_tests::{Sandbox, on_rig, on_rocm_6};
 
 /// The exit status, and each line with its spaces squeezed.
 fn doctor(command: &mut Command, arguments: &[&str]) -> (i32, Vec<String>) {
@@ -27,9 +27,8 @@ fn assert_says(lines: &[String], starts: &[&str]) {
 
 #[test]
 fn the_self_test_finds_its_kernels_on_both_gpus() {
-    let (status, lines) =
-        doctor(on_rocm_5("cli").env("ROCINSTR_FILTER", "nothing"), &["--self-test"]);
-    assert_says(&lines, &["ok HSA runtime /", "ok GPU 1 Stand-in GPU (gfx906)", "ok HIP /"]);
+    let (status, lines) = doctor(on_rig("cli").env("ROCINSTR_FILTER", "nothing"), &["--self-test"]);
+    assert_says(&lines, &["ok HSA runtime /", "ok GPU 1 Stand-in GPU (gfx", "ok HIP /"]);
     for gpu in 0..2 {
         let checks = ["count 1000 of 1000", "clock 5 of 5", "copies 33554432 of"];
         checks.iter().for_each(|check| assert_says(&lines, &[&format!("ok GPU {gpu} {check}")]));
@@ -47,21 +46,37 @@ fn the_self_test_finds_its_kernels_on_both_gpus() {
 fn rocm_6_is_found_and_hooked() {
     let Some(mut command) = on_rocm_6("cli") else { return };
     let (status, lines) = doctor(&mut command, &[]);
-    assert_says(&lines, &["ok GPU 1 Stand-in GPU (gfx906)", "GPU work can be recorded"]);
+    assert_says(&lines, &["ok GPU 1 Stand-in GPU (gfx", "GPU work can be recorded"]);
     assert!(status == 0 && !lines.concat().contains("other profiler"), "{lines:#?}");
 }
 
 #[test]
+fn a_radeon_at_the_default_performance_level_gets_the_command() {
+    let notes = |chips, level| {
+        let mut command = on_rocm_6("cli")?;
+        command.env("RIG_CHIP", chips).env("RIG_PERFORMANCE_LEVEL", level);
+        let (status, lines) = doctor(&mut command, &[]);
+        assert_eq!(status, 0, "{lines:#?}");
+        Some(lines.join(" "))
+    };
+    let Some(text) = notes("gfx90a,gfx1100", "auto") else { return };
+    let fix = "`echo profile_standard | sudo tee \
+               /sys/bus/pci/devices/0000:04:00.0/power_dpm_force_performance_level`";
+    assert!(text.contains("note GPU 1 counters some counters of gfx1100 read zero"), "{text}");
+    assert!(text.contains(fix) && !text.contains("GPU 0 counters"), "{text}");
+    assert!(!notes("gfx1100", "profile_standard").unwrap().contains("performance level"));
+}
+
+#[test]
 fn the_self_test_fails_when_launches_lose_their_caller() {
-    let (status, lines) =
-        doctor(on_rocm_5("cli").env("AMD_DIRECT_DISPATCH", "0"), &["--self-test"]);
+    let (status, lines) = doctor(on_rig("cli").env("AMD_DIRECT_DISPATCH", "0"), &["--self-test"]);
     assert_says(&lines, &["note attribution AMD_DIRECT_DISPATCH=0", "FAIL GPU 0 count 0 of 1000"]);
     assert_eq!(status, 1);
 }
 
 #[test]
 fn hidden_gpus_and_other_profilers_are_named() {
-    let mut command = on_rocm_5("cli");
+    let mut command = on_rig("cli");
     let (status, lines) =
         doctor(command.env("ROCR_VISIBLE_DEVICES", "9").env("ROCP_TOOL_LIB", "a\x1b[2J.so"), &[]);
     assert_says(
@@ -89,7 +104,7 @@ fn this_machine_passes_or_has_no_gpu() {
 
 #[test]
 fn ctrl_c_ends_the_self_test_and_leaves_no_folder() {
-    let (temporary, mut command) = (tempfile::tempdir().unwrap(), on_rocm_5("cli"));
+    let (temporary, mut command) = (tempfile::tempdir().unwrap(), on_rig("cli"));
     command.args(["doctor", "--self-test"]).env("TMPDIR", temporary.path());
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     // The GPU's compiler keeps files there too.

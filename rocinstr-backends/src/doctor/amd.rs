@@ -14,6 +14,7 @@ use crate::hsa::hip::{self, Function, Hip, Stream};
 use crate::hsa::sys::{Pointer, STATUS_SUCCESS};
 use crate::hsa::{self, callback};
 use crate::library::{Library, functions};
+use crate::performance_level;
 
 const DRIVER: &str = "/dev/kfd";
 
@@ -98,6 +99,12 @@ fn gpus(survey: &mut Survey) {
                 format!("{} ({})", agent.product, agent.name),
             );
             survey.gpus += 1;
+            let property = |key| Some(agent.properties.iter().find(|it| it.0 == key)?.1);
+            let location = property("pci_domain").zip(property("pci_location"));
+            if let Some(advice) = location.and_then(|at| performance_level::advice(&agent.name, at))
+            {
+                survey.add(Note, &format!("GPU {index} counters"), advice);
+            }
         }
     }
     if survey.gpus == 0 {
