@@ -25,9 +25,12 @@ pub fn on_rocm_5(program: &str) -> Command {
     on_rig(program)
 }
 
-/// The same under ROCm 6.3, if it is installed.
+/// The same under ROCm 6 or later: the environment's, or else 6.3 if it is installed.
 pub fn on_rocm_6(program: &str) -> Option<Command> {
-    let rig = Rig::from_env().with_rocm(root().join("target/tools/rocm-6.3"));
+    let mut rig = Rig::from_env();
+    if rig.is_rocm_5() {
+        rig = rig.with_rocm(root().join("target/tools/rocm-6.3"));
+    }
     if !rig.has_library("libamdhip64.so") {
         // Past the test harness, which would hide a passing test's output.
         io::stderr().write_all(b"skipped: ROCm 6.3 needs micromamba\n").unwrap();

@@ -11,16 +11,10 @@ use rocinstr_tests::{Recorded, sibling};
 const NOT_RECORDED: &str = "AMD GPU work is not recorded";
 
 fn program() -> Command {
-    rocinstr_tests::on_rocm_5("hip_programs")
+    rocinstr_tests::on_rig("hip_programs")
 }
 
-mod rocm_5 {
-    rocinstr_tests::gpu_time_tests!(|| Some(super::program()));
-}
-
-mod rocm_6 {
-    rocinstr_tests::gpu_time_tests!(|| rocinstr_tests::on_rocm_6("hip_programs"));
-}
+rocinstr_tests::gpu_time_tests!(|| Some(program()));
 
 #[test]
 fn without_rocm_there_are_host_spans_and_one_message() {

@@ -41,13 +41,20 @@ const CUPTI: [(&str, &str); 4] = [
     ("cupti-13.0", "nvidia-cuda-cupti==13.0.85"),
 ];
 
-/// Where conda-forge's ROCm goes.
 pub const ROCM_6: &str = "target/tools/rocm-6.3";
+
+/// What Debian is too old for: a folder, a file that shows it is complete, and conda-forge's
+/// packages. Without micromamba their tests say "skipped".
+const CONDA: [(&str, &str, &str); 2] = [
+    (ROCM_6, "lib/libamdhip64.so", "hip-runtime-amd=6.3.3 rocr-runtime=6.3.3"),
+    // It has MPI's standard ABI.
+    ("target/tools/mpich-5", "bin/mpicc_abi", "mpich=5"),
+];
 
 pub fn run() -> Result<()> {
     debian()?;
     python()?;
-    rocm_6()?;
+    conda()?;
     cupti()
 }
 
@@ -63,18 +70,15 @@ fn cupti() -> Result<()> {
     Ok(())
 }
 
-/// ROCm 6.3, which Debian lacks. Without micromamba its tests say "skipped".
-fn rocm_6() -> Result<()> {
-    if !has_rocm_6() && command("micromamba", "--version").output().is_ok() {
-        let create = format!("create --yes --quiet --channel conda-forge --prefix ./{ROCM_6}");
-        let packages = "hip-runtime-amd=6.3.3 rocr-runtime=6.3.3";
-        execute(&mut command("micromamba", &format!("{create} {packages}")))?;
+fn conda() -> Result<()> {
+    for (folder, probe, packages) in CONDA {
+        let is_there = root().join(folder).join(probe).exists();
+        if !is_there && command("micromamba", "--version").output().is_ok() {
+            let create = format!("create --yes --quiet --channel conda-forge --prefix ./{folder}");
+            execute(&mut command("micromamba", &format!("{create} {packages}")))?;
+        }
     }
     Ok(())
-}
-
-pub fn has_rocm_6() -> bool {
-    root().join(ROCM_6).join("lib/libamdhip64.so").exists()
 }
 
 fn debian() -> Result<()> {

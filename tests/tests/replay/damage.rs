@@ -160,5 +160,8 @@ fn a_store_may_have_more_packs_than_a_process_may_open() {
 #[test]
 fn a_version_1_capture_still_replays() {
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/replay/version-1.capture");
-    Recording::empty(Gpu::Rig).replay(&[fixture]).says(0, "bit-exact");
+    let run = Recording::empty(Gpu::Rig);
+    let mut cli = run.command("cli");
+    rocinstr_rig::Rig::from_env().with_chip("gfx906").attach(&mut cli);
+    Ended::of(cli.args(["replay", "--repeat=2", fixture])).says(0, "bit-exact");
 }

@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
-use rocinstr_tests::{Sandbox, nvidia, on_rocm_6, sibling};
+use rocinstr_tests::{Sandbox, nvidia, sibling};
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Gpu {
-    /// ROCm 5.2 on the stand-in driver.
+    /// AMD's runtimes on the stand-in driver.
     Rig,
-    /// ROCm 6.3 on it.
-    NewerRig,
     Nvidia,
 }
 
@@ -26,10 +24,6 @@ impl Gpu {
             works("nvidia-smi", "-L") && works("nvcc", "--version")
         });
         if *USABLE { Some(Self::Nvidia) } else { nvidia::skip("no NVIDIA GPU and nvcc") }
-    }
-
-    pub fn newer_rig() -> Option<Self> {
-        on_rocm_6("cli").map(|_| Self::NewerRig)
     }
 
     /// The kernels, or a build of them in which `affine` is off by 0.25 in ten elements.
@@ -53,7 +47,7 @@ impl Gpu {
             cubin
         };
         let path = match self {
-            Self::Rig | Self::NewerRig => rocinstr_rig::code_object(&source),
+            Self::Rig => rocinstr_rig::code_object(&source),
             Self::Nvidia => CUBINS[usize::from(is_wrong)].get_or_init(compile).clone(),
         };
         path.to_str().unwrap().into()
@@ -120,10 +114,6 @@ impl Recording {
         let mut command = self.sandbox.command(sibling(name));
         if self.gpu != Gpu::Nvidia {
             rocinstr_rig::attach(&mut command);
-        }
-        if self.gpu == Gpu::NewerRig {
-            let settings = on_rocm_6(name).unwrap();
-            command.envs(settings.get_envs().filter_map(|(name, value)| Some((name, value?))));
         }
         command
     }

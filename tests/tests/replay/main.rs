@@ -63,16 +63,6 @@ mod hip {
     });
 }
 
-mod hip_6 {
-    tests!(crate::Gpu::newer_rig() => flows::{
-        a_marked_kernel_replays_bit_for_bit,
-        device_globals_are_restored,
-        pool_allocations_replay,
-        other_streams_do_not_tear_a_capture,
-        the_library_returns_outcomes,
-    });
-}
-
 mod cuda {
     on_both!(crate::Gpu::nvidia());
     tests!(crate::Gpu::nvidia() => flows::{
