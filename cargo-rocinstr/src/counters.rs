@@ -19,6 +19,8 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
+    // Opening a device hooks its runtime, which would otherwise start a recording.
+    rocinstr_core::settings::set("ROCINSTR_MODE", "off")?;
     let device = Device::open(args.device)?;
     let all = device.counters();
     let typed = args.words.join(" ").to_lowercase();

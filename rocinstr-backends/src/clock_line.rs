@@ -38,7 +38,20 @@ impl Line {
         Ticks(self.convert(time, |pair| (pair.other, pair.ticks), read))
     }
 
-    /// The reverse.
+    /// As [`Self::ticks_at`], for a start and an end.
+    #[cfg(feature = "hsa")]
+    pub(crate) fn interval(
+        &mut self,
+        start: u64,
+        end: u64,
+        read: impl Fn() -> Pair,
+    ) -> (Ticks, Ticks) {
+        // The end first, so that both are on one line if it must be extended.
+        let end = self.ticks_at(end, &read);
+        (self.ticks_at(start, read), end)
+    }
+
+    /// The reverse of [`Self::ticks_at`].
     #[cfg(feature = "perfetto-live")]
     pub(crate) fn time_at(&mut self, ticks: Ticks, read: impl FnOnce() -> Pair) -> u64 {
         self.convert(ticks.0, |pair| (pair.ticks, pair.other), read)

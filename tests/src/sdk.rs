@@ -1,7 +1,10 @@
-//! What a test needs to run a program with the stand-in for rocprofiler-sdk, in `tests/sdk`.
+//! What a test needs to run a program with rocprofiler-sdk: the real one where the rig's ROCm has
+//! it, or else the stand-in in `tests/sdk`.
 
 use std::process::Command;
 use std::{env, fs};
+
+use rocinstr_rig::Rig;
 
 /// The generations of the SDK's interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +28,18 @@ impl Release {
     }
 }
 
-/// Has `command` find that release. At exit it says `stand-in: N ran alone` on standard error.
+/// Whether the ROCm under test has the SDK.
+pub fn is_real() -> bool {
+    let names = ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"];
+    names.into_iter().any(|name| Rig::from_env().has_library(name))
+}
+
+/// Has `command`, which is on the rig, find the real SDK or else the stand-in for that release.
+/// At exit the stand-in says `stand-in: saw N kernels, of which M ran alone` on standard error.
 pub fn attach(command: &mut Command, release: Release) -> &mut Command {
+    if is_real() {
+        return command;
+    }
     let built = env::current_exe().unwrap().with_file_name("librocinstr_sdk.so");
     let folder = built.with_file_name(format!("sdk-{release:?}"));
     let copy = folder.join(format!("librocprofiler-sdk.so.{}", u8::from(release == Release::V1)));
@@ -44,7 +57,9 @@ pub fn attach(command: &mut Command, release: Release) -> &mut Command {
         }
         fs::write(&copy, image).unwrap();
     }
-    // ROCm 5.2 has no rocprofiler-register, so the table comes by the older way.
-    command.env("LD_LIBRARY_PATH", folder).env("HSA_TOOLS_LIB", copy);
+    let rocm = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1);
+    let path = env::join_paths([folder.as_os_str()].into_iter().chain(rocm)).unwrap();
+    // These runtimes have no rocprofiler-register, so the stand-in plays that too.
+    command.env("LD_LIBRARY_PATH", path).env("HSA_TOOLS_LIB", copy);
     command.env("STAND_IN_SDK_RELEASE", format!("{release:?}"))
 }

@@ -24,11 +24,8 @@ pub(crate) trait Chip: Send + Sync {
     /// slow.
     fn takes_turns(&self) -> bool;
 
-    /// Has every launch offered to [`super::Counting::select`], until the matching `release`.
-    fn hold(&self) -> Result<(), Error>;
-
-    /// Ends one `hold`.
-    fn release(&self) {}
+    /// Has every launch offered to [`super::Counting::select`] from now on.
+    fn listen(&self) -> Result<(), Error>;
 }
 
 /// A set of counters as the hardware will read it.

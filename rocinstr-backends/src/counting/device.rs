@@ -105,12 +105,6 @@ pub(crate) fn asks(site: &Site) -> bool {
     asks
 }
 
-/// Whether the sample is unbounded.
-#[cfg(feature = "rocprofiler")]
-pub(crate) fn counts_every_launch() -> bool {
-    *EXTENT == Extent::All
-}
-
 fn from_settings() -> Option<&'static str> {
     recorder::settings()?.counters.as_deref()
 }
@@ -180,19 +174,6 @@ impl Counting {
         }
     }
 
-    /// Notes a launch that the vendor could not offer to [`Self::select`], and says whether it
-    /// would have been counted.
-    #[cfg(feature = "rocprofiler")]
-    pub fn pass_over(&self, site: &'static Site, kernel: &Kernel) -> bool {
-        let (mut state, client) = (lock(&self.state), std::ptr::from_ref(site).addr());
-        if state.broken || kernel.is_collective() || matches!(state.plans.get(&client), Some(None))
-        {
-            return false;
-        }
-        let passed = state.sampler.pass_over(client, *EXTENT, kernel);
-        passed.inspect_err(|refusal| note_if_crowded(site, refusal)).unwrap_or(false)
-    }
-
     /// Tells whoever wanted a launch counted why it cannot be.
     pub fn refuse(&self, site: Option<&'static Site>, reason: &'static str) {
         match (&lock(&self.state).session, site.filter(|site| asks(site))) {
@@ -214,11 +195,9 @@ impl Counting {
     }
 
     pub(crate) fn enable(&self, session: Enabled) -> Result<(), Error> {
-        self.chip.hold()?;
+        self.chip.listen()?;
         let mut state = lock(&self.state);
         if state.session.is_some() {
-            drop(state);
-            self.chip.release();
             return Err(Error::Busy);
         }
         state.session = Some(session);
@@ -229,7 +208,6 @@ impl Counting {
     pub(crate) fn disable(&self) {
         lock(&self.state).session = None;
         ENABLED_SESSIONS.fetch_sub(1, Relaxed);
-        self.chip.release();
     }
 
     pub(crate) fn forget(&self, client: Client) {

@@ -21,11 +21,11 @@ pub use counted::Counted;
 pub use error::Error;
 
 pub(crate) use chip::{Chip, Schedule};
+#[cfg(feature = "rocprofiler")]
+pub(crate) use device::asks;
 pub(crate) use device::{Counting, Enabled, Kernel, is_wanted, warn_if_unused};
 #[cfg(feature = "cuda")]
 pub(crate) use device::{Skipped, has_session};
-#[cfg(feature = "rocprofiler")]
-pub(crate) use device::{asks, counts_every_launch};
 pub(crate) use journal::warn;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use plan::Plan;

@@ -111,20 +111,6 @@ impl Sampler {
         Ok(key)
     }
 
-    /// Notes a launch that could not be counted, and says whether it would have been.
-    #[cfg(feature = "rocprofiler")]
-    pub fn pass_over(
-        &mut self,
-        client: Client,
-        extent: Extent,
-        kernel: &Kernel,
-    ) -> Result<bool, Choice> {
-        let key = self.admit(client, extent, kernel)?;
-        let series = self.series.entry(key).or_default();
-        series.launches += 1;
-        Ok(series.round.is_some() || !series.has_enough(extent))
-    }
-
     pub fn choose(
         &mut self,
         client: Client,

@@ -27,7 +27,7 @@ impl Chip for Names {
         false
     }
 
-    fn hold(&self) -> Result<(), Error> {
+    fn listen(&self) -> Result<(), Error> {
         Ok(())
     }
 }

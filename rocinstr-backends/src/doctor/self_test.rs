@@ -45,7 +45,7 @@ pub fn has_counter_test(vendor: Vendor) -> bool {
 pub fn record(vendor: Vendor, with_counters: bool) -> Result<(), String> {
     let outcome = match vendor {
         Vendor::Amd if with_counters => {
-            rocprofiler::attach();
+            rocprofiler::attach([]);
             exercise::<amd::Card>(hsa::attach, rocprofiler::finish, true)
         }
         Vendor::Amd => exercise::<amd::Card>(hsa::attach, hsa::finish, false),

@@ -8,8 +8,8 @@ use super::{code, copy, counted, create, managed, memory, places, queues, watche
 
 super::wrap::declare! {
     Core {
-        Fast hsa_init() -> Status => super::sdk::count_start();
-        Slow hsa_shut_down() -> Status => super::sdk::count_stop();
+        Fast hsa_init() -> Status;
+        Slow hsa_shut_down() -> Status;
         Fast hsa_system_get_info(attribute: u32, value: Pointer) -> Status;
         Fast hsa_system_extension_supported(extension: u16, version_major: u16, version_minor: u16,
             result: Pointer) -> Status;

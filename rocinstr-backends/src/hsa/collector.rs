@@ -93,6 +93,8 @@ pub(crate) fn collect_if_running() {
 /// Records the kernels and copies that have finished, and says how many have not.
 pub(crate) fn collect(patience: usize) -> usize {
     let kernels: usize = queues::all().iter().map(|queue| queue.collect(patience)).sum();
+    #[cfg(feature = "rocprofiler")]
+    let kernels = kernels + super::router::ROUTER.get().map_or(0, |router| (router.unfinished)());
     kernels + watched::collect() + polled::collect()
 }
 

@@ -49,7 +49,7 @@ impl Request {
     unsafe fn take_over(self, slot: *mut *mut sys::Queue) -> bool {
         // SAFETY: the slot holds a new queue, which the program has not yet been given.
         unsafe {
-            if queues::adopt(self.agent, *slot, Setting::AboveTool) {
+            if !sdk::may_bypass_queues() && queues::adopt(self.agent, *slot, Setting::AboveTool) {
                 return false;
             }
             let ours = match self.kind {

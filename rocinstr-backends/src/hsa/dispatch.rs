@@ -36,11 +36,6 @@ pub(super) fn forget() {
     held(VACANT.lock()).clear();
 }
 
-#[cfg(feature = "rocprofiler")]
-pub(crate) fn current() -> Option<Work> {
-    None
-}
-
 /// Our signals for one kernel. Above a tool they are on barriers before and after it.
 #[derive(Clone, Copy)]
 struct Stamps {

@@ -84,9 +84,7 @@ fn offer() {
     if let Err(reason) = tool::offer() {
         return give_up(&format!("cannot register with the HSA runtime: {reason}"));
     }
-    if let Err(reason) = sdk::offer() {
-        give_up(&format!("cannot register with rocprofiler-sdk: {reason}"));
-    }
+    sdk::offer();
 }
 
 /// Collects the last device work, or says why there is none.
@@ -155,7 +153,7 @@ fn is_exiting() -> bool {
 ///
 /// # Safety
 /// `table` is the runtime's `HsaApiTable`.
-unsafe fn install(table: sys::Pointer, way: &str) {
+unsafe fn install(table: sys::Pointer) {
     let mut installed = held(SLOTS.lock());
     let is_wanted =
         recorder::settings().is_some() || callback::has_subscribers() || sdk::has_client();
@@ -188,7 +186,7 @@ unsafe fn install(table: sys::Pointer, way: &str) {
     });
     HOOKED.store(true, Ordering::Release);
     slots.hook();
-    recorder::debug(format_args!("hsa: hooked {} functions through {way}", slots.len()));
+    recorder::debug(format_args!("hsa: hooked {} functions", slots.len()));
     *installed = Some(slots);
 }
 
@@ -203,13 +201,11 @@ fn record_kernels_only(reason: &str) {
 }
 
 /// The runtime's `HsaApiTable`, while it is hooked.
-#[allow(dead_code, reason = "for the counting back end")]
 fn table() -> Option<sys::Pointer> {
     held(SLOTS.lock()).as_ref().map(|slots| slots.root as sys::Pointer)
 }
 
 /// Takes back the slots that a library has written to since.
-#[allow(dead_code, reason = "for the counting back end")]
 fn rehook() {
     if let Some(slots) = &*held(SLOTS.lock()) {
         slots.hook();
@@ -218,10 +214,6 @@ fn rehook() {
 
 /// Lets go of a runtime that is shutting down.
 fn uninstall() {
-    #[cfg(feature = "rocprofiler")]
-    if let Some(router) = router::ROUTER.get().filter(|_| is_hooked()) {
-        (router.on_shut_down)();
-    }
     if !HOOKED.swap(false, Ordering::AcqRel) {
         return;
     }

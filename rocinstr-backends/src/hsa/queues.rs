@@ -57,7 +57,7 @@ pub(super) fn with_handle(handle: Pointer) -> Option<Arc<Queue>> {
 }
 
 /// Whether the queue with this `id` exists, and we time its kernels.
-#[allow(dead_code, reason = "for the counting back end")]
+#[cfg(feature = "rocprofiler")]
 pub(crate) fn follows(id: u64) -> bool {
     find(|queue| queue.number == id).is_some()
 }
@@ -191,6 +191,7 @@ unsafe fn reserve<R>(handle: Pointer, advance: impl FnOnce() -> (R, Range<u64>))
     let features = || unsafe { (*handle.cast::<sys::Queue>()).features };
     match held(QUEUES.read()).iter().find(|queue| queue.handle == handle as usize) {
         Some(queue) => queue.reserve(indices, launcher()),
+        None if super::sdk::is_our_thread() => {}
         None if features() & sys::QUEUE_FEATURE_KERNEL_DISPATCH != 0 => {
             let count = indices.end.saturating_sub(indices.start);
             miss("packets (kernels or barriers) on queues that could not be intercepted", count);

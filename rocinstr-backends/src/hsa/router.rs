@@ -1,7 +1,5 @@
 //! Lets hardware counting move a kernel to a queue of its own.
 
-#![allow(dead_code, reason = "for the counting back end")]
-
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -30,14 +28,13 @@ pub(crate) struct Dispatch<'a> {
 pub(crate) type Send<'a> = &'a mut dyn FnMut(&mut Vec<Packet>);
 
 pub(crate) struct Router {
-    /// It may add up to three packets to `out`, and call `send` once. `out` may hold earlier
+    /// It adds three packets to `out`, or at most one and calls `send`. `out` may hold earlier
     /// kernels, which reach the device only after it returns.
     pub route: fn(&Dispatch, out: &mut Vec<Packet>, send: Send),
     /// Whether a launch from a kernel site goes to `route` though the router is not armed.
     pub is_wanted: fn(&Work) -> bool,
-    /// How many moved kernels of an agent, or of one of its queues, are not yet recorded.
-    pub unfinished: fn(Agent, queue_id: Option<u64>) -> usize,
-    pub on_shut_down: fn(),
+    /// How many moved kernels are not yet recorded.
+    pub unfinished: fn() -> usize,
 }
 
 pub(crate) static ROUTER: OnceLock<Router> = OnceLock::new();

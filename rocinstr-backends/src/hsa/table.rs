@@ -34,10 +34,16 @@ pub(super) struct Slots {
 }
 
 /// What a wrapper of ours passes its calls to. Any other address is its own answer.
-#[allow(dead_code, reason = "for the counting back end")]
+#[cfg(feature = "rocprofiler")]
 pub(super) fn without_hooks(address: *mut c_void) -> *mut c_void {
     let ours = FUNCTIONS.iter().find(|function| (function.wrapper)() == address);
     ours.map_or(address, |function| function.next.load(Ordering::Acquire))
+}
+
+/// What our wrapper of the named function passes its calls to.
+pub(super) fn below(name: &str) -> Option<*mut c_void> {
+    let function = FUNCTIONS.iter().find(|function| function.site.name() == name)?;
+    Some(function.next.load(Ordering::Acquire))
 }
 
 /// The functions in a table of `slots` slots, in order.

@@ -35,18 +35,6 @@ pub(super) fn start() {
     *held(LINE.lock()) = Some(Line::new(read(), system(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY)));
 }
 
-/// A start and an end that are given as [`timestamp`] gives them.
-#[cfg(feature = "rocprofiler")]
-pub(crate) fn from_nanoseconds(times: [u64; 2]) -> Option<Times> {
-    let frequency = u128::from(held(LINE.lock()).as_ref()?.frequency);
-    let [start, end] = times.map(|time| (u128::from(time) * frequency / 1_000_000_000) as u64);
-    Some(Times { start, end })
-}
-
 pub(crate) fn to_ticks(times: Times) -> Option<(Ticks, Ticks)> {
-    let mut line = held(LINE.lock());
-    let line = line.as_mut()?;
-    // The end first, so that both are on one line if it must be extended.
-    let end = line.ticks_at(times.end, read);
-    Some((line.ticks_at(times.start, read), end))
+    Some(held(LINE.lock()).as_mut()?.interval(times.start, times.end, read))
 }

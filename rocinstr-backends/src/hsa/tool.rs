@@ -78,7 +78,7 @@ fn show_addition(shown: bool) {
 unsafe extern "C" fn on_load(table: Pointer) -> bool {
     show_addition(false);
     // SAFETY: the runtime passes its table.
-    recorder::guard(|| unsafe { super::install(table, "OnLoad") });
+    recorder::guard(|| unsafe { super::install(table) });
     true
 }
 

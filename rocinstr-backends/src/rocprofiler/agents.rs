@@ -1,93 +1,111 @@
-//! The SDK's GPUs, and which of them a HIP device index means.
+//! The GPUs that can count, and which of them a HIP device index or an HSA agent means.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
 use super::catalog::Catalog;
-use super::sys::{self, Api, Handle};
+use super::runner::Runner;
+use super::service::{self, Service};
 use crate::counting::{Counting, Error};
 use crate::hsa::hip::Hip;
-use crate::library::{self, functions};
-
-/// A PCI domain, and the bus, device and function as the SDK packs them.
-type Location = (u32, u32);
-
-pub struct Agent {
-    id: Handle,
-    location: Location,
-    name: String,
-    architecture: String,
-    /// Made once the runtime is up, which the SDK needs to know the counters.
-    gpu: OnceLock<Result<Gpu, Error>>,
-}
+use crate::hsa::sdk::gpus::{self, Location};
+use crate::hsa::sys::Agent;
+use crate::hsa::{self, agents};
+use crate::library::functions;
 
 pub struct Gpu {
     pub catalog: &'static Catalog,
     pub counting: Counting,
 }
 
-/// Every GPU of the machine, even one that the program cannot see.
-fn agents(api: &Api) -> &'static [Agent] {
-    static AGENTS: OnceLock<Vec<Agent>> = OnceLock::new();
-    let keep = |agent: &*const sys::Agent| {
-        // SAFETY: the SDK lends valid agents, with static strings.
-        let (agent, [name, architecture]) = unsafe {
-            (&**agent, [(**agent).product_name, (**agent).name].map(|text| library::text(text)))
-        };
-        let name = if name.is_empty() { architecture.clone() } else { name };
-        let (id, location, gpu) = (agent.id, (agent.domain, agent.location_id), OnceLock::new());
-        (agent.r#type == sys::AGENT_TYPE_GPU).then_some(Agent {
-            id,
-            location,
-            name,
-            architecture,
-            gpu,
-        })
-    };
-    let (version, size) = (sys::AGENT_INFO_VERSION_0, size_of::<sys::Agent>());
-    // SAFETY: the callback and its data go to a listing function, which takes a smaller size than its own.
-    let list = || unsafe {
-        sys::collect(
-            |each, data| {
-                api.functions.rocprofiler_query_available_agents(version, each, size, data)
-            },
-            keep,
-        )
-    };
-    AGENTS.get_or_init(|| list().1.into_iter().flatten().collect())
+/// One of the runtime's GPUs. Each part is made when it is first needed.
+pub struct Slot {
+    agent: Agent,
+    location: Location,
+    gpu: OnceLock<Result<Gpu, Error>>,
+    runner: OnceLock<Result<Runner, Error>>,
 }
 
-impl Agent {
-    fn gpu(&'static self, api: &'static Api) -> Result<&'static Gpu, Error> {
+static SLOTS: OnceLock<Vec<Slot>> = OnceLock::new();
+
+/// The slots, if any counters have been asked for.
+pub fn known() -> &'static [Slot] {
+    SLOTS.get().map_or(&[], Vec::as_slice)
+}
+
+/// The service keeps the runtime up, so its agents stay the same.
+fn slots(_: &Service) -> &'static [Slot] {
+    let slot = |agent: agents::Agent| {
+        let (gpu, runner) = (OnceLock::new(), OnceLock::new());
+        Some(Slot { agent: Agent(agent.handle), location: agent.location()?, gpu, runner })
+    };
+    SLOTS.get_or_init(|| agents::agents().into_iter().filter_map(slot).collect())
+}
+
+pub fn of_agent(agent: Agent) -> Result<&'static Slot, Error> {
+    let found = slots(service::get()?).iter().find(|slot| slot.agent == agent);
+    found.ok_or_else(|| Error::Unavailable("the runtime does not say where the GPU is".into()))
+}
+
+/// The one at `wanted`. The partitions of one card differ in the function, which older releases of
+/// HIP leave out.
+fn at<T>(wanted: Location, all: &[T], place: impl Fn(&T) -> Location) -> Option<&T> {
+    let card = |(domain, location): Location| (domain, location >> 3);
+    let on_card = all.iter().filter(|it| card(place(it)) == card(wanted));
+    on_card.max_by_key(|it| place(it) == wanted)
+}
+
+impl Slot {
+    pub fn gpu(&'static self) -> Result<&'static Gpu, Error> {
         let open = || {
-            let no_counters = |cause| format!("{}: {cause}", self.architecture);
-            let catalog = &*Box::leak(Box::new(Catalog::new(api, self.id).map_err(no_counters)?));
-            Ok(Gpu {
-                catalog,
-                counting: Counting::new(catalog, self.name.clone(), self.architecture.clone()),
-            })
+            let api = &service::get()?.api;
+            let listed = at(self.location, api.gpus(), |gpu| gpu.location).ok_or_else(|| {
+                Error::Unavailable("rocprofiler-sdk does not list the GPU".into())
+            })?;
+            static FIRST: OnceLock<&gpus::Gpu> = OnceLock::new();
+            let first = FIRST.get_or_init(|| listed);
+            if api.confuses_gpus() && !first.is_like(listed) {
+                return Err(Error::Unavailable(format!(
+                    "this rocprofiler-sdk counts on one kind of GPU in a process, and {} came \
+                     before {}; release 1.1 (ROCm 7.2) counts on both",
+                    first.architecture, listed.architecture
+                )));
+            }
+            let (name, architecture) = (listed.name.clone(), listed.architecture.clone());
+            let catalog = Catalog::new(api, listed.id, Box::new(|| self.start().map(drop)))
+                .map_err(|cause| format!("{architecture}: {cause}"))?;
+            let catalog = &*Box::leak(Box::new(catalog));
+            Ok(Gpu { catalog, counting: Counting::new(catalog, name, architecture) })
         };
         self.gpu.get_or_init(open).as_ref().map_err(Clone::clone)
     }
+
+    /// Gets ready to count. From then on every launch on the device must be admitted by its turns.
+    pub fn start(&self) -> Result<&Runner, Error> {
+        let start = || Runner::start(service::get()?, self.agent);
+        self.runner.get_or_init(start).as_ref().map_err(Clone::clone)
+    }
+
+    /// `None` if the device has never counted.
+    pub fn runner(&self) -> Option<&Runner> {
+        self.runner.get()?.as_ref().ok()
+    }
+
+    pub fn is_of(&self, agent: Agent) -> bool {
+        self.agent == agent
+    }
 }
 
-/// The GPU of a dispatch.
-pub fn gpu(api: &'static Api, id: Handle) -> Result<&'static Gpu, Error> {
-    let agent = agents(api).iter().find(|agent| agent.id == id);
-    agent.ok_or_else(|| format!("rocprofiler-sdk does not list agent {id}"))?.gpu(api)
-}
-
-/// The counters of a HIP device. The SDK's order ignores the `*_VISIBLE_DEVICES` variables, so the
-/// match is by PCI location.
+/// The counters of a HIP device. The match is by PCI location, so the `*_VISIBLE_DEVICES`
+/// variables hold.
 pub(crate) fn device(index: u32) -> Result<&'static Counting, Error> {
-    let api = &super::sdk_on_demand()?.api;
-    let (domain, location) = location_of(index)?;
-    let on_card =
-        |agent: &&Agent| (agent.location.0, agent.location.1 >> 3) == (domain, location >> 3);
-    // The partitions of one card differ in the function, which older releases of HIP leave out.
-    let agent = agents(api).iter().filter(on_card).max_by_key(|agent| agent.location.1 == location);
-    let unlisted = || format!("rocprofiler-sdk does not list the GPU of HIP device {index}");
-    Ok(&agent.ok_or_else(unlisted)?.gpu(api)?.counting)
+    // A process that records nothing has not hooked the runtime yet, which HIP is about to start.
+    super::ask();
+    hsa::attach();
+    let location = location_of(index)?;
+    let slot = at(location, slots(service::get()?), |slot| slot.location);
+    let unlisted = || format!("the HSA runtime does not list the GPU of HIP device {index}");
+    Ok(&slot.ok_or_else(unlisted)?.gpu()?.counting)
 }
 
 fn location_of(index: u32) -> Result<Location, String> {

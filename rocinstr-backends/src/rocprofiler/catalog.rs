@@ -1,13 +1,14 @@
 //! An agent's counters: their names, their passes, and the decoding of their records.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use rocinstr_core::format::Dimension;
 
 use super::sys::{self, Api, Handle};
-use super::window;
-use crate::counting::{Chip, Counter, Error, Reduce, Sample, Schedule, lock};
+use crate::counting::{Chip, Counter, Error, Sample, Schedule, lock};
 use crate::library;
+use crate::reduction::reduction;
 
 pub struct Catalog {
     api: &'static Api,
@@ -16,7 +17,11 @@ pub struct Catalog {
     /// For each name.
     ids: Vec<Handle>,
     schedules: Mutex<Vec<Arc<Passes>>>,
+    listen: Listen,
 }
+
+/// See [`Chip::listen`].
+type Listen = Box<dyn Fn() -> Result<(), Error> + Send + Sync>;
 
 /// A set of counters, scheduled.
 pub struct Passes {
@@ -34,11 +39,11 @@ struct Scheduled {
 
 impl Catalog {
     /// The HSA runtime must be up.
-    pub fn new(api: &'static Api, agent: Handle) -> Result<Self, String> {
+    pub fn new(api: &'static Api, agent: Handle, listen: Listen) -> Result<Self, String> {
         // SAFETY: the callback and its data go to a listing function.
         let (status, listed) = unsafe {
             let list = |each, data| {
-                api.functions.rocprofiler_iterate_agent_supported_counters(agent, each, data)
+                api.counters.rocprofiler_iterate_agent_supported_counters(agent, each, data)
             };
             sys::collect(list, |id| *id)
         };
@@ -47,7 +52,7 @@ impl Catalog {
         let named =
             |id| info(api, id).ok().filter(|info| !info.is_constant).map(|info| (info.name, id));
         let (names, ids) = listed.into_iter().filter_map(named).unzip();
-        Ok(Self { api, agent, names, ids, schedules: Mutex::default() })
+        Ok(Self { api, agent, names, ids, schedules: Mutex::default(), listen })
     }
 
     pub fn passes(&self, schedule: Schedule) -> Arc<Passes> {
@@ -65,7 +70,7 @@ impl Catalog {
         for (record, value) in records {
             let mut id = 0;
             // SAFETY: the pointer is valid.
-            unsafe { self.api.functions.rocprofiler_query_record_counter_id(record, &mut id) };
+            unsafe { self.api.counters.rocprofiler_query_record_counter_id(record, &mut id) };
             if let Some(index) = passes.counters.iter().position(|counter| counter.id == id) {
                 sorted[index].push((record, value));
             }
@@ -92,6 +97,12 @@ impl Catalog {
         Scheduled { counter, axes, .. }: &Scheduled,
         records: &[(Handle, f64)],
     ) -> Option<Vec<f64>> {
+        // On Radeon cards AMD's library reads each array's WGPs in turn, which is our order, but
+        // labels the values as if it had read each WGP's arrays.
+        let names = counter.dimensions.iter().map(|dimension| &*dimension.name);
+        if names.eq(["shader_engine", "shader_array", "wgp"]) && records.len() == counter.units() {
+            return Some(records.iter().map(|(_, value)| *value).collect());
+        }
         let (mut values, strides) = (vec![f64::NAN; counter.units()], counter.strides());
         for &(record, value) in records {
             let mut offset = 0;
@@ -100,7 +111,7 @@ impl Catalog {
                 // SAFETY: the pointer is valid.
                 unsafe {
                     self.api
-                        .functions
+                        .counters
                         .rocprofiler_query_record_dimension_position(record, axis, &mut at)
                 };
                 offset += (at < dimension.size).then(|| at * stride)?;
@@ -117,7 +128,9 @@ impl Catalog {
 
     /// Outermost first; none for a scalar.
     fn dimensions(&self, counter: Handle) -> Vec<(Handle, Dimension)> {
-        let Some(functions) = &self.api.dimensions else { return Vec::new() };
+        // The SDK works out those of every GPU at once, in an order of its own.
+        let functions = self.api.dimensions.as_ref().filter(|_| !self.api.confuses_gpus());
+        let Some(functions) = functions else { return Vec::new() };
         let keep = |info: &sys::DimensionInfo| {
             // SAFETY: the name is a static string.
             let name =
@@ -155,24 +168,66 @@ impl Catalog {
         }
     }
 
+    /// What a counter reads, through any number of formulas.
+    fn needs(&self, counter: Handle) -> Result<Needs, Error> {
+        let (mut needs, mut seen, mut left) = (Needs::default(), BTreeSet::new(), vec![counter]);
+        while let Some(id) = left.pop() {
+            if seen.insert(id) {
+                let Info { block, expression, .. } = info(self.api, id)?;
+                needs.accumulates |= expression.contains("accumulate(");
+                needs.sequencer.extend((block == "SQ").then_some(id));
+                let words = expression.split(|c: char| c != '_' && !c.is_alphanumeric());
+                left.extend(words.filter_map(|word| self.id(word).ok()));
+            }
+        }
+        Ok(needs)
+    }
+
     /// Puts each counter in the first pass that has room for it.
     fn pack(&self, counters: &[Scheduled]) -> Result<Vec<Handle>, Error> {
-        let mut passes: Vec<(Vec<Handle>, Handle)> = Vec::new();
+        let mut passes: Vec<(Vec<Handle>, Needs, Handle)> = Vec::new();
         'counters: for Scheduled { id, counter, .. } in counters {
-            for (members, config) in &mut passes {
-                if let Some(larger) = self.config(&[members, &[*id][..]].concat())? {
+            let needs = self.needs(*id)?;
+            for (members, taken, config) in &mut passes {
+                if taken.has_room_for(&needs)
+                    && let Some(larger) = self.config(&[members, &[*id][..]].concat())?
+                {
                     // SAFETY: no dispatch has been given the smaller one.
                     unsafe { (self.api.destroy_config)(std::mem::replace(config, larger)) };
                     members.push(*id);
+                    taken.sequencer.extend(needs.sequencer);
+                    taken.accumulates |= needs.accumulates;
                     continue 'counters;
                 }
             }
-            let too_large = || {
-                Error::BadRequest(format!("{} needs more counters than one pass has", counter.name))
+            let fits = needs.sequencer.len() + usize::from(needs.accumulates) <= SEQUENCER_SLOTS;
+            let Some(config) = self.config(&[*id])?.filter(|_| fits) else {
+                let text = format!("{} needs more counters than one pass has", counter.name);
+                return Err(Error::BadRequest(text));
             };
-            passes.push((vec![*id], self.config(&[*id])?.ok_or_else(too_large)?));
+            passes.push((vec![*id], needs, config));
         }
-        Ok(passes.into_iter().map(|(_, config)| config).collect())
+        Ok(passes.into_iter().map(|(.., config)| config).collect())
+    }
+}
+
+/// The SQ block's slots. The SDK allows 16 on gfx12, where only 8 have registers.
+const SEQUENCER_SLOTS: usize = 8;
+
+/// What the SDK does not check when it makes a configuration. It aborts the process at the launch.
+#[derive(Default)]
+struct Needs {
+    /// The counters of the SQ block.
+    sequencer: BTreeSet<Handle>,
+    /// `accumulate(…)` takes two slots, of which the SDK counts one.
+    accumulates: bool,
+}
+
+impl Needs {
+    fn has_room_for(&self, other: &Self) -> bool {
+        let is_shared = !self.sequencer.is_empty() && !other.sequencer.is_empty();
+        !(is_shared && (self.accumulates || other.accumulates))
+            && self.sequencer.union(&other.sequencer).count() <= SEQUENCER_SLOTS
     }
 }
 
@@ -210,12 +265,8 @@ impl Chip for Catalog {
         false
     }
 
-    fn hold(&self) -> Result<(), Error> {
-        window::hold()
-    }
-
-    fn release(&self) {
-        window::release();
+    fn listen(&self) -> Result<(), Error> {
+        (self.listen)()
     }
 }
 
@@ -231,7 +282,7 @@ fn info(api: &Api, counter: Handle) -> Result<Info, String> {
     // SAFETY: the struct is that of the version asked for, and its strings are static.
     unsafe {
         let mut info: sys::CounterInfo = std::mem::zeroed();
-        api.check(api.functions.rocprofiler_query_counter_info(
+        api.check(api.counters.rocprofiler_query_counter_info(
             counter,
             sys::COUNTER_INFO_VERSION_0,
             &mut info,
@@ -240,38 +291,5 @@ fn info(api: &Api, counter: Handle) -> Result<Info, String> {
             [info.name, info.description, info.block, info.expression]
                 .map(|text| library::text(text));
         Ok(Info { name, description, block, expression, is_constant: info.flags & 1 != 0 })
-    }
-}
-
-/// Events add up. Every die has the GRBM's clocks, of which AMD's own formulas take the greatest.
-fn reduction(name: &str, block: &str, expression: &str) -> Reduce {
-    let is_variable =
-        |divisor: &str| !divisor.trim_start().starts_with(|c: char| c.is_ascii_digit());
-    match name.rsplit('_').next() {
-        _ if expression.split('/').skip(1).any(is_variable) => Reduce::Mean,
-        Some("avr") => Reduce::Mean,
-        Some("max") => Reduce::Max,
-        Some("min") => Reduce::Min,
-        _ if block == "GRBM" => Reduce::Max,
-        _ => Reduce::Sum,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn events_add_up_and_clocks_and_ratios_do_not() {
-        for (name, block, expression, expected) in [
-            ("SQ_WAVES", "SQ", "", Reduce::Sum),
-            ("GRBM_GUI_ACTIVE", "GRBM", "", Reduce::Max),
-            ("KILOBYTES", "", "(READS_sum*32+WRITES_sum*64)/1024", Reduce::Sum),
-            ("HitRate", "", "100*HITS / (HITS+MISSES)", Reduce::Mean),
-            ("TA_BUSY_avr", "", "reduce(TA_TA_BUSY,avr)", Reduce::Mean),
-            ("TA_BUSY_max", "", "reduce(TA_TA_BUSY,max)", Reduce::Max),
-        ] {
-            assert_eq!(reduction(name, block, expression), expected, "{name}");
-        }
     }
 }

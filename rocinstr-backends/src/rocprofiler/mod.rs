@@ -1,101 +1,161 @@
 //! Hardware counters of AMD GPUs, through rocprofiler-sdk's dispatch counting.
 //!
-//! `hsa::sdk` registers with the SDK before the runtime starts, and calls `initialize`. From then
-//! on the SDK owns every queue and each kernel's completion signal, so kernel times come from it
-//! too (`dispatches`); `hsa` still sees API calls, copies, memory and who launched what.
+//! `hsa` times every kernel, with or without this module, and the SDK is not loaded until counters
+//! are asked for. A kernel that is chosen is then moved out of the program's queue: `turns` gives
+//! it the device to itself, and `runner` runs it on a side queue, the only one that the SDK sees.
 
 mod agents;
 mod catalog;
-mod dispatches;
+mod patience;
+mod runner;
+mod service;
+mod side_queue;
 mod sys;
-mod window;
+mod turns;
 
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use rocinstr_core::recorder;
+use rocinstr_core::Site;
+use rocinstr_core::recorder::{Launch, Work};
+use rocinstr_core::settings::Settings;
 
 pub(crate) use agents::device;
-pub(crate) use dispatches::flush;
-pub use window::Window;
 
-use crate::counting::{self, Error};
-use crate::fork::Birthplace;
-use crate::hsa;
-use crate::library::Library;
-use sys::{Api, Handle};
+use crate::counting::{self, Error, Kernel, Ticket};
+use crate::hsa::router::{self, Dispatch, ROUTER, Router};
+use crate::hsa::sys::{Agent, Packet};
+use crate::hsa::{self, sdk};
+use catalog::Catalog;
+use patience::Watch;
+use runner::Runner;
 
-struct Sdk {
-    api: Api,
-    /// The context that counts, which `window` starts and stops.
-    counting: Handle,
-    /// The process that it was configured in. It does not work in a forked child.
-    birthplace: Birthplace,
+/// How long to wait for the next counted kernel to be recorded.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_AT_EXIT: Duration = Duration::from_millis(200);
+
+static HAS_ASKED: AtomicBool = AtomicBool::new(false);
+
+/// Lets launches be counted. `hsa::attach` must follow. `sites` are the program's annotations.
+pub fn attach(sites: impl IntoIterator<Item = &'static Site>) {
+    let is_annotated = sites.into_iter().any(|site| !site.info().counters.is_empty());
+    HAS_ASKED.fetch_or(is_annotated, Relaxed);
+    let has_asked = || HAS_ASKED.load(Relaxed) || Settings::current().0.counters.is_some();
+    let initialize = service::initialize;
+    sdk::CLIENT.get_or_init(|| sdk::Client { initialize, has_asked, on_unseen_kernel });
+    let is_wanted = |work: &Work| counting::is_wanted(site_of(work));
+    ROUTER.get_or_init(|| Router { route, is_wanted, unfinished });
 }
 
-static SDK: OnceLock<Result<Sdk, String>> = OnceLock::new();
-
-/// Has `hsa::attach`, which must follow, open the SDK for counting.
-pub fn attach() {
-    hsa::sdk::CLIENT.get_or_init(|| hsa::sdk::Client { initialize, finalize: finish, owns_queues });
+/// As [`attach`], for a program that opens a device itself.
+fn ask() {
+    HAS_ASKED.store(true, Relaxed);
+    attach([]);
 }
 
-/// The SDK calls this while it initialises its tools, the only time that it takes new contexts.
-fn initialize(library: &Library) {
-    let sdk = SDK.get_or_init(|| {
-        let api = Api::load(library)
-            .map_err(|cause| format!("this rocprofiler-sdk is not one of 0.4 to 1.x: {cause}"))?;
-        let counting = dispatches::subscribe(&api)
-            .map_err(|status| format!("rocprofiler-sdk refuses to count ({status})"))?;
-        Ok(Sdk { api, counting, birthplace: Birthplace::here() })
-    });
-    recorder::debug(format_args!("rocprofiler: {:?}", sdk.as_ref().map(|sdk| sdk.api.release)));
-}
-
-/// Whether kernel times come from the SDK.
-fn owns_queues() -> bool {
-    matches!(SDK.get(), Some(Ok(_)))
-}
-
-/// Counts the kernels that have not ended, after a short wait for the last records.
+/// Waits briefly for the last counted kernels.
 pub fn finish() {
-    if sdk().is_ok() {
-        dispatches::finish();
-    }
+    wait(PATIENCE_AT_EXIT);
 }
 
-fn sdk() -> Result<&'static Sdk, Error> {
-    match SDK.get() {
-        Some(Ok(sdk)) if sdk.birthplace.is_here() => Ok(sdk),
-        Some(Ok(_)) => Err("ROCm does not work after a fork without an exec".to_owned().into()),
-        Some(Err(cause)) => Err(cause.clone().into()),
-        None => Err(Error::Unavailable(
-            match hsa::sdk::NAMES.into_iter().find_map(Library::loaded) {
-                Some(_) => "rocprofiler-sdk was configured before rocinstr could, by another profiler or by the runtime's start",
-                None => "librocprofiler-sdk was not found; install ROCm 6.2 or newer, or set ROCM_PATH",
-            }
-            .into(),
-        )),
-    }
+/// Records the kernels and copies that the device has finished.
+pub(crate) fn flush() {
+    wait(PATIENCE);
+    hsa::collector::collect(usize::MAX);
 }
 
-/// As [`sdk`], registering first in a process that records nothing and so has not.
-fn sdk_on_demand() -> Result<&'static Sdk, Error> {
-    static REGISTER: Once = Once::new();
-    REGISTER.call_once(|| {
-        attach();
-        // A refusal leaves `SDK` empty, which says as much.
-        let _ = SDK.get().is_none().then(hsa::sdk::open).flatten().map(hsa::sdk::configure_with);
-    });
-    sdk()
+fn runners() -> impl Iterator<Item = &'static Runner> {
+    agents::known().iter().filter(|_| service::is_started()).filter_map(|slot| slot.runner())
 }
 
-/// Says why there are no counters, unless the program may be after NVIDIA's.
-fn warn_of_absence() {
-    static CHECKED: Once = Once::new();
-    CHECKED.call_once(|| {
-        let is_amd = !cfg!(feature = "cuda") || Library::loaded(hsa::RUNTIME).is_some();
-        if let Some(cause) = sdk().err().filter(|_| is_amd) {
-            counting::warn(format!("no counters on AMD GPUs: {cause}"));
+fn wait(patience: Duration) {
+    let mut watch = Watch::new();
+    loop {
+        let left = unfinished();
+        if left == 0 || watch.stalled_for(left) > patience {
+            return;
         }
-    });
+        watch.pause();
+    }
+}
+
+fn runner_of(agent: Agent) -> Option<&'static Runner> {
+    agents::known().iter().find(|slot| slot.is_of(agent))?.runner()
+}
+
+fn unfinished() -> usize {
+    runners().map(|runner| runner.turns.unfinished()).sum()
+}
+
+fn site_of(work: &Work) -> Option<&'static Site> {
+    work.launch?.kernel_site()
+}
+
+fn route(dispatch: &Dispatch, out: &mut Vec<Packet>, send: router::Send) {
+    let site = site_of(dispatch.work);
+    let chosen = match dispatch.is_kernel && counting::is_wanted(site) {
+        true => choose(dispatch, site).unwrap_or_else(|cause| {
+            counting::warn(format!("no counters on AMD GPUs: {cause}"));
+            None
+        }),
+        false => None,
+    };
+    let Some(runner) = runner_of(dispatch.agent) else { return send(out) };
+    let admission = runner.turns.admit(dispatch.queue_id);
+    if !chosen.is_some_and(|chosen| runner.take(&admission, dispatch, chosen, out)) {
+        out.extend(admission.barrier());
+        send(out);
+    }
+}
+
+/// Decides whether to count a kernel. If so, its device has a runner.
+fn choose(
+    dispatch: &Dispatch,
+    site: Option<&'static Site>,
+) -> Result<Option<(&'static Catalog, Ticket)>, Error> {
+    let slot = agents::of_agent(dispatch.agent)?;
+    // A session on another device is no reason to start on this one.
+    if slot.runner().is_none() && !site.is_some_and(counting::asks) {
+        return Ok(None);
+    }
+    let gpu = slot.gpu()?;
+    if let Some(obstacle) = dispatch.obstacle {
+        gpu.counting.refuse(site, obstacle);
+        return Ok(None);
+    }
+    HAS_ASKED.store(true, Relaxed);
+    slot.start()?;
+    let Work { grid, block, shared_bytes, .. } = *dispatch.work;
+    let (name, handle) = (dispatch.name, dispatch.packet.kernel_object);
+    let kernel = Kernel { name, handle, grid, block, shared_bytes };
+    let ticket = gpu.counting.select(site, &kernel).ok();
+    if ticket.is_some() {
+        stop_before_the_sdk_does();
+    }
+    Ok(ticket.map(|ticket| (gpu.catalog, ticket)))
+}
+
+/// Exit handlers run in reverse order, so this one comes before those of the SDK.
+fn stop_before_the_sdk_does() {
+    extern "C" fn at_exit() {
+        rocinstr_core::recorder::guard(|| {
+            if service::is_started() {
+                finish();
+                runner::stop_counting();
+            }
+        });
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the handler is a plain function.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+}
+
+fn on_unseen_kernel(launch: &Launch) -> bool {
+    if counting::is_wanted(launch.kernel_site()) {
+        counting::warn(
+            "no counters on queues that this ROCm makes in a way that is new to rocinstr",
+        );
+    }
+    service::is_started()
 }

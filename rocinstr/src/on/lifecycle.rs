@@ -34,7 +34,7 @@ const WATCHERS: &[Watcher] = &[
     // Before `hsa`, which registers it with the SDK.
     #[cfg(feature = "rocprofiler")]
     Watcher {
-        attach: rocinstr_backends::rocprofiler::attach,
+        attach: || rocinstr_backends::rocprofiler::attach(catalogue::sites()),
         finish: rocinstr_backends::rocprofiler::finish,
     },
     #[cfg(feature = "hsa")]

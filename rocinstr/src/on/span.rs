@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 /// The components of every span, beside its annotation's bundle `B`. A back end that follows spans
 /// adds its own here, as `()` where its feature is off.
-pub type Components<B> = (Marker, Live, B, Counting);
+pub type Components<B> = (Marker, Live, B);
 
 #[cfg(feature = "markers")]
 type Marker = rocinstr_backends::markers::Range;
@@ -19,11 +19,6 @@ type Live = rocinstr_backends::live::Slice;
 #[cfg(not(feature = "perfetto-live"))]
 type Live = ();
 
-#[cfg(feature = "rocprofiler")]
-type Counting = rocinstr_backends::rocprofiler::Window;
-#[cfg(not(feature = "rocprofiler"))]
-type Counting = ();
-
 /// Whether any of the back ends' components would do anything. They share one branch.
 #[inline(always)]
 #[allow(unused_variables, reason = "it depends on the features")]
@@ -33,8 +28,6 @@ fn is_followed(site: &Site) -> bool {
     let followed = followed | Marker::is_wanted();
     #[cfg(feature = "perfetto-live")]
     let followed = followed | Live::is_wanted();
-    #[cfg(feature = "rocprofiler")]
-    let followed = followed | Counting::is_wanted(site);
     followed
 }
 

@@ -7,6 +7,7 @@
 //! | word | effect |
 //! |---|---|
 //! | `future` | the table has slots past ROCm 10's, the last of which makes a queue |
+//! | `unknown_version` | the table has the next major version |
 //! | `trace_copies` | as under `rocprofv3`, copies run on a signal that is not the program's |
 //! | `stall` | asking for a kernel's times never returns |
 

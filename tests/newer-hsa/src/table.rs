@@ -81,7 +81,8 @@ extern "C" fn OnLoad(root: &mut [*mut usize; 4]) -> bool {
     BELOW.get_or_init(|| [core[VERSION_WORDS..].to_vec(), amd[VERSION_WORDS..].to_vec()]);
     LONGER.iter().zip(&*amd).for_each(|(slot, &word)| slot.store(word, Relaxed));
     let slots = if is_asked("future") { FUTURE_SLOTS } else { ROCM_10_SLOTS };
-    LONGER[0].store(amd[0] & 0xffff_ffff | (8 * (VERSION_WORDS + slots)) << 32, Relaxed);
+    let major = (amd[0] & 0xffff_ffff) + usize::from(is_asked("unknown_version"));
+    LONGER[0].store(major | (8 * (VERSION_WORDS + slots)) << 32, Relaxed);
     for (slot, function) in functions::all().into_iter().chain([(38, packets::register as _)]) {
         LONGER[VERSION_WORDS + slot].store(function as usize, Relaxed);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::sync::Mutex;
 
-use crate::{Error, Status, Struct, lock, queue};
+use crate::{Error, Status, Struct, lock, runtime};
 
 pub struct Gpu {
     pub id: u64,
@@ -40,7 +40,8 @@ static GPUS: [Gpu; 2] = [
 
 pub struct Launch {
     pub gpu: &'static Gpu,
-    pub kernel: String,
+    /// The SDK need not know a kernel's name. `multiply_add` is the test kernel with an argument.
+    pub argument_bytes: u32,
     pub grid: [u32; 3],
     pub block: [u32; 3],
 }
@@ -63,6 +64,8 @@ const COUNTERS: &[(&str, &str, f64)] = &[
     ("SQ_INSTS_VALU_FMA_F64", "", 0.0),
     ("SQ_INSTS_VALU_MFMA_MOPS_F16", "", 0.0),
     ("SQ_INSTS_VALU_MFMA_MOPS_BF16", "", 0.0),
+    ("SQ_LEVEL_WAVES", "", 0.0),
+    ("MeanOccupancyPerCU", "reduce(accumulate(SQ_LEVEL_WAVES, HIGH_RES),sum)", 1.0),
     ("GRBM_GUI_ACTIVE", "", 0.0),
     ("TCC_HIT", "", 0.0),
     ("TCC_MISS", "", 0.0),
@@ -91,7 +94,8 @@ fn counter(id: u64) -> (&'static Gpu, (&'static str, &'static str, f64)) {
 fn hardware_counters(id: u64) -> Vec<&'static str> {
     let (_, (name, formula, _)) = counter(id);
     let words = formula.split(|c: char| c != '_' && !c.is_alphanumeric());
-    if formula.is_empty() { vec![name] } else { words.filter(|word| word.contains('_')).collect() }
+    let is_counter = |word: &&str| BLOCK_LIMITS.iter().any(|(block, _)| word.starts_with(block));
+    if formula.is_empty() { vec![name] } else { words.filter(is_counter).collect() }
 }
 
 fn dimensions(gpu: &Gpu, name: &str) -> Vec<(u64, u64)> {
@@ -114,17 +118,27 @@ fn units(name: &str, launch: &Launch) -> Vec<(u64, f64)> {
         (places.len() as u32, launch.block.iter().product::<u32>().div_ceil(64));
     // Workgroups go round the dies first, then round each die's engines.
     let waves = |unit: u32| f64::from((groups + count - 1 - unit) / count * waves_each);
-    let value = |unit: u32| match (name, &*launch.kernel) {
+    let value = |unit: u32| match (name, launch.argument_bytes > 0) {
         ("SQ_WAVES" | "SQ_INSTS_VALU", _)
-        | ("SQ_INSTS_VALU_ADD_F32", "add.kd")
-        | ("SQ_INSTS_VALU_FMA_F32", "multiply_add.kd") => waves(unit),
+        | ("SQ_INSTS_VALU_ADD_F32", false)
+        | ("SQ_INSTS_VALU_FMA_F32", true) => waves(unit),
         ("SQ_INSTS", _) => 10.0 * waves(unit),
-        ("GRBM_GUI_ACTIVE", _) => 1000.0 + f64::from(unit),
+        ("GRBM_GUI_ACTIVE", _) => 1e6 + 1e4 * f64::from(unit),
         ("TCC_HIT", _) => 3.0,
         _ if name.starts_with("TCC") => 1.0,
         _ => 0.0,
     };
     (0..).zip(places).map(|(unit, place)| (place, value(unit))).collect()
+}
+
+/// `accumulate` takes a second slot, which the real SDK finds out only now.
+pub fn make_packets(config: u64) {
+    let (_, ids) = lock(&CONFIGS)[config as usize - 1].clone().expect("no such configuration");
+    let needed: BTreeSet<_> = ids.iter().flat_map(|id| hardware_counters(*id)).collect();
+    let extra = ids.iter().filter(|id| counter(**id).1.1.contains("accumulate(")).count();
+    let (block, limit) = BLOCK_LIMITS[0];
+    let slots = needed.iter().filter(|name| name.starts_with(block)).count() + extra;
+    assert!(slots <= limit, "Could not create PMC packets!");
 }
 
 /// The records of one pass. Their order is no promise of the SDK's.
@@ -195,7 +209,7 @@ extern "C" fn rocprofiler_iterate_counter_dimensions(
     each: Listed<u64, Struct<3>>,
     data: usize,
 ) -> Status {
-    if !queue::is_loaded() {
+    if !runtime::is_loaded() {
         return Error::HsaNotLoaded.status();
     }
     let (gpu, (name, formula, _)) = counter(id);
@@ -249,7 +263,7 @@ fn create_config(agent: u64, ids: *const u64, count: usize, config: &mut u64) ->
         needed.iter().filter(|name| name.starts_with(block)).count() > *limit
     };
     let error = match () {
-        () if !queue::is_loaded() => Error::HsaNotLoaded,
+        () if !runtime::is_loaded() => Error::HsaNotLoaded,
         () if ids.iter().any(|id| counter(*id).0.id != agent) => Error::MetricNotValidForAgent,
         () if BLOCK_LIMITS.iter().any(is_over) => Error::ExceedsHwLimit,
         () => {

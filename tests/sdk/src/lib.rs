@@ -2,8 +2,8 @@
 //!
 //! It sits on the real HSA runtime as the real one does: it owns the queues, moves each kernel's
 //! completion signal to a barrier, and calls back from the same threads in the same order. Where the
-//! real one would return an error it does, and where it would crash or hang it aborts with the rule
-//! that was broken. It plays a gfx942 and a gfx90a, whose values follow from a launch's shape.
+//! real one would return an error it does, where it would hang it hangs, and where it would crash it
+//! aborts with the rule that was broken. It plays a gfx942 and a gfx90a, whose values follow from a launch's shape.
 //!
 //! Structs are written at the offsets that a compiler gives for AMD's headers, so that they share no
 //! declaration with the code under test.
@@ -28,6 +28,8 @@ macro_rules! renamed {
 
 mod counters;
 mod queue;
+mod runtime;
+mod serializer;
 mod tool;
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -75,6 +77,16 @@ extern "C" fn rocprofiler_get_status_name(status: Status) -> *const std::ffi::c_
     ];
     let found = names.iter().find(|(error, _)| error.status() == status);
     found.map_or(std::ptr::null(), |(_, name)| name.as_ptr())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_get_version(major: &mut u32, minor: &mut u32, _: &mut u32) -> Status {
+    (*major, *minor) = match *RELEASE {
+        Release::V0_4 => (0, 4),
+        Release::V0_5 => (0, 5),
+        Release::V1 => (1, 1),
+    };
+    0
 }
 
 /// A C struct of that many words, filled in by byte offset.

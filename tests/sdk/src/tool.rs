@@ -1,10 +1,12 @@
 //! Registration and contexts.
 
 use std::cell::Cell;
+use std::env;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI8, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI8, Ordering::SeqCst};
 
-use crate::{Error, RELEASE, Release, Status, Struct, function, lock};
+use crate::queue::{self, DISPATCHES, KERNEL_DISPATCH};
+use crate::{Error, RELEASE, Release, Status, Struct, function, lock, runtime, serializer};
 
 const NOT_YET: i8 = 0;
 const INITIALIZING: i8 = -1;
@@ -16,8 +18,6 @@ static WANTS_TABLE: Mutex<Option<usize>> = Mutex::new(None);
 static CONTEXTS: Mutex<Vec<Context>> = Mutex::new(Vec::new());
 /// Held over a record callback. Starting or stopping a counting context takes it.
 pub static RECORDS: Mutex<()> = Mutex::new(());
-/// The kernels submitted while a counting context was started.
-pub static RAN_ALONE: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     pub static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
@@ -34,6 +34,31 @@ pub struct Context {
 
 pub fn started() -> Vec<Context> {
     lock(&CONTEXTS).iter().filter(|context| context.is_started).cloned().collect()
+}
+
+/// With this variable, it plays a tool of its own too, which traces every kernel.
+pub fn has_other_tool() -> bool {
+    env::var_os("ROCP_TOOL_LIBRARIES").is_some()
+}
+
+pub fn wants_table() -> bool {
+    lock(&WANTS_TABLE).is_some()
+}
+
+impl Context {
+    fn traces_kernels(&self) -> bool {
+        self.tracing.iter().any(|it| it.0 == KERNEL_DISPATCH)
+    }
+}
+
+/// It takes the queues if any context might need them, started or not.
+pub fn needs_queues() -> bool {
+    has_other_tool()
+        || lock(&CONTEXTS).iter().any(|it| it.counting.is_some() || it.traces_kernels())
+}
+
+pub fn is_tracing() -> bool {
+    has_other_tool() || started().iter().any(Context::traces_kernels)
 }
 
 pub fn trace(kind: u32, operation: u32, phase: u32, payload: *const u64) {
@@ -61,9 +86,7 @@ unsafe fn call_traced<Record>(callback: usize, record: Record) {
     unsafe { function::<extern "C" fn(Record, &mut u64, usize)>(callback)(record, &mut 0, 0) };
 }
 
-/// The runtime is starting, after which no tool is taken.
 pub fn offer_table(table: usize) {
-    STAGE.store(INITIALIZED, SeqCst);
     type OnTable = extern "C" fn(i32, u64, u64, &usize, u64, usize);
     if let Some(callback) = *lock(&WANTS_TABLE) {
         // SAFETY: this is the type that it was registered with.
@@ -72,7 +95,7 @@ pub fn offer_table(table: usize) {
 }
 
 #[repr(C)]
-struct Tool {
+pub struct Tool {
     size: usize,
     initialize: extern "C" fn(usize, usize) -> i32,
     finalize: Option<extern "C" fn(usize)>,
@@ -80,25 +103,53 @@ struct Tool {
 
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> i32;
+    safe fn clock_gettime(clock: i32, time: &mut [u64; 2]) -> i32;
 }
 
+type Configure = extern "C" fn(u32, usize, u32, &mut [u64; 3]) -> &'static Tool;
+
 #[unsafe(no_mangle)]
-extern "C" fn rocprofiler_force_configure(
-    configure: extern "C" fn(u32, usize, u32, &mut [u64; 3]) -> &'static Tool,
-) -> Status {
-    extern "C" fn finalize() {
-        lock(&FINALIZE).inspect(|finalize| finalize(0));
-        eprintln!("stand-in: {} ran alone", RAN_ALONE.load(SeqCst));
-    }
-    if STAGE.compare_exchange(NOT_YET, INITIALIZING, SeqCst, SeqCst).is_err() {
+extern "C" fn rocprofiler_force_configure(configure: Configure) -> Status {
+    // rocprofv3 has it initialise itself as it is loaded.
+    if env::var_os("ROCPROFILER_LIBRARY_CTOR").is_some() || !initialize(Some(configure)) {
         return Error::ConfigurationLocked.status();
     }
+    // SAFETY: the real one does the same, and no test program reads the environment meanwhile.
+    unsafe { env::set_var("ROCPROFILER_REGISTER_FORCE_LOAD", "1") };
+    if env::var_os("STAND_IN_SDK_STARTS_LATE").is_some() {
+        runtime::offer_live_table();
+    }
+    0
+}
+
+/// False if that has been done, after which no tool is taken.
+pub fn initialize(configure: Option<Configure>) -> bool {
+    extern "C" fn finalize() {
+        lock(&FINALIZE).inspect(|finalize| finalize(0));
+        let (seen, alone) = (DISPATCHES.load(SeqCst), serializer::ran_alone());
+        eprintln!("stand-in: saw {seen} kernels, of which {alone} ran alone");
+    }
+    if STAGE.compare_exchange(NOT_YET, INITIALIZING, SeqCst, SeqCst).is_err() {
+        return false;
+    }
     atexit(finalize);
-    let tool = configure(0, 0, 0, &mut [0; 3]);
-    assert_eq!(tool.size, 32);
-    *lock(&FINALIZE) = tool.finalize;
-    (tool.initialize)(0, 0);
+    if let Some(configure) = configure {
+        let tool = configure(0, 0, 0, &mut [0; 3]);
+        assert_eq!(tool.size, 32);
+        *lock(&FINALIZE) = tool.finalize;
+        (tool.initialize)(0, 0);
+    }
     STAGE.store(INITIALIZED, SeqCst);
+    true
+}
+
+/// The real one's clock is the one that the driver counts the runtime's on.
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_get_timestamp(now: &mut u64) -> Status {
+    const CLOCK_BOOTTIME: i32 = 7;
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_BOOTTIME, &mut time);
+    *now = time[0] * 1_000_000_000 + time[1];
     0
 }
 
@@ -155,6 +206,9 @@ fn switch(context: usize, on: bool) -> Status {
     let _records = lock(&RECORDS);
     let context = &mut lock(&CONTEXTS)[context - 1];
     assert_ne!(std::mem::replace(&mut context.is_started, on), on, "the context is switched twice");
+    if context.counting.is_some() {
+        serializer::switch(on, queue::exists());
+    }
     0
 }
 

@@ -82,7 +82,6 @@ mod tests {
             (64, program.waves(64), program.waves(64))
         );
         assert_eq!(large.units.launches, [0, 1, 2, 3]);
-        // AMD learns of a late configuration from a launch that it lets pass.
         assert_eq!(
             (small.grid[0], small.value, small.units.launches.last()),
             (16, program.waves(16), Some(&2))

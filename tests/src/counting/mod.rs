@@ -1,5 +1,6 @@
 //! The hardware-counter scenarios, written once for both vendors.
 
+pub mod amd;
 pub mod checks;
 #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
 pub mod programs;

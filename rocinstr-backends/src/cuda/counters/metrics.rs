@@ -234,7 +234,7 @@ impl Chip for Metrics {
         true
     }
 
-    fn hold(&self) -> Result<(), Error> {
+    fn listen(&self) -> Result<(), Error> {
         super::listen()
     }
 }

@@ -354,11 +354,7 @@ impl Device for HsaDevice {
         };
         self.submit(Packet::barrier(FENCED, before));
         self.submit(packet);
-        let mut times = self.wait(done, patience)?;
-        if crate::hsa::sdk::client_owns_queues() {
-            // rocprofiler-sdk moves the signal to a barrier behind the kernel.
-            times.start = self.wait(before, patience)?.end;
-        }
+        let times = self.wait(done, patience)?;
         // SAFETY: `duration` reads the attribute as its documented type.
         let clock = |attribute, out| unsafe { self.runtime.hsa_system_get_info(attribute, out) };
         Ok(runtime::duration(times, clock))

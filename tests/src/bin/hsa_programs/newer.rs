@@ -20,7 +20,8 @@ const FUTURE_QUEUE_CREATE: usize = 99;
 
 /// Calls a function that the real runtime does not export, and gives its status.
 fn newer(slot: usize, arguments: &[usize]) -> u32 {
-    let path = CString::new(env::var("HSA_TOOLS_LIB").unwrap()).unwrap();
+    let tools = env::var("HSA_TOOLS_LIB").unwrap();
+    let path = CString::new(tools.split(' ').next().unwrap()).unwrap();
     // SAFETY: the tool is loaded, and callers pass the arguments that HSA documents.
     unsafe {
         let tool = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);

@@ -1,0 +1,125 @@
+//! A queue of our own, to which counted kernels are moved.
+
+use std::ptr::{from_mut, null_mut};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::hsa::original;
+use crate::hsa::sdk::QueueFunctions;
+use crate::hsa::sys::{self, Agent, Packet, Pointer, Signal, Status};
+
+/// One kernel is in it at a time, which the SDK makes about ten packets of.
+const SIZE: u32 = 256;
+const QUEUE_TYPE_MULTI: u32 = 0;
+
+/// Holds a packet back until all before it have ended, and makes memory agree with other queues
+/// on both sides of it: the acquire and release fences at system scope.
+pub const FENCED: u16 = Packet::IN_ORDER | 2 << 9 | 2 << 11;
+
+/// The compute units that a queue may use, a bit for each.
+pub type Mask = [u32; 32];
+
+type Create = unsafe extern "C" fn(Agent, u32, u32, Pointer, Pointer, u32, u32, Pointer) -> Status;
+
+pub struct SideQueue {
+    queue: *mut sys::Queue,
+    functions: QueueFunctions,
+    mask: Option<Mask>,
+}
+
+/// A barrier that waits until `dependency` is zero, and then takes one from `completion`.
+pub fn barrier_on(dependency: Signal, completion: Signal) -> Packet {
+    let mut barrier = Packet::barrier(FENCED, completion);
+    // SAFETY: the packet is eight words, of which a barrier's second is its first dependency.
+    unsafe { from_mut(&mut barrier).cast::<Signal>().add(1).write(dependency) };
+    barrier
+}
+
+/// # Safety
+/// `queue` is valid.
+pub unsafe fn mask_of(queue: *mut sys::Queue) -> Option<Mask> {
+    let bits = 8 * size_of::<Mask>() as u32;
+    // SAFETY: as the caller says, and the mask has that many bits.
+    sys::query(|mask| unsafe { original::hsa_amd_queue_cu_get_mask(queue.cast(), bits, mask) })
+}
+
+impl SideQueue {
+    /// A queue whose kernels the SDK counts. It is never destroyed.
+    pub fn counted(agent: Agent, functions: QueueFunctions) -> Result<Self, Status> {
+        // SAFETY: that entry of the table is `hsa_queue_create`.
+        let create = unsafe { std::mem::transmute::<Pointer, Create>(functions.create) };
+        Self::new(functions, |out| {
+            let (none, any) = (null_mut(), u32::MAX);
+            // SAFETY: `out` is valid, and the other pointers may be null.
+            unsafe { create(agent, SIZE, QUEUE_TYPE_MULTI, none, none, any, any, out) }
+        })
+    }
+
+    /// A queue that the SDK does not see.
+    pub fn plain(agent: Agent, functions: QueueFunctions) -> Result<Self, Status> {
+        Self::new(functions, |out| {
+            let (kind, none, any) = (QUEUE_TYPE_MULTI, null_mut(), u32::MAX);
+            // SAFETY: `out` is valid, and the other pointers may be null.
+            unsafe {
+                original::hsa_amd_queue_intercept_create(
+                    agent, SIZE, kind, none, none, any, any, out,
+                )
+            }
+        })
+    }
+
+    fn new(
+        functions: QueueFunctions,
+        create: impl FnOnce(Pointer) -> Status,
+    ) -> Result<Self, Status> {
+        let mut queue: *mut sys::Queue = null_mut();
+        match create((&raw mut queue).cast()) {
+            // SAFETY: the queue has just been made.
+            sys::STATUS_SUCCESS => Ok(Self { queue, functions, mask: unsafe { mask_of(queue) } }),
+            status => Err(status),
+        }
+    }
+
+    /// Starts a kernel on the compute units of `mask`. `done` goes to zero when it has ended.
+    pub fn run(&mut self, kernel: &Packet, mask: Option<Mask>, done: Signal) {
+        if let Some(mut wanted) = mask.filter(|_| mask != self.mask) {
+            let (queue, bits) = (self.queue.cast(), 8 * size_of::<Mask>() as u32);
+            // SAFETY: the queue is valid, and the mask has that many bits.
+            unsafe { original::hsa_amd_queue_cu_set_mask(queue, bits, wanted.as_mut_ptr().cast()) };
+            self.mask = mask;
+        }
+        let (header, completion_signal) = (kernel.kind() | FENCED, Signal::default());
+        self.submit(Packet { header, completion_signal, ..*kernel });
+        self.submit(Packet::barrier(FENCED, done));
+    }
+
+    fn submit(&mut self, packet: Packet) {
+        type Add = unsafe extern "C" fn(*mut sys::Queue, u64) -> u64;
+        type Store = unsafe extern "C" fn(Signal, i64);
+        // SAFETY: the functions have these types. We are the queue's only producer, and the slot
+        // is free, since the last kernel has ended.
+        unsafe {
+            let add = std::mem::transmute::<Pointer, Add>(self.functions.add_write_index);
+            let store = std::mem::transmute::<Pointer, Store>(self.functions.store_signal);
+            let (queue, index) = (&*self.queue, add(self.queue, 1));
+            packet.publish(queue, index);
+            store(queue.doorbell_signal, index as i64);
+        }
+    }
+}
+
+impl Packet {
+    /// Writes the packet to its slot, with the header last: that is what makes it valid.
+    ///
+    /// # Safety
+    /// The slot for `index` is reserved and free.
+    unsafe fn publish(&self, queue: &sys::Queue, index: u64) {
+        // SAFETY: as the caller says. A packet is sixteen 32-bit words.
+        unsafe {
+            let words = std::mem::transmute::<Packet, [u32; 16]>(*self);
+            let slot = (index % u64::from(queue.size)) as usize;
+            let slot = queue.base_address.cast::<[u32; 16]>().add(slot).cast::<u32>();
+            slot.add(1).copy_from_nonoverlapping(words[1..].as_ptr(), 15);
+            AtomicU32::from_ptr(slot).store(words[0], Ordering::Release);
+        }
+    }
+}
