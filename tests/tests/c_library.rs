@@ -213,6 +213,9 @@ fn a_plugin_is_part_of_its_process_whatever_that_did_before() {
         let journals: Vec<_> = Run::open(&out).unwrap().processes().map(Result::unwrap).collect();
         let further = journals.iter().filter(|journal| journal.is_further_copy()).count();
         assert_eq!((journals.len(), further), (processes + 1, 1), "{steps:?}");
+        let report = recorded.cli_text(&["report", "--format=json", out.to_str().unwrap()]);
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["processes"].as_array().unwrap().len(), processes, "{steps:?}");
         let usage = journals.iter().flat_map(|journal| journal.usage());
         let cpu: Vec<_> = usage.filter(|it| it.name == "cpu_time").map(|it| it.value).collect();
         assert!(cpu.len() == processes && cpu.iter().any(|ns| *ns > 50e6), "{steps:?} {cpu:?}");

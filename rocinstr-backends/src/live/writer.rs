@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use rocinstr_core::recorder::Ranges;
+use rocinstr_core::recorder::{self, Ranges};
 use rocinstr_core::{Site, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,6 +19,9 @@ use crate::perfetto::schema::{event, packet, track};
 
 /// Tracks in use are described again this often, for the same reason.
 const DESCRIBE_EVERY_NS: u64 = 1_000_000_000;
+
+/// Past 512 levels Perfetto drops a slice's start but not its end, which then ends an outer slice.
+const DEEPEST: usize = 500;
 
 /// The id of a track or an arrow, which no other process in the session may have.
 fn unique(key: impl Hash) -> u64 {
@@ -47,6 +50,8 @@ pub(super) struct Writer {
     /// By the site's address; `None` where the session does not want it.
     labels: FxHashMap<usize, Option<Rc<Label>>>,
     open: Ranges<Mirrored<Slice>>,
+    /// Whether the latest span to begin was too deep, so that fields may be its.
+    is_too_deep: bool,
     /// The arrow of the latest launch. A graph's kernels share one.
     arrow: u64,
     out: Output,
@@ -59,7 +64,8 @@ impl Writer {
         let (thread, (buffer, mut end, described)) = (unique(("thread", tid)), Default::default());
         add_event(&mut end, thread, event::END, |_| {});
         let out = Output { packets, buffer, tid, thread, end, described, due: 0 };
-        Self { session, labels: FxHashMap::default(), open: Ranges::new(), arrow: 0, out }
+        let (labels, open) = (FxHashMap::default(), Ranges::new());
+        Self { session, labels, open, is_too_deep: false, arrow: 0, out }
     }
 
     fn label(&mut self, site: &'static Site) -> Option<Rc<Label>> {
@@ -77,6 +83,10 @@ impl Writer {
 
     pub fn begin(&mut self, token: Token, site: &'static Site) {
         let Some(label) = self.label(site) else { return };
+        self.is_too_deep = self.open.len() >= DEEPEST;
+        if self.is_too_deep {
+            return recorder::lose("spans too deep for a live Perfetto session", 1);
+        }
         let slice = Slice { site, label, arguments: Proto::default() };
         mirror::begin(&mut self.open, token, slice, |edge, slice| self.out.edge(edge, slice));
     }
@@ -87,6 +97,9 @@ impl Writer {
 
     /// For the innermost span, whose site is given since the session may not have it.
     pub fn fields(&mut self, site: &'static Site, first: usize, values: &[Value]) {
+        if self.is_too_deep && self.open.len() >= DEEPEST {
+            return;
+        }
         if let Some(open) = self.open.last_mut().filter(|open| std::ptr::eq(open.range.site, site))
         {
             add_fields(&mut open.range.arguments, site, first, values);

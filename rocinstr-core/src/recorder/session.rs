@@ -112,9 +112,28 @@ fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Ses
     shared().unfinished.fetch_add(1, Ordering::Relaxed);
     if parent.is_none() {
         stay_loaded();
+        #[cfg(target_env = "gnu")]
+        watch_exit_status();
     }
     thread::prepare();
     Ok(Session { journal, settings, path, home, file, share, finished: AtomicBool::new(false) })
+}
+
+/// Has the exit status noted, which tells a panic in `main` or a failure from a run that finished.
+/// Only glibc passes it to a handler. Forked children inherit that.
+#[cfg(target_env = "gnu")]
+fn watch_exit_status() {
+    use std::ffi::{c_int, c_void};
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn note(status: c_int, _: *mut c_void) {
+        if let Some(session) = started() {
+            session.journal.mark_status(status as u8);
+        }
+    }
+    // SAFETY: the handler ignores its argument, and its library stays loaded.
+    unsafe { on_exit(note, std::ptr::null_mut()) };
 }
 
 fn size_cap(settings: &Settings, file: &KeptFile) -> u64 {
