@@ -112,7 +112,11 @@ fn any_list_of_listed_counters_is_counted_or_refused() {
     // With `accumulate`, seven of the SQ block's eight slots are too many; gfx12 has 8, not 16.
     let lists = [
         ("gfx942", "compute occupancy MeanOccupancyPerCU"),
-        ("gfx90a", "roofline SQ_WAVES SQ_INSTS MeanOccupancyPerCU"),
+        (
+            "gfx90a",
+            "SQ_WAVES SQ_INSTS SQ_INSTS_VALU SQ_INSTS_VALU_ADD_F32 SQ_INSTS_VALU_MUL_F32 \
+             SQ_INSTS_VALU_FMA_F32 SQ_INSTS_VALU_ADD_F64 MeanOccupancyPerCU",
+        ),
         ("gfx1100", "LDSBankConflict LdsLatency MeanOccupancyPerActiveCU SFetchInsts"),
         (
             "gfx1201",
