@@ -1,9 +1,9 @@
 //! AMD GPUs, through the HSA runtime that HIP and every ROCm library run on.
 //!
-//! The runtime lets tools replace the entries of its API table. `tool` and `sdk` are the two ways
-//! to be given that table, and `table` puts the wrappers of `api` into it. Some wrappers follow
-//! what a call does (`memory`, `code`, `create`, `queues`, `copy`). A queue's packets pass through
-//! `batch` and `dispatch`, and `collector` records the device work that has finished.
+//! The runtime lets tools replace the entries of its API table. `tool` is given that table, and
+//! `table` puts the wrappers of `api` into it. Some wrappers follow what a call does (`memory`,
+//! `code`, `create`, `queues`, `copy`). A queue's packets pass through `batch` and `dispatch`, and
+//! `collector` records the device work that has finished. `sdk` loads rocprofiler-sdk on demand.
 
 pub(crate) mod agents;
 mod api;

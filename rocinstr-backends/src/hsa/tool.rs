@@ -1,4 +1,4 @@
-//! The first way in: the runtime calls a tool's `OnLoad` as it starts.
+//! The way in: the runtime calls a tool's `OnLoad` as it starts.
 //!
 //! From ROCm 5.3 it finds a loaded tool by the symbol `HSA_AMD_TOOL_PRIORITY`. ROCm 5.2 loads only
 //! what `HSA_TOOLS_LIB` names, so we add a name there until the runtime has read it.

@@ -108,10 +108,12 @@ extern "C" fn batch_copy(first: *const [usize; 16], count: u32, waits: u32, on: 
         // An operation counts its signal down once.
         SIGNAL_ADD.call(&[signal, entries.saturating_sub(1)]);
         for entry in 0..entries.max(1) {
-            // SAFETY: an operation with entries points to a list for each of these.
-            let [to, to_agent, from, size] = [to, to_agent, from, size].map(|it| {
-                if entries == 0 { it } else { unsafe { *(it as *const usize).add(entry) } }
-            });
+            let of_entry = |field| match entries {
+                0 => field,
+                // SAFETY: an operation with entries points to a list for each such field.
+                _ => unsafe { *(field as *const usize).add(entry) },
+            };
+            let [to, to_agent, from, size] = [to, to_agent, from, size].map(of_entry);
             let arguments = [to, to_agent, from, from_agent, size, waits as usize, on, signal];
             assert_eq!(ASYNC_COPY.call(&arguments) as u32, 0);
         }

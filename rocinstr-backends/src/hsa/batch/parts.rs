@@ -46,8 +46,8 @@ impl Batch<'_> {
                 original::hsa_queue_load_write_index_relaxed(hardware as _),
             )
         };
-        // We make up to two packets of one. What a tool below makes of them is a generous guess.
-        let growth = if self.queue.setting == Setting::AboveTool { 32 } else { 2 };
+        // Timing and counting make up to five packets of one. For a tool below, it is a guess.
+        let growth = if self.queue.setting == Setting::AboveTool { 32 } else { 5 };
         written.saturating_sub(read) + growth * count as u64 + 2 <= size.into()
     }
 
