@@ -15,7 +15,6 @@ use super::{agents, events, held, observe, original, places, polled, queues, wat
 
 const TO_DEVICE: &str = "copy host to device";
 const TO_HOST: &str = "copy device to host";
-const ON_DEVICE: &str = "copy device to device";
 const SHARED: &str = "copies that share their signal with other work";
 
 /// How many signals a copy waits for, and where their list is.
@@ -49,7 +48,7 @@ pub(super) fn direction(from: Option<Agent>, to: Option<Agent>) -> &'static str 
         (None, None) => "copy host to host",
         (None, Some(_)) => TO_DEVICE,
         (Some(_), None) => TO_HOST,
-        _ if from == to => ON_DEVICE,
+        _ if from == to => "copy device to device",
         _ => "copy peer to peer",
     }
 }
@@ -63,10 +62,16 @@ pub(super) fn operation(kind: OperationKind, name: &'static str) -> Id {
     })
 }
 
-/// `None` between CPUs: a thread of the runtime does it, and no device is involved.
-fn route(from: Agent, to: Agent) -> Option<Route> {
-    let [from, to] = [from, to].map(|agent| Some(agent).filter(|&it| agents::is_gpu(it)));
-    Some((from.or(to)?, direction(from, to)))
+/// Each end is an address and its agent. `None` between CPUs: a thread of the runtime does it, and
+/// no device is involved.
+fn route(from: (u64, Agent), to: (u64, Agent)) -> Option<Route> {
+    let [source, target] = [from.1, to.1].map(|agent| Some(agent).filter(|&it| agents::is_gpu(it)));
+    let gpu = source.or(target)?;
+    Some(match source == target {
+        // HIP names one GPU for both ends to choose how it copies, wherever the memory is.
+        true => (gpu, direction(places::gpu_of(from.0), places::gpu_of(to.0))),
+        false => (gpu, direction(source, target)),
+    })
 }
 
 pub(super) fn blocking(
@@ -91,7 +96,9 @@ pub(super) unsafe fn linear(
     copy: impl FnOnce() -> Status,
 ) -> Status {
     report(to as u64, from as u64, size as u64, true);
-    let Some(route) = route(from_agent, to_agent) else { return copy() };
+    let Some(route) = route((from as u64, from_agent), (to as u64, to_agent)) else {
+        return copy();
+    };
     // SAFETY: the dependencies are the program's.
     submit([unsafe { Timer::start(signal, 1, after, [(route, size as u64)]) }], copy)
 }
@@ -119,9 +126,7 @@ pub(super) unsafe fn rectangle(
     let name = match way {
         sys::HOST_TO_DEVICE => TO_DEVICE,
         sys::DEVICE_TO_HOST => TO_HOST,
-        _ => places::gpu_of(from)
-            .zip(places::gpu_of(to))
-            .map_or(ON_DEVICE, |(from, to)| direction(Some(from), Some(to))),
+        _ => direction(places::gpu_of(from), places::gpu_of(to)),
     };
     // SAFETY: the dependencies are the program's.
     submit([unsafe { Timer::start(signal, 1, after, [((agent, name), bytes)]) }], copy)
@@ -149,9 +154,9 @@ pub(super) unsafe fn batch(
         // SAFETY: the operation is the program's.
         for (to, to_agent, from, size) in unsafe { entries(operation) } {
             report(to, from, size, true);
-            let back =
-                route(to_agent, *src_agent).filter(|_| operation.kind == CopyOperation::SWAP);
-            for route in route(*src_agent, to_agent).into_iter().chain(back) {
+            let (from, to) = ((from, *src_agent), (to, to_agent));
+            let back = (operation.kind == CopyOperation::SWAP).then(|| route(to, from)).flatten();
+            for route in route(from, to).into_iter().chain(back) {
                 let bytes = routes.entry(route).or_default();
                 *bytes = bytes.saturating_add(size);
             }
