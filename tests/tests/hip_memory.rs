@@ -89,7 +89,10 @@ fn devices_have_hips_numbers() {
 #[test]
 fn a_cooperative_launch_is_timed_and_belongs_to_its_caller() {
     let Some(mut program) = rocinstr_tests::on_rocm_6("hip_programs") else { return };
-    let run = Recording::of(program.arg("cooperative"));
+    // HIP 6.3 never gives the queue back, at which the HSA runtime of 7.0 crashes as it shuts down.
+    let untraced = program.arg("cooperative").env("ROCINSTR_MODE", "off").status().unwrap();
+    let run = Recording::of_any(program.env_remove("ROCINSTR_MODE"));
+    assert_eq!((run.output.status, run.losses()), (untraced, vec![]), "{:?}", run.output);
     let mut kernels = run.work_in(Kernel, "cooperative");
     kernels.retain(|kernel| run.name(kernel) == "spin");
     assert_eq!(microseconds(&kernels), [300]);

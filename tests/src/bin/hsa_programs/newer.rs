@@ -62,7 +62,8 @@ pub fn described(hsa: &Hsa) {
     const RING_ON_DEVICE: usize = 1 << 16;
     const HIGH: usize = 2 << 32;
     const COPY_ENGINE: usize = 1 << 32;
-    let mask = 0b1010u32;
+    // Radeons take compute units in pairs.
+    let mask = 0b1100u32;
     let descriptor = |head: usize, size| [1 | head, size, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
     let mut all = [(RING_ON_DEVICE, 8192 | HIGH), (0, 4097), (0, 4096), (COPY_ENGINE, 4096)]
         .map(|(head, size)| descriptor(head, size));
