@@ -77,7 +77,9 @@ fn queues_from_descriptors_keep_their_options(program: &mut Command) {
     assert!(run.output.status.success(), "{:?}", run.output);
     assert_eq!(microseconds(&run.work_in(Kernel, "described")), [100, 200]);
     let queue = String::from_utf8_lossy(&run.output.stdout);
-    assert_eq!(run.messages("priority 2"), [format!("queue {} has priority 2", queue.trim())]);
+    let options = ["priority 2", "mask Some(12) of 32 bits"];
+    let expected = options.map(|option| format!("queue {} has {option}", queue.trim()));
+    assert_eq!(run.messages(queue.trim()), expected);
     let expected = "copy queues that the program drives itself, with all their copies";
     assert_eq!(run.losses(), [(1, expected)]);
 }

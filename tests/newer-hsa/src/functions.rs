@@ -11,6 +11,7 @@ const INVALID_ARGUMENT: u32 = 0x1001;
 /// Each with its slot in AMD's table.
 pub fn all() -> Vec<(usize, *const ())> {
     let mut all = vec![
+        (10, set_cu_mask as _),
         (39, set_priority as _),
         (68, queue_get_info as _),
         (76, counted_queue_acquire as _),
@@ -32,6 +33,13 @@ pub fn all() -> Vec<(usize, *const ())> {
 extern "C" fn set_priority(queue: usize, priority: u32) -> u32 {
     eprintln!("queue {queue:#x} has priority {priority}");
     SET_PRIORITY.call(&[queue, priority as usize]) as u32
+}
+
+/// ROCm 7.0 does not give back the mask that was set.
+extern "C" fn set_cu_mask(queue: usize, bits: u32, mask: *const u32) -> u32 {
+    // SAFETY: the caller passes null, or at least one word.
+    eprintln!("queue {queue:#x} has mask {:?} of {bits} bits", unsafe { mask.as_ref() });
+    SET_CU_MASK.call(&[queue, bits as usize, mask as usize]) as u32
 }
 
 extern "C" fn stall() {

@@ -10,6 +10,7 @@ pub const SIGNAL_CREATE: Slot = Slot::Core(37);
 pub const SIGNAL_ADD: Slot = Slot::Core(63);
 pub const LOAD_WRITE_INDEX: Slot = Slot::Core(14);
 pub const ASYNC_HANDLER: Slot = Slot::Amd(7);
+pub const SET_CU_MASK: Slot = Slot::Amd(10);
 pub const ASYNC_COPY: Slot = Slot::Amd(15);
 pub const ASYNC_COPY_ON_ENGINE: Slot = Slot::Amd(16);
 pub const INTERCEPT_REGISTER: Slot = Slot::Amd(38);

@@ -8,7 +8,7 @@ use rocinstr::hsa::{Operation, subscribe};
 use rocinstr::{kernel, span};
 use rocinstr_tests::{c_call, out};
 
-use crate::runtime::{Hsa, barrier, call, make, signal, wait};
+use crate::runtime::{Hsa, barrier, call, signal, wait};
 
 // Slots of AMD's table.
 const QUEUE_GET_INFO: usize = 68;
@@ -72,7 +72,6 @@ pub fn described(hsa: &Hsa) {
     let [full, refused, plain, _] = all.map(|descriptor| hsa.on(descriptor[4]));
     assert_eq!((full.size(), refused.queue, plain.size()), (128, 0, 64));
     assert_eq!(all[0][0], 1, "the ring is not on the device, and the flags must say so");
-    assert_eq!(make("hsa_amd_queue_cu_get_mask", &[full.queue, 32]) as u32, mask);
     println!("{:#x}", full.queue);
     for (queue, microseconds) in [(full, 100), (plain, 200)] {
         run_one(&queue, "described", microseconds);
