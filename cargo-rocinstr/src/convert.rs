@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use rocinstr_backends::{chrome, perfetto, rocpd};
 use rocinstr_core::format::Mode;
+use rocinstr_formats::{chrome, perfetto, rocpd};
 
 use crate::destination::{self, TraceFormat};
 use crate::folded;

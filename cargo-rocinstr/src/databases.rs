@@ -59,7 +59,7 @@ impl Imported {
 
         // A job may have more ranks than the usual soft limit. If this fails, the import says so.
         _ = rlimit::increase_nofile_limit(u64::MAX);
-        for file in rocinstr_backends::rocpd::import(database, advance)? {
+        for file in rocinstr_formats::rocpd::import(database, advance)? {
             self.paths.push(format!("/proc/self/fd/{}", file.as_raw_fd()).into());
             self.files.push(file);
         }

@@ -55,36 +55,18 @@ pub mod live;
 #[cfg(any(feature = "markers", feature = "perfetto-live"))]
 mod mirror;
 
-#[cfg(all(feature = "record", target_os = "linux"))]
-pub mod exports;
-
 #[cfg(feature = "mpi")]
 mod mpi;
 
-#[cfg(feature = "perfetto")]
-pub mod perfetto;
-
 #[cfg(feature = "rocpd")]
-pub mod rocpd;
-
-#[cfg(any(feature = "perfetto", feature = "rocpd"))]
-#[cfg_attr(not(feature = "perfetto"), allow(dead_code))]
-mod arguments;
-
-#[cfg(any(feature = "rocprofiler", all(feature = "rocpd", feature = "record")))]
-mod reduction;
-
-#[cfg(feature = "chrome")]
-pub mod chrome;
+#[doc(inline)]
+pub use rocinstr_formats::rocpd;
 
 #[cfg(feature = "doctor")]
 mod performance_level;
 
 #[cfg(feature = "rocprofiler")]
 pub mod rocprofiler;
-
-#[cfg(feature = "table")]
-pub mod table;
 
 #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
 pub mod tune;

@@ -9,12 +9,13 @@ use std::path::Path;
 use proc_macro2::{TokenStream, TokenTree};
 use syn::UseTree;
 
-const CRATES: [&str; 7] = [
+const CRATES: &[&str] = &[
     "cargo-rocinstr",
     "rocinstr",
     "rocinstr-backends",
     "rocinstr-capi",
     "rocinstr-core",
+    "rocinstr-formats",
     "rocinstr-macros",
     "xtask",
 ];
@@ -167,7 +168,7 @@ fn cycle(source: &Path) -> Option<String> {
 fn no_crate_has_a_cycle_of_modules() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let cycle_in = |name| Some(format!("{name}: {}", cycle(&workspace.join(name).join("src"))?));
-    let cycles = Vec::from_iter(CRATES.into_iter().filter_map(cycle_in));
+    let cycles = Vec::from_iter(CRATES.iter().copied().filter_map(cycle_in));
     assert!(cycles.is_empty(), "modules import each other:\n{}", cycles.join("\n"));
 }
 

@@ -2,7 +2,7 @@
 //! are those of all the tables together.
 
 use super::{Cell, Document, Table};
-use rocinstr_backends::table::write_csv;
+use rocinstr_formats::table::write_csv;
 use std::io::{self, Write};
 
 pub fn write(document: &Document, out: &mut impl Write) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! A document as one JSON object: each fact a value, each table an array with a row a line.
 
 use super::{Cell, Document};
-use rocinstr_backends::table::steers;
+use rocinstr_formats::table::steers;
 use std::io::{self, Write};
 
 pub fn write(document: &Document, out: &mut impl Write) -> io::Result<()> {

@@ -11,7 +11,7 @@ mod picture;
 mod text;
 
 pub use picture::{Flame, Frame, Picture, Point, Roofline};
-pub use rocinstr_backends::table::{Cell, Column, Table, Unit, printable};
+pub use rocinstr_formats::table::{Cell, Column, Table, Unit, printable};
 
 use crate::destination::{self, TraceFormat};
 use anyhow::bail;

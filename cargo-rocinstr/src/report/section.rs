@@ -39,7 +39,7 @@ impl Reading<'_> {
     /// If another profiler recorded the process, the time from its first row to its last.
     pub fn traced_ns(&self) -> Option<u64> {
         let traced =
-            self.process.usage().find(|it| it.name == rocinstr_backends::rocpd::TRACED_TIME)?;
+            self.process.usage().find(|it| it.name == rocinstr_formats::rocpd::TRACED_TIME)?;
         Some(traced.value as u64).filter(|_| self.cut.from.or(self.cut.to).is_none())
     }
 

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use html_escape::encode_double_quoted_attribute as attribute;
-use rocinstr_backends::perfetto;
+use rocinstr_formats::perfetto;
 use tiny_http::Server;
 
 use crate::input::{self, CutArgs};

@@ -6,7 +6,7 @@ use perfetto_sdk_sys as sdk;
 use rocinstr_core::format::OperationKind;
 use rocinstr_core::{Site, SiteKind};
 
-use crate::perfetto::proto::Proto;
+use rocinstr_formats::perfetto::proto::Proto;
 
 // Field numbers: of `DataSourceDescriptor`, `TrackEventDescriptor` and `TrackEventCategory`,
 const NAME: u32 = 1;
@@ -26,7 +26,8 @@ pub(super) fn of(site: &Site) -> &'static str {
 pub(super) fn describe(sites: impl Iterator<Item = &'static Site>) -> Vec<u8> {
     let device = [OperationKind::Kernel, OperationKind::Copy, OperationKind::Fill];
     let host = sites.filter(|site| site.info().kind != SiteKind::Metric).map(of);
-    let categories: BTreeSet<_> = host.chain(device.map(crate::arguments::category_of)).collect();
+    let categories: BTreeSet<_> =
+        host.chain(device.map(rocinstr_formats::arguments::category_of)).collect();
     let mut out = Proto::default();
     out.text(NAME, "rocinstr");
     out.message(TRACK_EVENT_DESCRIPTOR, |out| {

@@ -9,7 +9,7 @@ use rocinstr_core::recorder::{Launch, Work};
 use rustc_hash::FxHashMap;
 
 use crate::clock_line::{Line, Pair};
-use crate::perfetto::rows::Rows;
+use rocinstr_formats::perfetto::rows::Rows;
 
 /// Work that is ready to write.
 pub(super) struct Placed {
@@ -61,7 +61,9 @@ pub(super) fn remember(id: Id, definition: &Definition) {
         }
         Definition::Operation(operation) => {
             let name = rocinstr_core::symbol::demangle(&operation.name).into();
-            devices.operations.insert(id, (name, crate::arguments::category_of(operation.kind)));
+            devices
+                .operations
+                .insert(id, (name, rocinstr_formats::arguments::category_of(operation.kind)));
         }
         _ => {}
     }

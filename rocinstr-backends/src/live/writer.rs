@@ -14,8 +14,8 @@ use super::devices::Placed;
 use super::source::{Packets, Session};
 use super::{categories, now};
 use crate::mirror::{self, Edge, Mirrored, Token};
-use crate::perfetto::proto::Proto;
-use crate::perfetto::schema::{event, packet, track};
+use rocinstr_formats::perfetto::proto::Proto;
+use rocinstr_formats::perfetto::schema::{event, packet, track};
 
 /// Tracks in use are described again this often, for the same reason.
 const DESCRIBE_EVERY_NS: u64 = 1_000_000_000;
@@ -142,7 +142,9 @@ impl Writer {
             add_name(out, name, category);
             arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
             let caller = work.launch.map(|(launch, _)| launch.stack().next().map(Site::name));
-            crate::arguments::of_work_by(caller, work, |name, value| out.argument(name, value));
+            rocinstr_formats::arguments::of_work_by(caller, work, |name, value| {
+                out.argument(name, value)
+            });
         });
         self.out.event(row, work.end, event::END, |_| {});
     }

@@ -8,7 +8,7 @@ use rocinstr_core::format::Dimension;
 use super::sys::{self, Api, Handle};
 use crate::counting::{Chip, Counter, Error, Sample, Schedule, lock};
 use crate::library;
-use crate::reduction::reduction;
+use rocinstr_formats::reduction::reduction;
 
 pub struct Catalog {
     api: &'static Api,

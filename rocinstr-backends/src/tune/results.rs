@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use crate::counters::{Counted, Counter, Reduce};
-use crate::table::{self, Cell, Column, Table, Unit};
+use rocinstr_formats::table::{self, Cell, Column, Table, Unit};
 
 /// Every candidate on every problem. It prints as a table.
 #[derive(Clone, Debug)]

@@ -5,9 +5,12 @@ pub(crate) mod depth;
 mod forks;
 pub(crate) mod held;
 pub(crate) mod identity;
-pub(crate) mod proto;
-pub(crate) mod rows;
-pub(crate) mod schema;
+#[doc(hidden)]
+pub mod proto;
+#[doc(hidden)]
+pub mod rows;
+#[doc(hidden)]
+pub mod schema;
 mod sequence;
 mod sink;
 mod tracks;

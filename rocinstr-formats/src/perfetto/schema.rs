@@ -38,7 +38,6 @@ pub mod event {
     pub const TYPE: u32 = 9;
     pub const NAME_IID: u32 = 10;
     pub const TRACK_UUID: u32 = 11;
-    #[cfg(feature = "perfetto-live")]
     pub const CATEGORY: u32 = 22;
     pub const NAME: u32 = 23;
     pub const LOCATION_IID: u32 = 34;

@@ -7,7 +7,7 @@
 //! that refer to them.
 //!
 //! ```
-//! use rocinstr_backends::rocpd::{Node, Process, Region, Thread, Writer};
+//! use rocinstr_formats::rocpd::{Node, Process, Region, Thread, Writer};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("run.db");

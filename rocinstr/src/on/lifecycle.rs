@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rocinstr_backends::exports;
+use rocinstr_formats::exports;
 use rocinstr_core::recorder::{self, guard};
 use rocinstr_core::settings::{Mode, Settings};
 
@@ -46,9 +46,9 @@ const WATCHERS: &[Watcher] = &[
 /// By this crate's features: a dependency may switch on more in `rocinstr-backends`.
 const EXPORTS: &[exports::Format] = &[
     #[cfg(feature = "perfetto")]
-    rocinstr_backends::perfetto::FORMAT,
+    rocinstr_formats::perfetto::FORMAT,
     #[cfg(feature = "rocpd")]
-    rocinstr_backends::rocpd::FORMAT,
+    rocinstr_formats::rocpd::FORMAT,
 ];
 
 #[used]

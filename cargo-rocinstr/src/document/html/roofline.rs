@@ -2,7 +2,7 @@
 
 use super::escaped;
 use crate::document::{Point, Roofline, Unit};
-use rocinstr_backends::table::shortened;
+use rocinstr_formats::table::shortened;
 use std::io::{self, Write};
 
 const LABELLED: usize = 12;
