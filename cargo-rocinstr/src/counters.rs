@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use rocinstr_backends::counters::{Counter, Device, PRESETS};
 
-use crate::document::{Cell, Column, Document, Output, Table};
+use crate::document::{Cell, Column, Document, Output, Table, Unit};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -32,7 +32,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let mut presets = Table::new(
         "presets",
         "Presets",
-        [Column::text("name", "name"), Column::name("counters", "counters")],
+        [Column::text("name", "name"), Column::new("counters", "counters", Unit::Sentence)],
     );
     for (name, members) in PRESETS {
         let is_here = |member: &&str| all.iter().any(|counter| counter.name == *member);
@@ -43,10 +43,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     let columns = [
         Column::name("name", "name"),
-        Column::name("description", "description"),
         Column::text("dimensions", "dimensions"),
-        Column::text("unit", "unit").if_room(),
-        Column::text("reduce", "reduced by").if_room(),
+        Column::text("unit", "unit").data_only(),
+        Column::text("reduce", "reduced by").data_only(),
+        Column::new("description", "description", Unit::Sentence),
     ];
     let mut counters = Table::new("counters", "Counters", columns);
     for counter in all.iter().filter(|counter| matches(&counter.name, &counter.description)) {
@@ -68,10 +68,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 fn row(counter: &Counter) -> [Cell; 5] {
     let texts = [
         &*counter.name,
-        &counter.description,
         &counter.shape(),
         &counter.unit,
         counter.reduce.name(),
+        &counter.description,
     ];
     texts.map(|text| Some(text).filter(|text| !text.is_empty()).into())
 }
