@@ -1,6 +1,10 @@
 //! What tracing adds to a HIP launch and to an HSA call, and its memory over a million launches.
 //!
-//! AMD's real runtimes run over the stand-in driver, so these are costs on the host alone.
+//! Every AMD feature is on, and no counters are asked for. Where `ROCM_PATH` has rocprofiler-sdk,
+//! its own kernel tracing runs beside ours. AMD's real runtimes run over the stand-in driver, so
+//! these are costs on the host alone.
+
+mod sdk;
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -8,10 +12,15 @@ use std::{env, fs, mem};
 
 use rocinstr_backends::hsa::hip::{Function, Hip, Stream};
 use rocinstr_bench::{interleaved, measure, median, rank, rank_by_limit, this_program};
+use rocinstr_rig::Rig;
 
 /// Few enough to fit in the queue, so that no launch waits for the device.
 const BATCH: u32 = 500;
+/// Few enough that the SDK does not wait either, which it does with 16 kernels in flight.
+const BURST: u32 = 10;
 const BATCHES: u32 = 100;
+/// With the one that starts each batch and each burst.
+const TIMED_LAUNCHES: u32 = BATCHES * (BATCH + 1 + BURST + 1);
 const CALLS: u32 = 1_000;
 const ROUNDS: usize = 7;
 
@@ -32,15 +41,16 @@ impl Gpu {
     }
 
     /// The nanoseconds that each launch of a batch took this thread.
-    fn batch(&self) -> f64 {
+    fn batch(&self, launches: u32) -> f64 {
         let _span = rocinstr::span!("batch");
         // A first kernel keeps the stand-in's thread asleep. Otherwise the time depends more on
         // which core that thread is on than on anything we do.
         // SAFETY: the kernel takes its nanoseconds.
         unsafe { self.hip.launch(self.spin, self.stream, (1, 1), 2_000_000) }.unwrap();
         // SAFETY: the kernel takes nothing.
-        let each =
-            each(BATCH, || unsafe { self.hip.launch(self.tick, self.stream, (1, 1), 0) }.unwrap());
+        let each = each(launches, || {
+            unsafe { self.hip.launch(self.tick, self.stream, (1, 1), 0) }.unwrap()
+        });
         self.hip.sync(self.stream).unwrap();
         each
     }
@@ -84,12 +94,20 @@ fn resident_mib() -> f64 {
 }
 
 fn child(job: &str) -> Vec<f64> {
+    if job == "sdk" {
+        sdk::start();
+    }
     let gpu = Gpu::open();
-    if job == "time" {
-        return [&[median((0..BATCHES).map(|_| gpu.batch()))][..], &calls()].concat();
+    if job != "memory" {
+        let launches = [BATCH, BURST].map(|size| median((0..BATCHES).map(|_| gpu.batch(size))));
+        let calls = calls();
+        if job == "sdk" {
+            assert_eq!(sdk::kernels(), TIMED_LAUNCHES as usize);
+        }
+        return [launches, calls].concat();
     }
     let tenth = |_| {
-        (0..100_000 / BATCH).for_each(|_| _ = gpu.batch());
+        (0..100_000 / BATCH).for_each(|_| _ = gpu.batch(BATCH));
         std::thread::sleep(Duration::from_millis(20));
         resident_mib()
     };
@@ -104,7 +122,8 @@ fn run(job: &str, mode: &str) -> Vec<f64> {
     if mode != "off" {
         let run = rocinstr_core::reader::Run::open(out.path()).unwrap();
         let totals = run.processes().next().unwrap().unwrap().work_totals;
-        let launched = (BATCH + 1) * if job == "time" { BATCHES } else { 1_000_000 / BATCH };
+        let launched =
+            if job == "time" { TIMED_LAUNCHES } else { (BATCH + 1) * (1_000_000 / BATCH) };
         assert_eq!(totals.iter().map(|total| total.count).sum::<u64>(), u64::from(launched));
     }
     stdout.lines().map(|line| line.parse().unwrap()).collect()
@@ -114,23 +133,36 @@ fn main() {
     if let Some(job) = env::args().nth(1) {
         return child(&job).iter().for_each(|number| println!("{number}"));
     }
-    let modes = ["off", "timeline", "summary"];
-    let results = interleaved(&modes, ROUNDS, |mode| run("time", mode));
-    let of = |mode: usize, column: usize| median(results[mode].iter().map(|round| round[column]));
-    println!(
-        "{:10} {:>10} {:>8} {:>10} {:>8} {:>8} {:>12}",
-        "ns", "launch", "added", "HSA call", "added", "span", "added / span"
-    );
-    println!("{:10} {:10.0} {:8} {:10.0}", "untraced", of(0, 0), "", of(0, 1));
-    for (index, mode) in modes.iter().enumerate().skip(1) {
-        let [launch, call, span] = [0, 1, 2].map(|column| of(index, column));
-        let (to_launch, to_call) = (launch - of(0, 0), call - of(0, 1));
-        println!(
-            "{mode:10} {launch:10.0} {to_launch:8.0} {call:10.0} {to_call:8.0} {span:8.0} {:12.2}",
-            to_call / span
-        );
-        rank_by_limit(&format!("added to a HIP launch, {mode}"), to_launch, 1000.0, "ns");
-        rank(&format!("added to an HSA call, {mode}"), to_call / span, "a span", Some(2.0));
+    let rig = Rig::from_env();
+    rig.code_object(rocinstr_rig::KERNELS);
+    let mut contenders = vec![("time", "off"), ("time", "timeline"), ("time", "summary")];
+    let has_sdk = rig.has_library(sdk::LIBRARY.to_str().unwrap());
+    contenders.extend(has_sdk.then_some(("sdk", "off")));
+    let results = interleaved(&contenders, ROUNDS, |(job, mode)| run(job, mode));
+    let medians =
+        |rounds: &Vec<Vec<f64>>| [0, 1, 2, 3].map(|at| median(rounds.iter().map(|it| it[at])));
+    let medians: Vec<_> = results.iter().map(medians).collect();
+    let added = |contender: usize| [0, 1, 2].map(|at| medians[contender][at] - medians[0][at]);
+
+    let [batch, burst] = [BATCH, BURST].map(|size| format!("launch, {size} in a row"));
+    println!("{:24} {batch:>22} {burst:>22} {:>10} {:>8}", "ns", "HSA call", "span");
+    let [batch, burst, call, _] = medians[0];
+    println!("{:24} {batch:22.0} {burst:22.0} {call:10.0}", "untraced");
+    for (index, mode) in [(1, "timeline"), (2, "summary")] {
+        let ([batch, burst, call], span) = (added(index), medians[index][3]);
+        println!("added by {mode:15} {batch:22.0} {burst:22.0} {call:10.0} {span:8.0}");
+        rank_by_limit(&format!("added to a HIP launch, {mode}"), batch, 300.0, "ns");
+        rank(&format!("added to an HSA call, {mode}"), call / span, "a span", Some(2.0));
+        if has_sdk {
+            let what = format!("added to a HIP launch in a burst, {mode}");
+            rank(&what, burst / added(3)[1], "rocprofiler-sdk's kernel tracing", Some(0.1));
+        }
+    }
+    if has_sdk {
+        let [batch, burst, _] = added(3);
+        println!("added by rocprofiler-sdk {batch:22.0} {burst:22.0}");
+    } else {
+        println!("skipped: rocprofiler-sdk's own tracing needs a ROCM_PATH that has it");
     }
     for mode in ["off", "timeline"] {
         let mib = run("memory", mode);
