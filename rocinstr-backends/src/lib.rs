@@ -62,7 +62,7 @@ mod mpi;
 #[doc(inline)]
 pub use rocinstr_formats::rocpd;
 
-#[cfg(feature = "doctor")]
+#[cfg(feature = "rocprofiler")]
 mod performance_level;
 
 #[cfg(feature = "rocprofiler")]

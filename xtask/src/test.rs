@@ -12,7 +12,7 @@ use crate::shell::{self, cargo, list, root, texts};
 
 /// The tests that run on each installation of ROCm.
 const ON_EACH_ROCM: &str =
-    "hip hip_memory hsa hsa_newer hsa_sdk amd_counters amd_presets doctor markers replay";
+    "hip hip_memory hsa hsa_newer hsa_sdk amd_counters doctor markers replay";
 /// Those that also run on each chip that the installation knows.
 const ON_EACH_CHIP: &str = "hip hip_memory hsa";
 

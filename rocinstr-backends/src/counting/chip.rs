@@ -6,6 +6,16 @@ use super::{Counter, Error};
 
 /// The counters of one GPU.
 pub(crate) trait Chip: Send + Sync {
+    /// As `gfx942`. Empty where a counter's name says all about it.
+    fn architecture(&self) -> &str {
+        ""
+    }
+
+    /// How many it has; 0 if that is not known.
+    fn compute_units(&self) -> u32 {
+        0
+    }
+
     /// Every counter's name, without a variant.
     fn names(&self) -> &[String];
 

@@ -10,6 +10,7 @@ mod lookup;
 mod mailbox;
 mod plan;
 pub(crate) mod presets;
+mod quantities;
 mod request;
 mod round;
 mod sampler;

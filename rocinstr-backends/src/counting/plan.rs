@@ -63,8 +63,10 @@ impl Builder<'_> {
 
     fn add_quantity(&mut self, quantity: &Quantity) -> Result<bool, Error> {
         let Some(recipe) = quantity.recipe(self.chip) else { return Ok(false) };
-        let source =
-            Source::Formula { sum: self.terms(recipe.sum)?, over: self.terms(recipe.over)? };
+        let units = if recipe.is_per_unit { self.chip.compute_units().into() } else { 1.0 };
+        let mut sum = self.terms(recipe.sum)?;
+        sum.iter_mut().for_each(|(weight, _)| *weight /= units);
+        let source = Source::Formula { sum, over: self.terms(recipe.over)? };
         self.output(Arc::new(quantity.counter(recipe)), source);
         Ok(true)
     }
@@ -94,7 +96,8 @@ impl Builder<'_> {
 }
 
 impl Output {
-    /// The reading, once every input that it needs is there. A ratio of nothing has none.
+    /// The reading, once every input that it needs is there. A ratio of nothing has none, nor has a
+    /// difference below zero, which takes inputs from unlike launches.
     pub fn evaluate(&self, inputs: &[Option<Reading>]) -> Option<Reading> {
         let (sum, over) = match &self.source {
             Source::Input(input) => return inputs[*input].clone(),
@@ -113,6 +116,10 @@ impl Output {
         launches.sort_unstable();
         launches.dedup();
         let counter = self.counter.clone();
-        value.is_finite().then(|| Reading { counter, values: vec![value], launches })
+        (value.is_finite() && value >= 0.0).then(|| Reading {
+            counter,
+            values: vec![value],
+            launches,
+        })
     }
 }

@@ -1,8 +1,7 @@
-//! Portable quantities, with the vendors' counters that make each, and the presets that group them.
-//!
-//! The recipes follow rocprofiler-sdk's `counter_defs.yaml` and CUPTI's descriptions of its metrics.
+//! Presets, the portable quantities in them, and the choice of a chip's recipe for each.
 
 use super::chip::Chip;
+pub(crate) use super::quantities::QUANTITIES;
 use super::{Counter, Reduce, lookup};
 
 /// Each preset and its quantities. A chip gives those that it has a recipe for.
@@ -22,10 +21,10 @@ pub const PRESETS: [(&str, &[&str]); 4] = [
 /// Something that has one name, unit and meaning on every chip.
 pub(crate) struct Quantity {
     pub name: &'static str,
-    unit: &'static str,
-    description: &'static str,
-    /// The first whose counters a chip has is the chip's.
-    recipes: &'static [Recipe],
+    pub(super) unit: &'static str,
+    pub(super) description: &'static str,
+    /// The first that suits a chip is the chip's.
+    pub(super) recipes: &'static [Recipe],
 }
 
 /// Counters, each reduced to one value, with their weights.
@@ -35,193 +34,45 @@ pub(super) type Terms = &'static [(f64, &'static str)];
 pub(crate) struct Recipe {
     pub sum: Terms,
     pub over: Terms,
+    /// Whether it is divided by the number of compute units too.
+    pub is_per_unit: bool,
+    /// How the names of the architectures start for which it is right; empty for any.
+    pub(super) chips: &'static [&'static str],
 }
 
-const fn sum(sum: Terms) -> Recipe {
-    Recipe { sum, over: &[] }
-}
-
-const KIB: f64 = 1024.0;
-/// AMD counts an instruction once for a wave of this many lanes.
-const LANES: f64 = 64.0;
-/// AMD counts matrix operations in units of this many.
-const MFMA_UNIT: f64 = 512.0;
-
-pub(crate) const QUANTITIES: &[Quantity] = &[
-    Quantity {
-        name: "dram_read_bytes",
-        unit: "byte",
-        description: "Bytes that the L2 cache read from memory",
-        recipes: &[
-            sum(&[(KIB, "FETCH_SIZE")]),
-            sum(&[(1.0, "dram__bytes_read.sum")]),
-            sum(&[(1.0, "dram__bytes_op_read.sum")]),
-        ],
-    },
-    Quantity {
-        name: "dram_write_bytes",
-        unit: "byte",
-        description: "Bytes that the L2 cache wrote to memory",
-        recipes: &[
-            sum(&[(KIB, "WRITE_SIZE")]),
-            sum(&[(1.0, "dram__bytes_write.sum")]),
-            sum(&[(1.0, "dram__bytes_op_write.sum")]),
-        ],
-    },
-    Quantity {
-        name: "l2_hit_rate",
-        unit: "percent",
-        description: "Share of L2 cache look-ups that hit",
-        recipes: &[
-            Recipe {
-                sum: &[(100.0, "TCC_HIT_sum")],
-                over: &[(1.0, "TCC_HIT_sum"), (1.0, "TCC_MISS_sum")],
-            },
-            Recipe {
-                sum: &[(100.0, "GL2C_HIT_sum")],
-                over: &[(1.0, "GL2C_HIT_sum"), (1.0, "GL2C_MISS_sum")],
-            },
-            // NVIDIA's own ratio takes two passes, and from two launches it can exceed 100.
-            Recipe {
-                sum: &[(100.0, "lts__t_sectors_lookup_hit.sum")],
-                over: &[
-                    (1.0, "lts__t_sectors_lookup_hit.sum"),
-                    (1.0, "lts__t_sectors_lookup_miss.sum"),
-                ],
-            },
-        ],
-    },
-    Quantity {
-        name: "instructions",
-        unit: "instruction",
-        description: "Instructions executed, once for each wave or warp",
-        recipes: &[sum(&[(1.0, "SQ_INSTS")]), sum(&[(1.0, "smsp__inst_executed.sum")])],
-    },
-    Quantity {
-        name: "vector_instructions",
-        unit: "instruction",
-        description: "Vector ALU instructions issued, once for each wave",
-        recipes: &[sum(&[(1.0, "SQ_INSTS_VALU")])],
-    },
-    Quantity {
-        name: "alu_busy",
-        unit: "percent",
-        description: "Share of cycles in which a SIMD worked on a vector instruction (AMD) or a \
-                      scheduler issued an instruction (NVIDIA)",
-        recipes: &[
-            sum(&[(1.0, "VALUBusy")]),
-            sum(&[(1.0, "smsp__issue_active.avg.pct_of_peak_sustained_elapsed")]),
-        ],
-    },
-    Quantity {
-        name: "active_lanes",
-        unit: "percent",
-        description: "Share of a wave's or warp's threads that are active in an instruction",
-        recipes: &[
-            sum(&[(1.0, "VALUUtilization")]),
-            Recipe {
-                sum: &[(100.0, "smsp__thread_inst_executed.sum")],
-                over: &[(32.0, "smsp__inst_executed.sum")],
-            },
-        ],
-    },
-    Quantity {
-        name: "matrix_busy",
-        unit: "percent",
-        description: "Share of cycles in which the matrix or tensor cores worked",
-        recipes: &[
-            sum(&[(1.0, "MfmaUtil")]),
-            sum(&[(1.0, "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed")]),
-        ],
-    },
-    Quantity {
-        name: "waves",
-        unit: "wave",
-        description: "Waves or warps launched",
-        recipes: &[sum(&[(1.0, "SQ_WAVES")]), sum(&[(1.0, "sm__warps_launched.sum")])],
-    },
-    Quantity {
-        name: "achieved_occupancy",
-        unit: "percent",
-        description: "Resident waves or warps as a share of the device's most, over the kernel",
-        recipes: &[
-            sum(&[(1.0, "OccupancyPercent")]),
-            sum(&[(1.0, "sm__warps_active.avg.pct_of_peak_sustained_elapsed")]),
-        ],
-    },
-    Quantity {
-        name: "gpu_cycles",
-        unit: "cycle",
-        description: "Clock cycles that the kernel took",
-        recipes: &[sum(&[(1.0, "GRBM_GUI_ACTIVE")]), sum(&[(1.0, "gpc__cycles_elapsed.max")])],
-    },
-    Quantity {
-        name: "fp32_flops",
-        unit: "flop",
-        description: "32-bit additions and multiplications outside the matrix cores; an FMA is two",
-        recipes: &[
-            sum(&[
-                (LANES, "SQ_INSTS_VALU_ADD_F32"),
-                (LANES, "SQ_INSTS_VALU_MUL_F32"),
-                (2.0 * LANES, "SQ_INSTS_VALU_FMA_F32"),
-            ]),
-            sum(&[
-                (1.0, "smsp__sass_thread_inst_executed_op_fadd_pred_on.sum"),
-                (1.0, "smsp__sass_thread_inst_executed_op_fmul_pred_on.sum"),
-                (2.0, "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum"),
-            ]),
-        ],
-    },
-    Quantity {
-        name: "fp64_flops",
-        unit: "flop",
-        description: "64-bit additions and multiplications outside the matrix cores; an FMA is two",
-        recipes: &[
-            sum(&[
-                (LANES, "SQ_INSTS_VALU_ADD_F64"),
-                (LANES, "SQ_INSTS_VALU_MUL_F64"),
-                (2.0 * LANES, "SQ_INSTS_VALU_FMA_F64"),
-            ]),
-            sum(&[
-                (1.0, "smsp__sass_thread_inst_executed_op_dadd_pred_on.sum"),
-                (1.0, "smsp__sass_thread_inst_executed_op_dmul_pred_on.sum"),
-                (2.0, "smsp__sass_thread_inst_executed_op_dfma_pred_on.sum"),
-            ]),
-        ],
-    },
-    Quantity {
-        name: "matrix16_flops",
-        unit: "flop",
-        description: "FP16 and BF16 operations in the matrix or tensor cores",
-        recipes: &[
-            sum(&[
-                (MFMA_UNIT, "SQ_INSTS_VALU_MFMA_MOPS_F16"),
-                (MFMA_UNIT, "SQ_INSTS_VALU_MFMA_MOPS_BF16"),
-            ]),
-            sum(&[
-                (1.0, "sm__ops_path_tensor_src_fp16.sum"),
-                (1.0, "sm__ops_path_tensor_src_bf16_dst_fp32.sum"),
-            ]),
-            sum(&[
-                (1.0, "sm__ops_path_tensor_src_fp16_dst_fp16.sum"),
-                (1.0, "sm__ops_path_tensor_src_fp16_dst_fp32.sum"),
-                (1.0, "sm__ops_path_tensor_src_bf16_dst_fp32.sum"),
-            ]),
-        ],
-    },
+/// AMD's own names for quantities that we make from raw counters.
+const DERIVED: [(&str, &str); 4] = [
+    ("FETCH_SIZE", "dram_read_bytes"),
+    ("VALUBusy", "alu_busy"),
+    ("VALUUtilization", "active_lanes"),
+    ("MfmaUtil", "matrix_busy"),
 ];
 
 impl Recipe {
     fn counters(&self) -> impl Iterator<Item = &'static str> {
         self.sum.iter().chain(self.over).map(|(_, name)| *name)
     }
+
+    fn suits(&self, chip: &dyn Chip) -> bool {
+        let has = |name| matches!(lookup::spelling(chip, name), Ok(Some(_)));
+        let is_this = |start: &&str| chip.architecture().starts_with(start);
+        (self.chips.is_empty() || self.chips.iter().any(is_this))
+            && (!self.is_per_unit || chip.compute_units() > 0)
+            && self.counters().all(|name| has(name) && !is_read_in_part(chip, name))
+    }
+}
+
+/// Until February 2026, AMD's libraries read four of the eight cache channels of a gfx1151.
+fn is_read_in_part(chip: &dyn Chip, name: &str) -> bool {
+    chip.architecture() == "gfx1151"
+        && name.starts_with("GL2C_EA_")
+        && chip.describe(name).is_ok_and(|counter| counter.units() < 8)
 }
 
 impl Quantity {
     /// How `chip` counts this, if it can.
     pub fn recipe(&self, chip: &dyn Chip) -> Option<&'static Recipe> {
-        let has = |name| matches!(lookup::spelling(chip, name), Ok(Some(_)));
-        self.recipes.iter().find(|recipe| recipe.counters().all(has))
+        self.recipes.iter().find(|recipe| recipe.suits(chip))
     }
 
     /// This as a counter, whose description ends with what it is made from.
@@ -256,5 +107,7 @@ pub(super) fn available<'a>(chip: &dyn Chip) -> impl Iterator<Item = &'a str> {
 /// The quantity that some chip reads from the counter `typed` alone.
 pub(super) fn quantity_read_from(typed: &str) -> Option<&'static Quantity> {
     let is_it = |recipe: &Recipe| recipe.counters().all(|name| name.eq_ignore_ascii_case(typed));
-    QUANTITIES.iter().find(|quantity| quantity.recipes.iter().any(is_it))
+    let derived = DERIVED.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(typed));
+    let is_derived = |name| derived.is_some_and(|(_, ours)| *ours == name);
+    QUANTITIES.iter().find(|it| is_derived(it.name) || it.recipes.iter().any(is_it))
 }

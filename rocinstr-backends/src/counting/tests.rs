@@ -8,9 +8,23 @@ use super::sampler::{Choice, Extent, Sampler};
 use super::*;
 
 /// Reads one counter a pass.
-struct Names(Vec<String>);
+struct Names(Vec<String>, &'static str);
+
+impl Names {
+    fn of(architecture: &'static str, names: &str) -> Self {
+        Self(names.split_whitespace().map(Into::into).collect(), architecture)
+    }
+}
 
 impl Chip for Names {
+    fn architecture(&self) -> &str {
+        self.1
+    }
+
+    fn compute_units(&self) -> u32 {
+        100
+    }
+
     fn names(&self) -> &[String] {
         &self.0
     }
@@ -33,9 +47,9 @@ impl Chip for Names {
 }
 
 fn try_plan(text: &str) -> (Option<Plan>, Vec<String>) {
-    let names = "SQ_WAVES TCC_HIT_sum TCC_MISS_sum FETCH_SIZE LDSBankConflict LdsBankConflict";
-    let (plan, errors) =
-        Plan::new(&Names(names.split(' ').map(Into::into).collect()), "gfx90a", text);
+    let names = "SQ_WAVES TCC_HIT_sum TCC_MISS_sum TCC_EA_RDREQ TCC_EA_RDREQ_32B FETCH_SIZE \
+                 LDSBankConflict LdsBankConflict";
+    let (plan, errors) = Plan::new(&Names::of("gfx90a", names), "gfx90a", text);
     (plan, errors.iter().map(Error::to_string).collect())
 }
 
@@ -51,7 +65,7 @@ fn outputs(plan: &Plan) -> Vec<&str> {
 fn case_and_repeats_do_not_matter() {
     let plan = plan("sq_waves Memory SQ_WAVES dram_read_bytes tcc_hit_SUM");
     assert_eq!(outputs(&plan), ["SQ_WAVES", "dram_read_bytes", "l2_hit_rate", "TCC_HIT_sum"]);
-    assert_eq!(plan.inputs.len(), 4);
+    assert_eq!(plan.inputs.len(), 5);
 }
 
 #[test]
@@ -88,9 +102,10 @@ fn a_value_comes_with_its_last_input_and_names_every_launch() {
             .map(|one| (one.counter.name.clone(), one.value(), one.launches.clone()))
             .collect()
     };
-    assert_eq!(summary(4, sample(0, 2.0)), [("dram_read_bytes".into(), 2048.0, vec![4])]);
-    assert_eq!(summary(5, sample(1, 30.0)), []);
-    assert_eq!(summary(7, sample(2, 10.0)), [("l2_hit_rate".into(), 75.0, vec![5, 7])]);
+    assert_eq!(summary(3, sample(0, 33.0)), []);
+    assert_eq!(summary(4, sample(1, 2.0)), [("dram_read_bytes".into(), 2048.0, vec![3, 4])]);
+    assert_eq!(summary(5, sample(2, 30.0)), []);
+    assert_eq!(summary(7, sample(3, 10.0)), [("l2_hit_rate".into(), 75.0, vec![5, 7])]);
 }
 
 #[test]
@@ -98,7 +113,44 @@ fn a_missing_value_or_a_ratio_of_nothing_is_never_a_zero() {
     let round = Round::new(plan("memory"));
     assert_eq!(round.gather(0, sample(0, f64::NAN)), (vec![], vec![]));
     round.gather(1, sample(1, 0.0));
-    assert_eq!(round.gather(2, sample(2, 0.0)), (vec![], vec!["FETCH_SIZE"]));
+    round.gather(2, sample(2, 0.0));
+    assert_eq!(round.gather(3, sample(3, 0.0)), (vec![], vec!["TCC_EA_RDREQ"]));
+}
+
+/// A quantity on a chip whose counters have these values.
+fn value_on(architecture: &'static str, quantity: &str, counters: &[(&str, f64)]) -> Option<f64> {
+    let names = counters.iter().map(|it| it.0).collect::<Vec<_>>().join(" ");
+    let plan = Arc::new(Plan::new(&Names::of(architecture, &names), architecture, quantity).0?);
+    let value = |name: &str| counters.iter().find(|it| it.0 == name).unwrap().1;
+    let inputs = plan.inputs.iter().enumerate();
+    let samples = inputs.flat_map(|(index, input)| sample(index, value(&input.name))).collect();
+    Round::new(plan).gather(0, samples).0.first().map(Reading::value)
+}
+
+/// Each case has the derived counter too, with the value that a release is known to give.
+#[test]
+fn a_quantity_is_right_or_absent_where_amds_own_is_wrong() {
+    let read = |chip, counters: &[_]| value_on(chip, "dram_read_bytes", counters);
+    // 8 requests of 128 bytes.
+    let half = [("FETCH_SIZE", 0.5), ("TCC_EA0_RDREQ", 8.0), ("TCC_EA0_RDREQ_32B", 0.0)];
+    assert_eq!(read("gfx942", &half), None);
+    assert_eq!(read("gfx942", &[&half[..], &[("TCC_BUBBLE", 8.0)]].concat()), Some(1024.0));
+    let sizes = [("TCC_BUBBLE", 0.0), ("TCC_EA0_RDREQ_64B", 0.0), ("TCC_EA0_RDREQ_128B", 8.0)];
+    assert_eq!(read("gfx950", &[half, sizes].concat()), Some(1024.0));
+    // 4 requests of 256 bytes, and one of each other size.
+    let small =
+        ["GL2C_EA_RDREQ_32B", "GL2C_EA_RDREQ_64B", "GL2C_EA_RDREQ_128B"].map(|it| (it, 1.0));
+    let all = [("FETCH_SIZE", 0.2), ("GL2C_EA_RDREQ", 7.0), ("GL2C_EA_RDREQ_96B", 0.0)];
+    assert_eq!(read("gfx1201", &[small, all].concat()), Some(1024.0 + 224.0));
+    assert_eq!(read("gfx1100", &[small, all].concat()), Some(224.0));
+    assert_eq!(read("gfx1151", &[small, all].concat()), None, "it shows too few channels");
+
+    // Half of the 400 SIMDs work for all 1,000 cycles.
+    let cycles = ("GRBM_GUI_ACTIVE", 1000.0);
+    let vector = [cycles, ("SQ_ACTIVE_INST_VALU", 50_000.0), ("VALUBusy", 6.25)];
+    assert_eq!(value_on("gfx942", "alu_busy", &vector), Some(50.0));
+    let matrix = [cycles, ("SQ_VALU_MFMA_BUSY_CYCLES", 200_000.0), ("MfmaUtil", 200.0)];
+    assert_eq!(value_on("gfx90a", "matrix_busy", &matrix), Some(50.0));
 }
 
 fn kernel(name: &str, blocks: u32) -> Kernel<'_> {
@@ -139,7 +191,7 @@ fn kernels_that_keep_interrupting_each_other_all_finish() {
     let launches = "aabbcc".repeat(20);
     let passes = passes(true, "memory SQ_WAVES", 2, &launches);
     for name in ['a', 'b', 'c'] {
-        let last_passes = launches.chars().zip(passes.chars()).filter(|pair| *pair == (name, '3'));
+        let last_passes = launches.chars().zip(passes.chars()).filter(|pair| *pair == (name, '4'));
         assert_eq!(last_passes.count(), 2, "{name}: {passes}");
     }
 }

@@ -99,10 +99,8 @@ fn gpus(survey: &mut Survey) {
                 format!("{} ({})", agent.product, agent.name),
             );
             survey.gpus += 1;
-            let property = |key| Some(agent.properties.iter().find(|it| it.0 == key)?.1);
-            let location = property("pci_domain").zip(property("pci_location"));
-            if let Some(advice) = location.and_then(|at| performance_level::advice(&agent.name, at))
-            {
+            let advice = |at| performance_level::advice(&agent.name, at);
+            if let Some(advice) = agent.location().and_then(advice) {
                 survey.add(Note, &format!("GPU {index} counters"), advice);
             }
         }
@@ -134,7 +132,7 @@ fn libraries(survey: &mut Survey) {
 }
 
 fn rivals(survey: &mut Survey) {
-    let effect = "kernel times will include that tool's work; unset it";
+    let effect = "kernels are still recorded, but their times include that tool's work; unset it";
     survey.variables(Note, "other profiler", &["ROCP_TOOL_LIB", "ROCP_TOOL_LIBRARIES"], effect);
     if env::var("HSA_TOOLS_LIB").is_ok_and(|tools| tools != hsa::tool::name()) {
         survey.variables(Note, "other profiler", &["HSA_TOOLS_LIB"], effect);
@@ -143,6 +141,9 @@ fn rivals(survey: &mut Survey) {
     if ["rocprof", "roctracer", "omnitrace"].iter().any(|name| preloaded.contains(name)) {
         survey.variables(Note, "other profiler", &["LD_PRELOAD"], effect);
     }
+    // With this, rocprofv3 has the SDK start before any other tool can register.
+    let effect = "under rocprofv3 there are none; run without it to count";
+    survey.variables(Note, "counters", &["ROCPROFILER_LIBRARY_CTOR"], effect);
     if hsa::hip_submits_indirectly() {
         let effect = "HIP submits from its own threads, so launches have no call stack; unset it";
         survey.variables(Note, "attribution", &["AMD_DIRECT_DISPATCH"], effect);

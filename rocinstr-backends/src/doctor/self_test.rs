@@ -36,7 +36,7 @@ pub(super) trait Gpu: Sized {
     fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String>;
 }
 
-/// Whether the test can be repeated with counters, which change how this vendor's kernels are timed.
+/// Whether the test can be repeated with counters.
 pub fn has_counter_test(vendor: Vendor) -> bool {
     vendor == Vendor::Amd && hsa::sdk::open().is_some()
 }

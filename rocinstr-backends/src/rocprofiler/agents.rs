@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 use super::catalog::Catalog;
 use super::runner::Runner;
 use super::service::{self, Service};
-use crate::counting::{Counting, Error};
+use crate::counting::{Counting, Error, warn};
 use crate::hsa::hip::Hip;
 use crate::hsa::sdk::gpus::{self, Location};
 use crate::hsa::sys::Agent;
 use crate::hsa::{self, agents};
 use crate::library::functions;
+use crate::performance_level;
 
 pub struct Gpu {
     pub catalog: &'static Catalog,
@@ -22,6 +23,8 @@ pub struct Gpu {
 pub struct Slot {
     agent: Agent,
     location: Location,
+    architecture: String,
+    compute_units: u32,
     gpu: OnceLock<Result<Gpu, Error>>,
     runner: OnceLock<Result<Runner, Error>>,
 }
@@ -37,7 +40,10 @@ pub fn known() -> &'static [Slot] {
 fn slots(_: &Service) -> &'static [Slot] {
     let slot = |agent: agents::Agent| {
         let (gpu, runner) = (OnceLock::new(), OnceLock::new());
-        Some(Slot { agent: Agent(agent.handle), location: agent.location()?, gpu, runner })
+        let (location, compute_units) =
+            (agent.location()?, agent.property("compute_units").unwrap_or(0));
+        let (agent, architecture) = (Agent(agent.handle), agent.name);
+        Some(Slot { agent, location, architecture, compute_units, gpu, runner })
     };
     SLOTS.get_or_init(|| agents::agents().into_iter().filter_map(slot).collect())
 }
@@ -72,7 +78,8 @@ impl Slot {
                 )));
             }
             let (name, architecture) = (listed.name.clone(), listed.architecture.clone());
-            let catalog = Catalog::new(api, listed.id, Box::new(|| self.start().map(drop)))
+            let listen = Box::new(|| self.start().map(drop));
+            let catalog = Catalog::new(api, listed, self.compute_units, listen)
                 .map_err(|cause| format!("{architecture}: {cause}"))?;
             let catalog = &*Box::leak(Box::new(catalog));
             Ok(Gpu { catalog, counting: Counting::new(catalog, name, architecture) })
@@ -82,7 +89,10 @@ impl Slot {
 
     /// Gets ready to count. From then on every launch on the device must be admitted by its turns.
     pub fn start(&self) -> Result<&Runner, Error> {
-        let start = || Runner::start(service::get()?, self.agent);
+        let start = || {
+            performance_level::advice(&self.architecture, self.location).map(warn);
+            Runner::start(service::get()?, self.agent)
+        };
         self.runner.get_or_init(start).as_ref().map_err(Clone::clone)
     }
 

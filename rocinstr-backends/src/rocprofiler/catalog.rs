@@ -7,12 +7,15 @@ use rocinstr_core::format::Dimension;
 
 use super::sys::{self, Api, Handle};
 use crate::counting::{Chip, Counter, Error, Sample, Schedule, lock};
+use crate::hsa::sdk::gpus::Gpu;
 use crate::library;
 use rocinstr_formats::reduction::reduction;
 
 pub struct Catalog {
     api: &'static Api,
     agent: Handle,
+    architecture: &'static str,
+    compute_units: u32,
     names: Vec<String>,
     /// For each name.
     ids: Vec<Handle>,
@@ -39,7 +42,13 @@ struct Scheduled {
 
 impl Catalog {
     /// The HSA runtime must be up.
-    pub fn new(api: &'static Api, agent: Handle, listen: Listen) -> Result<Self, String> {
+    pub fn new(
+        api: &'static Api,
+        gpu: &'static Gpu,
+        compute_units: u32,
+        listen: Listen,
+    ) -> Result<Self, String> {
+        let (agent, architecture) = (gpu.id, &*gpu.architecture);
         // SAFETY: the callback and its data go to a listing function.
         let (status, listed) = unsafe {
             let list = |each, data| {
@@ -52,7 +61,16 @@ impl Catalog {
         let named =
             |id| info(api, id).ok().filter(|info| !info.is_constant).map(|info| (info.name, id));
         let (names, ids) = listed.into_iter().filter_map(named).unzip();
-        Ok(Self { api, agent, names, ids, schedules: Mutex::default(), listen })
+        Ok(Self {
+            api,
+            agent,
+            architecture,
+            compute_units,
+            names,
+            ids,
+            schedules: Mutex::default(),
+            listen,
+        })
     }
 
     pub fn passes(&self, schedule: Schedule) -> Arc<Passes> {
@@ -232,6 +250,14 @@ impl Needs {
 }
 
 impl Chip for Catalog {
+    fn architecture(&self) -> &str {
+        self.architecture
+    }
+
+    fn compute_units(&self) -> u32 {
+        self.compute_units
+    }
+
     fn names(&self) -> &[String] {
         &self.names
     }

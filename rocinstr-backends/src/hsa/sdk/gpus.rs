@@ -78,8 +78,11 @@ impl Api {
 }
 
 impl crate::hsa::agents::Agent {
+    pub(crate) fn property(&self, key: &str) -> Option<u32> {
+        Some(self.properties.iter().find(|it| it.0 == key)?.1)
+    }
+
     pub(crate) fn location(&self) -> Option<Location> {
-        let property = |key| Some(self.properties.iter().find(|it| it.0 == key)?.1);
-        self.gpu_index.and(property("pci_domain")).zip(property("pci_location"))
+        self.gpu_index.and(self.property("pci_domain")).zip(self.property("pci_location"))
     }
 }

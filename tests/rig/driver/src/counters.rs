@@ -17,6 +17,8 @@ const SHADER_COUNTERS: usize = 16;
 const FIRST_CACHE_SELECT: u32 = 0xdb80;
 const FIRST_CACHE_VALUE: u32 = 0xd380;
 
+const ALL_READS_ON_GFX12: u32 = 140;
+
 // States in `CONTROL`.
 const RESET: u32 = 0;
 const COUNTING: u32 = 1;
@@ -110,8 +112,12 @@ impl Counters {
         let shader_event = self.shader_events.get(slot);
         let Some(total) = shader_event.and_then(|&event| self.true_count(chip, event)) else {
             let event = shader_event.or(self.cache_events.get(offset(FIRST_CACHE_VALUE) / 2));
-            // A count of all requests has a lower number than its parts, and so comes out greater.
-            let base = event.map_or(1_000_000, |event| 100_000_000 / (100 + event));
+            let base = match event {
+                None => 1_000_000,
+                // A count of all reads is at least the sum of those of each size.
+                Some(&ALL_READS_ON_GFX12) if shader_event.is_none() => 2_000_000,
+                Some(event) => 100_000_000 / (100 + event),
+            };
             return base + 10_000 * die + 1_000 * engine + 500 * array + instance;
         };
         // Instinct chips count by shader engine, and Radeons by pair of compute units.
