@@ -1,6 +1,7 @@
 //! Running test programs on AMD's runtimes, over the stand-in driver.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rocinstr_rig::Rig;
@@ -37,4 +38,15 @@ pub fn on_rocm_6(program: &str) -> Option<Command> {
         return None;
     }
     Some(on(&rig, program))
+}
+
+/// Builds the HIP example, and with it the check of our declarations against `hip-sys`. It needs
+/// the rig that comes with it: a gfx90a, which counts FLOPs and which any `hipcc` knows.
+pub fn hip_example() -> (PathBuf, Rig) {
+    let (target, rig) = (sibling("hip-example"), Rig::from_env().with_chip("gfx90a"));
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--quiet", "--all-targets", "--features=counters", "--target-dir"]);
+    cargo.arg(&target).current_dir(root().join("examples/hip"));
+    assert!(cargo.env("HCC_AMDGPU_TARGET", rig.chip()).status().unwrap().success());
+    (target.join("debug/hip-example"), rig)
 }

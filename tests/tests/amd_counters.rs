@@ -255,3 +255,68 @@ fn the_self_test_checks_the_waves_on_each_card() {
         }
     }
 }
+
+#[test]
+fn the_hip_example_reports_its_roofline_counters_by_function() {
+    let (example, rig) = rocinstr_tests::hip_example();
+    let mut command = std::process::Command::new(example);
+    sdk::attach(rig.attach(&mut command), Release::V1).env("ROCINSTR_COUNTERS", "roofline");
+    let run = Recording::of(&mut command);
+    assert_eq!(run.output.stdout, b"after 40 steps the largest gap is 0\n");
+    let report = run.sandbox.report();
+    for (kernel, function) in [("vector_add", "add"), ("scale", "scale")] {
+        let function = format!("hip_example::Kernels::{function}");
+        let value = |name: &str| {
+            let mut rows = report["hardware_counters"].as_array().unwrap().iter();
+            let row = rows.find(|row| row["function"] == *function && row["name"] == name);
+            let row = row.unwrap_or_else(|| panic!("{function} lacks {name}: {report:#}"));
+            assert_eq!(row["kernel"], kernel);
+            row["value"].as_f64().unwrap()
+        };
+        assert!(value("dram_read_bytes") > 0.0 && value("dram_write_bytes") > 0.0);
+        // One for each element. The stand-in takes any kernel with arguments for a multiply-add.
+        let flops = f64::from(if sdk::is_real() { 1 << 18 } else { 2 << 18 });
+        assert_eq!(["fp32_flops", "fp64_flops", "matrix16_flops"].map(value), [flops, 0.0, 0.0]);
+    }
+}
+
+/// The rig gives each event a value of its own, so a wrong counter or weight shows.
+#[test]
+fn portable_names_equal_amds_formulas_where_those_are_right() {
+    if !sdk::is_real() {
+        return eprintln!("skipped: ROCM_PATH has no rocprofiler-sdk");
+    }
+    let pairs = [
+        ("dram_read_bytes", "FETCH_SIZE", 1024.0, "gfx906 gfx90a gfx942 gfx1100"),
+        ("dram_write_bytes", "WRITE_SIZE", 1024.0, "gfx906 gfx90a gfx942 gfx1100"),
+        ("alu_busy", "VALUBusy", 1.0, "gfx906 gfx90a gfx942"),
+        ("active_lanes", "VALUUtilization", 1.0, "gfx906 gfx90a gfx942"),
+        ("matrix_busy", "MfmaUtil", 1.0, "gfx90a gfx942"),
+        ("achieved_occupancy", "OccupancyPercent", 1.0, "gfx90a gfx942 gfx1100"),
+    ];
+    for chip in ["gfx906", "gfx90a", "gfx942", "gfx1100"] {
+        let pairs = pairs.iter().filter(|pair| pair.3.contains(chip));
+        let list: Vec<_> = pairs.clone().flat_map(|pair| [pair.0, pair.1]).collect();
+        let mut command = on(chip).command("alternate");
+        command.env("ROCINSTR_COUNTERS", list.join(" ")).env("ROCINSTR_COUNTER_SAMPLES", "1");
+        let run = Recording::of(&mut command);
+        for (ours, theirs, unit, _) in pairs {
+            let [value, expected] = [ours, theirs].map(|it| totals(&run, "plain_add", it)[0].max);
+            let is_equal = (value / (expected * unit) - 1.0).abs() < 1e-9;
+            assert!(is_equal, "{chip}: {ours} is {value}, and {theirs} {expected}");
+        }
+    }
+}
+
+#[test]
+fn counting_on_a_radeon_at_the_default_performance_level_gives_the_command() {
+    if rocinstr_rig::Rig::from_env().is_rocm_5() {
+        return eprintln!("skipped: ROCm 5 does not know gfx1100");
+    }
+    for (level, messages) in [("auto", 1), ("profile_standard", 0)] {
+        let rig = rocinstr_rig::Rig::from_env().with_chip("gfx1100");
+        let mut command = program_on(rig, Some(Release::V1)).command("sample");
+        let run = Recording::of(command.env("RIG_PERFORMANCE_LEVEL", level));
+        assert_eq!(run.messages("echo profile_standard").len(), messages, "{:?}", run.output);
+    }
+}

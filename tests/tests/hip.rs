@@ -1,6 +1,5 @@
 //! The `hsa` back end under AMD's real HIP and HSA runtimes, on the stand-in driver.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use rocinstr_core::format::OperationKind::Kernel;
@@ -18,6 +17,9 @@ rocinstr_tests::gpu_time_tests!(|| Some(program()));
 
 #[test]
 fn without_rocm_there_are_host_spans_and_one_message() {
+    if std::path::Path::new("/dev/kfd").exists() {
+        return eprintln!("skipped: this machine has ROCm's driver");
+    }
     let run = Recording::of(Command::new(sibling("hip_programs")).arg("host_only"));
     assert_eq!((run.messages(NOT_RECORDED).len(), run.spans("host").len()), (1, 1));
     assert_eq!(run.messages("").len(), 2, "that, and where the run is: {:?}", run.output);
@@ -63,21 +65,10 @@ fn a_forked_child_records_its_own_kernels_or_leaves_the_parent_whole() {
     assert_eq!(kernels, [1, 2]);
 }
 
-/// Builds the example, and with it the check of our declarations against `hip-sys`.
-fn example() -> PathBuf {
-    let target = sibling("hip-example");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .args(["build", "--quiet", "--all-targets", "--features=hsa", "--target-dir"])
-        .arg(&target);
-    cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hip"));
-    assert!(cargo.env("HCC_AMDGPU_TARGET", "gfx906").status().unwrap().success());
-    target.join("debug/hip-example")
-}
-
 #[test]
 fn the_examples_trace_has_exact_counts_and_the_rigs_durations() {
-    let run = Recorded::new(example(), rocinstr_rig::attach).succeeded();
+    let (example, rig) = rocinstr_tests::hip_example();
+    let run = Recorded::new(example, |command| rig.attach(command)).succeeded();
     assert_eq!(run.stdout, "after 40 steps the largest gap is 0\n");
     let mut trace = run.trace(&[]);
     for (kernel, function, time) in [

@@ -1,6 +1,7 @@
 //! Moves a vector halfway to a target, again and again, on an AMD GPU.
 //!
-//! Run it with `cargo run --features hsa`, then `cargo rocinstr report`.
+//! Run it with `cargo run --features hsa`, then `cargo rocinstr report`. For hardware counters,
+//! use `ROCINSTR_COUNTERS=roofline cargo run --features counters`.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
