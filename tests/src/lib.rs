@@ -20,7 +20,7 @@ pub use cluster::Mpi;
 pub use foreign::{c_call, in_child, out};
 pub use recorded::{Recorded, Sandbox, example, sibling};
 pub use report::{finding, row};
-pub use rocm::{hip_example, on_rig, on_rocm_5, on_rocm_6};
+pub use rocm::{hip_example, on_rig, on_rocm_6};
 pub use seccomp::refuse_call;
 pub use totals::{call_tree, measured};
 pub use trace::Trace;

@@ -21,11 +21,6 @@ fn on(rig: &Rig, program: &str) -> Command {
     command
 }
 
-/// As [`on_rig`].
-pub fn on_rocm_5(program: &str) -> Command {
-    on_rig(program)
-}
-
 /// The same under ROCm 6 or later: the environment's, or else 6.3 if it is installed.
 pub fn on_rocm_6(program: &str) -> Option<Command> {
     let mut rig = Rig::from_env();

@@ -86,7 +86,7 @@ fn threads_that_end_or_sleep_lose_nothing() {
 
 #[test]
 fn kernels_are_on_their_queues_with_arrows_from_their_spans() {
-    let rig = rocinstr_tests::on_rocm_5("live_programs");
+    let rig = rocinstr_tests::on_rig("live_programs");
     let recorded = run(PROGRAMS, |command| {
         command.arg("hip").envs(rig.get_envs().filter_map(|(name, value)| Some((name, value?))))
     });
