@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use rocinstr_core::sync::lock;
 
 /// The calls that [`update`] acts on.
-pub(super) const FOLLOWED: [&str; 20] = [
+pub(super) const FOLLOWED: [&str; 23] = [
     "hsa_memory_allocate",
     "hsa_memory_free",
     "hsa_amd_memory_pool_allocate",
@@ -27,6 +27,9 @@ pub(super) const FOLLOWED: [&str; 20] = [
     "hsa_amd_ipc_memory_create",
     "hsa_amd_ipc_memory_attach",
     "hsa_amd_ipc_memory_detach",
+    "hsa_amd_memory_lock",
+    "hsa_amd_memory_lock_to_pool",
+    "hsa_amd_memory_unlock",
     "hsa_amd_svm_attributes_set",
     "hsa_amd_image_create",
     "hsa_amd_image_create_v2",
@@ -36,6 +39,8 @@ pub(super) const FOLLOWED: [&str; 20] = [
     "hsa_executable_freeze",
     "hsa_executable_destroy",
 ];
+
+const REGISTERED: &str = "registered host memory";
 
 struct CodeObject {
     executable: Handle,
@@ -48,6 +53,8 @@ pub(super) struct Program {
     allocations: Ranges<Backing>,
     /// Handles of memory that came from elsewhere.
     imported: BTreeSet<Handle>,
+    /// The addresses of those allocations that are registered host memory.
+    registered: BTreeSet<u64>,
     code_objects: Vec<CodeObject>,
     /// Textures and surfaces.
     pub images: usize,
@@ -57,6 +64,7 @@ pub(super) fn program() -> MutexGuard<'static, Program> {
     static PROGRAM: Mutex<Program> = Mutex::new(Program {
         allocations: Ranges::new(),
         imported: BTreeSet::new(),
+        registered: BTreeSet::new(),
         code_objects: Vec::new(),
         images: 0,
     });
@@ -79,7 +87,7 @@ pub(super) fn update(call: &Record, serial: u64) {
     // SAFETY: each use below is of a pointer through which the call has just returned an address.
     let returned = |pointer: u64| unsafe { *(pointer as *const u64) };
     let mut program = program();
-    let Program { allocations, imported, .. } = &mut *program;
+    let Program { allocations, imported, registered, .. } = &mut *program;
     let foreign = |what| Backing { handle: None, foreign: Some(what) };
     match (call.operation.name(), &values[..values.len() - 1]) {
         ("hsa_memory_allocate" | "hsa_amd_memory_pool_allocate", &[_, size, .., out]) => {
@@ -102,6 +110,18 @@ pub(super) fn update(call: &Record, serial: u64) {
         }
         ("hsa_amd_ipc_memory_attach", &[_, size, .., out]) => {
             allocations.insert(span(returned(out), size), foreign(IPC));
+        }
+        // Memory that keeps its address is registered in a way that the runtime cannot describe.
+        ("hsa_amd_memory_lock" | "hsa_amd_memory_lock_to_pool", &[host, size, .., out]) => {
+            if returned(out) == host && allocations.overlapping(span(host, size)).is_none() {
+                allocations.insert(span(host, size), foreign(REGISTERED));
+                registered.insert(host);
+            }
+        }
+        ("hsa_amd_memory_unlock", &[host]) => {
+            if registered.remove(&host) {
+                allocations.remove(span(host, 1), serial);
+            }
         }
         ("hsa_amd_svm_attributes_set", &[address, size, ..]) => {
             if allocations.overlapping(span(address, size)).is_none() {
@@ -175,7 +195,7 @@ pub(super) fn identify(address: u64, agent: Agent) -> Option<Allocation> {
             Some(_) => Residence::Foreign(PEER),
             None => Residence::Host,
         },
-        LOCKED => Residence::Foreign("registered host memory"),
+        LOCKED => Residence::Foreign(REGISTERED),
         GRAPHICS => Residence::Foreign("memory of a graphics interface"),
         SHARED => Residence::Foreign(IPC),
         _ => return None,
