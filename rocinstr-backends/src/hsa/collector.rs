@@ -76,6 +76,7 @@ fn last_look() {
     *held(IS_RUNNING.lock()) = false;
     let unsent = queues::unsent_kernels();
     recorder::lose("kernels and copies unfinished at exit", (collect(usize::MAX) + unsent) as u64);
+    queues::count_uncovered();
     managed::find_frees(usize::MAX);
     watched::forget();
     polled::forget();

@@ -1,8 +1,9 @@
 //! The intercept queues that we follow, and who writes each of their packets.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
 use rocinstr_core::recorder;
 
@@ -17,13 +18,15 @@ static BEFORE_ROCM_6: AtomicBool = AtomicBool::new(false);
 static SUBMITS_INDIRECTLY: AtomicBool = AtomicBool::new(false);
 /// The program has a queue whose packets do not pass through us.
 static HAS_UNSEEN: AtomicBool = AtomicBool::new(false);
-/// Another source records the kernels of such queues.
-static COVERS_UNSEEN: AtomicBool = AtomicBool::new(false);
+/// While the SDK is expected to time such queues, what would have been counted as dropped.
+static EXCUSED: Mutex<Option<BTreeMap<&str, u64>>> = Mutex::new(None);
+/// The SDK has seen a kernel of the program's.
+static IS_COVERED: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn prepare(slots: &Slots, covers_unseen: bool) {
     BEFORE_ROCM_6.store(slots.before_rocm_6, Relaxed);
     HAS_UNSEEN.store(false, Relaxed);
-    COVERS_UNSEEN.store(covers_unseen, Relaxed);
+    *held(EXCUSED.lock()) = covers_unseen.then(BTreeMap::new);
     if super::hip_submits_indirectly() {
         SUBMITS_INDIRECTLY.store(true, Relaxed);
         recorder::note("hsa", "AMD_DIRECT_DISPATCH is off, so who launched GPU work is unknown");
@@ -71,8 +74,22 @@ pub(crate) fn has_unseen() -> bool {
 /// Counts compute queues, or their packets, that do not pass through us.
 pub(super) fn miss(what: &'static str, count: u64) {
     HAS_UNSEEN.store(true, Relaxed);
-    if !COVERS_UNSEEN.load(Relaxed) {
-        recorder::lose(what, count);
+    match &mut *held(EXCUSED.lock()) {
+        Some(excused) => *excused.entry(what).or_default() += count,
+        None => recorder::lose(what, count),
+    }
+}
+
+/// The SDK does see queues that we do not.
+pub(super) fn confirm_cover() {
+    IS_COVERED.store(true, Relaxed);
+}
+
+/// Counts the work that was left to the SDK, if that has seen none of it either.
+pub(super) fn count_uncovered() {
+    let excused = held(EXCUSED.lock()).as_mut().map(std::mem::take);
+    if !IS_COVERED.load(Relaxed) {
+        excused.into_iter().flatten().for_each(|(what, count)| recorder::lose(what, count));
     }
 }
 

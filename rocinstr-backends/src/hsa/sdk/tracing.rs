@@ -12,7 +12,7 @@ use rocinstr_core::sync::lock;
 
 use super::sys::{self, Api, Callback, Data, DispatchInfo, Handle, Release, TracingRecord};
 use super::{API, CLIENT, HAS_PROGRAMS_QUEUES};
-use crate::hsa::{agents, sys::geometry};
+use crate::hsa::{agents, queues, sys::geometry};
 use crate::library;
 
 static CONTEXT: OnceLock<Handle> = OnceLock::new();
@@ -106,6 +106,7 @@ unsafe extern "C" fn on_event<const CORRELATION: usize>(
 
 fn enqueue(info: &DispatchInfo) {
     HAS_PROGRAMS_QUEUES.store(true, Relaxed);
+    queues::confirm_cover();
     let launch = recorder::launch();
     let counted = CLIENT.get().is_some_and(|client| (client.on_unseen_kernel)(&launch));
     let (grid, block) = geometry(info.grid_size, info.workgroup_size);
