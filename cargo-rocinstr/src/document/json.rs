@@ -43,7 +43,7 @@ fn member(key: &str, cell: &Cell, out: &mut impl Write) -> io::Result<()> {
     Ok(match cell {
         Cell::Empty => serde_json::to_writer(out, &()),
         Cell::Text(text) => return string(text, out),
-        Cell::Integer(value) => serde_json::to_writer(out, value),
+        Cell::Integer(value) | Cell::AtLeast(value) => serde_json::to_writer(out, value),
         Cell::Real(value) | Cell::Quantity(value, _) => serde_json::to_writer(out, value),
     }?)
 }

@@ -44,6 +44,7 @@ pub fn write(
             for row in &excerpt.rows {
                 let cells =
                     excerpt.columns.iter().map(|&(index, column)| column.unit.show(&row[index]));
+                let cells = cells.filter(|cell| !cell.is_empty());
                 writeln!(out, "{}", paragraph(&cells.collect::<Vec<_>>().join(": "), "- ", "  "))?;
             }
         } else {

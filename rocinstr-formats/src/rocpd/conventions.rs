@@ -22,6 +22,11 @@ pub struct Provenance {
     /// Without it, the process is placed by its wall clock alone.
     pub clock: Option<Clock>,
     pub exited: bool,
+    /// If it did not exit: whether its end in the database is its death, and the signal.
+    #[serde(default)]
+    pub died: bool,
+    pub signal: Option<u8>,
+    pub status: Option<u8>,
     pub sites: Vec<SiteDefinition<'static>>,
     pub call_paths: Vec<CallPath>,
     /// Its notes, its use of resources and the measurements of its clock.

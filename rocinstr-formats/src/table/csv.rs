@@ -12,7 +12,7 @@ pub fn write_csv<'a>(
     let field = |cell: &Cell| match cell {
         Cell::Empty => String::new(),
         Cell::Text(text) => inert(text),
-        Cell::Integer(value) => value.to_string(),
+        Cell::Integer(value) | Cell::AtLeast(value) => value.to_string(),
         Cell::Real(value) | Cell::Quantity(value, _) => value.to_string(),
     };
     let mut writer = ::csv::Writer::from_writer(out);

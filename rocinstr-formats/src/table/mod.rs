@@ -23,6 +23,8 @@ pub enum Cell {
     Text(String),
     /// A whole number.
     Integer(u64),
+    /// A whole number that the truth may exceed by any amount.
+    AtLeast(u64),
     /// A finite number.
     Real(f64),
     /// A number with a unit of its own, in a column whose rows differ in that.
@@ -38,7 +40,7 @@ impl Cell {
     /// Its value, if it is a number.
     pub fn number(&self) -> Option<f64> {
         match *self {
-            Self::Integer(value) => Some(value as f64),
+            Self::Integer(value) | Self::AtLeast(value) => Some(value as f64),
             Self::Real(value) | Self::Quantity(value, _) => Some(value),
             Self::Empty | Self::Text(_) => None,
         }

@@ -40,6 +40,7 @@ impl Unit {
     pub fn show(self, cell: &Cell) -> String {
         match (self, cell) {
             (_, Cell::Text(text)) => printable(text).into_owned(),
+            (_, Cell::AtLeast(value)) => format!("≥ {}", self.of(*value as f64)),
             (_, Cell::Quantity(value, unit)) => unit.of(*value),
             (Self::Text, Cell::Integer(id)) => id.to_string(),
             (Self::Count, Cell::Integer(count)) => grouped(*count),

@@ -57,7 +57,7 @@ fn write_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
         write!(out, "<tr style=\"--depth:{}\">", table.depth(row))?;
         for &(index, column) in &excerpt.columns {
             let exact = match row[index] {
-                Cell::Integer(value) => format!(" title=\"{value}\""),
+                Cell::Integer(value) | Cell::AtLeast(value) => format!(" title=\"{value}\""),
                 Cell::Real(value) | Cell::Quantity(value, _) => format!(" title=\"{value}\""),
                 Cell::Empty | Cell::Text(_) => String::new(),
             };

@@ -109,8 +109,17 @@ impl<'a> Recording<'a> {
 
     pub fn finish(mut self) {
         self.close_until(u64::MAX);
-        if self.process.provenance.as_ref().is_none_or(|it| it.exited) {
-            self.journal.mark_exit(Ticks(self.lifetime.end));
+        let (ours, end) = (self.process.provenance.as_ref(), Ticks(self.lifetime.end));
+        if ours.is_none_or(|it| it.exited) {
+            self.journal.mark_exit(end);
+        } else {
+            self.journal.mark_alive(end);
+        }
+        if let Some(ours) = ours.filter(|it| it.died) {
+            self.journal.mark_death(ours.signal);
+        }
+        if let Some(status) = ours.and_then(|it| it.status) {
+            self.journal.mark_status(status);
         }
         // SAFETY: a journal never closes its file, and this one is not used again. A database of
         // a thousand ranks would otherwise need two descriptors each.
@@ -181,6 +190,8 @@ impl<'a> Recording<'a> {
             match ending {
                 Ending::Call => lane.leave(frame, Ticks(end)),
                 Ending::Pause => lane.leave_again(frame, Ticks(end)),
+                // Its thread was still there at the end.
+                Ending::Never if end >= self.lifetime.end => continue,
                 Ending::Never => {
                     self.lanes
                         .remove(&thread)

@@ -106,6 +106,11 @@ impl<'a> RocpdSink<'a> {
             process: process.info.clone(),
             clock: Some(Clock { start_ns: process.start.0, drift }),
             exited: process.exit == Exit::Normal,
+            died: process.exit == Exit::Abrupt
+                && process.is_end_known()
+                && self.cut.to.is_none_or(|to| to >= process.end),
+            signal: process.signal(),
+            status: process.status(),
             sites: process.sites.clone(),
             call_paths: process.paths.iter().map(call_path).collect(),
             facts: process.definitions.values().filter(is_fact).cloned().collect(),
