@@ -38,6 +38,26 @@ impl Context {
         Entered { frame: self.0.enter(), thread: PhantomData }
     }
 
+    /// Runs a job of a thread pool under these spans. If the thread took the job while it was
+    /// waiting inside other spans, as rayon's do, those pause meanwhile and are not charged for it.
+    ///
+    /// ```
+    /// # fn left() {} fn right() {}
+    /// # mod rayon { pub fn join(a: impl FnOnce(), b: impl FnOnce()) { a(); b() } }
+    /// let context = rocinstr::Context::current();
+    /// rayon::join(|| context.run(left), || context.run(right));
+    /// ```
+    #[inline]
+    pub fn run<T>(&self, job: impl FnOnce() -> T) -> T {
+        let _entered = self.take_over();
+        job()
+    }
+
+    #[inline]
+    pub(crate) fn take_over(&self) -> Entered {
+        Entered { frame: self.0.take_over(), thread: PhantomData }
+    }
+
     /// Enters the context at every poll of `future`, so that a spawned task belongs to the function
     /// that spawned it.
     #[inline]

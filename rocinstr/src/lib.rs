@@ -11,6 +11,8 @@ mod context;
 mod field;
 mod flight_recorder;
 mod macros;
+#[cfg(feature = "rayon")]
+mod parallel;
 mod settings;
 mod span;
 #[cfg(feature = "tracing")]
@@ -39,6 +41,8 @@ cfg_select! {
 pub use context::{Context, Entered};
 pub use field::Field;
 pub use flight_recorder::save_recent;
+#[cfg(feature = "rayon")]
+pub use parallel::{InContext, ParallelContext};
 #[cfg(all(
     feature = "replay",
     target_os = "linux",

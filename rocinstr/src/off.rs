@@ -47,6 +47,11 @@ impl Origin {
     pub fn enter(self) -> Option<Frame> {
         None
     }
+
+    #[inline(always)]
+    pub fn take_over(self) -> Option<Frame> {
+        None
+    }
 }
 
 #[inline(always)]

@@ -1,12 +1,14 @@
 //! The call tree of a whole run: every process's, merged by name.
 
 use rocinstr_core::format::SiteDefinition;
-use rocinstr_core::reader::{Owner, Process};
+use rocinstr_core::reader::{CallPath, Owner, Process};
 use rocinstr_core::{Filter, SiteKind};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 pub const OUTSIDE: &str = "(outside any annotation)";
+pub const FOLDED: &str = "(folded)";
 pub const UNKNOWN: &str = "(unknown caller)";
 
 /// All the sites of one name.
@@ -37,6 +39,54 @@ pub struct Cost {
     pub device_ns: u64,
     /// The time that it and its callees spent in calls that block.
     pub blocked_ns: u64,
+    pub finished: Lengths,
+    /// The finished calls that were not inside another call of the same function.
+    pub outer: Lengths,
+}
+
+/// Some finished calls, and the sum of their lengths.
+#[derive(Clone, Copy, Default)]
+pub struct Lengths {
+    pub calls: u64,
+    ns: u64,
+    is_unknown: bool,
+}
+
+impl Lengths {
+    fn of(path: &CallPath) -> Self {
+        // A journal of version 1 has only the total, which is their sum unless one is unfinished.
+        let total = path.busy_ns.saturating_add(path.waiting_ns);
+        let ns = path.finished_ns.or(Some(total).filter(|_| path.unfinished == 0));
+        let calls = path.calls.saturating_sub(path.unfinished);
+        Self { calls, ns: ns.unwrap_or(0), is_unknown: ns.is_none() }
+    }
+
+    fn add(&mut self, more: Self) {
+        add(&mut self.calls, more.calls);
+        add(&mut self.ns, more.ns);
+        self.is_unknown |= more.is_unknown;
+    }
+
+    pub fn ns(&self) -> Option<u64> {
+        (!self.is_unknown).then_some(self.ns)
+    }
+}
+
+/// Calls that were past the budget of paths.
+#[derive(Clone, Copy, Default)]
+pub struct Folded {
+    pub calls: u64,
+    pub total_ns: u64,
+    pub device_ns: u64,
+}
+
+/// A line of the call tree.
+pub struct Row<'a> {
+    pub depth: usize,
+    /// `None` for the calls that were folded.
+    pub node: Option<usize>,
+    pub name: &'a str,
+    pub cost: Cost,
 }
 
 /// A function, as reached through one chain of callers.
@@ -50,6 +100,14 @@ pub struct Node {
     pub cost: Cost,
     /// The device time of what it launched itself.
     own_device_ns: u64,
+    /// It holds folded calls of its function, so it has no place in the tree.
+    pub is_folded: bool,
+    /// It is inside another call of its function.
+    is_inner: bool,
+    /// The part of its total that was not, on its own thread.
+    outer_ns: u64,
+    /// What was folded inside it.
+    pub folded: Folded,
 }
 
 #[derive(Default)]
@@ -63,10 +121,24 @@ pub struct Calls {
     pub outside_device_ns: u64,
     /// The part whose launch was not seen.
     pub unknown_device_ns: u64,
+    /// What was folded where no caller is known.
+    pub folded: Folded,
+    /// Whether a journal of version 1 is among them, which has no lengths of calls.
+    pub lacks_lengths: bool,
     function_by_name: HashMap<(String, bool), usize>,
-    node_by_step: HashMap<(Option<usize>, usize), usize>,
+    node_by_step: FxHashMap<(Place, usize), usize>,
+    /// How many nodes each function has.
+    node_counts: Vec<u32>,
+    /// For each path of the latest process: whether it is in no other call of its function.
+    is_outer: Vec<bool>,
     /// For each path of the latest process: its node, or its nearest caller's if it is filtered out.
     node_of_path: Vec<(Option<usize>, bool)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Under(Option<usize>),
+    Folded { is_inner: bool },
 }
 
 /// Adds without overflow, which only a damaged journal comes near.
@@ -77,6 +149,7 @@ pub fn add(sum: &mut u64, amount: u64) {
 impl Calls {
     pub fn add_process(&mut self, process: &Process, filter: &Filter) {
         self.node_of_path.clear();
+        self.is_outer.clear();
         let mut function_of_site = vec![None; process.sites.len()];
         for path in &process.paths {
             let parent = path.parent.and_then(|parent| self.node_of_path[parent.0 as usize].0);
@@ -86,16 +159,33 @@ impl Calls {
             });
             let Some(function) = function else {
                 self.node_of_path.push((parent, false));
+                self.is_outer.push(false);
                 continue;
             };
-            let node = self.node(parent, function);
+            let folded = path.folded.then_some(Place::Folded { is_inner: path.recursive });
+            let node = self.node(folded.unwrap_or(Place::Under(parent)), function);
             self.node_of_path.push((Some(node), true));
-            let cost = &mut self.nodes[node].cost;
+            self.lacks_lengths |= path.finished_ns.is_none();
+            let Node { cost, is_inner, outer_ns, .. } = &mut self.nodes[node];
+            let is_outer = !*is_inner && !path.recursive;
+            self.is_outer.push(is_outer);
+            cost.finished.add(Lengths::of(path));
+            if is_outer {
+                cost.outer.add(Lengths::of(path));
+                add(outer_ns, path.busy_ns);
+            }
             add(&mut cost.calls, path.calls);
             add(&mut cost.unfinished, path.unfinished);
             add(&mut cost.total_ns, path.busy_ns);
             add(&mut cost.self_ns, path.self_ns);
             add(&mut cost.waiting_ns, path.waiting_ns);
+        }
+        for folded in &process.folded {
+            let node = folded.inside.and_then(|path| self.node_of(Owner::Path(path)));
+            let sum = node.map_or(&mut self.folded, |node| &mut self.nodes[node].folded);
+            add(&mut sum.calls, folded.calls);
+            add(&mut sum.total_ns, folded.busy_ns);
+            add(&mut sum.device_ns, folded.device_ns);
         }
         for work in process.work_totals.iter().filter(|work| !work.counted) {
             add(&mut self.device_ns, work.total_ns);
@@ -121,14 +211,24 @@ impl Calls {
                     kind: *kind,
                     cost: Cost::default(),
                 });
+                self.node_counts.push(0);
                 self.functions.len() - 1
             },
         )
     }
 
-    fn node(&mut self, parent: Option<usize>, function: usize) -> usize {
-        *self.node_by_step.entry((parent, function)).or_insert_with(|| {
+    fn node(&mut self, place: Place, function: usize) -> usize {
+        *self.node_by_step.entry((place, function)).or_insert_with(|| {
             let index = self.nodes.len();
+            let (parent, is_inner) = match place {
+                Place::Folded { is_inner } => (None, is_inner),
+                Place::Under(parent) => {
+                    let mut callers = std::iter::successors(parent, |it| self.nodes[*it].parent);
+                    let is_same = |caller: usize| self.nodes[caller].function == function;
+                    (parent, self.node_counts[function] > 0 && callers.any(is_same))
+                }
+            };
+            self.node_counts[function] += 1;
             let annotation = match self.functions[function].is_annotation() {
                 true => Some(index),
                 false => parent.and_then(|parent| self.nodes[parent].annotation),
@@ -141,6 +241,10 @@ impl Calls {
                 is_used: false,
                 cost,
                 own_device_ns: 0,
+                is_folded: matches!(place, Place::Folded { .. }),
+                is_inner,
+                outer_ns: 0,
+                folded: Folded::default(),
             });
             index
         })
@@ -151,6 +255,7 @@ impl Calls {
         for index in (0..self.nodes.len()).rev() {
             let node = &mut self.nodes[index];
             add(&mut node.cost.device_ns, node.own_device_ns);
+            add(&mut node.cost.device_ns, node.folded.device_ns);
             if self.functions[node.function].kind == SiteKind::Wait {
                 node.cost.blocked_ns = node.cost.total_ns;
             }
@@ -161,46 +266,60 @@ impl Calls {
                 add(&mut self.nodes[parent].cost.blocked_ns, cost.blocked_ns);
             }
         }
-        let (mut stack, mut open) = (Vec::new(), vec![0u32; self.functions.len()]);
-        for (depth, index) in self.depth_first(|cost| cost.total_ns) {
-            stack.drain(depth..).for_each(|function: usize| open[function] -= 1);
-            let node = &mut self.nodes[index];
-            let is_recursive = open[node.function] > 0;
-            open[node.function] += 1;
-            stack.push(node.function);
-
+        for node in &self.nodes {
             let sum = &mut self.functions[node.function].cost;
             add(&mut sum.calls, node.cost.calls);
             add(&mut sum.unfinished, node.cost.unfinished);
             add(&mut sum.self_ns, node.cost.self_ns);
-            if !is_recursive {
-                add(&mut sum.total_ns, node.cost.total_ns);
+            add(&mut sum.total_ns, node.outer_ns);
+            sum.finished.add(node.cost.finished);
+            sum.outer.add(node.cost.outer);
+            if !node.is_inner {
                 add(&mut sum.waiting_ns, node.cost.waiting_ns);
                 add(&mut sum.device_ns, node.cost.device_ns);
                 add(&mut sum.blocked_ns, node.cost.blocked_ns);
             }
-            // A function that calls itself on other threads runs for longer than its outer call.
-            sum.total_ns = sum.total_ns.max(sum.self_ns);
+        }
+        // A function that calls itself on other threads runs for longer than its outer call.
+        for Function { cost, .. } in &mut self.functions {
+            cost.total_ns = cost.total_ns.max(cost.self_ns);
         }
     }
 
-    /// Every node with its depth, each before its callees, and heavier callees first.
-    pub fn depth_first(&self, weight: impl Fn(&Cost) -> u64) -> Vec<(usize, usize)> {
-        let mut by_weight: Vec<_> = (0..self.nodes.len()).collect();
+    /// The call tree: each node that is used before its callees, heavier callees first, and what
+    /// was folded last.
+    pub fn rows(&self, weight: impl Fn(&Cost) -> u64) -> impl Iterator<Item = Row<'_>> {
+        enum Next {
+            Node(usize),
+            Folded(Folded),
+        }
+        let is_shown = |index: &usize| self.nodes[*index].is_used && !self.nodes[*index].is_folded;
+        let mut by_weight: Vec<_> = (0..self.nodes.len()).filter(is_shown).collect();
         by_weight.sort_by_key(|&index| Reverse(weight(&self.nodes[index].cost)));
-        let (mut children, mut pending) = (vec![Vec::new(); self.nodes.len()], Vec::new());
+        let folded = |depth, it: Folded| {
+            (it.calls | it.total_ns | it.device_ns > 0).then_some((depth, Next::Folded(it)))
+        };
+        let mut children = vec![Vec::new(); self.nodes.len()];
+        let mut pending = Vec::from_iter(folded(0, self.folded));
         for &index in by_weight.iter().rev() {
             match self.nodes[index].parent {
                 Some(parent) => children[parent].push(index),
-                None => pending.push((0, index)),
+                None => pending.push((0, Next::Node(index))),
             }
         }
-        let mut order = Vec::with_capacity(self.nodes.len());
-        while let Some((depth, index)) = pending.pop() {
-            order.push((depth, index));
-            pending.extend(children[index].iter().map(|&child| (depth + 1, child)));
-        }
-        order
+        std::iter::from_fn(move || match pending.pop()? {
+            (depth, Next::Node(index)) => {
+                pending.extend(folded(depth + 1, self.nodes[index].folded));
+                pending.extend(children[index].iter().map(|&child| (depth + 1, Next::Node(child))));
+                let (name, cost) = (self.name(index), self.nodes[index].cost);
+                Some(Row { depth, node: Some(index), name, cost })
+            }
+            (depth, Next::Folded(Folded { calls, total_ns, device_ns })) => {
+                let cost =
+                    Cost { calls, total_ns, self_ns: total_ns, device_ns, ..Cost::default() };
+                Some(Row { depth, node: None, name: FOLDED, cost })
+            }
+        })
     }
 
     /// The node of each path of the latest process, unless the filter drops it.
@@ -208,8 +327,14 @@ impl Calls {
         self.node_of_path.iter().map(|&(node, kept)| Some(&self.nodes[node.filter(|_| kept)?]))
     }
 
+    /// For each path of the latest process, whether it is inside no other call of its function.
+    pub fn outer_of_process(&self) -> impl Iterator<Item = bool> {
+        self.is_outer.iter().copied()
+    }
+
     pub fn is_outermost_annotation(&self, node: &Node) -> bool {
         self.functions[node.function].is_annotation()
+            && !node.is_folded
             && node.parent.is_none_or(|parent| self.nodes[parent].annotation.is_none())
     }
 

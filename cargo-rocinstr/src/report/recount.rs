@@ -2,9 +2,9 @@
 
 use super::calls::add;
 use crate::progress::Progress;
-use rocinstr_core::Value;
 use rocinstr_core::format::{Id, Mode};
 use rocinstr_core::reader::*;
+use rocinstr_core::{SiteKind, Value};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
@@ -21,12 +21,16 @@ pub fn apply(cut: &Cut, process: &mut Process, progress: &Progress) -> anyhow::R
         parent: path.parent,
         site: path.site,
         recursive: path.recursive,
+        folded: path.folded,
+        finished_ns: path.finished_ns.map(|_| 0),
         ..Default::default()
     };
     let mut recount = Recount {
         from: cut.from,
         progress,
         paths: process.paths.iter().map(empty).collect(),
+        is_future: process.sites.iter().map(|site| site.kind == SiteKind::Async).collect(),
+        folded: BTreeMap::new(),
         open: Vec::new(),
         work: BTreeMap::new(),
         values: BTreeMap::new(),
@@ -35,6 +39,7 @@ pub fn apply(cut: &Cut, process: &mut Process, progress: &Progress) -> anyhow::R
     let coverage = process.replay(cut, &mut recount)?;
     process.losses = coverage.losses;
     process.paths = recount.paths;
+    process.folded = recount.folded.into_values().collect();
     process.work_totals = recount.work.into_values().collect();
     process.value_totals = recount.values.into_values().collect();
     process.end = process.end.min(cut.to.unwrap_or(process.end));
@@ -46,10 +51,22 @@ struct Recount<'a> {
     from: Option<Nanos>,
     progress: &'a Progress,
     paths: Vec<CallPath>,
-    /// For each lane: its open slices, with the time in their callees so far.
-    open: Vec<Vec<(PathId, u64)>>,
+    /// By site.
+    is_future: Vec<bool>,
+    folded: BTreeMap<Option<PathId>, Folded>,
+    /// For each lane, its open slices.
+    open: Vec<Vec<Open>>,
     work: BTreeMap<(Owner, Id, Id, bool), WorkTotal>,
     values: BTreeMap<(Owner, SiteId), ValueTotal>,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    path: PathId,
+    /// The innermost path that is not folded, among this and those below it.
+    unfolded: Option<PathId>,
+    /// The time in its callees so far.
+    callees_ns: u64,
 }
 
 impl Recount<'_> {
@@ -79,7 +96,11 @@ impl Sink for Recount<'_> {
     #[inline]
     fn begin(&mut self, thread: &Thread, begin: &Begin) {
         if let Some(open) = self.open.get_mut(thread.lane) {
-            open.push((begin.path, 0));
+            let unfolded = match self.paths[begin.path.0 as usize].folded {
+                true => open.last().and_then(|below| below.unfolded),
+                false => Some(begin.path),
+            };
+            open.push(Open { path: begin.path, unfolded, callees_ns: 0 });
         }
     }
 
@@ -87,17 +108,37 @@ impl Sink for Recount<'_> {
     fn end(&mut self, thread: &Thread, slice: &Slice) {
         let Some(open) = self.open.get_mut(thread.lane) else { return };
         let length = slice.end.since(slice.start);
-        let own = length.saturating_sub(open.pop().map_or(0, |(_, callees)| callees));
-        if let Some((_, callees)) = open.last_mut() {
-            add(callees, length);
-        }
+        let Some(Open { unfolded: inside, callees_ns, .. }) = open.pop() else { return };
+        let own = length.saturating_sub(callees_ns);
+        let below = open.last_mut().map(|below| {
+            add(&mut below.callees_ns, length);
+            let CallPath { parent, site, folded, .. } = self.paths[below.path.0 as usize];
+            (parent, site, folded)
+        });
         let path = &mut self.paths[slice.path.0 as usize];
         // A call that began before the cut counts too, or its time would be nobody's.
-        path.calls +=
-            u64::from(!slice.resumed || Some(slice.start) == self.from || path.calls == 0);
+        let calls = u64::from(!slice.resumed || Some(slice.start) == self.from || path.calls == 0);
+        path.calls += calls;
         path.unfinished += u64::from(slice.ending == Ending::Unfinished);
         add(&mut path.self_ns, own);
-        add(&mut path.busy_ns, if path.recursive { own } else { length });
+        let busy = match path.recursive {
+            true if path.folded || path.finished_ns.is_none() => own,
+            true if below == Some((path.parent, path.site, false)) => 0,
+            _ => length,
+        };
+        add(&mut path.busy_ns, busy);
+        if let Some(finished_ns) = &mut path.finished_ns
+            && slice.ending != Ending::Unfinished
+            && !self.is_future[slice.site.0 as usize]
+        {
+            add(finished_ns, length);
+        }
+        if path.folded {
+            let empty = Folded { inside, calls: 0, busy_ns: 0, device_ns: 0 };
+            let folded = self.folded.entry(inside).or_insert(empty);
+            folded.calls += calls;
+            add(&mut folded.busy_ns, own);
+        }
         if slice.has_details() {
             slice.details(|detail| {
                 if let Detail::Measure(site, value) = detail {
@@ -110,7 +151,13 @@ impl Sink for Recount<'_> {
     fn task(&mut self, task: &Task) {
         let waiting =
             task.busy_ns.map_or(0, |busy| task.end.since(task.start).saturating_sub(busy));
-        add(&mut self.paths[task.path.0 as usize].waiting_ns, waiting);
+        let path = &mut self.paths[task.path.0 as usize];
+        add(&mut path.waiting_ns, waiting);
+        if let Some(finished_ns) = &mut path.finished_ns {
+            // The polls of a site that need not be a future's have been added as slices.
+            let is_future = self.is_future[task.site.0 as usize];
+            add(finished_ns, if is_future { task.end.since(task.start) } else { waiting });
+        }
     }
 
     fn counter(&mut self, _: &Thread, _: Nanos, site: SiteId, value: f64) {
@@ -119,7 +166,7 @@ impl Sink for Recount<'_> {
 
     fn mark(&mut self, thread: &Thread, _: Nanos, site: SiteId, _: &[Value]) {
         let innermost = self.open.get(thread.lane).and_then(|open| open.last());
-        self.value(innermost.map_or(Owner::Outside, |&(path, _)| Owner::Path(path)), site, 1.0);
+        self.value(innermost.map_or(Owner::Outside, |open| Owner::Path(open.path)), site, 1.0);
     }
 
     fn work(&mut self, work: &Work) {

@@ -32,18 +32,19 @@ impl Stacks {
 
     /// Host time. A callee on another thread widens its caller, so that it fits under it.
     pub fn host(calls: &Calls) -> Vec<Frame> {
-        let order = calls.depth_first(|cost| cost.total_ns).into_iter();
-        summed(order.map(|(depth, node)| (depth, calls.name(node), calls.nodes[node].cost.self_ns)))
+        summed(calls.rows(|cost| cost.total_ns).map(|row| (row.depth, row.name, row.cost.self_ns)))
     }
 
     /// Device time, with each kernel or copy under the stack that launched it.
     pub fn device(&self, calls: &Calls) -> Vec<Frame> {
-        let nodes = calls.depth_first(|cost| cost.device_ns).into_iter();
-        let places = (nodes.map(|(depth, node)| (depth, calls.name(node), Place::Node(node))))
-            .chain([OUTSIDE, UNKNOWN].map(|name| (0, name, Place::Nowhere(name))));
-        summed(places.flat_map(|(depth, name, place)| {
-            let operations = self.0.get(&place).into_iter().flatten();
-            [(depth, name, 0)]
+        let rows = calls.rows(|cost| cost.device_ns).map(|row| match row.node {
+            Some(node) => (row.depth, row.name, 0, Some(Place::Node(node))),
+            None => (row.depth, row.name, row.cost.device_ns, None),
+        });
+        let nowhere = [OUTSIDE, UNKNOWN].map(|name| (0, name, 0, Some(Place::Nowhere(name))));
+        summed(rows.chain(nowhere).flat_map(|(depth, name, own_ns, place)| {
+            let operations = place.and_then(|place| self.0.get(&place)).into_iter().flatten();
+            [(depth, name, own_ns)]
                 .into_iter()
                 .chain(operations.map(move |(name, &ns)| (depth + 1, name.as_str(), ns)))
         }))

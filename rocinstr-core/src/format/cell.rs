@@ -16,6 +16,10 @@ pub const NODE: u8 = 3;
 pub const WORK_TOTAL: u8 = 4;
 pub const VALUE_TOTAL: u8 = 5;
 pub const LANE: u8 = 6;
+pub const STACK: u8 = 7;
+pub const FOLDED: u8 = 8;
+/// The subject is an [`Interleaving`](super::Interleaving); the words are those of a [`total`].
+pub const INTERLEAVING: u8 = 9;
 
 /// An entry's first word.
 #[derive(Clone, Copy, Debug)]
@@ -38,18 +42,35 @@ impl Tag {
 
 /// One step of one lane's call tree. The subject is its site, or 0 for an entered context.
 ///
-/// A site that is already on the stack becomes a recursive leaf and its callees hang beside it.
-/// So the tree stays small, and a node's total is the sum of the self times below it.
+/// A node's total is the sum of the self times and the [`folded`] times in and below it.
 pub mod node {
-    /// A pair: the parent, and for an entered context the node it was taken at.
+    /// A pair: the parent; and flags, or for an entered context the node it was taken at.
     pub const LINKS: usize = 1;
     /// A pair: the lane, and the number that its events call this node by.
     pub const PLACE: usize = 2;
-    pub const RECURSIVE: usize = 3;
+    /// The sum of the lengths of the slices that have ended. In version 1, whether it is recursive.
+    pub const SLICE_TICKS: usize = 3;
     pub const CALLS: usize = 4;
     pub const ENDED: usize = 5;
     pub const SELF_TICKS: usize = 6;
     pub const WAITING_TICKS: usize = 7;
+
+    /// Flag: the site was already open.
+    pub const RECURSIVE: u32 = 1;
+    /// Flag: the site called itself twice or more in a row, and this is its caller's path again.
+    pub const REPEATS: u32 = 2;
+    /// Flag: it stands for the site's calls that were past the budget of paths, and has no parent.
+    pub const FOLDED: u32 = 4;
+}
+
+/// The second cell of a node whose site may be a future's. Both sums wrap around.
+pub mod tasks {
+    /// The sum of the first polls' times, over the futures that have not ended.
+    pub const STARTS: usize = 0;
+    /// The sum of the lengths of those that have.
+    pub const LENGTHS: usize = 1;
+    /// That many words further on are the amounts that other lanes add to those two.
+    pub const ELSEWHERE: usize = 2;
 }
 
 /// Device work by operation, in ticks; or values by site, as the bits of `f64`s.
@@ -81,10 +102,36 @@ pub mod lane {
     pub const START: usize = 4;
     /// The time of the latest event.
     pub const LAST: usize = 5;
-    /// The innermost open node, which has been running since `LAST`.
+    /// In version 1 only: the innermost open node.
     pub const TOP: usize = 6;
     /// Once the timeline has ended: one more than the words used by then.
     pub const FROZEN: usize = 7;
+    /// In its second cell: the thread's id and name.
+    pub const TID: usize = 8;
+    pub const NAME: std::ops::Range<usize> = 9..13;
+    /// The cells from this one on hold the first slots of its [`stack`](super::stack).
+    pub const FIRST_SLOTS: usize = 2;
+}
+
+/// An open span: its node, or 0 past the innermost; and when its current slice began.
+pub type Slot = [AtomicU64; 2];
+
+/// More slots of a lane's stack, from the entry's second cell on. The subject is the lane.
+pub mod stack {
+    /// How many slots come before these.
+    pub const BELOW: usize = 1;
+
+    /// The words of a slot.
+    pub const NODE: usize = 0;
+    pub const START: usize = 1;
+}
+
+/// What was folded inside a node's spans. The node is at [`total::OWNER`].
+pub mod folded {
+    pub const CALLS: usize = 2;
+    pub const TICKS: usize = 3;
+    /// The device time of what those calls launched.
+    pub const DEVICE_TICKS: usize = 4;
 }
 
 pub fn pair(low: u32, high: u32) -> u64 {

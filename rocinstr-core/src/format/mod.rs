@@ -34,7 +34,7 @@ pub use record::*;
 pub use run_name::run_stamp;
 
 /// The version this release writes.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 /// The extension of a journal's file name.
 pub const EXTENSION: &str = "journal";
 /// Where runs go unless `ROCINSTR_OUT` says otherwise.
@@ -67,6 +67,24 @@ pub enum Mode {
     Ring,
     /// Nothing, and no file.
     Off,
+}
+
+/// Why a span held work that it did not call. Stored in journals: append only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Interleaving {
+    /// Its thread ran another job of a rayon pool while it waited.
+    Stolen,
+    /// It was on a coroutine's stack when the thread went on to another.
+    Coroutine,
+    /// Its guard was held across an `.await`.
+    Await,
+    /// It ended while spans that began later were still open.
+    Overlap,
+}
+
+impl Interleaving {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 4] = [Self::Stolen, Self::Coroutine, Self::Await, Self::Overlap];
 }
 
 /// The names of the metrics that rocinstr itself records.

@@ -7,6 +7,7 @@ use super::file::JournalFile;
 use super::time::{Clock, ticks_now};
 use super::tree::{Ids, Tree};
 use super::{CallPath, Error, JournalEntry, Nanos, PathId, SiteId, ValueTotal, WorkTotal};
+use super::{Folded, Interleaved, OpenStack, Pending, open};
 use crate::format::block::Head;
 use crate::format::cell::{self, lane};
 use crate::format::chunk::{self, Snapshot};
@@ -51,6 +52,14 @@ pub struct Process {
     pub sites: Vec<SiteDefinition<'static>>,
     /// Its call tree.
     pub paths: Vec<CallPath>,
+    /// The calls that its tree had no room for.
+    pub folded: Vec<Folded>,
+    /// Where spans held work that they did not call.
+    pub interleaved: Vec<Interleaved>,
+    /// Each thread that had a span open at its end.
+    pub open_stacks: Vec<OpenStack>,
+    /// The futures that had not ended by then.
+    pub pending: Vec<Pending>,
     /// Its kernels, copies and fills.
     pub work_totals: Vec<WorkTotal>,
     /// Its counters, marks and metrics.
@@ -77,7 +86,7 @@ impl Process {
             _ => Exit::Normal,
         };
         // Lanes first: whatever their events refer to is then in the file when it is looked for.
-        let (lanes, running) = snapshot_lanes(&file);
+        let (lanes, last) = snapshot_lanes(&file);
         let mut blocks = file.blocks().map_err(Error::io(&journal.path))?;
         blocks
             .retain(|(head, _)| lanes.get(&head.lane).is_some_and(|l| head.sequence < l.sequence));
@@ -90,7 +99,7 @@ impl Process {
             Exit::Abrupt => file.word(header::SEEN_AT),
             _ => exited_at.max(saved_at),
         };
-        let end = running.iter().map(|(_, last)| *last).fold(until, u64::max);
+        let end = until.max(last.0);
         let mut process = Self {
             index,
             info: journal.info.clone(),
@@ -99,6 +108,10 @@ impl Process {
             end: clock.moment(Ticks(end)),
             sites: Vec::new(),
             paths: Vec::new(),
+            folded: Vec::new(),
+            interleaved: Vec::new(),
+            open_stacks: Vec::new(),
+            pending: Vec::new(),
             work_totals: Vec::new(),
             value_totals: Vec::new(),
             definitions: BTreeMap::new(),
@@ -110,21 +123,25 @@ impl Process {
             blocks,
         };
         let mut tree = process.read_tables();
-        for (top, last) in running {
-            tree.extend(top, end - last);
-        }
+        let extend = |lane| tree.extend(lane, Ticks(end), &clock);
+        process.open_stacks = open::stacks(&process.file).filter_map(extend).collect();
         tree.sum_times(&clock);
+        process.pending = tree.sum_futures(journal.info.start, Ticks(end), &clock);
+        (process.folded, process.interleaved) = (tree.folded, tree.interleaved);
         (process.sites, process.paths, process.ids) = (tree.sites, tree.paths, tree.ids);
         Ok(process)
     }
 
     fn read_tables(&mut self) -> Tree {
         let (mut tree, mut damaged) = (Tree::default(), 0);
+        tree.is_version_1 = self.file.word(header::VERSION) == 1;
         let mut unread = self.file.word(header::CELLS);
         for table in self.file.tables() {
             for (id, tag, words) in cell::entries(table.words.as_ref(), table.first) {
                 let read = match tag.kind {
-                    cell::PENDING | cell::LANE => Some(()),
+                    cell::PENDING | cell::LANE | cell::STACK => Some(()),
+                    cell::FOLDED => tree.add_folded(words, &self.clock),
+                    cell::INTERLEAVING => tree.add_interleaved(tag, words, &self.clock),
                     cell::NODE => tree.add_node(id, tag, words, &self.clock),
                     cell::WORK_TOTAL => {
                         self.work_totals.push(tree.work_total(tag, words, &self.clock));
@@ -229,9 +246,9 @@ impl Loss {
     }
 }
 
-/// Each lane's chunk; and each lane's innermost open node with the time of its last event.
-pub(super) fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Vec<(Id, u64)>) {
-    let (mut lanes, mut running) = (BTreeMap::new(), Vec::new());
+/// Each lane's chunk; and the time of the last event of any.
+pub(super) fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Ticks) {
+    let (mut lanes, mut last) = (BTreeMap::new(), Ticks(0));
     // Chunks do not overlap, so lanes that ask for more than the file holds are damaged.
     let mut copied = 0;
     let mut words_at = |offset, count: usize| {
@@ -245,11 +262,10 @@ pub(super) fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Vec
                 continue;
             };
             lanes.insert(id, chunk::snapshot(cell, &mut words_at));
-            let top = Id(cell::load_acquire(&cell[lane::TOP]) as u32);
-            running.push((top, cell::load_acquire(&cell[lane::LAST])));
+            last = last.max(Ticks(cell::load_acquire(&cell[lane::LAST])));
         }
     }
-    (lanes, running)
+    (lanes, last)
 }
 
 fn counted_losses(file: &JournalFile) -> Vec<Loss> {

@@ -36,6 +36,7 @@ fn write(
     let (lanes, _) = snapshot_lanes(file);
     let mut head: Vec<u64> = (0..header::WORDS).map(|index| file.word(index)).collect();
     let mut tables: Vec<_> = file.tables().map(|table| copy_table(&table)).collect();
+    file.tables().zip(&mut tables).for_each(|(table, (words, _))| copy_stacks(&table, words));
     parts.put(&[&bytes(&head)])?;
     copy_blocks(file, &lanes, since, parts)?;
 
@@ -71,6 +72,17 @@ fn copy_table(table: &Table) -> (Vec<u64>, Vec<(Id, usize)>) {
     }
     words.resize(table.words.as_ref().len(), 0);
     (words, lanes)
+}
+
+/// Copies the open spans again, after the nodes, so that none that ended meanwhile counts twice.
+fn copy_stacks(table: &Table, copy: &mut [u64]) {
+    for (id, tag, entry) in cell::entries(table.words.as_ref(), table.first) {
+        let copy = copy.iter_mut().skip(id.0.wrapping_sub(table.first.0) as usize * cell::WORDS);
+        if matches!(tag.kind, cell::LANE | cell::STACK) {
+            let slots = copy.zip(entry).skip(cell::WORDS);
+            slots.for_each(|(copy, word)| *copy = cell::load_acquire(word));
+        }
+    }
 }
 
 /// Newest first, since the ring is overwriting the oldest meanwhile.

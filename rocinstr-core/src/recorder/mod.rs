@@ -34,6 +34,7 @@ pub use crate::os::{disk::free_space, without_write_signals};
 use crate::settings::Settings;
 pub use crate::writer::Phase;
 pub use crate::writer::{BYTES, FLOPS, Frame, Launch, Origin, Task};
+use crate::writer::{Lane, guard_pointer, stack_pointer};
 use crate::{Site, Value};
 pub use c_names::{NamedInC, c_name};
 pub use environment::set_variable;
@@ -57,12 +58,18 @@ pub type Work = format::Work<Ticks, Launch>;
 /// Starts a span. `None` if it is not recorded.
 #[inline(always)]
 pub fn enter(site: &'static Site) -> Option<Frame> {
-    if site.is_off() { None } else { enter_site(site) }
+    if site.is_off() { None } else { enter_site(site, stack_pointer()) }
+}
+
+/// As [`enter`], inlined into a function whose guard ends the span before it returns.
+#[inline(always)]
+pub fn enter_guarded(site: &'static Site) -> Option<Frame> {
+    if site.is_off() { None } else { enter_site(site, guard_pointer()) }
 }
 
 #[inline(never)]
-fn enter_site(site: &'static Site) -> Option<Frame> {
-    with_lane_for(site, |lane| lane.enter(site, clock::now()))?
+fn enter_site(site: &'static Site, pointer: usize) -> Option<Frame> {
+    with_lane_for(site, |lane| lane.enter_at(site, clock::now(), pointer))?
 }
 
 /// Ends a span, on the thread that started it. Spans may end in any order.
@@ -135,7 +142,7 @@ impl Task {
     }
 
     fn resume_site(&mut self, site: &'static Site) -> Option<Frame> {
-        with_lane_for(site, |lane| lane.resume(self, site, clock::now()))?
+        with_lane_for(site, |lane| lane.resume_at(self, site, clock::now(), stack_pointer()))?
     }
 
     /// Ends a poll.
@@ -170,9 +177,19 @@ impl Origin {
 
     /// Until the frame is given to [`leave`], this thread's spans and launches belong under
     /// these. `None` if that changes nothing.
-    pub fn enter(self) -> Option<Frame> {
-        self.stack().next()?;
-        with_lane(|lane| lane.enter_origin(self, clock::now()))?
+    pub fn enter(&self) -> Option<Frame> {
+        if self.is_empty() {
+            return None;
+        }
+        with_lane(|lane| lane.enter_origin_at(self, clock::now(), stack_pointer()))?
+    }
+
+    /// As [`Origin::enter`]; but the spans that are open on this thread pause meanwhile, unless
+    /// they are these.
+    pub fn take_over(&self) -> Option<Frame> {
+        let enter = |lane: &mut Lane| lane.take_over_at(self, clock::now(), stack_pointer());
+        // An empty stack is no reason to start the recorder.
+        if self.is_empty() { thread::with_lane_if_any(enter)? } else { with_lane(enter)? }
     }
 }
 

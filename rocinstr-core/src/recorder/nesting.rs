@@ -1,7 +1,7 @@
 //! For components, and for tracers whose spans may be entered many times.
 
 use super::thread::{with_lane_for, with_lane_if_any};
-use crate::writer::{Frame, Nesting};
+use crate::writer::{Frame, Nesting, stack_pointer};
 use crate::{Site, clock};
 
 /// An open span's place on this thread.
@@ -16,7 +16,7 @@ pub fn enter_again(site: &'static Site) -> Option<Frame> {
     if site.is_off() {
         return None;
     }
-    with_lane_for(site, |lane| lane.enter_again(site, clock::now()))?
+    with_lane_for(site, |lane| lane.enter_again_at(site, clock::now(), stack_pointer()))?
 }
 
 /// Ends such a slice.

@@ -71,6 +71,37 @@ impl<T> Drop for Slab<T> {
     }
 }
 
+/// An array that grows to hold whatever index is set. Only those may be read.
+pub struct Growing<T>(Option<Slab<T>>);
+
+impl<T: Copy> Growing<T> {
+    pub const EMPTY: Self = Self(None);
+
+    /// `None` if there is no memory.
+    pub fn set(&mut self, index: usize, value: T) -> Option<()> {
+        if index >= self.len() {
+            let element = |at| self.get(at).copied().unwrap_or(value);
+            self.0 = Some(Slab::new(2 * index + 8, element)?);
+        }
+        self[index] = value;
+        Some(())
+    }
+}
+
+impl<T> Deref for Growing<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl<T> DerefMut for Growing<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.0.as_deref_mut().unwrap_or_default()
+    }
+}
+
 /// Memory for one value, taken before steps that could not be undone if there were none.
 pub struct Room<T>(Slab<MaybeUninit<T>>);
 

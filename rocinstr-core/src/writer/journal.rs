@@ -5,8 +5,10 @@ use std::sync::atomic::AtomicBool;
 use std::{fmt, io};
 
 use super::bytes::Unencoded;
+use super::fold::FoldedSites;
 use super::lane::{Lane, Thread};
 use super::loss::{self, Losses};
+use super::path::Paths;
 use super::registry::Registry;
 use super::space::{Sizes, Space, Stop, Storage};
 use super::table::Tables;
@@ -39,12 +41,21 @@ impl Default for Options {
     }
 }
 
+pub(super) struct KnownSite {
+    site: &'static Site,
+    /// The default if the filter drops it.
+    id: Id,
+    pub has_path: AtomicBool,
+}
+
 /// One process's recording. It is never closed: threads may write until the process ends.
 pub struct Journal {
     pub(super) space: Space,
     pub(super) mode: Mode,
     tables: Tables,
-    sites: Registry<(&'static Site, Id)>,
+    sites: Registry<KnownSite>,
+    pub(super) paths: Paths,
+    pub(super) folded: FoldedSites,
     losses: Losses,
     idle_lanes: Mutex<Option<&'static mut Lane>>,
     filter: Filter,
@@ -69,6 +80,8 @@ impl Journal {
             mode: process.mode,
             tables: Tables::new(),
             sites: Registry::new(sizes.site_buckets).ok_or_else(no_memory)?,
+            paths: Paths::new(4 * sizes.site_buckets, options.max_size).ok_or_else(no_memory)?,
+            folded: FoldedSites::new(sizes.site_buckets).ok_or_else(no_memory)?,
             losses: Losses::new(),
             idle_lanes: Mutex::new(None),
             filter: options.filter,
@@ -145,13 +158,18 @@ impl Journal {
 
     /// A site's id, defining it on first use. A site that the filter drops is turned off.
     pub fn site(&self, site: &'static Site) -> Option<Id> {
+        self.known_site(site).map(|known| known.id)
+    }
+
+    pub(super) fn known_site(&self, site: &'static Site) -> Option<&'static KnownSite> {
         let (info, mut had_memory) = (site.info(), false);
+        let known = |id| KnownSite { site, id, has_path: AtomicBool::new(false) };
         let define = || {
             had_memory = true;
             let name = site.name();
             if info.kind != SiteKind::Metric && !self.filter.keeps(name, info.category) {
                 site.turn_off();
-                return Some((site, Id::default()));
+                return Some(known(Id::default()));
             }
             let definition = Definition::Site(format::SiteDefinition {
                 kind: info.kind,
@@ -162,17 +180,17 @@ impl Journal {
                 unit: info.unit.into(),
                 fields: FieldNames::Borrowed(info.fields),
             });
-            Some((site, self.define(&definition)?))
+            Some(known(self.define(&definition)?))
         };
         let hash = rustc_hash::FxBuildHasher.hash_one(std::ptr::from_ref(site).addr());
-        let known = self.sites.get_or_insert(hash, |known| std::ptr::eq(known.0, site), define);
+        let known = self.sites.get_or_insert(hash, |known| std::ptr::eq(known.site, site), define);
         let known = known.or_else(|| if had_memory { None } else { self.lose_one() })?;
-        Some(known.1).filter(|id| *id != Id::default())
+        Some(known).filter(|known| known.id != Id::default())
     }
 
     /// Every site met so far, kept or not.
     pub fn sites(&self) -> impl Iterator<Item = &'static Site> {
-        self.sites.values().map(|(site, _)| *site)
+        self.sites.values().map(|known| known.site)
     }
 
     /// Counts things that were not recorded. `reason` names them in the plural.
@@ -207,12 +225,13 @@ impl Journal {
         self.space.header[header::TICK_NS].store(tick_ns.to_bits(), Ordering::Relaxed);
     }
 
-    pub(super) fn add_cell(
+    pub(super) fn add_cells(
         &self,
         tag: (u8, u32),
+        cells: usize,
         fields: &[(usize, u64)],
-    ) -> Option<(Id, &'static Cell)> {
-        self.checked(self.tables.add(&self.space, tag, fields))
+    ) -> Option<(Id, &'static [Cell])> {
+        self.checked(self.tables.add(&self.space, tag, cells, fields))
     }
 
     pub(super) fn lose_one<T>(&self) -> Option<T> {

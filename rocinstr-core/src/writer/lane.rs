@@ -2,29 +2,55 @@
 
 use std::num::NonZeroU64;
 
+use super::bytes;
 use super::events::Events;
-use super::heap::{Room, Slab, leak};
+use super::fold::Fold;
+use super::heap::{Growing, Room, Slab, leak};
+use super::interleaving::{Findings, Paused};
 use super::journal::Journal;
 use super::loss;
-use super::node::{Index, Key, Launch, Node, Origin, address};
-use crate::format::cell::{self, Cell, lane, node};
-use crate::format::{Id, Record, Ticks, word};
+use super::node::{Index, Node, address};
+use super::origin::{Launch, Origin};
+use super::path::Path;
+use super::stack::{Open, slots};
+use crate::Site;
+use crate::format::cell::{self, Cell, lane, node, stack};
+use crate::format::{Id, Interleaving, Record, Ticks, word};
 use crate::sync::own::{AtomicU64, Ordering::Relaxed};
-use crate::{Site, SiteKind};
 
 /// With more spans than this open above it, a span that ends out of order lasts until they end, or
 /// until half of the stack is overdue: splitting them all each time would be quadratic.
 const MOST_SPLIT: usize = 32;
 /// The token of such a span.
-const OVERDUE: u64 = 0;
-/// Marks the token above one, to keep its end off the fast path.
-const ABOVE_OVERDUE: u64 = 1 << 63;
+pub(super) const OVERDUE: u64 = 0;
+/// Marks the token of a span whose end may need more than the fast path does.
+pub(super) const SLOW: u64 = 1 << 63;
 /// Marks the token of a slice whose call is counted elsewhere, whatever its site's kind.
 const PART_OF_CALL: u64 = 1 << 62;
+/// The cells of a lane's entry, which leave room for 16 open spans.
+const CELLS: usize = lane::FIRST_SLOTS + 4;
 
 /// An open span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(NonZeroU64);
+
+impl Frame {
+    #[inline(always)]
+    pub(super) fn token(self) -> u64 {
+        self.0.get()
+    }
+}
+
+/// How a slice starts.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    /// As [`Open::pointer`].
+    pub pointer: usize,
+    /// Its call has been counted.
+    pub resumed: bool,
+    /// It is one of the several slices of a call.
+    pub is_part: bool,
+}
 
 /// A thread's identity.
 #[derive(Clone, Copy, Debug)]
@@ -47,15 +73,9 @@ impl Thread {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Open {
-    pub node: &'static Node,
-    token: u64,
-}
-
 impl Open {
     fn is_overdue(&self) -> bool {
-        self.token & !ABOVE_OVERDUE == OVERDUE
+        self.token & !SLOW == OVERDUE
     }
 }
 
@@ -74,10 +94,17 @@ pub struct Lane {
     /// How many of those have ended, and wait for the spans above them.
     overdue: usize,
     next_token: NonZeroU64,
-    nodes: u32,
+    /// By depth, for the open spans whose callees are folded.
+    pub(super) folds: Growing<Fold>,
+    pub(super) paused: Growing<Paused>,
+    pub(super) paused_count: usize,
+    pub(super) findings: Findings,
+    pub(super) nodes: u32,
     pub(super) id: Id,
     pub(super) journal: &'static Journal,
     pub(super) thread: Thread,
+    /// All the words of its entry in the journal.
+    entry: &'static [AtomicU64],
     pub(super) next_idle: Option<&'static mut Lane>,
 }
 
@@ -91,30 +118,44 @@ impl Lane {
     pub(super) fn new(journal: &'static Journal, now: Ticks) -> Option<Self> {
         // What a lane takes is never given back, and a thread with none asks again at each event.
         std::hint::black_box(Slab::new(128, |_| [0u64; 8])?);
-        let (id, cell) = journal.add_cell((cell::LANE, 0), &[(lane::LAST, now.0)])?;
+        let (id, cells) = journal.add_cells((cell::LANE, 0), CELLS, &[(lane::LAST, now.0)])?;
+        let (cell, slots) = (&cells[0], slots(&cells[lane::FIRST_SLOTS..]));
         let unmapped: &Cell = leak(std::array::from_fn(|_| AtomicU64::new(0)))?;
         let root = Node::new(journal, (0, 0), Id::default(), unmapped).leak(Room::new()?);
+        let closed = |at: usize| Open {
+            node: root,
+            token: SLOW,
+            pointer: 0,
+            slot: &slots[at.saturating_sub(1)],
+        };
         Some(Self {
             events: Events::new(journal, cell, now)?,
             cell,
             top: root,
             last: now.0,
             index: Index::new(root)?,
-            stack: Slab::new(16, |_| Open { node: root, token: ABOVE_OVERDUE })?,
+            stack: Slab::new(1 + slots.len(), closed)?,
             depth: 0,
             overdue: 0,
             // A forked child's lanes start later, so its parent's frames match none of theirs.
             next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (PART_OF_CALL / 2 - 1),
+            folds: Growing::EMPTY,
+            paused: Growing::EMPTY,
+            paused_count: 0,
+            findings: Findings::default(),
             nodes: 0,
             id,
             journal,
             thread: Thread::new(0, ""),
+            entry: cells.as_flattened(),
             next_idle: None,
         })
     }
 
     pub(super) fn begin_thread(&mut self, thread: Thread, now: Ticks) {
-        self.thread = thread;
+        (self.thread, self.findings) = (thread, Findings::default());
+        self.entry[lane::TID].store(thread.tid.into(), Relaxed);
+        bytes::store(&self.entry[lane::NAME], &thread.name);
         if self.events.is_empty() {
             self.events.restart(self.cell, now);
             self.last = now.0;
@@ -125,15 +166,35 @@ impl Lane {
 
     pub(super) fn end_thread(&mut self, now: Ticks) {
         self.record(now, &Record::ThreadEnd);
-        (self.depth, self.overdue) = (0, 0);
-        self.set_top(self.stack[0].node);
+        while self.depth > 0 {
+            self.count_folded_time(now.0);
+            let open = self.stack[self.depth];
+            open.slot[stack::NODE].store(0, Relaxed);
+            // A folded site's total comes from its slices.
+            if open.node.is_folded {
+                add(&open.node.cell[node::SLICE_TICKS], self.last.wrapping_sub(open.start()));
+            }
+            self.depth -= 1;
+            self.top = self.stack[self.depth].node;
+        }
+        (self.overdue, self.paused_count) = (0, 0);
     }
 
     /// Starts a span. `None` if the site is off, or there is no room for a new call path.
     #[inline(always)]
     pub fn enter(&mut self, site: &'static Site, now: Ticks) -> Option<Frame> {
-        let node = self.child(site)?;
-        self.open(node, now, false)
+        self.enter_at(site, now, 0)
+    }
+
+    /// As [`Lane::enter`], on the calling thread and at this place in its native stack.
+    #[inline(always)]
+    pub(crate) fn enter_at(
+        &mut self,
+        site: &'static Site,
+        now: Ticks,
+        pointer: usize,
+    ) -> Option<Frame> {
+        self.start(site, now, Start { pointer, resumed: false, is_part: false })
     }
 
     /// Ends a span. Spans above it go on, under its parent; a frame that is not open is ignored.
@@ -143,148 +204,146 @@ impl Lane {
     }
 
     /// The open call stack, for another thread to enter.
+    #[inline]
     pub fn origin(&self) -> Origin {
-        Origin::at(self.top)
+        if self.top.folds { self.folded_origin() } else { Origin::at(self.top.path) }
     }
 
     /// Until the frame is left, spans and launches belong under `origin`.
     pub fn enter_origin(&mut self, origin: Origin, now: Ticks) -> Option<Frame> {
-        let origin = origin.0.filter(|origin| self.owns(origin))?;
-        if self.origin().0.is_some_and(|current| std::ptr::eq(current, origin)) {
+        self.enter_origin_at(&origin, now, 0)
+    }
+
+    #[inline]
+    pub(crate) fn enter_origin_at(
+        &mut self,
+        origin: &Origin,
+        now: Ticks,
+        pointer: usize,
+    ) -> Option<Frame> {
+        if self.is_at(origin) {
+            // The program says that what follows is this span's, even in a job that was stolen.
+            let caller = &mut self.innermost().pointer;
+            *caller = pointer.min(*caller);
             return None;
         }
-        let node = self.link(origin)?;
-        self.open(node, now, true)
+        origin.owner().filter(|path| self.owns(path))?;
+        self.open_context(origin, now, pointer)
+    }
+
+    #[inline]
+    pub(super) fn is_at(&self, origin: &Origin) -> bool {
+        origin.path.is_some_and(|path| self.top.is_on(path)) && origin.tail.is_none()
+    }
+
+    #[inline(always)]
+    pub(super) fn open_context(
+        &mut self,
+        origin: &Origin,
+        now: Ticks,
+        pointer: usize,
+    ) -> Option<Frame> {
+        let path = origin.path.filter(|_| origin.tail.is_none());
+        let known = path.and_then(|path| self.index.get((self.top.scope, address(path))));
+        let node = known.or_else(|| self.link(origin))?;
+        self.open(node, now, Start { pointer, resumed: true, is_part: false })
+    }
+
+    /// If the span at this depth is an entered context, its origin.
+    pub(super) fn context_at(&self, depth: usize) -> Origin {
+        let node = self.stack[depth].node;
+        if node.folds { self.folds[depth].origin } else { Origin::at(node.path) }
     }
 
     /// Notes who is launching device work now.
     #[inline]
     pub fn launch(&self, now: Ticks) -> Launch {
-        let origin = Origin((self.depth > 0).then_some(self.top));
-        Launch { origin, tid: self.thread.tid, at: now }
+        Launch { origin: self.origin(), tid: self.thread.tid, at: now }
     }
 
     /// A forked child inherits handles into its parent's journal, and must not write there.
-    pub(super) fn owns(&self, node: &Node) -> bool {
-        std::ptr::eq(node.journal, self.journal)
+    #[inline]
+    pub(super) fn owns(&self, path: &Path) -> bool {
+        std::ptr::eq(path.journal, self.journal)
     }
 
     #[inline(always)]
-    pub(super) fn child(&mut self, site: &'static Site) -> Option<&'static Node> {
+    pub(super) fn start(&mut self, site: &'static Site, now: Ticks, how: Start) -> Option<Frame> {
         match self.index.get((self.top.scope, address(site))) {
-            Some(node) => Some(node),
-            None => self.new_child(site),
+            Some(node) => self.open(node, now, how),
+            None => self.start_slowly(site, now, how.pointer, how.resumed, how.is_part),
         }
     }
 
+    /// Starts a call that is new to the innermost span, folded or stolen. The arguments come one
+    /// by one so that the fast path need not store them.
     #[cold]
     #[inline(never)]
-    fn new_child(&mut self, site: &'static Site) -> Option<&'static Node> {
-        let id = self.journal.site(site)?;
-        self.new_node((self.top.scope, address(site)), id, Some(site), None)
-    }
-
-    fn link(&mut self, origin: &'static Node) -> Option<&'static Node> {
-        let key = (self.top.scope, address(origin));
-        self.index.get(key).or_else(|| self.new_node(key, Id::default(), None, Some(origin)))
-    }
-
-    fn new_node(
+    fn start_slowly(
         &mut self,
-        key: Key,
-        subject: Id,
-        site: Option<&'static Site>,
-        origin: Option<&'static Node>,
-    ) -> Option<&'static Node> {
-        let parent = self.top.scope();
-        let mut above = std::iter::successors(Some(parent), |node| node.parent);
-        let recursive = site.is_some_and(|site| above.any(|node| node.is_at(site)));
-        let number = self.nodes;
-        let fields = [
-            (node::LINKS, cell::pair(parent.id.0, origin.map_or(0, |origin| origin.id.0))),
-            (node::PLACE, cell::pair(self.id.0, number)),
-            (node::RECURSIVE, recursive.into()),
-        ];
-        let own_kernel = site.filter(|site| site.info().kind == SiteKind::Kernel);
-        self.insert(key, (cell::NODE, subject.0), &fields, |node| Node {
-            scope: if recursive { address(parent) } else { 0 },
-            number,
-            site,
-            parent: Some(parent),
-            origin,
-            kernel_site: own_kernel.or(origin.unwrap_or(parent).kernel_site),
-            ..node
-        })
-        .inspect(|_| self.nodes += 1)
-    }
-
-    /// Adds a cell to the journal, and a node for it to the index.
-    pub(super) fn insert(
-        &mut self,
-        key: Key,
-        tag: (u8, u32),
-        fields: &[(usize, u64)],
-        complete: impl FnOnce(Node) -> Node,
-    ) -> Option<&'static Node> {
-        let journal = self.journal;
-        // A cell with no node would share its number with the next.
-        let node = self.index.reserve().and_then(|()| Room::new()).and_then(|room| {
-            let (id, cell) = journal.add_cell(tag, fields)?;
-            Some(complete(Node::new(journal, key, id, cell)).leak(room))
-        });
-        node.inspect(|node| self.index.insert(node)).or_else(|| journal.lose_one())
+        site: &'static Site,
+        now: Ticks,
+        pointer: usize,
+        resumed: bool,
+        is_part: bool,
+    ) -> Option<Frame> {
+        let how = Start { pointer, resumed, is_part };
+        let was_stolen = !self.top.folds && self.was_stolen(site, pointer);
+        let node = if !was_stolen && !self.has_room_for(site)? {
+            self.folded_callee(site)?
+        } else if was_stolen || self.inspect_new_call(site, pointer) {
+            let total = self.note(Interleaving::Stolen, self.top);
+            return self.interrupt(now, total, |lane| lane.start(site, now, how));
+        } else {
+            self.new_callee(site)?
+        };
+        let frame = self.open(node, now, how)?;
+        self.innermost().token |= SLOW;
+        if !resumed {
+            self.count_folded_call();
+        }
+        Some(frame)
     }
 
     #[inline(always)]
-    pub(super) fn open(&mut self, node: &'static Node, now: Ticks, resumed: bool) -> Option<Frame> {
-        if self.depth + 1 >= self.stack.len() {
-            self.grow_stack()?;
-        }
+    pub(super) fn new_frame(&mut self, marks: u64) -> Frame {
         let token = self.next_token;
-        self.next_token = token.saturating_add(1);
-        self.push(Open { node, token: token.get() }, now, resumed);
-        if !resumed {
+        // SAFETY: tokens start below 2^61, and no thread makes enough spans to wrap them to 0.
+        self.next_token = unsafe { NonZeroU64::new_unchecked(token.get().wrapping_add(1)) };
+        Frame(token | marks)
+    }
+
+    #[inline(always)]
+    fn open(&mut self, node: &'static Node, now: Ticks, how: Start) -> Option<Frame> {
+        self.make_room()?;
+        let frame = self.new_frame(if how.is_part { PART_OF_CALL } else { 0 });
+        self.push(node, frame.token(), how.pointer, now, how.resumed);
+        if !how.resumed {
             add(&node.cell[node::CALLS], 1);
         }
-        Some(Frame(token))
+        Some(frame)
     }
 
-    /// As [`Lane::open`], for one of the several slices of a call.
+    /// Call [`Lane::make_room`] first.
     #[inline(always)]
-    pub(super) fn open_part(
-        &mut self,
-        node: &'static Node,
-        now: Ticks,
-        resumed: bool,
-    ) -> Option<Frame> {
-        let token = self.open(node, now, resumed)?.0 | PART_OF_CALL;
-        self.stack.get_mut(self.depth)?.token = token.get();
-        Some(Frame(token))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn grow_stack(&mut self) -> Option<()> {
-        let larger = Slab::new(2 * self.stack.len(), |at| self.stack[at.min(self.depth)]);
-        self.stack = larger.or_else(|| self.journal.lose_one())?;
-        Some(())
-    }
-
-    #[inline(always)]
-    fn push(&mut self, open: Open, now: Ticks, resumed: bool) {
-        self.write_start(open.node.number, now, resumed);
+    fn push(&mut self, node: &'static Node, token: u64, pointer: usize, now: Ticks, resumed: bool) {
+        self.write_start(node.number, now, resumed);
         self.depth += 1;
-        if let Some(slot) = self.stack.get_mut(self.depth) {
-            *slot = open;
-        }
-        self.set_top(open.node);
+        self.top = node;
+        let (start, open) = (self.last, self.innermost());
+        let slot = open.slot;
+        *open = Open { node, token, pointer, slot };
+        slot[stack::START].store(start, Relaxed);
+        slot[stack::NODE].store(node.id.0.into(), Relaxed);
     }
 
     #[inline(always)]
     pub(super) fn close(&mut self, frame: Frame, now: Ticks, how: u16) {
-        match self.stack.get(self.depth) {
-            Some(open) if open.token == frame.0.get() => self.pop(now, how),
-            _ => self.close_out_of_order(frame, now, how),
+        // The root's token is no frame's.
+        if self.innermost().token == frame.token() {
+            self.pop(now, how);
+        } else {
+            self.close_slowly(frame, now, how);
         }
     }
 
@@ -294,30 +353,45 @@ impl Lane {
             add(&self.top.cell[node::ENDED], 1);
         }
         self.write_end(now, how);
+        let (cell, slot) = (self.top.cell, self.innermost().slot);
+        let length = self.last.wrapping_sub(slot[stack::START].load(Relaxed));
+        // In this order, so that after a kill no time counts twice.
+        slot[stack::NODE].store(0, Relaxed);
+        add(&cell[node::SLICE_TICKS], length);
         self.depth -= 1;
-        if let Some(below) = self.stack.get(self.depth) {
-            self.set_top(below.node);
-        }
+        self.top = self.innermost().node;
+    }
+
+    fn pop_slowly(&mut self, now: Ticks, how: u16) {
+        self.count_folded_time(now.0);
+        self.pop(now, how);
     }
 
     #[cold]
     #[inline(never)]
-    fn close_out_of_order(&mut self, frame: Frame, now: Ticks, how: u16) {
-        let Some(at) = self.position(frame) else { return };
+    fn close_slowly(&mut self, frame: Frame, now: Ticks, how: u16) {
+        if let Some(at) = self.position(frame) {
+            self.close_at(at, now, how);
+        }
+        self.close_paused(frame, now, how);
+    }
+
+    fn close_at(&mut self, at: usize, now: Ticks, how: u16) {
         let top = self.depth;
+        if at < top {
+            self.inspect_early_end(at, now, how);
+        }
         if top - at > MOST_SPLIT {
             return self.end_later(at, now);
         }
         while self.depth > at {
             self.pop_for_good_or_pause(now);
         }
-        self.pop(now, how);
+        self.pop_slowly(now, how);
         while self.depth > 0 && self.stack[self.depth].is_overdue() {
             self.pop_for_good_or_pause(now);
         }
-        for above in at + 1..=top {
-            self.reopen(self.stack[above], now);
-        }
+        self.reopen_all(at + 1..top + 1, now);
     }
 
     /// Spans that end in the order they began, as in a queue of requests, never uncover the overdue
@@ -325,51 +399,48 @@ impl Lane {
     fn end_later(&mut self, at: usize, now: Ticks) {
         self.journal.lose(loss::LATE_END, 1);
         self.stack[at].token = OVERDUE;
-        self.stack[at + 1].token |= ABOVE_OVERDUE;
+        self.stack[at + 1].token |= SLOW;
         self.overdue += 1;
         let top = self.depth;
         if 2 * self.overdue > top {
             while self.overdue > 0 {
                 self.pop_for_good_or_pause(now);
             }
-            for above in self.depth + 1..=top {
-                self.reopen(self.stack[above], now);
-            }
+            self.reopen_all(self.depth + 1..top + 1, now);
         }
     }
 
     /// Where in the stack a span is, if it is open.
     pub(super) fn position(&self, frame: Frame) -> Option<usize> {
-        let is_it = |open: &Open| open.token & !ABOVE_OVERDUE == frame.0.get();
+        let is_it = |open: &Open| open.token & !SLOW == frame.token();
         self.stack[..=self.depth].iter().rposition(is_it)
     }
 
-    fn pop_for_good_or_pause(&mut self, now: Ticks) {
+    pub(super) fn pop_for_good_or_pause(&mut self, now: Ticks) {
         let overdue = self.stack[self.depth].is_overdue();
         self.overdue -= usize::from(overdue);
-        self.pop(now, if overdue && self.top.counts_calls() { word::END } else { word::PAUSE });
+        let ends = overdue && self.top.counts_calls();
+        self.pop_slowly(now, if ends { word::END } else { word::PAUSE });
+    }
+
+    /// Goes on with the spans that were just paused at these depths.
+    fn reopen_all(&mut self, depths: std::ops::Range<usize>, now: Ticks) {
+        depths.for_each(|at| self.reopen(self.stack[at], &self.context_at(at), now));
     }
 
     /// Goes on with a paused span under the current top. Its call is counted where it will end.
-    fn reopen(&mut self, paused: Open, now: Ticks) {
-        let token = paused.token & !ABOVE_OVERDUE;
-        let node = match (paused.node.site, paused.node.origin) {
-            _ if token == OVERDUE => None,
-            (Some(site), _) => self.child(site),
-            (None, origin) => origin.and_then(|origin| self.link(origin)),
+    pub(super) fn reopen(&mut self, paused: Open, context: &Origin, now: Ticks) {
+        let node = match paused.node.site {
+            _ if paused.is_overdue() || self.make_room().is_none() => None,
+            Some(site) => self.callee(site),
+            None => self.link(context),
         };
         let Some(node) = node else { return };
-        self.push(Open { node, token }, now, true);
-        if node.counts_calls() && token & PART_OF_CALL == 0 {
+        self.push(node, paused.token | SLOW, paused.pointer, now, true);
+        if node.counts_calls() && paused.token & PART_OF_CALL == 0 {
             add(&node.cell[node::CALLS], 1);
             add(&paused.node.cell[node::CALLS], u64::MAX);
         }
-    }
-
-    #[inline(always)]
-    fn set_top(&mut self, node: &'static Node) {
-        self.top = node;
-        self.cell[lane::TOP].store(node.id.0.into(), Relaxed);
     }
 
     /// Gives the time since the last event to the innermost span.

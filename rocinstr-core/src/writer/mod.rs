@@ -6,30 +6,40 @@
 //! call path allocates a little from the system allocator, and a full chunk costs one write.
 //! When the file can take no more, the lane's timeline ends and its totals go on.
 
+mod branch;
 mod bytes;
 mod ending;
 mod events;
 mod file;
+mod fold;
 mod heap;
 mod hints;
+mod interleaving;
 mod journal;
 mod lane;
 mod loss;
 #[cfg(all(loom, test))]
 mod models;
+mod native;
 mod nesting;
 mod node;
+mod origin;
+mod path;
 mod registry;
 mod space;
+mod stack;
 mod start_up;
+mod symbols;
 mod table;
 mod task;
 mod totals;
 
 pub use journal::{Journal, Options};
 pub use lane::{Frame, Lane, Thread};
+#[cfg_attr(all(loom, test), allow(unused_imports))]
+pub(crate) use native::{guard_pointer, stack_pointer};
 pub use nesting::Nesting;
-pub use node::{Launch, Origin};
+pub use origin::{Launch, Origin};
 pub use registry::Registry;
 pub use start_up::Phase;
 pub use task::Task;

@@ -52,7 +52,7 @@ impl Memory {
     /// A journal with one table, and chunks that hold one span each.
     fn journal() -> (Self, &'static Journal) {
         let memory = Self::default();
-        let sizes = Sizes { first_table: 8, chunks: [7; 3], chunk_region: 7, site_buckets: 1 };
+        let sizes = Sizes { first_table: 16, chunks: [7; 3], chunk_region: 7, site_buckets: 1 };
         let storage = Box::new(memory.clone());
         let journal = Journal::on(storage, 0, ProcessInfo::default(), Options::default(), sizes);
         (memory, journal.unwrap())

@@ -1,6 +1,6 @@
 //! Where an open span stands, and spans that go on after they have ended once.
 
-use super::lane::{Frame, Lane};
+use super::lane::{Frame, Lane, Start};
 use crate::Site;
 use crate::format::{Ticks, word};
 
@@ -18,15 +18,23 @@ impl Lane {
     #[inline]
     pub fn nesting(&self, frame: Frame) -> Option<Nesting> {
         let at = self.position(frame)?;
-        let node = self.stack[at].node;
-        Some(Nesting { innermost: at == self.depth, recursive: !std::ptr::eq(node.scope(), node) })
+        Some(Nesting { innermost: at == self.depth, recursive: self.stack[at].node.recursive })
     }
 
     /// Starts another slice of a call that has been counted. End it with [`Lane::leave_again`].
     #[inline]
     pub fn enter_again(&mut self, site: &'static Site, now: Ticks) -> Option<Frame> {
-        let node = self.child(site)?;
-        self.open_part(node, now, true)
+        self.enter_again_at(site, now, 0)
+    }
+
+    #[inline]
+    pub(crate) fn enter_again_at(
+        &mut self,
+        site: &'static Site,
+        now: Ticks,
+        pointer: usize,
+    ) -> Option<Frame> {
+        self.start(site, now, Start { pointer, resumed: true, is_part: true })
     }
 
     /// Ends such a slice.

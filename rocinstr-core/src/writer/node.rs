@@ -1,36 +1,55 @@
-//! A lane's private index of its call tree, and the handles that point into it.
+//! A lane's private index of its call tree.
 
 use std::ptr;
 
 use super::heap::{Room, Slab};
 use super::journal::Journal;
+use super::path::Path;
+use crate::format::Id;
 use crate::format::cell::Cell;
-use crate::format::{Id, LaunchRecord, Ticks};
 use crate::{Site, SiteKind};
 
 /// What a node is looked up by: the address of the node above, and of its site or the like.
 pub type Key = (usize, usize);
 
-/// A step of a call path, or a total that hangs from one. Never changed or freed.
+/// Second halves of keys that no address can be.
+pub mod subkey {
+    pub const FOLDED: usize = 8;
+    pub const FOLDED_CONTEXT: usize = 16;
+    /// The first of several, 8 apart.
+    pub const INTERLEAVING: usize = 24;
+}
+
+/// A step of a call path on one lane, or a total that hangs from one. Never changed or freed.
 #[repr(C, align(64))]
 pub struct Node {
-    // A span reads only these five, which share a cache line.
+    // A span, a poll and a launch read only this cache line.
     pub key: Key,
     pub cell: &'static Cell,
-    /// The address of the node that callees hang from: this one, or for recursion its parent.
+    /// The address of the node that callees hang from: this one, or its parent if that has the
+    /// same path.
     pub scope: usize,
     pub id: Id,
     /// What events call a span's node; for a total, its site's id.
     pub number: u32,
+    /// Its call path; for an entered context, where that was taken.
+    pub path: Option<&'static Path>,
+    /// The sums over its futures, if its site may have any.
+    pub tasks: Option<&'static Cell>,
+    pub lane: Id,
+    /// Its site was already open.
+    pub recursive: bool,
+    /// Its callees are folded.
+    pub folds: bool,
+    /// It is a folded call, or a context inside one.
+    pub is_folded: bool,
+    /// It is in a context that was entered inside a span, so a lane may have many like it.
+    pub is_in_nested_context: bool,
 
     pub journal: &'static Journal,
     pub site: Option<&'static Site>,
     /// The node above, on this thread.
     pub parent: Option<&'static Node>,
-    /// For an entered context, where it was taken.
-    pub origin: Option<&'static Node>,
-    /// The innermost `#[profile_kernel]`, through contexts too.
-    pub kernel_site: Option<&'static Site>,
 }
 
 pub fn address<T>(value: &T) -> usize {
@@ -40,8 +59,23 @@ pub fn address<T>(value: &T) -> usize {
 impl Node {
     /// A node with no place in a tree yet.
     pub fn new(journal: &'static Journal, key: Key, id: Id, cell: &'static Cell) -> Self {
-        let (site, parent, origin, kernel_site) = (None, None, None, None);
-        Self { key, cell, scope: 0, id, number: 0, journal, site, parent, origin, kernel_site }
+        Self {
+            key,
+            cell,
+            scope: 0,
+            id,
+            number: 0,
+            path: None,
+            tasks: None,
+            lane: Id::default(),
+            recursive: false,
+            folds: false,
+            is_folded: false,
+            is_in_nested_context: false,
+            journal,
+            site: None,
+            parent: None,
+        }
     }
 
     pub fn leak(self, room: Room<Self>) -> &'static Self {
@@ -57,70 +91,14 @@ impl Node {
         self.parent.filter(|_| self.scope != address(self)).unwrap_or(self)
     }
 
-    pub fn is_at(&self, site: &Site) -> bool {
-        self.site.is_some_and(|own| ptr::eq(own, site))
+    #[inline]
+    pub fn is_on(&self, path: &Path) -> bool {
+        self.path.is_some_and(|own| ptr::eq(own, path))
     }
 
     /// Whether each start is a call, which polls and contexts are not.
     pub fn counts_calls(&self) -> bool {
         self.site.is_some_and(|site| site.info().kind != SiteKind::Async)
-    }
-
-    /// This node and those it was called from, following contexts to where they were taken.
-    fn callers(&'static self) -> impl Iterator<Item = &'static Self> {
-        std::iter::successors(Some(self), |node| node.origin.or(node.parent))
-    }
-}
-
-/// A call stack that can be sent to another thread.
-#[derive(Clone, Copy, Default)]
-pub struct Origin(pub(super) Option<&'static Node>);
-
-impl Origin {
-    /// A site that is already among its callers stands for that caller, so tasks that spawn
-    /// tasks cannot grow the tree without end.
-    pub(super) fn at(top: &'static Node) -> Self {
-        let innermost = top.scope().callers().find_map(|node| node.site);
-        Self(innermost.and_then(|site| top.callers().filter(|node| node.is_at(site)).last()))
-    }
-
-    /// The open sites, innermost first.
-    pub fn stack(&self) -> impl Iterator<Item = &'static Site> + use<> {
-        self.0.into_iter().flat_map(Node::callers).filter_map(|node| node.site)
-    }
-}
-
-impl std::fmt::Debug for Origin {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.stack().map(Site::name)).finish()
-    }
-}
-
-/// The host's side of a launch, kept until the device reports on it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Launch {
-    pub(super) origin: Origin,
-    /// The launching thread.
-    pub tid: u32,
-    /// When it launched.
-    pub at: Ticks,
-}
-
-impl Launch {
-    /// The innermost `#[profile_kernel]` or `kernel!` around the launch.
-    pub fn kernel_site(&self) -> Option<&'static Site> {
-        self.origin.0?.kernel_site
-    }
-
-    /// The open sites, innermost first.
-    pub fn stack(&self) -> impl Iterator<Item = &'static Site> + use<> {
-        self.origin.stack()
-    }
-
-    /// The launch as a journal stores it.
-    pub fn record(&self) -> LaunchRecord {
-        let node = self.origin.0.map_or(Id::default(), |node| node.id);
-        LaunchRecord { node, tid: self.tid, at: self.at }
     }
 }
 

@@ -25,6 +25,18 @@ impl<T: Send + Sync> Registry<T> {
         Some(Self { buckets, losers: Default::default() })
     }
 
+    /// The value that `is` accepts.
+    pub fn get(&self, hash: u64, is: impl Fn(&T) -> bool) -> Option<&'static T> {
+        let found = entries(self.bucket(hash).load(Ordering::Acquire))
+            .find(|entry| entry.hash == hash && is(&entry.value));
+        found.map(|entry| &entry.value)
+    }
+
+    #[inline]
+    fn bucket(&self, hash: u64) -> &AtomicPtr<Entry<T>> {
+        &self.buckets[hash as usize & (self.buckets.len() - 1)]
+    }
+
     /// The value that `is` accepts, made by `make` if there is none. Threads that race may each
     /// make one, but all get the same one back.
     pub fn get_or_insert(
@@ -33,7 +45,7 @@ impl<T: Send + Sync> Registry<T> {
         is: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Option<T>,
     ) -> Option<&'static T> {
-        let bucket = &self.buckets[hash as usize & (self.buckets.len() - 1)];
+        let bucket = self.bucket(hash);
         let find = |head| entries(head).find(|entry| entry.hash == hash && is(&entry.value));
         let mut head = bucket.load(Ordering::Acquire);
         if let Some(found) = find(head) {

@@ -43,19 +43,20 @@ impl Tables {
         Self { current: AtomicPtr::new(std::ptr::null_mut()), count: Mutex::new(Some(0)) }
     }
 
-    /// Publishes one cell, of which `fields` gives the words that are not zero.
+    /// Publishes an entry, of which `fields` gives the words that are not zero.
     pub fn add(
         &self,
         space: &Space,
         (kind, subject): (u8, u32),
+        cells: usize,
         fields: &[(usize, u64)],
-    ) -> Result<(Id, &'static Cell), Stop> {
-        let entry = self.claim(space, 1)?;
+    ) -> Result<(Id, &'static [Cell]), Stop> {
+        let entry = self.claim(space, cells)?;
         for (index, value) in fields {
             entry.words[*index].store(*value, Ordering::Relaxed);
         }
         entry.publish(kind, subject);
-        Ok((entry.id, entry.words.first_chunk().ok_or(Stop::Cap)?))
+        Ok((entry.id, entry.words.as_chunks().0))
     }
 
     pub fn claim(&self, space: &Space, cells: usize) -> Result<Entry, Stop> {

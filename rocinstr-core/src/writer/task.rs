@@ -1,9 +1,11 @@
 //! Futures: a span for each poll, and one call from the first poll to the end.
 
-use super::lane::{Frame, Lane};
+use std::ptr;
+
+use super::lane::{Frame, Lane, Start, add};
 use super::node::Node;
 use crate::Site;
-use crate::format::cell::node;
+use crate::format::cell::{node, tasks};
 use crate::format::{Record, Ticks, word};
 use crate::sync::own::Ordering::Relaxed;
 
@@ -39,11 +41,24 @@ impl Lane {
     /// Starts a poll. The site is of kind `Async` or `Kernel`.
     #[inline]
     pub fn resume(&mut self, task: &mut Task, site: &'static Site, now: Ticks) -> Option<Frame> {
-        let node = self.child(site)?;
-        let resumed = task.node.is_some_and(|first| self.owns(first));
-        let frame = self.open_part(node, now, resumed)?;
+        self.resume_at(task, site, now, 0)
+    }
+
+    #[inline]
+    pub(crate) fn resume_at(
+        &mut self,
+        task: &mut Task,
+        site: &'static Site,
+        now: Ticks,
+        pointer: usize,
+    ) -> Option<Frame> {
+        let resumed = task.node.is_some_and(|first| ptr::eq(first.journal, self.journal));
+        let frame = self.start(site, now, Start { pointer, resumed, is_part: true })?;
         if !resumed {
-            *task = Task { node: Some(node), start: self.last, busy: 0 };
+            *task = Task { node: Some(self.top), start: self.last, busy: 0 };
+            if let Some(sums) = self.top.tasks {
+                add(&sums[tasks::STARTS], self.last);
+            }
             self.write(&Record::TaskStart);
         }
         task.busy = task.busy.wrapping_sub(self.last);
@@ -59,7 +74,8 @@ impl Lane {
 
     /// Ends the call, after its last poll or when it is dropped.
     pub fn finish(&mut self, task: &mut Task, cancelled: bool, now: Ticks) {
-        let Some(node) = task.node.take().filter(|first| self.owns(first)) else { return };
+        let is_ours = |first: &&Node| ptr::eq(first.journal, self.journal);
+        let Some(node) = task.node.take().filter(is_ours) else { return };
         self.advance(now);
         let length = self.last.saturating_sub(task.start);
         let busy = task.busy.min(length);
@@ -68,6 +84,17 @@ impl Lane {
             node.cell[node::WAITING_TICKS].fetch_add(length - busy, Relaxed);
         }
         node.cell[node::ENDED].fetch_add(1, Relaxed);
+        match node.tasks {
+            Some(sums) if node.lane == self.id => {
+                add(&sums[tasks::STARTS], task.start.wrapping_neg());
+                add(&sums[tasks::LENGTHS], length);
+            }
+            Some(sums) => {
+                sums[tasks::ELSEWHERE + tasks::STARTS].fetch_sub(task.start, Relaxed);
+                sums[tasks::ELSEWHERE + tasks::LENGTHS].fetch_add(length, Relaxed);
+            }
+            None => {}
+        }
         self.write(&Record::TaskEnd { node: node.id, start: Ticks(task.start), busy, cancelled });
     }
 }

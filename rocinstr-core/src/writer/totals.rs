@@ -1,7 +1,8 @@
 //! What is not a span: values, marks and device work. Each is an event and a running total.
 
 use super::lane::{Frame, Lane, add};
-use super::node::{Key, Launch, Node, address};
+use super::node::{Key, Node, address};
+use super::origin::Launch;
 use crate::format::cell::{self, total};
 use crate::format::{Id, Memory, Record, Ticks, Work, metric};
 use crate::sync::own::Ordering::Relaxed;
@@ -18,25 +19,36 @@ pub static FLOPS: Site = metric(metric::FLOPS, "FLOP");
 static ALLOCATED: Site = metric(metric::ALLOCATED, "B");
 static FREED: Site = metric(metric::FREED, "B");
 
+/// What a total hangs from: the address of a node or a path, and its id.
+#[derive(Clone, Copy)]
+struct Owner(usize, Id);
+
+impl From<&Node> for Owner {
+    #[inline(always)]
+    fn from(node: &Node) -> Self {
+        Self(address(node), node.id)
+    }
+}
+
 impl Lane {
     /// Gives an open span, by default the innermost, a value of a metric.
     pub fn measure(&mut self, frame: Option<Frame>, metric: &'static Site, value: f64) {
         let Some(at) = frame.map_or(Some(self.depth), |frame| self.position(frame)) else { return };
-        if let Some(site) = self.add_value(self.stack[at].node, metric, value) {
+        if let Some(site) = self.add_value(self.stack[at].node.into(), metric, value) {
             self.write(&Record::Measure { above: (self.depth - at) as u32, site, value });
         }
     }
 
     /// Sets a counter.
     pub fn counter(&mut self, counter: &'static Site, value: f64, now: Ticks) {
-        if let Some(site) = self.add_value(self.stack[0].node, counter, value) {
+        if let Some(site) = self.add_value(self.stack[0].node.into(), counter, value) {
             self.record(now, &Record::Counter { site, value });
         }
     }
 
     /// Marks a moment.
     pub fn mark(&mut self, mark: &'static Site, values: &[Value], now: Ticks) {
-        if let Some(site) = self.add_value(self.top, mark, 1.0) {
+        if let Some(site) = self.add_value(self.top.into(), mark, 1.0) {
             self.record(now, &Record::Mark { site, values: values.into() });
         }
     }
@@ -58,9 +70,9 @@ impl Lane {
             | if launch.is_none() { total::UNATTRIBUTED } else { 0 };
         // Odd, unlike the addresses that other keys hold.
         let subject = cell::pair(work.queue.0 << 3 | (flags as u32) << 1 | 1, work.operation.0);
-        let key = (address(owner), subject as usize);
+        let key = (owner.0, subject as usize);
         let node = self.index.get(key).or_else(|| {
-            let owner = cell::pair(owner.id.0, work.queue.0);
+            let owner = cell::pair(owner.1.0, work.queue.0);
             let fields = [(total::OWNER, owner), (total::FLAGS, flags), (total::MIN, u64::MAX)];
             self.insert(key, (cell::WORK_TOTAL, work.operation.0), &fields, |node| node)
         });
@@ -70,21 +82,25 @@ impl Lane {
         add(&cell[total::SUM], ticks);
         add(&cell[total::BYTES], work.bytes);
         add(&cell[total::COUNT], 1);
+        if let Some(launch) = launch.filter(|it| it.origin.tail.is_some() && !work.counted) {
+            self.credit_folded_callers(&launch.origin, ticks);
+        }
         let end = Ticks(start.0.saturating_add(ticks));
         self.record(now, &Record::Work(work.with(start, end, launch.map(|l| l.record()))));
     }
 
-    /// A launch if it is this journal's, and the node that its totals hang from.
-    fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, &'static Node) {
-        let launch = launch.filter(|launch| launch.origin.0.is_none_or(|node| self.owns(node)));
-        (launch, launch.and_then(|launch| launch.origin.0).unwrap_or(self.stack[0].node))
+    /// A launch if it is this journal's, and what its totals hang from.
+    fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, Owner) {
+        let launch = launch.filter(|it| it.origin.owner().is_none_or(|path| self.owns(path)));
+        let path = launch.and_then(|launch| launch.origin.owner());
+        (launch, path.map_or(self.stack[0].node.into(), |path| Owner(address(path), path.id)))
     }
 
     /// Adds to the site's total under `owner`, and returns the site's id.
     #[inline(always)]
-    fn add_value(&mut self, owner: &'static Node, site: &'static Site, value: f64) -> Option<Id> {
+    fn add_value(&mut self, owner: Owner, site: &'static Site, value: f64) -> Option<Id> {
         // Not a span's key, even if the site is also entered.
-        let key = (address(owner), address(site) | 2);
+        let key = (owner.0, address(site) | 2);
         let node = self.index.get(key).or_else(|| self.new_value_total(key, owner, site))?;
         let get = |index: usize| f64::from_bits(node.cell[index].load(Relaxed));
         let set = |index: usize, value: f64| node.cell[index].store(value.to_bits(), Relaxed);
@@ -106,12 +122,12 @@ impl Lane {
     fn new_value_total(
         &mut self,
         key: Key,
-        owner: &Node,
+        owner: Owner,
         site: &'static Site,
     ) -> Option<&'static Node> {
         let number = self.journal.site(site)?.0;
         let fields = [
-            (total::OWNER, owner.id.0.into()),
+            (total::OWNER, owner.1.0.into()),
             (total::MIN, f64::INFINITY.to_bits()),
             (total::MAX, f64::NEG_INFINITY.to_bits()),
         ];

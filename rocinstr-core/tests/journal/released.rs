@@ -43,10 +43,14 @@ fn version_1() {
     let mut events = Lines(&process, Vec::new());
     let coverage = process.replay(&Cut::default(), &mut events).unwrap();
     let describe = |definition: &Definition| format!("{definition:?}");
+    // What later versions added must read as unknown.
+    let describe_path = |path| {
+        format!("{path:?}").replace(" folded: false,", "").replace(", finished_ns: None", "")
+    };
     let lines = [
         process.definitions.values().map(describe).collect(),
         process.sites.iter().map(|site| format!("{site:?}")).collect(),
-        process.paths.iter().map(|path| format!("{path:?}")).collect(),
+        process.paths.iter().map(describe_path).collect(),
         process.work_totals.iter().map(|total| format!("{total:?}")).collect(),
         process.value_totals.iter().map(|total| format!("{total:?}")).collect(),
         events.1,

@@ -31,11 +31,11 @@ fn a_timeline_holds_every_span_and_the_totals() {
 }
 
 #[test]
-fn a_summary_has_the_same_totals_in_constant_space() {
+fn a_summary_has_the_same_totals_in_bounded_space() {
     let (expected, seen, size) = written(Mode::Summary, u64::MAX, 1, 100_000, &Cut::default());
     assert_eq!(seen.totals(), expected.totals);
     assert!(seen.spans.is_empty() && seen.coverage.losses.is_empty());
-    assert!(size < 256 << 10, "{size}");
+    assert!(size < 4 << 20, "{size}");
 }
 
 #[test]

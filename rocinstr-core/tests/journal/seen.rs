@@ -67,10 +67,16 @@ impl Seen {
             totals.own += path.self_ns;
             totals.total += if path.recursive { 0 } else { path.busy_ns };
         }
-        for work in &process.work_totals {
-            let Owner::Path(path) = work.owner else { continue };
+        let launched = process.work_totals.iter().map(|work| (work.owner, work.total_ns));
+        let folded = process.folded.iter();
+        let folded = folded.filter_map(|it| Some((Owner::Path(it.inside?), it.device_ns)));
+        for (owner, device_ns) in launched.chain(folded) {
+            let Owner::Path(path) = owner else { continue };
+            if process.path(path).folded && process.path(path).recursive {
+                continue;
+            }
             for caller in process.callers(path).map(name).collect::<BTreeSet<_>>() {
-                all.get_mut(&caller).unwrap().device += work.total_ns;
+                all.get_mut(&caller).unwrap().device += device_ns;
             }
         }
         all

@@ -49,8 +49,11 @@ pub struct CallPath {
     pub parent: u64,
     /// An index into the sites.
     pub site: usize,
-    /// What it calls are children of its parent.
+    /// What it calls are children of its parent, as for recursion in a journal of version 1.
     pub recursive: bool,
+    /// It was past the budget of paths, so its callers are whatever is open.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folded: bool,
 }
 
 /// The `extdata` of an event.

@@ -47,7 +47,7 @@ impl<B: Component> OpenSpan<B> {
 
     #[inline(always)]
     pub fn open(site: &'static Site) -> Option<Self> {
-        match recorder::enter(site) {
+        match recorder::enter_guarded(site) {
             Some(frame) if Self::has_components(site) => {
                 Some(Self { frame, running: Some(Running::start(site)) })
             }

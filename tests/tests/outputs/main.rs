@@ -1,6 +1,7 @@
 //! Reports, diffs and converted files, checked on runs whose every time is known.
 
 mod amd_schema;
+mod call_paths;
 mod convert;
 mod database;
 mod diff;

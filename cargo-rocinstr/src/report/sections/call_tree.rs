@@ -1,6 +1,7 @@
 //! The call tree, and flame graphs of it.
 
 use crate::document::{Cell, Column, Document, Flame, Picture, Table, Unit};
+use crate::report::calls::{FOLDED, Row, add};
 use crate::report::section::{Reading, Section, Totals};
 use crate::report::stacks::Stacks;
 
@@ -28,13 +29,12 @@ impl Section for CallTree {
                 Column::count("unfinished", "unfinished").if_room(),
             ],
         );
-        for (depth, index) in calls.depth_first(|cost| cost.total_ns.max(cost.device_ns)) {
-            let cost = calls.nodes[index].cost;
-            if !calls.nodes[index].is_used {
-                continue;
-            }
+        let mut folded = 0;
+        for Row { depth, node, name, cost } in calls.rows(|cost| cost.total_ns.max(cost.device_ns))
+        {
+            add(&mut folded, if node.is_none() { cost.calls } else { 0 });
             table.push([
-                calls.name(index).into(),
+                name.into(),
                 depth.into(),
                 cost.calls.into(),
                 cost.total_ns.into(),
@@ -44,6 +44,14 @@ impl Section for CallTree {
                 cost.waiting_ns.into(),
                 cost.unfinished.into(),
             ]);
+        }
+        if folded > 0 {
+            let text = format!(
+                "There are too many call paths to keep, so the tree shows {} of the deeper calls \
+                 as `{FOLDED}`. Each function's own figures include them.",
+                Unit::Count.of(folded as f64)
+            );
+            report.finding("folded", 1.0, text);
         }
         report.tables.push(table.into_tree(&["total_ns", "device_ns"]).showing(50));
         report.pictures.extend(

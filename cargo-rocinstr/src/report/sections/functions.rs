@@ -16,6 +16,7 @@ impl Section for Functions {
         let mut functions = Table::new("functions", "Functions, by self time", columns("function"));
         let mut api_calls = Table::new("api_calls", "Runtime calls", columns("call")).showing(5);
         let host_ns: f64 = totals.calls.functions.iter().map(|it| it.cost.self_ns as f64).sum();
+        let mean = |cost: &Cost| mean(cost, totals.calls.lacks_lengths);
         for (function, durations) in totals.calls.functions.iter().zip(&totals.durations) {
             let Function { name, category, source, cost, .. } = function;
             if cost.calls | cost.total_ns | cost.device_ns == 0 {
@@ -33,7 +34,13 @@ impl Section for Functions {
                 cost.blocked_ns.into(),
                 mean(cost).into(),
             ];
-            let last = [cost.unfinished.into(), category.as_str().into(), source.as_str().into()];
+            let last = [
+                cost.unfinished.into(),
+                cost.outer.calls.into(),
+                cost.outer.ns().into(),
+                category.as_str().into(),
+                source.as_str().into(),
+            ];
             let table = if function.is_annotation() { &mut functions } else { &mut api_calls };
             table.push(first.into_iter().chain(Summary::cells(summary)).chain(last));
         }
@@ -79,15 +86,20 @@ fn columns(heading: &'static str) -> impl Iterator<Item = Column> {
     ];
     let last = [
         Column::count("unfinished", "unfinished").data_only(),
+        Column::count("outer_calls", "outer calls").data_only(),
+        Column::time("outer_ns", "outer").data_only(),
         Column::text("category", "category").data_only(),
         Column::name("source", "source").data_only(),
     ];
     first.into_iter().chain(Summary::columns()).chain(last)
 }
 
-/// A future's call lasts from its first poll to its end.
-fn mean(cost: &Cost) -> Option<u64> {
-    cost.total_ns.saturating_add(cost.waiting_ns).checked_div(cost.calls)
+/// Of the finished calls; a future's lasts from its first poll to its end.
+fn mean(cost: &Cost, lacks_lengths: bool) -> Option<u64> {
+    match lacks_lengths {
+        true => cost.total_ns.saturating_add(cost.waiting_ns).checked_div(cost.calls),
+        false => cost.finished.ns()?.checked_div(cost.finished.calls),
+    }
 }
 
 /// Says so if a few slow calls hold most of a function's time, and that time matters.

@@ -6,6 +6,7 @@ mod devices;
 mod functions;
 mod hardware;
 mod instances;
+mod interleaving;
 mod memory;
 mod never_hit;
 mod operations;
@@ -24,6 +25,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
     vec![
         Box::<call_tree::CallTree>::default(),
         Box::new(functions::Functions),
+        Box::<interleaving::Interleavings>::default(),
         Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),
         Box::<hardware::HardwareCounters>::default(),

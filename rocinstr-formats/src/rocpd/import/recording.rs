@@ -219,6 +219,13 @@ impl<'a> Recording<'a> {
         std::iter::successors(Some(path), parent).find(|path| self.entered.contains_key(path))
     }
 
+    /// Whether the event's thread is in this call path, or in its twin for recursive calls.
+    fn is_innermost(&self, event: &Event, path: u64) -> bool {
+        let step = |path| self.call_path(path).map(|it| (it.parent, it.site));
+        let top = self.lanes.get(&event.thread).and_then(|(_, paths)| paths.last());
+        top.is_some_and(|&(_, top)| step(top) == step(path))
+    }
+
     /// The event's lane, put under the call path `caller` if it is elsewhere and that is known.
     fn under(&mut self, event: &Event, caller: u64) -> Option<(&mut Lane, Option<Frame>)> {
         let caller = self.nearest_entered(caller);
@@ -228,8 +235,8 @@ impl<'a> Recording<'a> {
             let lane = self.journal.lane(Thread::new(tid, name), Ticks(event.at))?;
             self.lanes.insert(event.thread, (lane, Vec::new()));
         }
-        let (lane, paths) = self.lanes.get_mut(&event.thread)?;
-        let elsewhere = caller.filter(|&caller| paths.last().is_none_or(|&(_, top)| top != caller));
+        let elsewhere = caller.filter(|&caller| !self.is_innermost(event, caller));
+        let (lane, _) = self.lanes.get_mut(&event.thread)?;
         let context = elsewhere
             .and_then(|caller| lane.enter_origin(self.entered[&caller].0, Ticks(event.at)));
         Some((lane, context))
@@ -261,8 +268,15 @@ impl<'a> Recording<'a> {
         let site = declared
             .unwrap_or_else(|| self.guess(event, self.entities.string(name), kind_of_region));
         let metrics = self.values(event, SiteKind::Metric);
-        let is_new = path.is_some() && !self.entered.contains_key(&event.correlation);
-        let (lane, context) = self.under(event, path.map_or(0, |path| path.parent))?;
+        let is_new =
+            path.is_some_and(|path| !path.folded) && !self.entered.contains_key(&event.correlation);
+        // The deeper calls of a site that calls itself all have one path.
+        let repeats = |path: &CallPath| {
+            self.call_path(path.parent).is_some_and(|caller| caller.site == path.site)
+                && self.is_innermost(event, event.correlation)
+        };
+        let caller = path.filter(|path| !repeats(path)).map_or(0, |path| path.parent);
+        let (lane, context) = self.under(event, caller)?;
         let mut task = Task::new();
         let (frame, ending) = match site.info().kind == SiteKind::Async || event.flags.polled {
             _ if event.flags.resumed => (lane.enter_again(site, now)?, Ending::Pause),
@@ -372,7 +386,8 @@ impl<'a> Recording<'a> {
     /// By the event's call path where the file has those, and else by what is open at its time.
     fn launch(&mut self, event: &Event) -> Option<Launch> {
         let here = self.under(event, 0)?.0.launch(Ticks(event.at));
-        if self.process.provenance.is_none() {
+        let is_folded = self.call_path(event.correlation).is_some_and(|path| path.folded);
+        if self.process.provenance.is_none() || is_folded {
             return Some(here);
         }
         let path = self.nearest_entered(event.correlation);

@@ -96,7 +96,8 @@ impl<'a> RocpdSink<'a> {
         let call_path = |path: &reader::CallPath| CallPath {
             parent: path.parent.map_or(0, number),
             site: path.site.0 as usize,
-            recursive: path.recursive,
+            recursive: path.recursive && path.finished_ns.is_none(),
+            folded: path.folded,
         };
         let is_fact = |it: &&Definition| {
             matches!(it, Definition::Note { .. } | Definition::Usage(_) | Definition::ClockMatch(_))
