@@ -1,50 +1,28 @@
 //! The back ends of rocinstr, each behind its feature.
 //!
 //! Tools may rely on `rocpd::Writer` and the types that it uses. Programs get `counters`, `tune`,
-//! `replay` and `hsa::callback` through `rocinstr`. The rest serves rocinstr's own crates, and may
+//! `replay` and `amd::callback` through `rocinstr`. The rest serves rocinstr's own crates, and may
 //! change in any release.
 
-#[cfg(any(feature = "cuda", feature = "rocprofiler"))]
-pub mod counters;
+mod process;
 
-#[cfg(any(feature = "cuda", feature = "rocprofiler"))]
-mod counting;
-
-#[cfg(feature = "cuda")]
-pub mod cuda;
+#[cfg(gpu)]
+mod gpu;
 
 #[cfg(feature = "hsa")]
-pub mod hsa;
+pub mod amd;
+
+#[cfg(feature = "cuda")]
+pub mod nvidia;
+
+#[cfg(counters)]
+pub mod counters;
+
+#[cfg(counters)]
+pub mod tune;
 
 #[cfg(feature = "doctor")]
 pub mod doctor;
-
-#[cfg(any(feature = "hsa", feature = "perfetto-live"))]
-mod clock_line;
-
-#[cfg(any(
-    feature = "cuda",
-    feature = "rocprofiler",
-    feature = "markers",
-    feature = "perfetto-live"
-))]
-mod fork;
-
-#[cfg(feature = "cuda")]
-mod gate;
-
-#[cfg(any(feature = "cuda", feature = "hsa", feature = "markers", feature = "mpi"))]
-#[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
-mod library;
-
-#[cfg(any(feature = "cuda", feature = "hsa", feature = "perfetto-live"))]
-mod signals;
-
-#[cfg(any(feature = "hsa", feature = "markers"))]
-mod stub;
-
-#[cfg(any(feature = "cuda", feature = "markers"))]
-mod system_heap;
 
 #[cfg(feature = "markers")]
 pub mod markers;
@@ -53,7 +31,7 @@ pub mod markers;
 pub mod live;
 
 #[cfg(any(feature = "markers", feature = "perfetto-live"))]
-mod mirror;
+mod nested_ranges;
 
 #[cfg(feature = "mpi")]
 mod mpi;
@@ -61,15 +39,6 @@ mod mpi;
 #[cfg(feature = "rocpd")]
 #[doc(inline)]
 pub use rocinstr_formats::rocpd;
-
-#[cfg(feature = "rocprofiler")]
-mod performance_level;
-
-#[cfg(feature = "rocprofiler")]
-pub mod rocprofiler;
-
-#[cfg(any(feature = "cuda", feature = "rocprofiler"))]
-pub mod tune;
 
 #[cfg(feature = "replay")]
 pub mod replay;

@@ -28,7 +28,7 @@ cfg_select! {
         mod on;
         use on as recording;
         #[cfg(feature = "hsa")]
-        pub use rocinstr_backends::hsa::callback as hsa;
+        pub use rocinstr_backends::amd::callback as hsa;
         #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
         pub use rocinstr_backends::{counters, tune};
     }

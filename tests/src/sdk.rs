@@ -1,5 +1,5 @@
 //! What a test needs to run a program with rocprofiler-sdk: the real one where the rig's ROCm has
-//! it, or else the stand-in in `tests/sdk`.
+//! it, or else the stand-in in `tests/fake-rocprofiler`.
 
 use std::process::Command;
 use std::{env, fs};
@@ -40,7 +40,7 @@ pub fn attach(command: &mut Command, release: Release) -> &mut Command {
     if is_real() {
         return command;
     }
-    let built = env::current_exe().unwrap().with_file_name("librocinstr_sdk.so");
+    let built = env::current_exe().unwrap().with_file_name("libfake_rocprofiler.so");
     let folder = built.with_file_name(format!("sdk-{release:?}"));
     let copy = folder.join(format!("librocprofiler-sdk.so.{}", u8::from(release == Release::V1)));
     fs::create_dir_all(&folder).unwrap();

@@ -27,7 +27,7 @@ const DEBIAN: &[(&str, &str)] = &[
     ("pkg-config", "pkg-config --version"),
     ("libclang-dev", "dpkg --status libclang-dev"),
     ("faketime", "faketime --version"),
-    // AMD's compiler, headers and runtimes, for the stand-in driver under tests/rig.
+    // AMD's compiler, headers and runtimes, for the stand-in driver under tests/fake-kfd.
     ("hipcc", "hipconfig --version"),
     ("libhsa-runtime-dev", "test -e /usr/include/hsa/hsa_api_trace.h"),
 ];

@@ -19,7 +19,7 @@ use rocinstr_bench::{
 };
 use runtime::{Handle, Runtime};
 
-const KERNELS: &str = include_str!("../../../tests/rig/src/kernels/replay.hip");
+const KERNELS: &str = include_str!("../../../tests/fake-kfd/src/kernels/replay.hip");
 const MIB: u64 = 1 << 20;
 const CHANGED: u64 = 8 * MIB;
 const STAGING: u64 = 32 * MIB;
@@ -86,7 +86,7 @@ fn child(job: &str, contender: &str, module: &str, resident: u64) {
         if contender == "capture" {
             rocinstr_backends::replay::attach(true, true);
         }
-        rocinstr_backends::cuda::attach();
+        rocinstr_backends::nvidia::trace::attach();
     }
     let _span = rocinstr::span!("benchmark");
     let gpu = Runtime::new(false);

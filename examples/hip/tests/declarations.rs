@@ -17,5 +17,5 @@ mod library {
     pub(crate) use functions;
 }
 
-#[path = "../../../rocinstr-backends/src/hsa/hip/declarations.rs"]
+#[path = "../../../rocinstr-backends/src/amd/sys/hip.rs"]
 mod declarations;

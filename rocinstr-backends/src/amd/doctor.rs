@@ -7,14 +7,14 @@ use std::ptr::{null, null_mut};
 use std::time::Duration;
 use std::{env, fs};
 
-use super::Verdict::{Fine, Note, Problem};
-use super::self_test::Gpu;
-use super::{Survey, has_card, location};
-use crate::hsa::hip::{self, Function, Hip, Stream};
-use crate::hsa::sys::{Pointer, STATUS_SUCCESS};
-use crate::hsa::{self, callback};
-use crate::library::{Library, functions};
-use crate::performance_level;
+use super::hip::{self, Function, Hip, Stream};
+use super::performance_level;
+use super::sys::{Pointer, STATUS_SUCCESS};
+use super::trace::{self, callback};
+use crate::gpu::survey::Gpu;
+use crate::gpu::survey::Verdict::{Fine, Note, Problem};
+use crate::gpu::survey::{Survey, has_card, location};
+use crate::process::library::{Library, functions};
 
 const DRIVER: &str = "/dev/kfd";
 
@@ -24,7 +24,7 @@ functions! {
     }
 }
 
-pub(super) fn survey(survey: &mut Survey) {
+pub(crate) fn survey(survey: &mut Survey) {
     // Before the runtime starts, since we add to one of these ourselves.
     let mut environment = Survey::default();
     rivals(&mut environment);
@@ -52,12 +52,12 @@ pub(super) fn survey(survey: &mut Survey) {
 
 /// Starts the runtime under our hook, and says where it was found.
 fn start_runtime() -> Result<String, String> {
-    let library = Library::open_rocm(hsa::RUNTIME)
+    let library = Library::open_rocm(trace::RUNTIME)
         .map_err(|cause| format!("{cause}; install ROCm, or set ROCM_PATH to its folder"))?;
     let (runtime, path) = (Runtime::load(&library)?, location(&library, "hsa_init"));
     // With no journal, the hook goes in only for a subscriber.
     let _subscription = callback::subscribe(callback::Operation::from_name("hsa_init"), |_, _| ());
-    hsa::attach();
+    trace::attach();
     // SAFETY: the function has no preconditions.
     match unsafe { runtime.hsa_init() } {
         STATUS_SUCCESS if callback::agents().is_empty() => {
@@ -119,7 +119,7 @@ fn libraries(survey: &mut Survey) {
             survey.add(Note, "HIP", "not found; install it to run HIP programs and the self-test")
         }
     }
-    match hsa::sdk::open() {
+    match trace::sdk::open() {
         Some(library) => {
             survey.add(Fine, "counters", location(&library, "rocprofiler_force_configure"))
         }
@@ -134,7 +134,7 @@ fn libraries(survey: &mut Survey) {
 fn rivals(survey: &mut Survey) {
     let effect = "kernels are still recorded, but their times include that tool's work; unset it";
     survey.variables(Note, "other profiler", &["ROCP_TOOL_LIB", "ROCP_TOOL_LIBRARIES"], effect);
-    if env::var("HSA_TOOLS_LIB").is_ok_and(|tools| tools != hsa::tool::name()) {
+    if env::var("HSA_TOOLS_LIB").is_ok_and(|tools| tools != trace::tool::name()) {
         survey.variables(Note, "other profiler", &["HSA_TOOLS_LIB"], effect);
     }
     let preloaded = env::var("LD_PRELOAD").unwrap_or_default();
@@ -144,7 +144,7 @@ fn rivals(survey: &mut Survey) {
     // With this, rocprofv3 has the SDK start before any other tool can register.
     let effect = "under rocprofv3 there are none; run without it to count";
     survey.variables(Note, "counters", &["ROCPROFILER_LIBRARY_CTOR"], effect);
-    if hsa::hip_submits_indirectly() {
+    if trace::hip_submits_indirectly() {
         let effect = "HIP submits from its own threads, so launches have no call stack; unset it";
         survey.variables(Note, "attribution", &["AMD_DIRECT_DISPATCH"], effect);
     }
@@ -204,7 +204,7 @@ fn compile() -> Result<Vec<u8>, String> {
     }
 }
 
-pub(super) struct Card {
+pub(crate) struct Card {
     hip: Hip,
     stream: Stream,
     spin: Function,

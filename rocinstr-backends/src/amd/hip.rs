@@ -1,14 +1,12 @@
 //! A little of HIP, opened at run time, for the self-test, the tests and the benchmark.
 //! Recording does not use it.
 
-mod declarations;
-
 use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
 
 use super::sys::Pointer;
-use crate::library::Library;
-use declarations::Functions;
+use super::sys::hip::Functions;
+use crate::process::library::Library;
 
 /// The sonames of ROCm 7, 6 and 5, and the name that a development package adds.
 pub(crate) const NAMES: [&str; 4] =

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Counter, Error};
-use crate::counting::{Counting, presets};
+use crate::gpu::counters::{Counting, presets};
 
 type Open = fn(u32) -> Result<Device, Error>;
 
@@ -31,13 +31,13 @@ impl Device {
     /// The AMD device that `hipSetDevice(index)` chooses.
     #[cfg(feature = "rocprofiler")]
     pub fn hip(index: u32) -> Result<Self, Error> {
-        crate::rocprofiler::device(index).map(Self)
+        crate::amd::counters::device(index).map(Self)
     }
 
     /// The NVIDIA device that `cudaSetDevice(index)` chooses.
     #[cfg(feature = "cuda")]
     pub fn cuda(index: u32) -> Result<Self, Error> {
-        crate::cuda::counters::device(index).map(Self)
+        crate::nvidia::counters::device(index).map(Self)
     }
 
     /// The product's name.

@@ -21,8 +21,8 @@
 mod device;
 mod session;
 
-pub use crate::counting::presets::PRESETS;
-pub use crate::counting::{Counted, Error};
+pub use crate::gpu::counters::presets::PRESETS;
+pub use crate::gpu::counters::{Counted, Error};
 pub use device::Device;
 pub use rocinstr_core::format::{Counter, Dimension, Reading, Reduce};
 pub use session::{Dispatch, Session};
@@ -30,5 +30,5 @@ pub use session::{Dispatch, Session};
 /// Says so if `ROCINSTR_COUNTERS` was set to no effect. Called at exit.
 #[doc(hidden)]
 pub fn finish() {
-    crate::counting::warn_if_unused();
+    crate::gpu::counters::warn_if_unused();
 }

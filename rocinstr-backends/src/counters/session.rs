@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::{Counted, Counter, Device, Error, Reading};
-use crate::counting::{Client, Enabled, Mailbox, Plan};
+use crate::gpu::counters::{Client, Enabled, Mailbox, Plan};
 
 const KEPT_DISPATCHES: usize = 4096;
 

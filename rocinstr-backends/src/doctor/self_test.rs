@@ -10,9 +10,10 @@ use rocinstr_core::reader::{Cut, Owner, Process, Sink, Slice, Thread, Work};
 use rocinstr_core::{Site, SiteInfo, SiteKind, recorder};
 
 use super::Verdict::{self, Fine, Note, Problem};
-use super::{Finding, Vendor, amd, nvidia};
+use super::{Finding, Vendor};
 use crate::counters::{Device, Session};
-use crate::{cuda, hsa, rocprofiler};
+use crate::gpu::survey::Gpu;
+use crate::{amd, nvidia};
 
 const BURST: usize = 1000;
 const SHAPE: (u32, u32) = (3, 64);
@@ -24,32 +25,22 @@ const COPIED: usize = 16 << 20;
 const COUNTED_SHAPE: (u32, u32) = (1009, 128);
 const COUNTER_PATIENCE: Duration = Duration::from_secs(10);
 
-/// What the self-test asks of a vendor.
-pub(super) trait Gpu: Sized {
-    fn count() -> Result<usize, String>;
-    /// Makes a GPU this thread's, and loads the kernel on it.
-    fn select(index: usize) -> Result<Self, String>;
-    /// Launches workgroups of a size, which each wait for `time`.
-    fn spin(&self, shape: (u32, u32), time: Duration) -> Result<(), String>;
-    fn sync(&self) -> Result<(), String>;
-    /// Copies the bytes to the GPU and back.
-    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String>;
-}
-
 /// Whether the test can be repeated with counters.
 pub fn has_counter_test(vendor: Vendor) -> bool {
-    vendor == Vendor::Amd && hsa::sdk::open().is_some()
+    vendor == Vendor::Amd && amd::trace::sdk::open().is_some()
 }
 
 /// Does the work and records it. Call it in a process that has not started a GPU runtime.
 pub fn record(vendor: Vendor, with_counters: bool) -> Result<(), String> {
     let outcome = match vendor {
         Vendor::Amd if with_counters => {
-            rocprofiler::attach([]);
-            exercise::<amd::Card>(hsa::attach, rocprofiler::finish, true)
+            amd::counters::attach([]);
+            exercise::<amd::doctor::Card>(amd::trace::attach, amd::counters::finish, true)
         }
-        Vendor::Amd => exercise::<amd::Card>(hsa::attach, hsa::finish, false),
-        Vendor::Nvidia => exercise::<nvidia::Card>(cuda::attach, cuda::finish, false),
+        Vendor::Amd => exercise::<amd::doctor::Card>(amd::trace::attach, amd::trace::finish, false),
+        Vendor::Nvidia => {
+            exercise::<nvidia::doctor::Card>(nvidia::trace::attach, nvidia::trace::finish, false)
+        }
     };
     recorder::finish(|_| ());
     outcome

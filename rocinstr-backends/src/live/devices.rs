@@ -8,7 +8,7 @@ use rocinstr_core::reader::Nanos;
 use rocinstr_core::recorder::{Launch, Work};
 use rustc_hash::FxHashMap;
 
-use crate::clock_line::{Line, Pair};
+use crate::process::clock_map::{Line, Pair};
 use rocinstr_formats::perfetto::rows::Rows;
 
 /// Work that is ready to write.
@@ -103,7 +103,7 @@ impl Devices {
 /// Has the GPU back ends report the work that has finished, which they otherwise do in batches.
 pub(super) fn drain() {
     #[cfg(feature = "cuda")]
-    crate::cuda::activity::flush();
+    crate::nvidia::trace::activity::flush();
     #[cfg(feature = "hsa")]
-    crate::hsa::collector::collect_if_running();
+    crate::amd::trace::collector::collect_if_running();
 }

@@ -13,7 +13,7 @@ use rocinstr_core::format::{Definition, Id};
 use rocinstr_core::recorder::{self, Tap, Work};
 use rocinstr_core::{Component, Site, Value};
 
-use crate::mirror::Token;
+use crate::nested_ranges::Token;
 
 /// Registers the data source, offering sessions the categories of `sites`.
 pub fn attach(sites: impl Iterator<Item = &'static Site>) {

@@ -15,7 +15,7 @@ pub(super) fn start() {
         "perfetto-live: connecting to the system's service: {has_service}"
     ));
     // SAFETY: the arguments are used between their making and their end.
-    crate::signals::blocked(|| unsafe {
+    crate::process::signal_mask::blocked(|| unsafe {
         let arguments = sdk::PerfettoProducerBackendInitArgsCreate();
         sdk::PerfettoProducerBackendInitArgsSetShmemSizeHintKb(arguments, SHARED_KIB);
         sdk::PerfettoProducerInProcessInit(arguments);

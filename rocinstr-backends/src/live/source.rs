@@ -13,7 +13,7 @@ use rocinstr_core::recorder::{self, guard};
 
 use super::categories::Categories;
 use super::writer::Writer;
-use crate::fork::Birthplace;
+use crate::process::fork::Birthplace;
 
 struct Source {
     handle: *mut Type,

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::devices::Placed;
 use super::source::{Packets, Session};
 use super::{categories, now};
-use crate::mirror::{self, Edge, Mirrored, Token};
+use crate::nested_ranges::{self, Edge, Mirrored, Token};
 use rocinstr_formats::perfetto::proto::Proto;
 use rocinstr_formats::perfetto::schema::{event, packet, track};
 
@@ -88,11 +88,13 @@ impl Writer {
             return recorder::lose("spans too deep for a live Perfetto session", 1);
         }
         let slice = Slice { site, label, arguments: Proto::default() };
-        mirror::begin(&mut self.open, token, slice, |edge, slice| self.out.edge(edge, slice));
+        nested_ranges::begin(&mut self.open, token, slice, |edge, slice| {
+            self.out.edge(edge, slice)
+        });
     }
 
     pub fn end(&mut self, token: Token) {
-        mirror::end(&mut self.open, token, |edge, slice| self.out.edge(edge, slice));
+        nested_ranges::end(&mut self.open, token, |edge, slice| self.out.edge(edge, slice));
     }
 
     /// For the innermost span, whose site is given since the session may not have it.

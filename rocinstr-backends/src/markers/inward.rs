@@ -5,8 +5,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use rocinstr_core::recorder::{self, Frame, Pushed, Task};
 use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
 
-use crate::fork::Birthplace;
-use crate::system_heap::{self, Map};
+use crate::process::fork::Birthplace;
+use crate::process::system_heap::{self, Map};
 
 /// A set of ranges that pair among themselves. Its name is their category.
 pub(super) struct Domain {

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicPtr;
 
 use super::nvtx::{self, Callbacks, Entry, FunctionTable, Pointer, Version};
 use super::outward::Tool;
-use crate::library::Library;
+use crate::process::library::Library;
 
 /// How many callback ids each module has, from module 1 on. Id 0 is unused.
 const IDS: [usize; 6] = [16, 9, 15, 7, 16, 7];

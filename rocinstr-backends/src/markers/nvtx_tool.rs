@@ -13,9 +13,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::inward::Domain;
 use super::nvtx::{self, Attributes, Callbacks, GetExportTable, Pointer};
-use crate::library::Library;
-use crate::stub::{self, Export};
-use crate::system_heap::leak_str;
+use crate::process::library::Library;
+use crate::process::system_heap::leak_str;
+use crate::process::trampoline_so::{self, Export};
 
 /// No file has this name, so NVTX stays off in a child that inherits the variable.
 const STUB: &str = "librocinstr-nvtx.so";
@@ -39,7 +39,7 @@ pub(super) fn offer() -> Result<(), String> {
     let registries = Registry::new(16).zip(Registry::new(1024)).ok_or("out of memory")?;
     HANDLES.get_or_init(|| registries);
     recorder::stay_loaded();
-    stub::load(STUB, [(nvtx::ENTRY, Export::Function(initialize as Pointer))])?;
+    trampoline_so::load(STUB, [(nvtx::ENTRY, Export::Function(initialize as Pointer))])?;
     if std::env::var_os(nvtx::VARIABLE).is_none_or(|path| path != STUB) {
         recorder::set_variable(nvtx::VARIABLE, STUB);
     }

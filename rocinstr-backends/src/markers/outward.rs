@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use rocinstr_core::recorder::{self, Pushed};
 use rocinstr_core::{Component, Site};
 
-use crate::mirror::{self, Edge, Mirrored, Token};
+use crate::nested_ranges::{self, Edge, Mirrored, Token};
 
 const LONGEST_NAME: usize = 1024;
 
@@ -62,14 +62,16 @@ impl Component for Range {
 fn begin(site: &'static Site) -> Option<Token> {
     let token = Token::next();
     recorder::unobserved(|| {
-        OPEN.with(|open| open.with(|open| mirror::begin(open, token, site, show)))
+        OPEN.with(|open| open.with(|open| nested_ranges::begin(open, token, site, show)))
     })?;
     Some(token)
 }
 
 #[inline(never)]
 fn end(token: Token) {
-    recorder::unobserved(|| OPEN.with(|open| open.with(|open| mirror::end(open, token, show))));
+    recorder::unobserved(|| {
+        OPEN.with(|open| open.with(|open| nested_ranges::end(open, token, show)))
+    });
 }
 
 fn show(edge: Edge, site: &mut &'static Site) {

@@ -8,7 +8,7 @@ use rocinstr_core::recorder::{self, c_name, guard};
 
 use super::inward::Domain;
 use super::outward::Tool;
-use crate::library::{Library, functions};
+use crate::process::library::{Library, functions};
 
 const OLDER: &str = "libroctx64.so.4";
 const NEWER: [&str; 2] = ["librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0"];

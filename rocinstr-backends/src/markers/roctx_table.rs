@@ -8,7 +8,7 @@ use rocinstr_core::recorder::{self, c_name, guard};
 
 use super::inward::Domain;
 use super::roctx;
-use crate::hsa::sdk::{TABLE_USER, TableUser};
+use crate::amd::trace::sdk::{TABLE_USER, TableUser};
 
 /// `ROCPROFILER_MARKER_CORE_TABLE`.
 const KIND: c_int = 1 << 3;

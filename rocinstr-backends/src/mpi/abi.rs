@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use rocinstr_core::os::find_loaded;
 use rocinstr_core::recorder;
 
-use crate::library::{Library, file_of, functions};
+use crate::process::library::{Library, file_of, functions};
 
 /// Any argument. A handle is an `int` in MPICH's ABI and else a pointer; on x86-64 and AArch64
 /// Linux both take one register or stack slot, and an `int` is read from its low half.

@@ -5,12 +5,12 @@ use std::fs;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use super::Verdict::{Fine, Note, Problem};
-use super::self_test::Gpu;
-use super::{Survey, has_card, location};
-use crate::cuda::device::describe;
-use crate::cuda::libraries::{cupti, driver, driver_version};
-use crate::library::functions;
+use super::device::describe;
+use super::libraries::{cupti, driver, driver_version};
+use crate::gpu::survey::Gpu;
+use crate::gpu::survey::Verdict::{Fine, Note, Problem};
+use crate::gpu::survey::{Survey, has_card, location};
+use crate::process::library::functions;
 
 type Handle = *mut c_void;
 
@@ -44,7 +44,7 @@ macro_rules! call {
     };
 }
 
-pub(super) fn survey(survey: &mut Survey) {
+pub(crate) fn survey(survey: &mut Survey) {
     let version = match driver_version() {
         Ok(version) => format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
         Err(_) if !has_card("0x10de") => return survey.add(Note, "GPU", "this machine has none"),
@@ -118,7 +118,7 @@ watch:
     ret;
 }";
 
-pub(super) struct Card {
+pub(crate) struct Card {
     cuda: Launcher,
     spin: Handle,
 }

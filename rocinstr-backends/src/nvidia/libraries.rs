@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use super::sys::{self, Cupti, Driver, Status};
-use crate::library::Library;
+use crate::process::library::Library;
 
 /// The major versions whose activity records [`sys`] describes, newest first.
 const CUPTI_VERSIONS: [i32; 2] = [13, 12];

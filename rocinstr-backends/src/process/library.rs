@@ -87,7 +87,7 @@ macro_rules! functions {
 
         #[allow(non_snake_case, clippy::too_many_arguments)]
         impl $table {
-            $vis fn load(library: &$crate::library::Library) -> Result<Self, String> {
+            $vis fn load(library: &$crate::process::library::Library) -> Result<Self, String> {
                 Ok(Self {$($name: {
                     type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
                     let address = library.symbol(stringify!($name))?;

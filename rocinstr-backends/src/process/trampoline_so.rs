@@ -12,7 +12,7 @@ use std::slice;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
-use crate::library::Library;
+use super::library::Library;
 
 /// What a symbol stands for.
 #[derive(Clone, Copy)]
@@ -209,7 +209,7 @@ mod tests {
             let address = stub.unwrap().symbol("number").unwrap();
             // SAFETY: that is the symbol's type.
             assert_eq!(unsafe { *address.cast::<u64>() }, number);
-            let path = crate::library::file_of(address).unwrap();
+            let path = crate::process::library::file_of(address).unwrap();
             // A test beside this one may be loading its own stub under the same number.
             assert!((0..1_000_000).any(|_| std::fs::symlink_metadata(&path).is_err()), "{path}");
         }

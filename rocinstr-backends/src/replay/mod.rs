@@ -20,43 +20,16 @@
 //! # Ok::<_, replay::Error>(())
 //! ```
 
-// The format and the store.
-mod capture;
-mod descriptor;
-mod digest;
-mod packs;
-mod single;
-mod span;
-mod store;
-
-// Shared by capture and replay.
-mod device;
-mod error;
-mod image;
-mod parallel;
-mod pointers;
-mod scan;
-
-// Capture.
-mod ranges;
-mod record;
-mod select;
-mod snapshot;
-
-// Replay.
 mod compare;
 mod session;
 mod stage;
 mod trim;
 
-// The vendors.
-mod cuda;
-mod hsa;
 mod vendors;
 
-pub use capture::{Capture, Summary};
+pub use crate::gpu::capture::error::Error;
+pub use crate::gpu::capture::file::{Capture, Summary};
 pub use compare::{Element, Mismatch, Tolerance};
-pub use error::Error;
 pub use session::{Exported, Options, Outcome, Replay, Verdict};
 
 pub use vendors::{attach, finish};

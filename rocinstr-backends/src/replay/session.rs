@@ -1,14 +1,15 @@
 //! Runs a capture again: restore, launch, time and compare, as often as asked.
 
-use super::capture::Capture;
 use super::compare::{Mismatch, Tolerance};
-use super::descriptor::{Kind, Launch};
-use super::device::Request;
-use super::digest::Digest;
-use super::error::{Error, Result, refuse};
 use super::stage::Stage;
-use super::{single, trim, vendors};
+use super::{trim, vendors};
 use crate::counters::{Counted, Session};
+use crate::gpu::capture::descriptor::{Kind, Launch};
+use crate::gpu::capture::device::Request;
+use crate::gpu::capture::digest::Digest;
+use crate::gpu::capture::error::{Error, Result, refuse};
+use crate::gpu::capture::file::Capture;
+use crate::gpu::capture::single;
 use std::path::Path;
 use std::time::Duration;
 

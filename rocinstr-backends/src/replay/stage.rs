@@ -1,14 +1,14 @@
 //! A device with a capture's memory and module on it, which can be put back to any state.
 
-use super::capture::Capture;
 use super::compare::{self, Mismatch, Tolerance};
-use super::descriptor::{Kind, Launch, Region};
-use super::device::{BATCH, Device};
-use super::digest::Digest;
-use super::error::{Result, refuse};
-use super::parallel;
-use super::scan::{self, Scanner};
-use super::span::{CHUNK, Chunk, Span, transfers};
+use crate::gpu::capture::address_range::{AddressRange, CHUNK, Chunk, transfers};
+use crate::gpu::capture::descriptor::{Kind, Launch, Region};
+use crate::gpu::capture::device::{BATCH, Device};
+use crate::gpu::capture::digest::Digest;
+use crate::gpu::capture::error::{Result, refuse};
+use crate::gpu::capture::file::Capture;
+use crate::gpu::capture::parallel;
+use crate::gpu::capture::scan::{self, Scanner};
 use std::collections::{BTreeMap, HashSet};
 
 /// One chunk of the capture.
@@ -50,7 +50,7 @@ impl<'a> Stage<'a> {
         Ok(stage)
     }
 
-    fn add(&mut self, region: usize, at: Span) -> Result<()> {
+    fn add(&mut self, region: usize, at: AddressRange) -> Result<()> {
         let recorded = &self.capture.descriptor.regions[region];
         let (before, after) = self.capture.tables(recorded)?;
         let is_global = matches!(recorded.kind, Kind::Global(_));

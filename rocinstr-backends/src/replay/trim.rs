@@ -1,12 +1,12 @@
 //! Finds the memory that a kernel can do without, by zeroing it and replaying.
 
-use super::descriptor::Kind;
-use super::digest::Digest;
-use super::error::{Error, Result};
-use super::pointers::Targets;
 use super::session::{Options, Replay};
-use super::span::CHUNK;
 use super::stage::Stage;
+use crate::gpu::capture::address_range::CHUNK;
+use crate::gpu::capture::descriptor::Kind;
+use crate::gpu::capture::digest::Digest;
+use crate::gpu::capture::error::{Error, Result};
+use crate::gpu::capture::pointers::Targets;
 use std::collections::{BinaryHeap, HashSet};
 use std::time::{Duration, Instant};
 

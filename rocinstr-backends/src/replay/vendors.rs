@@ -1,10 +1,10 @@
 //! Brings in the vendors: all that are present for capture, and the recorded one for a replay.
 
-use super::descriptor::Vendor;
-use super::device::{Device, Request};
-use super::error::Result;
 use crate::counters;
-use crate::fork::Birthplace;
+use crate::gpu::capture::descriptor::Vendor;
+use crate::gpu::capture::device::{Device, Request};
+use crate::gpu::capture::error::Result;
+use crate::process::fork::Birthplace;
 use std::sync::OnceLock;
 
 struct Attached {
@@ -20,17 +20,17 @@ static ATTACHED: OnceLock<Attached> = OnceLock::new();
 /// if its driver is installed.
 #[doc(hidden)]
 pub fn attach(has_cuda: bool, has_hsa: bool) {
-    let cuda = !has_cuda && crate::cuda::libraries::driver().is_ok();
+    let cuda = !has_cuda && crate::nvidia::libraries::driver().is_ok();
     // With no NVIDIA driver either, it is this back end that says why nothing was captured.
     let hsa = !has_hsa && (!(has_cuda || cuda) || std::path::Path::new("/dev/kfd").exists());
     ATTACHED.get_or_init(|| Attached { birthplace: Birthplace::here(), cuda, hsa });
-    super::hsa::hooks::attach();
-    super::cuda::attach();
+    crate::amd::replay::hooks::attach();
+    crate::nvidia::replay::attach();
     if hsa {
-        crate::hsa::attach();
+        crate::amd::trace::attach();
     }
     if cuda {
-        crate::cuda::attach();
+        crate::nvidia::trace::attach();
     }
 }
 
@@ -39,22 +39,22 @@ pub fn attach(has_cuda: bool, has_hsa: bool) {
 pub fn finish() {
     let Some(attached) = ATTACHED.get() else { return };
     if attached.hsa {
-        crate::hsa::finish();
+        crate::amd::trace::finish();
     }
     if attached.cuda {
-        crate::cuda::finish();
+        crate::nvidia::trace::finish();
     }
     // A forked child may have inherited a held lock.
     if attached.birthplace.is_here() && rocinstr_core::recorder::journal_path().is_some() {
         static ONCE: std::sync::Once = std::sync::Once::new();
-        ONCE.call_once(super::record::sum_up);
+        ONCE.call_once(crate::gpu::capture::take::sum_up);
     }
 }
 
 pub(super) fn open(request: &Request) -> Result<Box<dyn Device>> {
     match request.chip.vendor {
-        Vendor::Cuda => super::cuda::open(request),
-        Vendor::Hsa => super::hsa::open(request),
+        Vendor::Cuda => crate::nvidia::replay::open(request),
+        Vendor::Hsa => crate::amd::replay::open(request),
     }
 }
 
@@ -65,6 +65,8 @@ pub(super) fn counters(vendor: Vendor, ordinal: u32) -> Result<counters::Device>
         #[cfg(feature = "rocprofiler")]
         Vendor::Hsa => Ok(counters::Device::hip(ordinal)?),
         #[cfg(not(feature = "rocprofiler"))]
-        Vendor::Hsa => super::error::refuse!("counters on AMD GPUs need the feature `rocprofiler`"),
+        Vendor::Hsa => crate::gpu::capture::error::refuse!(
+            "counters on AMD GPUs need the feature `rocprofiler`"
+        ),
     }
 }

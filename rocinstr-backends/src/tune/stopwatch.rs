@@ -54,9 +54,9 @@ impl Stopwatch {
     /// The device's busy time for each lap, in nanoseconds. The device must have finished.
     pub fn read(&mut self) -> Result<Vec<f64>, Failure> {
         #[cfg(feature = "cuda")]
-        crate::cuda::activity::flush();
+        crate::nvidia::trace::activity::flush();
         #[cfg(feature = "rocprofiler")]
-        crate::rocprofiler::flush();
+        crate::amd::counters::flush();
         let tick_ns = Reading::now().tick_ns_since(self.started);
         let busy = busy_ticks(&self.laps, self.take());
         if busy.is_empty() {

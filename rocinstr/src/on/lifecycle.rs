@@ -34,13 +34,13 @@ const WATCHERS: &[Watcher] = &[
     // Before `hsa`, which registers it with the SDK.
     #[cfg(feature = "rocprofiler")]
     Watcher {
-        attach: || rocinstr_backends::rocprofiler::attach(catalogue::sites()),
-        finish: rocinstr_backends::rocprofiler::finish,
+        attach: || rocinstr_backends::amd::counters::attach(catalogue::sites()),
+        finish: rocinstr_backends::amd::counters::finish,
     },
     #[cfg(feature = "hsa")]
-    Watcher { attach: rocinstr_backends::hsa::attach, finish: rocinstr_backends::hsa::finish },
+    Watcher { attach: rocinstr_backends::amd::trace::attach, finish: rocinstr_backends::amd::trace::finish },
     #[cfg(feature = "cuda")]
-    Watcher { attach: rocinstr_backends::cuda::attach, finish: rocinstr_backends::cuda::finish },
+    Watcher { attach: rocinstr_backends::nvidia::trace::attach, finish: rocinstr_backends::nvidia::trace::finish },
 ];
 
 /// By this crate's features: a dependency may switch on more in `rocinstr-backends`.

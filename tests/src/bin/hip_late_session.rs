@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use rocinstr::span;
-use rocinstr_backends::hsa::hip::Hip;
+use rocinstr_backends::amd::hip::Hip;
 use rocinstr_tests::counting::BLOCK;
 
 fn main() {

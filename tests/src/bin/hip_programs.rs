@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{env, fs, mem, process};
 
 use rocinstr::{kernel, span};
-use rocinstr_backends::hsa::hip::{self, Function};
+use rocinstr_backends::amd::hip::{self, Function};
 use rocinstr_tests::gpu::{Gpu, programs};
 use rocinstr_tests::{c_call, in_child, out};
 

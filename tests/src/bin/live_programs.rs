@@ -6,7 +6,7 @@ use std::{env, fs, thread};
 
 use perfetto_sdk::tracing_session::TracingSession;
 use rocinstr::{counter, kernel, mark, span, trace};
-use rocinstr_backends::hsa::hip::Hip;
+use rocinstr_backends::amd::hip::Hip;
 
 /// A protobuf field of under 128 bytes.
 fn field(key: &[u8], body: &[u8]) -> Vec<u8> {

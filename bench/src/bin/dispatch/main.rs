@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 use std::{env, fs, mem};
 
-use rocinstr_backends::hsa::hip::{Function, Hip, Stream};
+use rocinstr_backends::amd::hip::{Function, Hip, Stream};
 use rocinstr_bench::{interleaved, measure, median, rank, rank_by_limit, this_program};
 use rocinstr_rig::Rig;
 

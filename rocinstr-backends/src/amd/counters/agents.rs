@@ -6,13 +6,13 @@ use std::sync::OnceLock;
 use super::catalog::Catalog;
 use super::runner::Runner;
 use super::service::{self, Service};
-use crate::counting::{Counting, Error, warn};
-use crate::hsa::hip::Hip;
-use crate::hsa::sdk::gpus::{self, Location};
-use crate::hsa::sys::Agent;
-use crate::hsa::{self, agents};
-use crate::library::functions;
-use crate::performance_level;
+use crate::amd::hip::Hip;
+use crate::amd::performance_level;
+use crate::amd::sys::Agent;
+use crate::amd::trace::sdk::gpus::{self, Location};
+use crate::amd::trace::{self, agents};
+use crate::gpu::counters::{Counting, Error, warn};
+use crate::process::library::functions;
 
 pub struct Gpu {
     pub catalog: &'static Catalog,
@@ -111,7 +111,7 @@ impl Slot {
 pub(crate) fn device(index: u32) -> Result<&'static Counting, Error> {
     // A process that records nothing has not hooked the runtime yet, which HIP is about to start.
     super::ask();
-    hsa::attach();
+    trace::attach();
     let location = location_of(index)?;
     let slot = at(location, slots(service::get()?), |slot| slot.location);
     let unlisted = || format!("the HSA runtime does not list the GPU of HIP device {index}");

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use rocinstr_core::format::Dimension;
 
-use super::sys::{self, Api, Handle};
-use crate::counting::{Chip, Counter, Error, Sample, Schedule, lock};
-use crate::hsa::sdk::gpus::Gpu;
-use crate::library;
+use crate::amd::sys::sdk_counting as sys;
+use crate::amd::sys::sdk_counting::{Api, Handle};
+use crate::amd::trace::sdk::gpus::Gpu;
+use crate::gpu::counters::{Chip, Counter, Error, Sample, Schedule, lock};
+use crate::process::library;
 use rocinstr_formats::reduction::reduction;
 
 pub struct Catalog {

@@ -10,7 +10,6 @@ mod patience;
 mod runner;
 mod service;
 mod side_queue;
-mod sys;
 mod turns;
 
 use std::sync::Once;
@@ -23,10 +22,10 @@ use rocinstr_core::settings::Settings;
 
 pub(crate) use agents::device;
 
-use crate::counting::{self, Error, Kernel, Ticket};
-use crate::hsa::router::{self, Dispatch, ROUTER, Router};
-use crate::hsa::sys::{Agent, Packet};
-use crate::hsa::{self, sdk};
+use super::sys::{Agent, Packet};
+use super::trace::router::{self, Dispatch, ROUTER, Router};
+use super::trace::{self, sdk};
+use crate::gpu::counters::{self, Error, Kernel, Ticket};
 use catalog::Catalog;
 use patience::Watch;
 use runner::Runner;
@@ -37,14 +36,14 @@ const PATIENCE_AT_EXIT: Duration = Duration::from_millis(200);
 
 static HAS_ASKED: AtomicBool = AtomicBool::new(false);
 
-/// Lets launches be counted. `hsa::attach` must follow. `sites` are the program's annotations.
+/// Lets launches be counted. `trace::attach` must follow. `sites` are the program's annotations.
 pub fn attach(sites: impl IntoIterator<Item = &'static Site>) {
     let is_annotated = sites.into_iter().any(|site| !site.info().counters.is_empty());
     HAS_ASKED.fetch_or(is_annotated, Relaxed);
     let has_asked = || HAS_ASKED.load(Relaxed) || Settings::current().0.counters.is_some();
     let initialize = service::initialize;
     sdk::CLIENT.get_or_init(|| sdk::Client { initialize, has_asked, on_unseen_kernel });
-    let is_wanted = |work: &Work| counting::is_wanted(site_of(work));
+    let is_wanted = |work: &Work| counters::is_wanted(site_of(work));
     ROUTER.get_or_init(|| Router { route, is_wanted, unfinished });
 }
 
@@ -62,7 +61,7 @@ pub fn finish() {
 /// Records the kernels and copies that the device has finished.
 pub(crate) fn flush() {
     wait(PATIENCE);
-    hsa::collector::collect(usize::MAX);
+    trace::collector::collect(usize::MAX);
 }
 
 fn runners() -> impl Iterator<Item = &'static Runner> {
@@ -94,9 +93,9 @@ fn site_of(work: &Work) -> Option<&'static Site> {
 
 fn route(dispatch: &Dispatch, out: &mut Vec<Packet>, send: router::Send) {
     let site = site_of(dispatch.work);
-    let chosen = match dispatch.is_kernel && counting::is_wanted(site) {
+    let chosen = match dispatch.is_kernel && counters::is_wanted(site) {
         true => choose(dispatch, site).unwrap_or_else(|cause| {
-            counting::warn(format!("no counters on AMD GPUs: {cause}"));
+            counters::warn(format!("no counters on AMD GPUs: {cause}"));
             None
         }),
         false => None,
@@ -116,7 +115,7 @@ fn choose(
 ) -> Result<Option<(&'static Catalog, Ticket)>, Error> {
     let slot = agents::of_agent(dispatch.agent)?;
     // A session on another device is no reason to start on this one.
-    if slot.runner().is_none() && !site.is_some_and(counting::asks) {
+    if slot.runner().is_none() && !site.is_some_and(counters::asks) {
         return Ok(None);
     }
     let gpu = slot.gpu()?;
@@ -152,8 +151,8 @@ fn stop_before_the_sdk_does() {
 }
 
 fn on_unseen_kernel(launch: &Launch) -> bool {
-    if counting::is_wanted(launch.kernel_site()) {
-        counting::warn(
+    if counters::is_wanted(launch.kernel_site()) {
+        counters::warn(
             "no counters on queues that this ROCm makes in a way that is new to rocinstr",
         );
     }

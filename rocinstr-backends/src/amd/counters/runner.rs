@@ -22,11 +22,11 @@ use super::patience::Watch;
 use super::service::{self, Records, Service};
 use super::side_queue::{self, FENCED, Mask, SideQueue, barrier_on};
 use super::turns::{Admission, Turn, Turns};
-use crate::counting::{Error, Ticket};
-use crate::hsa::router::Dispatch;
-use crate::hsa::sys::{Agent, Packet, Signal};
-use crate::hsa::{queues, sdk};
-use crate::signals;
+use crate::amd::sys::{Agent, Packet, Signal};
+use crate::amd::trace::router::Dispatch;
+use crate::amd::trace::{queues, sdk};
+use crate::gpu::counters::{Error, Ticket};
+use crate::process::signal_mask;
 
 /// The SDK's values trail the end of a kernel.
 const PATIENCE_FOR_VALUES: Duration = Duration::from_secs(5);
@@ -88,7 +88,7 @@ impl Runner {
             }
         };
         let thread = thread::Builder::new().name("rocinstr count".into());
-        signals::blocked(|| thread.spawn(move || recorder::guard(work)))
+        signal_mask::blocked(|| thread.spawn(move || recorder::guard(work)))
             .map_err(|error| format!("no thread can be started: {error}"))?;
         match told.recv() {
             Ok(None) => Ok(Self { turns, jobs }),

@@ -11,12 +11,13 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use rocinstr_core::recorder;
 
-use super::sys::{Api, CounterRecord, CountingData, Handle};
-use crate::counting::Error;
-use crate::fork::Birthplace;
-use crate::hsa::sdk::sys::{self as base, Callback, Data, Release};
-use crate::hsa::sdk::{self, QueueFunctions};
-use crate::signals;
+use crate::amd::sys::sdk_counting::{Api, CounterRecord, CountingData, Handle};
+use crate::amd::sys::sdk_tracing as base;
+use crate::amd::sys::sdk_tracing::{Callback, Data, Release};
+use crate::amd::trace::sdk::{self, QueueFunctions};
+use crate::gpu::counters::Error;
+use crate::process::fork::Birthplace;
+use crate::process::signal_mask;
 
 /// Made when the SDK initialises us.
 static CONTEXT: OnceLock<Result<Handle, String>> = OnceLock::new();
@@ -97,7 +98,7 @@ impl Service {
             }
             // SAFETY: the context is ours.
             let start = || unsafe { self.api.functions.rocprofiler_start_context(self.context) };
-            self.api.check(signals::blocked(start)).map_err(|status| match &*status {
+            self.api.check(signal_mask::blocked(start)).map_err(|status| match &*status {
                 "ERROR_CONTEXT_CONFLICT" => {
                     "another tool is reading counters in this process".into()
                 }

@@ -3,9 +3,9 @@
 use std::ptr::{from_mut, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::hsa::original;
-use crate::hsa::sdk::QueueFunctions;
-use crate::hsa::sys::{self, Agent, Packet, Pointer, Signal, Status};
+use crate::amd::sys::{self, Agent, Packet, Pointer, Signal, Status};
+use crate::amd::trace::original;
+use crate::amd::trace::sdk::QueueFunctions;
 
 /// One kernel is in it at a time, which the SDK makes about ten packets of.
 const SIZE: u32 = 256;

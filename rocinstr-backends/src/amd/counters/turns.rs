@@ -18,9 +18,9 @@ use rocinstr_core::{Site, SiteInfo, SiteKind};
 
 use super::patience::Watch;
 use super::side_queue::barrier_on;
-use crate::counting::Error;
-use crate::hsa::sys::{Agent, Packet, Signal};
-use crate::hsa::{original, router};
+use crate::amd::sys::{Agent, Packet, Signal};
+use crate::amd::trace::{original, router};
+use crate::gpu::counters::Error;
 
 /// How long the device may go without ending a kernel. It halves with each wait that is given up,
 /// so a kernel that never ends does not cost this much at every launch.

@@ -3,8 +3,8 @@
 //! The driver layer takes each device address from an `mmap` that names none. If the only gap
 //! large enough is the one we want, that is where it lands.
 
-use crate::replay::error::{Error, Result};
-use crate::replay::span::Span;
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::error::{Error, Result};
 use std::ffi::c_void;
 use std::thread;
 
@@ -12,24 +12,24 @@ use std::thread;
 const FENCE: u64 = 64 << 10;
 
 /// Address space with nothing behind it, given back when dropped.
-pub(super) struct Placeholder(Span);
+pub(super) struct Placeholder(AddressRange);
 
 impl Placeholder {
     /// `None` if any of the span is in use.
-    pub fn at(span: Span) -> Option<Self> {
+    pub fn at(span: AddressRange) -> Option<Self> {
         // Kernels before 4.17 take the address as a hint.
         Self::map(span, libc::MAP_FIXED_NOREPLACE).filter(|placeholder| placeholder.0 == span)
     }
 
-    fn map(Span { address, size }: Span, placement: i32) -> Option<Self> {
+    fn map(AddressRange { address, size }: AddressRange, placement: i32) -> Option<Self> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | placement;
         let (address, length) = (address as *mut c_void, size as usize);
         // SAFETY: a new anonymous mapping that replaces nothing.
         let start = unsafe { libc::mmap(address, length, libc::PROT_NONE, flags, -1, 0) };
-        (start != libc::MAP_FAILED).then(|| Self(Span { address: start as u64, size }))
+        (start != libc::MAP_FAILED).then(|| Self(AddressRange { address: start as u64, size }))
     }
 
-    pub fn span(&self) -> Span {
+    pub fn span(&self) -> AddressRange {
         self.0
     }
 
@@ -40,10 +40,12 @@ impl Placeholder {
             // These keep a gap too small to plug from joining ours.
             for address in [self.0.address.wrapping_sub(FENCE), self.0.end()] {
                 let pages = (address..address.wrapping_add(FENCE)).step_by(4096);
-                plugs.extend(pages.filter_map(|address| Self::at(Span { address, size: 1 })));
+                plugs.extend(
+                    pages.filter_map(|address| Self::at(AddressRange { address, size: 1 })),
+                );
             }
             loop {
-                match Self::map(Span { address: 0, size: length }, 0) {
+                match Self::map(AddressRange { address: 0, size: length }, 0) {
                     Some(plug) => plugs.push(plug),
                     None if length > size => length = size.max(length / 2),
                     None => break,

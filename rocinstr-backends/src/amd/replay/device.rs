@@ -5,14 +5,14 @@ use super::kernel::{self, Kernel, MAX_ARGUMENTS};
 use super::memory::AgentMemory;
 use super::runtime::{self, Runtime, call, runtime};
 use super::subject::{DIMENSIONS, SCRATCH_BYTES};
-use crate::hsa::sys::{
+use crate::amd::sys::{
     self, Agent, Handle, Packet, Pointer, Queue, STATUS_SUCCESS, Signal, Status, Times,
 };
-use crate::replay::descriptor::Launch;
-use crate::replay::device::{Device, Memory, Request, wait_until};
-use crate::replay::error::{Error, Result, refuse};
-use crate::replay::image::{self, Image};
-use crate::replay::span::{Span, cover};
+use crate::gpu::capture::address_range::{AddressRange, cover};
+use crate::gpu::capture::descriptor::Launch;
+use crate::gpu::capture::device::{Device, Memory, Request, wait_until};
+use crate::gpu::capture::error::{Error, Result, refuse};
+use crate::gpu::capture::image::{self, Image};
 use rocinstr_core::sync::lock;
 use std::ffi::CString;
 use std::ptr::null_mut;
@@ -52,7 +52,7 @@ struct Module {
     reader: Handle,
     executable: Handle,
     kernel: Option<(Kernel, u64)>,
-    globals: Vec<(String, Span)>,
+    globals: Vec<(String, AddressRange)>,
 }
 
 pub(super) struct HsaDevice {
@@ -88,7 +88,7 @@ fn started_runtime() -> Result<&'static Runtime> {
     Ok(runtime)
 }
 
-pub(in crate::replay) fn open(request: &Request) -> Result<Box<dyn Device>> {
+pub(crate) fn open(request: &Request) -> Result<Box<dyn Device>> {
     let hold = |span| Placeholder::at(span).ok_or(Error::AddressTaken(span.address + SLACK));
     let places: Vec<_> = cover(request.spans, ALIGNMENT, SLACK).into_iter().map(hold).collect();
     let runtime = started_runtime()?;
@@ -333,7 +333,7 @@ impl Device for HsaDevice {
         Ok(layout)
     }
 
-    fn global(&mut self, name: &str) -> Option<Span> {
+    fn global(&mut self, name: &str) -> Option<AddressRange> {
         self.module.globals.iter().find(|global| global.0 == name).map(|global| global.1)
     }
 

@@ -4,16 +4,16 @@
 use super::program::{self, FOLLOWED};
 use super::runtime::duration;
 use super::subject::HsaSubject;
-use crate::gate::Pass;
-use crate::hsa::batch::Batch;
-use crate::hsa::callback::{self, Operation, Phase, Record};
-use crate::hsa::listener::{LISTENER, Listener};
-use crate::hsa::sys::{Agent, Times};
-use crate::hsa::{code, original};
-use crate::replay::error::Error;
-use crate::replay::ranges;
-use crate::replay::record::{self, GATE, Pending};
-use crate::replay::select::{self, Shape};
+use crate::amd::sys::{Agent, Times};
+use crate::amd::trace::batch::Batch;
+use crate::amd::trace::callback::{self, Operation, Phase, Record};
+use crate::amd::trace::listener::{LISTENER, Listener};
+use crate::amd::trace::{code, original};
+use crate::gpu::capture::error::Error;
+use crate::gpu::capture::ranges;
+use crate::gpu::capture::select::{self, Shape};
+use crate::gpu::capture::take::{self, GATE, Pending};
+use crate::gpu::launch_gate::Pass;
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 use std::cell::Cell;
@@ -78,7 +78,7 @@ impl Drop for Hold {
     }
 }
 
-pub(in crate::replay) fn attach() {
+pub(crate) fn attach() {
     LISTENER.get_or_init(|| Listener { around_packets, on_finished: see });
     let operations = FOLLOWED.iter().chain(&COPYING).filter_map(|name| Operation::from_name(name));
     std::mem::forget(callback::subscribe(operations, on_call));
@@ -125,12 +125,12 @@ fn capture_if_selected(agent: Agent, batch: &mut Batch, position: usize) {
     let Some(part) = batch.around(position) else {
         select::postpone(&selected.0);
         let reason = "it came with other kernels, and its queue had no room to send them apart";
-        return record::decline(&selected.0, &Error::Refused(reason.into()));
+        return take::decline(&selected.0, &Error::Refused(reason.into()));
     };
     send(batch, part.start);
     let begin = || {
         let mut subject = HsaSubject::new(agent, packet);
-        let pending = record::begin(selected, &by, &mut subject)?;
+        let pending = take::begin(selected, &by, &mut subject)?;
         see(None);
         Some((pending, subject))
     };

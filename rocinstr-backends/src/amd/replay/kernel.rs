@@ -2,11 +2,11 @@
 //!
 //! The names are those of LLVM's "User Guide for AMDGPU Backend", code object versions 3 and up.
 
-use crate::hsa::sys::Packet;
-use crate::replay::descriptor::Argument;
-use crate::replay::error::{Result, refuse};
-use crate::replay::image::{Image, Symbol};
-use crate::replay::span::Span;
+use crate::amd::sys::Packet;
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::descriptor::Argument;
+use crate::gpu::capture::error::{Result, refuse};
+use crate::gpu::capture::image::{Image, Symbol};
 use elf::abi::PT_LOAD;
 use elf::note::Note;
 use elf::segment::ProgramHeader;
@@ -140,7 +140,11 @@ impl Kernel {
 }
 
 /// Where the variables of a loaded code object are, given where one of its kernels is.
-pub(super) fn globals(image: &Image, kernel: &Kernel, kernel_object: u64) -> Vec<(String, Span)> {
+pub(super) fn globals(
+    image: &Image,
+    kernel: &Kernel,
+    kernel_object: u64,
+) -> Vec<(String, AddressRange)> {
     let Some(descriptor) = image.find(&kernel.symbol) else { return Vec::new() };
     let base = kernel_object.wrapping_sub(descriptor.value);
     let segments: Vec<_> = image.elf.segments().into_iter().flatten().collect();
@@ -153,7 +157,7 @@ pub(super) fn globals(image: &Image, kernel: &Kernel, kernel_object: u64) -> Vec
         segments.iter().any(holds)
     };
     let locate = |it: &Symbol| {
-        (it.name.into(), Span { address: base.wrapping_add(it.value), size: it.size })
+        (it.name.into(), AddressRange { address: base.wrapping_add(it.value), size: it.size })
     };
     image.variables().filter(is_loaded).map(locate).collect()
 }

@@ -1,10 +1,10 @@
 //! Reads and writes memory with the runtime's own copy kernel, which sees the GPU's caches.
 
 use super::runtime::check;
-use crate::hsa::sys::{Pointer, Status};
-use crate::replay::device::{Memory, STAGING};
-use crate::replay::error::Result;
-use crate::replay::span::Span;
+use crate::amd::sys::{Pointer, Status};
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::device::{Memory, STAGING};
+use crate::gpu::capture::error::Result;
 
 /// `hsa_memory_copy`, by either route.
 pub(super) type Copy = unsafe fn(Pointer, Pointer, usize) -> Status;
@@ -22,7 +22,7 @@ impl AgentMemory {
 
     fn copy(
         &mut self,
-        spans: &[Span],
+        spans: &[AddressRange],
         ends: impl Fn(Pointer, Pointer) -> [Pointer; 2],
     ) -> Result<()> {
         let mut rest = &mut self.staging[..];
@@ -42,11 +42,11 @@ impl Memory for AgentMemory {
         &mut self.staging
     }
 
-    fn download(&mut self, spans: &[Span]) -> Result<()> {
+    fn download(&mut self, spans: &[AddressRange]) -> Result<()> {
         self.copy(spans, |host, device| [host, device])
     }
 
-    fn upload(&mut self, spans: &[Span]) -> Result<()> {
+    fn upload(&mut self, spans: &[AddressRange]) -> Result<()> {
         self.copy(spans, |host, device| [device, host])
     }
 }

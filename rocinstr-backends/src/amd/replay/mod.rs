@@ -2,11 +2,11 @@
 
 mod address;
 mod device;
-pub(super) mod hooks;
+pub(crate) mod hooks;
 mod kernel;
 mod memory;
 mod program;
 mod runtime;
 mod subject;
 
-pub(super) use device::open;
+pub(crate) use device::open;

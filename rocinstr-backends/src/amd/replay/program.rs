@@ -1,13 +1,13 @@
 //! Follows the program's allocations and code objects through its calls of the runtime.
 
-use crate::hsa::callback::{Record, Value};
-use crate::hsa::sys::{self, Agent, Handle};
-use crate::hsa::{agents, loader, places};
-use crate::replay::device::{Allocation, IMPORTED, IPC, MAX_IMAGES, PEER, Residence};
-use crate::replay::error::{Result, refuse};
-use crate::replay::ranges::{Backing, Ranges};
-use crate::replay::select;
-use crate::replay::span::Span;
+use crate::amd::sys::{self, Agent, Handle};
+use crate::amd::trace::callback::{Record, Value};
+use crate::amd::trace::{agents, loader, places};
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::device::{Allocation, IMPORTED, IPC, MAX_IMAGES, PEER, Residence};
+use crate::gpu::capture::error::{Result, refuse};
+use crate::gpu::capture::ranges::{Backing, Ranges};
+use crate::gpu::capture::select;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -44,7 +44,7 @@ const REGISTERED: &str = "registered host memory";
 
 struct CodeObject {
     executable: Handle,
-    loaded: Span,
+    loaded: AddressRange,
     /// `None` past [`MAX_IMAGES`]. It is copied at once, since HIP lets the program free it.
     image: Option<Arc<[u8]>>,
 }
@@ -83,7 +83,7 @@ pub(super) fn update(call: &Record, serial: u64) {
     if values.last() != Some(&sys::STATUS_SUCCESS.into()) {
         return;
     }
-    let span = |address, size| Span { address, size };
+    let span = |address, size| AddressRange { address, size };
     // SAFETY: each use below is of a pointer through which the call has just returned an address.
     let returned = |pointer: u64| unsafe { *(pointer as *const u64) };
     let mut program = program();
@@ -146,7 +146,7 @@ impl Program {
     fn keep_code(&mut self, executable: Handle) -> Option<()> {
         // SAFETY: the executable has just been frozen.
         for code in unsafe { loader::code_objects(executable) } {
-            let loaded = code.place().map(|(address, size)| Span { address, size })?;
+            let loaded = code.place().map(|(address, size)| AddressRange { address, size })?;
             let (bytes, size) = code.storage().map(|it| (it.0 as *const u8, it.1 as usize))?;
             let held: usize =
                 self.code_objects.iter().flat_map(|it| &it.image).map(|it| it.len()).sum();
@@ -160,7 +160,7 @@ impl Program {
 
     /// The code object that a kernel is in, and where it is loaded. An earlier start of the runtime
     /// may have left others at the same address, so the latest counts.
-    pub fn image(&self, kernel_object: u64) -> Result<(Arc<[u8]>, Span)> {
+    pub fn image(&self, kernel_object: u64) -> Result<(Arc<[u8]>, AddressRange)> {
         match self.code_objects.iter().rfind(|code| code.loaded.contains(kernel_object)) {
             Some(CodeObject { image: Some(image), loaded, .. }) => Ok((image.clone(), *loaded)),
             Some(_) => refuse!("over 384 MiB of code objects were loaded before its own"),
@@ -170,7 +170,7 @@ impl Program {
 
     /// Every live allocation, as it stands to a kernel on `agent`.
     pub fn allocations(&self, agent: Agent) -> Vec<Allocation> {
-        let confirm = |(span, foreign): (Span, Option<&'static str>)| {
+        let confirm = |(span, foreign): (AddressRange, Option<&'static str>)| {
             let residence = match (foreign, identify(span.address, agent)) {
                 (Some(what), _) => Residence::Foreign(what),
                 (_, Some(found)) if found.span.end() >= span.end() => found.residence,
@@ -200,6 +200,6 @@ pub(super) fn identify(address: u64, agent: Agent) -> Option<Allocation> {
         SHARED => Residence::Foreign(IPC),
         _ => return None,
     };
-    let span = Span { address: info.agent_address, size: info.bytes };
+    let span = AddressRange { address: info.agent_address, size: info.bytes };
     span.contains(address).then_some(Allocation { span, residence })
 }

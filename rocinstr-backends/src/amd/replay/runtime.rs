@@ -1,10 +1,10 @@
 //! The HSA runtime's exported functions, for a replay. Capture runs inside the program's calls,
 //! and uses the unhooked ones of `hsa::original`.
 
-use crate::hsa::sys::{self, Agent, Handle, Pointer, Queue, STATUS_SUCCESS, Signal, Status, Times};
-use crate::library::{Library, functions};
-use crate::replay::descriptor::{Chip, Vendor};
-use crate::replay::error::{Error, Result};
+use crate::amd::sys::{self, Agent, Handle, Pointer, Queue, STATUS_SUCCESS, Signal, Status, Times};
+use crate::gpu::capture::descriptor::{Chip, Vendor};
+use crate::gpu::capture::error::{Error, Result};
+use crate::process::library::{Library, functions};
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -65,7 +65,7 @@ functions! {
 
 pub(super) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<Result<Runtime, String>> =
-        LazyLock::new(|| Runtime::load(&Library::open_rocm(crate::hsa::RUNTIME)?));
+        LazyLock::new(|| Runtime::load(&Library::open_rocm(crate::amd::trace::RUNTIME)?));
     let missing = |cause| Error::Driver(format!("the capture needs an AMD GPU and ROCm ({cause})"));
     RUNTIME.as_ref().map_err(missing)
 }
@@ -74,8 +74,8 @@ pub(super) fn runtime() -> Result<&'static Runtime> {
 /// `unsafe` block.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        $crate::replay::hsa::runtime::runtime().and_then(|runtime| {
-            $crate::replay::hsa::runtime::check(stringify!($function), runtime.$function($($argument),*))
+        $crate::amd::replay::runtime::runtime().and_then(|runtime| {
+            $crate::amd::replay::runtime::check(stringify!($function), runtime.$function($($argument),*))
         })
     };
 }

@@ -4,13 +4,15 @@ use super::kernel::Kernel;
 use super::memory::AgentMemory;
 use super::program::{self, program};
 use super::runtime::chip;
-use crate::hsa::sys::{Agent, Packet};
-use crate::hsa::{code, collector, original, queues};
-use crate::replay::descriptor::Launch;
-use crate::replay::device::{Allocation, Memory, Residence, Scene, Subject, TEXTURES, wait_until};
-use crate::replay::error::{Error, Result, refuse};
-use crate::replay::image::Image;
-use crate::replay::span::Span;
+use crate::amd::sys::{Agent, Packet};
+use crate::amd::trace::{code, collector, original, queues};
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::descriptor::Launch;
+use crate::gpu::capture::device::{
+    Allocation, Memory, Residence, Scene, Subject, TEXTURES, wait_until,
+};
+use crate::gpu::capture::error::{Error, Result, refuse};
+use crate::gpu::capture::image::Image;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -21,7 +23,7 @@ pub(super) struct HsaSubject {
     agent: Agent,
     packet: Packet,
     /// The code object, once described.
-    code: Option<Span>,
+    code: Option<AddressRange>,
     memory: Option<AgentMemory>,
 }
 
@@ -89,7 +91,7 @@ impl Subject for HsaSubject {
     fn identify(&mut self, address: u64) -> Option<Allocation> {
         if self.code.is_some_and(|code| code.contains(address)) {
             let residence = Residence::Foreign("its own code object, which moves at replay");
-            return Some(Allocation { span: Span { address, size: 1 }, residence });
+            return Some(Allocation { span: AddressRange { address, size: 1 }, residence });
         }
         program::identify(address, self.agent)
     }

@@ -4,8 +4,8 @@ use std::ffi::{c_char, c_int, c_void};
 
 type Pointer = *mut c_void;
 
-crate::library::functions! {
-    pub(super) struct Functions {
+crate::process::library::functions! {
+    pub(crate) struct Functions {
         fn hipGetErrorName(error: c_int) -> *const c_char;
         fn hipGetDeviceCount(count: *mut c_int) -> c_int;
         fn hipSetDevice(device: c_int) -> c_int;

@@ -1,5 +1,10 @@
 //! The types and constants of HSA that rocinstr uses. `layout` checks them against the headers.
 
+pub(crate) mod hip;
+#[cfg(feature = "rocprofiler")]
+pub(crate) mod sdk_counting;
+pub(crate) mod sdk_tracing;
+
 use std::ffi::c_void;
 
 /// `hsa_status_t`.
@@ -24,7 +29,7 @@ macro_rules! constants {
         $(pub(crate) const $name: $type = $value;)*
 
         #[cfg(all(test, not(loom)))]
-        pub(super) const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
+        pub(crate) const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
     };
 }
 

@@ -5,9 +5,10 @@ use std::ffi::c_char;
 use std::mem::transmute;
 use std::ops::Deref;
 
-use crate::hsa::sdk::sys::{self as base, Callback, Data, DispatchInfo, Listed, Release, Status};
-pub use crate::hsa::sdk::sys::{Handle, collect};
-use crate::library::functions;
+use super::sdk_tracing as base;
+use super::sdk_tracing::{Callback, Data, DispatchInfo, Listed, Release, Status};
+pub use super::sdk_tracing::{Handle, collect};
+use crate::process::library::functions;
 
 pub const COUNTER_INFO_VERSION_0: u32 = 1;
 

@@ -9,7 +9,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
 
-use crate::library::{Library, functions, text};
+use crate::process::library::{Library, functions, text};
 
 pub type Status = u32;
 /// Each `…_id_t`: a struct of one 64-bit word.

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock, RwLock};
 use rocinstr_core::format::{Definition, Device, Id, Vendor};
 use rocinstr_core::recorder;
 
-use super::sys::{self, Handle};
 use super::{held, numbering, original};
+use crate::amd::sys::{self, Handle};
 
 /// A CPU or a GPU, as the HSA runtime describes it.
 #[derive(Clone, Debug)]

@@ -3,8 +3,8 @@
 //! `Fast` calls are recorded on request, and the others by default. What follows `=>` runs
 //! in place of the call, and is given the call itself as one more argument.
 
-use super::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
-use super::{code, copy, counted, create, managed, memory, places, queues, watched};
+use super::{borrowed_signals, code, copy, create, managed, memory, places, pooled_queues, queues};
+use crate::amd::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
 
 super::wrap::declare! {
     Core {
@@ -67,7 +67,7 @@ super::wrap::declare! {
             => memory::assign(ptr, 1, &raw const agent);
         Fast hsa_signal_create(initial_value: i64, num_consumers: u32, consumers: Pointer,
             signal: Pointer) -> Status;
-        Fast hsa_signal_destroy(signal: Signal) -> Status => watched::change(signal);
+        Fast hsa_signal_destroy(signal: Signal) -> Status => borrowed_signals::change(signal);
         Fast hsa_signal_load_relaxed(signal: Signal) -> i64;
         Fast hsa_signal_load_scacquire(signal: Signal) -> i64;
         Fast hsa_signal_store_relaxed(signal: Signal, value: i64)
@@ -78,42 +78,42 @@ super::wrap::declare! {
             timeout_hint: u64, wait_state_hint: u32) -> i64;
         Wait hsa_signal_wait_scacquire(signal: Signal, condition: u32, compare_value: i64,
             timeout_hint: u64, wait_state_hint: u32) -> i64;
-        Fast hsa_signal_and_relaxed(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_and_scacquire(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_and_screlease(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_and_scacq_screl(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_or_relaxed(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_or_scacquire(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_or_screlease(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_or_scacq_screl(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_xor_relaxed(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_xor_scacquire(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_xor_screlease(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_xor_scacq_screl(signal: Signal, value: i64) => watched::change(signal);
+        Fast hsa_signal_and_relaxed(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_and_scacquire(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_and_screlease(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_and_scacq_screl(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_or_relaxed(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_or_scacquire(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_or_screlease(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_or_scacq_screl(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_xor_relaxed(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_xor_scacquire(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_xor_screlease(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_xor_scacq_screl(signal: Signal, value: i64) => borrowed_signals::change(signal);
         Fast hsa_signal_exchange_relaxed(signal: Signal, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_exchange_scacquire(signal: Signal, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_exchange_screlease(signal: Signal, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_exchange_scacq_screl(signal: Signal, value: i64) -> i64
-            => watched::change(signal);
-        Fast hsa_signal_add_relaxed(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_add_scacquire(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_add_screlease(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_add_scacq_screl(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_subtract_relaxed(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_subtract_scacquire(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_subtract_screlease(signal: Signal, value: i64) => watched::change(signal);
-        Fast hsa_signal_subtract_scacq_screl(signal: Signal, value: i64) => watched::change(signal);
+            => borrowed_signals::change(signal);
+        Fast hsa_signal_add_relaxed(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_add_scacquire(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_add_screlease(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_add_scacq_screl(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_subtract_relaxed(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_subtract_scacquire(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_subtract_screlease(signal: Signal, value: i64) => borrowed_signals::change(signal);
+        Fast hsa_signal_subtract_scacq_screl(signal: Signal, value: i64) => borrowed_signals::change(signal);
         Fast hsa_signal_cas_relaxed(signal: Signal, expected: i64, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_cas_scacquire(signal: Signal, expected: i64, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_cas_screlease(signal: Signal, expected: i64, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_cas_scacq_screl(signal: Signal, expected: i64, value: i64) -> i64
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_isa_from_name(name: Pointer, isa: Pointer) -> Status;
         Fast hsa_isa_get_info(isa: Handle, attribute: u32, index: u32, value: Pointer) -> Status;
         Fast hsa_isa_compatible(code_object_isa: Handle, agent_isa: Handle,
@@ -163,9 +163,9 @@ super::wrap::declare! {
             version_minor: Pointer, result: Pointer) -> Status;
         Fast hsa_cache_get_info(cache: Handle, attribute: u32, value: Pointer) -> Status;
         Fast hsa_agent_iterate_caches(agent: Agent, callback: Pointer, data: Pointer) -> Status;
-        Fast hsa_signal_silent_store_relaxed(signal: Signal, value: i64) => watched::change(signal);
+        Fast hsa_signal_silent_store_relaxed(signal: Signal, value: i64) => borrowed_signals::change(signal);
         Fast hsa_signal_silent_store_screlease(signal: Signal, value: i64)
-            => watched::change(signal);
+            => borrowed_signals::change(signal);
         Fast hsa_signal_group_create(num_signals: u32, signals: Pointer, num_consumers: u32,
             consumers: Pointer, signal_group: Pointer) -> Status;
         Fast hsa_signal_group_destroy(signal_group: Handle) -> Status;
@@ -325,7 +325,7 @@ super::wrap::declare! {
             kind: Pointer) -> Status;
         Fast hsa_amd_agent_set_async_scratch_limit(agent: Agent, threshold: usize) -> Status;
         Fast hsa_amd_queue_get_info(queue: Pointer, attribute: u32, value: Pointer) -> Status
-            => counted::get_info(queue, attribute, value);
+            => pooled_queues::get_info(queue, attribute, value);
         Fast hsa_amd_vmem_address_reserve_align(va: Pointer, size: usize, address: u64,
             alignment: u64, flags: u64) -> Status;
         Fast hsa_amd_enable_logging(flags: Pointer, file: Pointer) -> Status;
@@ -341,9 +341,9 @@ super::wrap::declare! {
             file_offset: i64, size_copied: Pointer, status: Pointer) -> Status;
         Slow hsa_amd_counted_queue_acquire(agent: Agent, kind: u32, priority: u32,
             callback: Pointer, data: Pointer, flags: u64, queue: Pointer) -> Status
-            => counted::acquire(agent, priority, callback, data, queue);
+            => pooled_queues::acquire(agent, priority, callback, data, queue);
         Release hsa_amd_counted_queue_release(queue: Pointer) -> Status
-            => counted::release(queue);
+            => pooled_queues::release(queue);
         Slow hsa_amd_memory_async_batch_copy(copy_ops: Pointer, num_copy_ops: u32,
             num_dep_signals: u32, dep_signals: Pointer) -> Status
             => copy::batch(copy_ops, num_copy_ops, (num_dep_signals, dep_signals));

@@ -5,8 +5,8 @@
 
 use rocinstr_core::format::{Id, OperationKind};
 
-use super::sys::Packet;
 use super::{copy, places};
+use crate::amd::sys::Packet;
 
 /// Enough for the longest list of arguments.
 const WORDS: usize = 17;
@@ -59,7 +59,7 @@ impl Blit {
         self,
         packet: &Packet,
         size: u32,
-        gpu: super::sys::Agent,
+        gpu: crate::amd::sys::Agent,
     ) -> Option<(Id, u64)> {
         let (mut words, given) = ([0; WORDS], packet.kernarg_address as *const u8);
         if given.is_null() {

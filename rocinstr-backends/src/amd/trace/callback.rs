@@ -1,7 +1,7 @@
 //! Callbacks on HSA's calls and events, for people who write tools.
 //!
 //! ```
-//! # use rocinstr_backends::hsa::callback as hsa;
+//! # use rocinstr_backends::amd::callback as hsa;
 //! let allocate = hsa::Operation::from_name("hsa_amd_memory_pool_allocate").unwrap();
 //! let _subscription = hsa::subscribe([allocate], |record, started| match record.phase {
 //!     hsa::Phase::Enter => *started = hsa::timestamp().unwrap_or(0),

@@ -9,8 +9,8 @@ use rocinstr_core::recorder;
 
 use super::blit::Blit;
 use super::memory::Allocation;
-use super::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 use super::{agents, events, held, loader, observe, original};
+use crate::amd::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 
 pub(crate) struct Kernel {
     /// The symbol, still mangled, without `.kd`.

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use rocinstr_core::recorder::{self, Work};
 
-use super::sys::Times;
-use super::{held, managed, polled, queues, timebase, watched};
-use crate::signals;
+use super::{borrowed_signals, held, managed, polled, queues, timebase};
+use crate::amd::sys::Times;
+use crate::process::signal_mask;
 
 /// How far past a queue's oldest running kernel to look for ones that overtook it.
 pub(super) const PATIENCE: usize = 64;
@@ -34,7 +34,7 @@ pub(super) fn start() {
         drop(done);
     };
     let spawned =
-        signals::blocked(|| thread::Builder::new().name("rocinstr hsa".into()).spawn(run));
+        signal_mask::blocked(|| thread::Builder::new().name("rocinstr hsa".into()).spawn(run));
     // Without the thread, launchers and the exit handler still collect.
     *held(THREAD.lock()) = spawned.ok().map(|_| (wake, is_done));
 }
@@ -78,7 +78,7 @@ fn last_look() {
     recorder::lose("kernels and copies unfinished at exit", (collect(usize::MAX) + unsent) as u64);
     queues::count_uncovered();
     managed::find_frees(usize::MAX);
-    watched::forget();
+    borrowed_signals::forget();
     polled::forget();
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn collect(patience: usize) -> usize {
     let kernels: usize = queues::all().iter().map(|queue| queue.collect(patience)).sum();
     #[cfg(feature = "rocprofiler")]
     let kernels = kernels + super::router::ROUTER.get().map_or(0, |router| (router.unfinished)());
-    kernels + watched::collect() + polled::collect()
+    kernels + borrowed_signals::collect() + polled::collect()
 }
 
 pub(crate) fn record(work: &Work, times: Option<Times>) {

@@ -6,8 +6,8 @@
 
 use std::sync::Mutex;
 
-use super::sys::{self, Pointer, STATUS_SUCCESS, Status};
 use super::{held, original, queues};
+use crate::amd::sys::{self, Pointer, STATUS_SUCCESS, Status};
 
 struct Shared {
     theirs: usize,

@@ -9,9 +9,9 @@ use rocinstr_core::Value::{Address, Bool, Uint};
 use rocinstr_core::format::{Definition, Id, Operation, OperationKind, Queue};
 use rocinstr_core::recorder::{self, Work};
 
-use super::sys::{self, Agent, CopyOperation, Pointer, STATUS_SUCCESS, Signal, Status};
 use super::table::Slots;
-use super::{agents, events, held, observe, original, places, polled, queues, watched};
+use super::{agents, borrowed_signals, events, held, observe, original, places, polled, queues};
+use crate::amd::sys::{self, Agent, CopyOperation, Pointer, STATUS_SUCCESS, Signal, Status};
 
 const TO_DEVICE: &str = "copy host to device";
 const TO_HOST: &str = "copy device to host";
@@ -234,7 +234,7 @@ impl Timer {
         }
         let (is_timed, timer) = match &work[..] {
             [work] if copies == 1 && !TOOL_BELOW.load(Relaxed) => {
-                (watched::start(signal, None, work), Self::Watched(signal))
+                (borrowed_signals::start(signal, None, work), Self::Watched(signal))
             }
             _ => {
                 // SAFETY: the caller passes the program's list.
@@ -250,7 +250,7 @@ fn submit(timers: impl IntoIterator<Item = Timer>, copy: impl FnOnce() -> Status
     let status = copy();
     for timer in timers {
         match (timer, status == STATUS_SUCCESS) {
-            (Timer::Watched(signal), false) => watched::cancel(signal),
+            (Timer::Watched(signal), false) => borrowed_signals::cancel(signal),
             (Timer::Polled(signal), false) => polled::cancel(signal),
             (Timer::Untimed(copies), true) => recorder::lose(SHARED, copies),
             _ => {}

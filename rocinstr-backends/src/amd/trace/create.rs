@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::dispatch::Setting;
-use super::sys::{self, Agent, Pointer, QueueDescriptor, STATUS_SUCCESS, Status};
 use super::table::Slots;
 use super::{agents, cooperative, original, queues, sdk};
+use crate::amd::sys::{self, Agent, Pointer, QueueDescriptor, STATUS_SUCCESS, Status};
 
 pub(super) const NOT_INTERCEPTED: &str =
     "queues that could not be intercepted, with all their kernels";

@@ -9,10 +9,10 @@ use rocinstr_core::format::{self, Definition, Id};
 use rocinstr_core::recorder::{self, Launch, Work};
 
 use super::code::{self, Kernel};
+use super::own_signals::Pool;
 use super::pace::Pace;
-use super::pool::Pool;
-use super::sys::{self, Agent, Packet, Signal, Times};
-use super::{agents, batch, collector, events, held, observe, original, queues, watched};
+use super::{agents, batch, borrowed_signals, collector, events, held, observe, original, queues};
+use crate::amd::sys::{self, Agent, Packet, Signal, Times};
 
 /// With this many launches not yet looked at, the collector is starved and the launcher helps.
 const BACKLOG: usize = 8192;
@@ -228,7 +228,7 @@ impl Queue {
         let has_signal = theirs != Signal::default();
         if has_signal
             && !above_tool
-            && watched::start(theirs, Some((self.agent, self.number)), &work)
+            && borrowed_signals::start(theirs, Some((self.agent, self.number)), &work)
         {
             return out.push(*packet);
         }

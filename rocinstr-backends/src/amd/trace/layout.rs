@@ -7,9 +7,9 @@ use std::process::Command;
 
 use super::api::SIGNATURES;
 use super::callback::Domain;
-use super::sys::{self, ApiTable, CopyOperation, LoaderTable, Marker, Packet, PointerInfo};
-use super::sys::{Queue, QueueDescriptor, TableVersion, Times};
 use super::table::layout;
+use crate::amd::sys::{self, ApiTable, CopyOperation, LoaderTable, Marker, Packet, PointerInfo};
+use crate::amd::sys::{Queue, QueueDescriptor, TableVersion, Times};
 
 /// `shape(f)` has a digit for the result and each argument: its size in bytes, up to 9.
 const PRELUDE: &str = "#define AMD_INTERNAL_BUILD

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::batch::Batch;
-use super::sys::{Agent, Times};
+use crate::amd::sys::{Agent, Times};
 
 pub(crate) struct Listener {
     /// Given the packets for a queue of the agent. It must send them all on.

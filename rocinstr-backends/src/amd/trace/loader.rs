@@ -1,7 +1,7 @@
 //! What AMD's loader says of an executable's code objects.
 
 use super::original;
-use super::sys::{self, Handle, LoaderTable, Pointer, Status};
+use crate::amd::sys::{self, Handle, LoaderTable, Pointer, Status};
 
 /// A code object of an executable that has just been frozen.
 pub(crate) struct Loaded {

@@ -11,8 +11,8 @@ use std::sync::{Mutex, Once};
 use rocinstr_core::recorder;
 
 use super::memory::Allocation;
-use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 use super::{agents, held, original};
+use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 
 /// How many ranges to check at a time, at a system call each.
 pub(super) const FEW: usize = 64;

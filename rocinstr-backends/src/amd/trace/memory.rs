@@ -8,8 +8,8 @@ use rocinstr_core::Value::{Address, Bool, Text, Uint};
 use rocinstr_core::format::Id;
 use rocinstr_core::recorder;
 
-use super::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 use super::{agents, events, held, managed, observe};
+use crate::amd::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 
 #[derive(Clone, Copy)]
 pub(super) struct Allocation {

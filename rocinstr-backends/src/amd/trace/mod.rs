@@ -9,42 +9,38 @@ pub(crate) mod agents;
 mod api;
 pub(crate) mod batch;
 mod blit;
+mod borrowed_signals;
 pub mod callback;
 pub(crate) mod code;
 pub(crate) mod collector;
 mod cooperative;
 mod copy;
-mod counted;
 mod create;
 pub(crate) mod dispatch;
 mod events;
-#[doc(hidden)]
-pub mod hip;
 #[cfg(all(test, not(loom)))]
 mod layout;
 #[cfg(feature = "replay")]
 pub(crate) mod listener;
 pub(crate) mod loader;
-mod loans;
 mod managed;
 mod memory;
 mod numbering;
 mod observe;
+mod own_signals;
 mod pace;
 pub(crate) mod places;
 mod polled;
-mod pool;
+mod pooled_queues;
 pub(crate) mod queues;
 #[cfg(feature = "rocprofiler")]
 pub(crate) mod router;
 pub(crate) mod sdk;
 mod signal;
 mod subscribers;
-pub(crate) mod sys;
 mod table;
 pub(crate) mod timebase;
 pub(crate) mod tool;
-mod watched;
 mod wrap;
 
 use std::path::Path;
@@ -56,7 +52,8 @@ use rocinstr_core::sync::held;
 
 pub(crate) use api::original;
 
-use crate::library::{Library, functions};
+use super::sys;
+use crate::process::library::{Library, functions};
 
 /// The runtime's soname, the same in every release.
 pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
@@ -220,7 +217,7 @@ fn uninstall() {
     collector::stop();
     queues::forget();
     cooperative::forget();
-    counted::forget();
+    pooled_queues::forget();
     dispatch::forget();
     code::forget();
     memory::forget();

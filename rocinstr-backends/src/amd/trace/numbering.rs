@@ -4,8 +4,8 @@
 
 use std::env;
 
-use super::hip;
-use crate::library::Library;
+use crate::amd::hip;
+use crate::process::library::Library;
 
 /// AMD's OpenCL, which shares HIP's code but reads a variable that HIP does not.
 const OPENCL: [&str; 2] = ["libamdocl64.so.2", "libamdocl64.so"];

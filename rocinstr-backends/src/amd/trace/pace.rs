@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use rocinstr_core::recorder;
 
-use super::sys::{Packet, Signal};
 use super::{held, original};
-use crate::signals;
+use crate::amd::sys::{Packet, Signal};
+use crate::process::signal_mask;
 
 /// The most that one of the program's packets becomes, with its share of the marks.
 const GROWTH: u64 = 3;
@@ -80,7 +80,7 @@ impl Pace {
             let (pace, builder) = (Arc::clone(self), thread::Builder::new());
             let run = move || _ = recorder::guard(|| pace.ring_when_due());
             front.thread =
-                signals::blocked(|| builder.name("rocinstr pace".into()).spawn(run)).ok();
+                signal_mask::blocked(|| builder.name("rocinstr pace".into()).spawn(run)).ok();
         }
         if front.thread.is_none() {
             drop(front);

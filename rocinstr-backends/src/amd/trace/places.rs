@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::sys::{self, Agent, Handle, Pointer, PointerInfo, STATUS_SUCCESS, Status};
 use super::{agents, held, managed, memory, original};
+use crate::amd::sys::{self, Agent, Handle, Pointer, PointerInfo, STATUS_SUCCESS, Status};
 
 /// The end and the owner of each mapping of virtual memory, which ROCm 6 does not describe.
 static MAPPED: Mutex<BTreeMap<u64, (u64, Agent)>> = Mutex::new(BTreeMap::new());

@@ -10,8 +10,8 @@ use std::sync::{Mutex, Once};
 
 use rocinstr_core::recorder::{self, Work};
 
-use super::sys::{Signal, Times};
-use super::{collector, held, timebase, watched};
+use super::{borrowed_signals, collector, held, timebase};
+use crate::amd::sys::{Signal, Times};
 
 /// Work that finishes on one signal.
 struct Group {
@@ -89,7 +89,10 @@ impl State {
         }
         self.collect();
         let changed = self.groups.extract_if(.., |group| group.signal == signal);
-        recorder::lose(watched::CHANGED, changed.map(|group| group.work.len() as u64).sum());
+        recorder::lose(
+            borrowed_signals::CHANGED,
+            changed.map(|group| group.work.len() as u64).sum(),
+        );
         // The host is opening a gate, as far as we can tell.
         self.groups.iter_mut().for_each(|group| group.pass(|it| it == signal));
     }

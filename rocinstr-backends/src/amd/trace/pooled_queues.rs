@@ -7,8 +7,8 @@
 use std::sync::Mutex;
 
 use super::create::{NOT_INTERCEPTED, Request};
-use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 use super::{held, original, queues};
+use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 
 /// `HSA_QUEUE_INFO_USE_COUNT` and `HSA_QUEUE_INFO_HW_ID`.
 const POOL_ATTRIBUTES: [u32; 2] = [2, 3];

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, RwLock};
 use rocinstr_core::recorder;
 
 use super::dispatch::{Queue, Setting};
-use super::sys::{self, Agent, Pointer, STATUS_SUCCESS, Signal, Status};
 use super::table::Slots;
-use super::{batch, held, original, watched};
+use super::{batch, borrowed_signals, held, original};
+use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Signal, Status};
 
 static QUEUES: RwLock<Vec<Arc<Queue>>> = RwLock::new(Vec::new());
 static BEFORE_ROCM_6: AtomicBool = AtomicBool::new(false);
@@ -159,7 +159,7 @@ pub(super) fn store_signal(signal: Signal, value: i64, store: impl FnOnce()) {
     let queue = before_rocm_6().then(|| find(|queue| queue.doorbell == signal)).flatten();
     match queue.as_ref().and_then(|queue| Some((queue, queue.pace.as_ref()?))) {
         Some((queue, pace)) => pace.ring(value, || queue.unsent(), store),
-        None => watched::change(signal, store),
+        None => borrowed_signals::change(signal, store),
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_core::recorder::Work;
 
-use super::sys::{self, Agent, Packet};
-use super::{queues, watched};
+use super::{borrowed_signals, queues};
+use crate::amd::sys::{self, Agent, Packet};
 
 /// A kernel on its way to the device.
 pub(crate) struct Dispatch<'a> {
@@ -52,5 +52,6 @@ pub(super) fn of(work: &Work) -> Option<&'static Router> {
 pub(crate) fn in_flight(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
     let queues = queues::all();
     let kept = queues.iter().filter(|queue| queue.agent == agent && keep(queue.number));
-    kept.map(|queue| queue.collect(usize::MAX)).sum::<usize>() + watched::running(agent, &keep)
+    kept.map(|queue| queue.collect(usize::MAX)).sum::<usize>()
+        + borrowed_signals::running(agent, &keep)
 }

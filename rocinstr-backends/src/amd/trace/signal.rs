@@ -3,7 +3,7 @@
 //! Call these only while the runtime is up, on signals that have not been destroyed.
 
 use super::original;
-use super::sys::{self, Agent, Signal, Times};
+use crate::amd::sys::{self, Agent, Signal, Times};
 
 impl Signal {
     /// A signal of our own. It raises no interrupt, so the host is not woken for each kernel.

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::api::FUNCTIONS;
 use super::callback::Domain;
-use super::sys::{ApiTable, TableVersion};
 use super::wrap::Function;
-use crate::library::file_of;
+use crate::amd::sys::{ApiTable, TableVersion};
+use crate::process::library::file_of;
 
 /// AMD's table did not only grow at its end. These went into its middle, each group with the
 /// number of slots that the table then had: in ROCm 5.5, and in 5.6.

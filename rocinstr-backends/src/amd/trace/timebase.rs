@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use rocinstr_core::clock::Ticks;
 
-use super::sys::{self, Times};
 use super::{held, original};
-use crate::clock_line::{Line, Pair};
+use crate::amd::sys::{self, Times};
+use crate::process::clock_map::{Line, Pair};
 
 static LINE: Mutex<Option<Line>> = Mutex::new(None);
 

@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use rocinstr_core::recorder;
 
 use super::RUNTIME;
-use super::sys::Pointer;
-use crate::library::{Library, file_of};
-use crate::stub::{self, Export};
+use crate::amd::sys::Pointer;
+use crate::process::library::{Library, file_of};
+use crate::process::trampoline_so::{self, Export};
 
 const VARIABLE: &str = "HSA_TOOLS_LIB";
 /// Tools load in rising order. Coming late, we see the program's calls before other tools do.
@@ -26,7 +26,7 @@ static ADDITION: OnceLock<(&AtomicU8, u8)> = OnceLock::new();
 
 pub(super) fn offer() -> Result<(), String> {
     let name = name();
-    let stub = stub::load(
+    let stub = trampoline_so::load(
         &name,
         [
             ("OnLoad", Export::Function(on_load as Pointer)),

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicPtr;
 use rocinstr_core::{Site, SiteInfo, SiteKind, Value, recorder};
 
 use super::callback::Domain;
-use super::sys::{Agent, FabricHandle, Pointer, Signal};
+use crate::amd::sys::{Agent, FabricHandle, Pointer, Signal};
 
 /// One function of the API.
 pub(super) struct Function {

@@ -1,17 +1,17 @@
 //! Ranges of addresses, and their division into chunks.
 
 /// The unit in which memory is hashed and stored. Part of the format.
-pub(super) const CHUNK: usize = 64 << 10;
+pub(crate) const CHUNK: usize = 64 << 10;
 
 /// A range of addresses. The hash kernel reads an array of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 #[repr(C)]
-pub(super) struct Span {
+pub(crate) struct AddressRange {
     pub address: u64,
     pub size: u64,
 }
 
-impl Span {
+impl AddressRange {
     pub fn end(self) -> u64 {
         self.address + self.size
     }
@@ -21,9 +21,12 @@ impl Span {
     }
 
     /// Pieces of [`CHUNK`] bytes from the start; the last may be shorter.
-    pub fn chunks(self) -> impl Iterator<Item = Span> {
+    pub fn chunks(self) -> impl Iterator<Item = AddressRange> {
         let starts = (self.address..self.end()).step_by(CHUNK);
-        starts.map(move |address| Span { address, size: (self.end() - address).min(CHUNK as u64) })
+        starts.map(move |address| AddressRange {
+            address,
+            size: (self.end() - address).min(CHUNK as u64),
+        })
     }
 
     pub fn chunk_count(self) -> usize {
@@ -33,14 +36,14 @@ impl Span {
 
 /// The fewest spans that cover `spans` (in order of address), each widened by `margin` on both
 /// sides and then to a multiple of `alignment`.
-pub(super) fn cover(spans: &[Span], alignment: u64, margin: u64) -> Vec<Span> {
-    let mut covers: Vec<Span> = Vec::new();
+pub(crate) fn cover(spans: &[AddressRange], alignment: u64, margin: u64) -> Vec<AddressRange> {
+    let mut covers: Vec<AddressRange> = Vec::new();
     for span in spans {
         let start = span.address.saturating_sub(margin) / alignment * alignment;
         let end = (span.end() + margin).next_multiple_of(alignment);
         match covers.last_mut() {
             Some(last) if start <= last.end() => last.size = end.max(last.end()) - last.address,
-            _ => covers.push(Span { address: start, size: end - start }),
+            _ => covers.push(AddressRange { address: start, size: end - start }),
         }
     }
     covers
@@ -48,13 +51,13 @@ pub(super) fn cover(spans: &[Span], alignment: u64, margin: u64) -> Vec<Span> {
 
 /// A chunk and the region it belongs to.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Chunk {
-    pub span: Span,
+pub(crate) struct Chunk {
+    pub span: AddressRange,
     pub region: usize,
 }
 
 /// The chunks of each region in turn.
-pub(super) fn chunks_of(regions: impl IntoIterator<Item = Span>) -> Vec<Chunk> {
+pub(crate) fn chunks_of(regions: impl IntoIterator<Item = AddressRange>) -> Vec<Chunk> {
     let regions = regions.into_iter().enumerate();
     regions
         .flat_map(|(region, span)| span.chunks().map(move |span| Chunk { span, region }))
@@ -62,7 +65,7 @@ pub(super) fn chunks_of(regions: impl IntoIterator<Item = Span>) -> Vec<Chunk> {
 }
 
 /// Joins neighbours into one transfer, but never across regions: drivers reject such a copy.
-pub(super) fn transfers(chunks: impl IntoIterator<Item = Chunk>) -> Vec<Span> {
+pub(crate) fn transfers(chunks: impl IntoIterator<Item = Chunk>) -> Vec<AddressRange> {
     let mut runs: Vec<Chunk> = Vec::new();
     for chunk in chunks {
         match runs.last_mut() {

@@ -3,9 +3,9 @@
 //! `docs/replay.md` specifies the format. A change that an older reader would misread needs a
 //! new [`VERSION`], and every earlier version stays readable.
 
+use super::address_range::{AddressRange, CHUNK};
 use super::digest::Digest;
 use super::error::{Error, Result, damaged, refuse};
-use super::span::{CHUNK, Span};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,8 +15,8 @@ const FORMAT: &str = "rocinstr-capture";
 const VERSION: u32 = 1;
 
 /// Digests in one page of a chunk table.
-pub(super) const PAGE: usize = 1024;
-pub(super) const MAX_DESCRIPTOR: u64 = 256 << 20;
+pub(crate) const PAGE: usize = 1024;
+pub(crate) const MAX_DESCRIPTOR: u64 = 256 << 20;
 const MAX_IMAGE: u64 = 1 << 30;
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 const MAX_MEMORY: u64 = 1 << 40;
@@ -25,13 +25,13 @@ const ADDRESSES: std::ops::Range<u64> = 1 << 16..1 << 57;
 /// The driver interface that a capture was made on, and replays on.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Vendor {
+pub(crate) enum Vendor {
     Cuda,
     Hsa,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Chip {
+pub(crate) struct Chip {
     pub vendor: Vendor,
     pub name: String,
     /// `sm_90`, `gfx942`.
@@ -47,7 +47,7 @@ impl fmt::Display for Chip {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Launch {
+pub(crate) struct Launch {
     /// The kernel's symbol in the image.
     pub kernel: String,
     /// In blocks.
@@ -60,7 +60,7 @@ pub(super) struct Launch {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Argument {
+pub(crate) struct Argument {
     pub offset: usize,
     #[serde(with = "hex")]
     pub bytes: Vec<u8>,
@@ -98,7 +98,7 @@ impl Argument {
 /// Where a region lay in the recorded program.
 #[derive(Clone, PartialEq, Eq, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Device,
     /// Pinned host memory or managed memory.
     Host,
@@ -107,7 +107,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Region {
+pub(crate) struct Region {
     pub kind: Kind,
     #[serde(with = "address")]
     pub address: u64,
@@ -120,19 +120,19 @@ pub(super) struct Region {
 }
 
 impl Region {
-    pub fn span(&self) -> Span {
-        Span { address: self.address, size: self.size }
+    pub fn span(&self) -> AddressRange {
+        AddressRange { address: self.address, size: self.size }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Image {
+pub(crate) struct Image {
     pub size: u64,
     pub pages: Vec<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Descriptor {
+pub(crate) struct Descriptor {
     /// The kernel's name as people read it.
     pub name: String,
     pub device: Chip,

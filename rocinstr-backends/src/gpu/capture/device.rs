@@ -1,51 +1,51 @@
 //! What capture and replay need of a vendor. Everything above these traits is written once.
 
+use super::address_range::{AddressRange, CHUNK};
 use super::descriptor::{Chip, Launch};
 use super::error::{Result, refuse};
-use super::span::{CHUNK, Span};
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Chunks in one transfer between host and device.
-pub(super) const BATCH: usize = 512;
+pub(crate) const BATCH: usize = 512;
 /// The size of a vendor's staging buffer.
-pub(super) const STAGING: usize = BATCH * CHUNK;
+pub(crate) const STAGING: usize = BATCH * CHUNK;
 
 /// The most bytes of the program's modules to hold in case one is captured.
-pub(super) const MAX_IMAGES: usize = 384 << 20;
+pub(crate) const MAX_IMAGES: usize = 384 << 20;
 
 // What both vendors refuse.
-pub(super) const IPC: &str = "memory shared with another process (IPC)";
-pub(super) const IMPORTED: &str = "imported or multicast memory";
-pub(super) const ALIASED: &str = "memory that is mapped at two addresses";
-pub(super) const PEER: &str = "peer memory, on another device";
-pub(super) const TEXTURES: &str =
+pub(crate) const IPC: &str = "memory shared with another process (IPC)";
+pub(crate) const IMPORTED: &str = "imported or multicast memory";
+pub(crate) const ALIASED: &str = "memory that is mapped at two addresses";
+pub(crate) const PEER: &str = "peer memory, on another device";
+pub(crate) const TEXTURES: &str =
     "the program has texture or surface objects, which any kernel may use";
 
 /// A device's own hash of a chunk. It means nothing outside the process.
-pub(super) type Fingerprint = [u32; 4];
+pub(crate) type Fingerprint = [u32; 4];
 
 /// Access to device memory. Transfers go through a staging buffer of [`STAGING`] bytes, in which
 /// the spans lie end to end.
-pub(super) trait Memory {
+pub(crate) trait Memory {
     fn staging(&mut self) -> &mut [u8];
 
     /// Copies `spans` into the staging buffer.
-    fn download(&mut self, spans: &[Span]) -> Result<()>;
+    fn download(&mut self, spans: &[AddressRange]) -> Result<()>;
 
     /// Copies the staging buffer to `spans`.
-    fn upload(&mut self, spans: &[Span]) -> Result<()>;
+    fn upload(&mut self, spans: &[AddressRange]) -> Result<()>;
 
     /// Hashes each chunk where it lies, if the device can.
-    fn fingerprints(&mut self, _chunks: &[Span]) -> Result<Option<Vec<Fingerprint>>> {
+    fn fingerprints(&mut self, _chunks: &[AddressRange]) -> Result<Option<Vec<Fingerprint>>> {
         Ok(None)
     }
 }
 
 /// How an allocation takes part in a capture.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(super) enum Residence {
+pub(crate) enum Residence {
     /// On the kernel's device: always captured.
     Device,
     /// Pinned or managed: captured if the kernel can reach it.
@@ -55,22 +55,22 @@ pub(super) enum Residence {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Allocation {
-    pub span: Span,
+pub(crate) struct Allocation {
+    pub span: AddressRange,
     pub residence: Residence,
 }
 
 /// A launch, and the state of the program around it.
-pub(super) struct Scene {
+pub(crate) struct Scene {
     pub chip: Chip,
     pub launch: Launch,
     pub image: Arc<[u8]>,
-    pub globals: Vec<(String, Span)>,
+    pub globals: Vec<(String, AddressRange)>,
     pub allocations: Vec<Allocation>,
 }
 
 /// A launch that the program is about to make.
-pub(super) trait Subject {
+pub(crate) trait Subject {
     /// What prevents a capture now, but may not at the next launch.
     fn obstacle(&mut self) -> Option<&'static str> {
         None
@@ -89,12 +89,12 @@ pub(super) trait Subject {
 }
 
 /// What a replay asks of the device it opens.
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     pub chip: &'a Chip,
     /// Left out, [`Request::choose`] fills in the first device that is this chip.
     pub ordinal: Cell<Option<usize>>,
     /// To be backed by device memory at exactly these addresses. In order of address.
-    pub spans: &'a [Span],
+    pub spans: &'a [AddressRange],
 }
 
 impl Request<'_> {
@@ -125,13 +125,13 @@ impl Request<'_> {
 }
 
 /// A device opened for a [`Request`].
-pub(super) trait Device {
+pub(crate) trait Device {
     /// Loads a module in place of the last, and returns the offset and size of each argument
     /// of `kernel`.
     fn load(&mut self, image: &[u8], kernel: &str) -> Result<Vec<(usize, usize)>>;
 
     /// A variable of the loaded module.
-    fn global(&mut self, name: &str) -> Option<Span>;
+    fn global(&mut self, name: &str) -> Option<AddressRange>;
 
     /// Runs the loaded kernel to its end, and returns its time on the device, which a launch
     /// under counters may lack.
@@ -141,7 +141,7 @@ pub(super) trait Device {
 }
 
 /// Asks until there is an answer or `patience` runs out, ever less often.
-pub(super) fn wait_until<T>(
+pub(crate) fn wait_until<T>(
     patience: Duration,
     mut answer: impl FnMut() -> Option<T>,
 ) -> Option<T> {

@@ -1,13 +1,13 @@
 //! The name of a chunk in the store, which is also its checksum.
 
-use super::span::CHUNK;
+use super::address_range::CHUNK;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::fmt;
 use std::sync::LazyLock;
 
 /// XXH3-128 of some bytes, in its canonical (big-endian) form.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub(super) struct Digest(pub [u8; Digest::SIZE]);
+pub(crate) struct Digest(pub [u8; Digest::SIZE]);
 
 impl Digest {
     pub const SIZE: usize = 16;

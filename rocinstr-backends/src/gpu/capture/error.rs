@@ -43,24 +43,24 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn too_slow(patience: std::time::Duration) -> Self {
+    pub(crate) fn too_slow(patience: std::time::Duration) -> Self {
         Self::Kernel(format!("it did not end within {patience:?}"))
     }
 }
 
-pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// For `map_err`: names the file that an I/O error is about.
-pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Error {
+pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| Error::File { path: path.to_owned(), cause }
 }
 
 macro_rules! refuse {
-    ($($message:tt)*) => { return Err($crate::replay::Error::Refused(format!($($message)*))) };
+    ($($message:tt)*) => { return Err($crate::gpu::capture::error::Error::Refused(format!($($message)*))) };
 }
 
 macro_rules! damaged {
-    ($($message:tt)*) => { return Err($crate::replay::Error::Damaged(format!($($message)*))) };
+    ($($message:tt)*) => { return Err($crate::gpu::capture::error::Error::Damaged(format!($($message)*))) };
 }
 
-pub(super) use {damaged, refuse};
+pub(crate) use {damaged, refuse};

@@ -10,12 +10,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The folder of captures in a run.
-pub(super) const FOLDER: &str = "captures";
+pub(crate) const FOLDER: &str = "captures";
 
 /// One recorded launch, with all that is needed to run it again.
 pub struct Capture {
-    pub(super) descriptor: Descriptor,
-    pub(super) store: Store,
+    pub(crate) descriptor: Descriptor,
+    pub(crate) store: Store,
 }
 
 /// A launch in outline.
@@ -120,17 +120,17 @@ impl Capture {
     }
 
     /// Writes the whole capture as one file, and returns the file's size. For a smaller one, see
-    /// [`Replay::export`](super::Replay::export).
+    /// [`Replay::export`](crate::replay::Replay::export).
     pub fn export(&self, path: impl AsRef<Path>) -> Result<u64> {
         single::write(self, path.as_ref(), &|_, _| true)
     }
 
-    pub(super) fn image(&self) -> Result<Vec<u8>> {
+    pub(crate) fn image(&self) -> Result<Vec<u8>> {
         self.store.content(self.descriptor.image.size, &self.descriptor.image.pages)
     }
 
     /// The digest of each chunk of a region, before and after the launch.
-    pub(super) fn tables(&self, region: &Region) -> Result<(Vec<Digest>, Vec<Digest>)> {
+    pub(crate) fn tables(&self, region: &Region) -> Result<(Vec<Digest>, Vec<Digest>)> {
         let before = self.store.table(region.size, &region.before)?;
         let after = match &region.after {
             Some(pages) => self.store.table(region.size, pages)?,

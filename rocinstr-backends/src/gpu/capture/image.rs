@@ -13,7 +13,7 @@ const UNSUPPORTED: [(&str, &str); 4] = [
     ("__cudaCDP2LaunchDeviceV2", "launches from the device"),
 ];
 
-pub(super) struct Symbol<'a> {
+pub(crate) struct Symbol<'a> {
     pub name: &'a str,
     /// Its address in an AMD code object, or its offset in its section in a cubin.
     pub value: u64,
@@ -22,12 +22,12 @@ pub(super) struct Symbol<'a> {
     data: bool,
 }
 
-pub(super) struct Image<'a> {
+pub(crate) struct Image<'a> {
     pub elf: ElfBytes<'a, LittleEndian>,
     pub symbols: Vec<Symbol<'a>>,
 }
 
-pub(super) fn unreadable(error: elf::ParseError) -> Error {
+pub(crate) fn unreadable(error: elf::ParseError) -> Error {
     Error::Refused(format!("the module is not a readable ELF file ({error})"))
 }
 
@@ -111,7 +111,7 @@ impl<'a> Image<'a> {
 }
 
 /// Refuses an ELF file that names bytes it does not have.
-pub(super) fn check_whole(bytes: &[u8]) -> Result<()> {
+pub(crate) fn check_whole(bytes: &[u8]) -> Result<()> {
     let elf = ElfBytes::<LittleEndian>::minimal_parse(bytes).map_err(unreadable)?;
     let within = |offset: u64, size| offset.saturating_add(size) <= bytes.len() as u64;
     let mut segments = elf.segments().into_iter().flatten();

@@ -80,7 +80,7 @@ fn free_space_in(folder: &Path) -> Option<u64> {
     free_space(&File::open(folder).ok()?)
 }
 
-pub(super) struct Packs {
+pub(crate) struct Packs {
     folder: PathBuf,
     packs: Vec<Pack>,
     held: HashSet<Digest>,

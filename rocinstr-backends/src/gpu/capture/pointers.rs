@@ -1,21 +1,21 @@
 //! Recognises pointers in raw bytes: any aligned word whose value lies in a known range.
 
-use super::span::Span;
+use super::address_range::AddressRange;
 
 /// Ranges that do not overlap, to look addresses up in.
-pub(super) struct Targets {
+pub(crate) struct Targets {
     /// With each range's index in the caller's list, in order of address.
-    sorted: Vec<(Span, usize)>,
-    hull: Span,
+    sorted: Vec<(AddressRange, usize)>,
+    hull: AddressRange,
 }
 
 impl Targets {
-    pub fn new(spans: impl IntoIterator<Item = Span>) -> Self {
+    pub fn new(spans: impl IntoIterator<Item = AddressRange>) -> Self {
         let mut sorted: Vec<_> = spans.into_iter().zip(0..).collect();
         sorted.sort_unstable();
         let address = sorted.first().map_or(0, |(span, _)| span.address);
         let end = sorted.last().map_or(0, |(span, _)| span.end());
-        Self { sorted, hull: Span { address, size: end - address } }
+        Self { sorted, hull: AddressRange { address, size: end - address } }
     }
 
     /// The index of the range that holds `address`.

@@ -1,22 +1,22 @@
 //! Finds the digest of every chunk of device memory, moving as little of it as possible.
 
+use super::address_range::{AddressRange, Chunk, transfers};
 use super::device::{BATCH, Fingerprint, Memory};
 use super::digest::Digest;
 use super::error::Result;
 use super::parallel;
-use super::span::{Chunk, Span, transfers};
 use std::collections::{HashMap, HashSet};
 
 /// Fingerprints remembered beyond those of the memory in hand. Bounds host memory in a long run.
 const SPARE: usize = 1 << 20;
 
 /// Receives the chunks that had to be downloaded.
-pub(super) type Downloaded<'a> = &'a mut dyn FnMut(&[(Digest, &[u8])]) -> Result<()>;
+pub(crate) type Downloaded<'a> = &'a mut dyn FnMut(&[(Digest, &[u8])]) -> Result<()>;
 
 /// Remembers which digest each of the device's fingerprints stands for, so that a chunk crosses
 /// the bus once however many snapshots hold it.
 #[derive(Default)]
-pub(super) struct Scanner {
+pub(crate) struct Scanner {
     known: HashMap<Fingerprint, Digest>,
 }
 
@@ -62,11 +62,11 @@ impl Scanner {
 }
 
 fn fingerprints(memory: &mut dyn Memory, chunks: &[Chunk]) -> Result<Option<Vec<Fingerprint>>> {
-    memory.fingerprints(&chunks.iter().map(|chunk| chunk.span).collect::<Vec<Span>>())
+    memory.fingerprints(&chunks.iter().map(|chunk| chunk.span).collect::<Vec<AddressRange>>())
 }
 
 /// Hashes `chunks` on the host.
-pub(super) fn download(
+pub(crate) fn download(
     memory: &mut dyn Memory,
     chunks: &[Chunk],
     downloaded: Downloaded,
@@ -86,12 +86,12 @@ pub(super) fn download(
 }
 
 /// The bytes of each chunk of a batch.
-pub(super) fn read<'a>(memory: &'a mut dyn Memory, batch: &[Chunk]) -> Result<Vec<&'a mut [u8]>> {
+pub(crate) fn read<'a>(memory: &'a mut dyn Memory, batch: &[Chunk]) -> Result<Vec<&'a mut [u8]>> {
     memory.download(&transfers(batch.iter().copied()))?;
     Ok(slots(memory.staging(), batch))
 }
 
 /// The place of each chunk of a batch in the staging buffer.
-pub(super) fn slots<'a>(mut staging: &'a mut [u8], batch: &[Chunk]) -> Vec<&'a mut [u8]> {
+pub(crate) fn slots<'a>(mut staging: &'a mut [u8], batch: &[Chunk]) -> Vec<&'a mut [u8]> {
     batch.iter().filter_map(|chunk| staging.split_off_mut(..chunk.span.size as usize)).collect()
 }

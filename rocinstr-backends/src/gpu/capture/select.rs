@@ -13,7 +13,7 @@ use std::time::Duration;
 const MAX_INSTANCES: u32 = 1 << 16;
 
 /// The `ROCINSTR_RECORD_*` settings.
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub occurrence: u64,
     pub count: u64,
     pub size: Option<u64>,
@@ -21,7 +21,7 @@ pub(super) struct Limits {
     pub patience: Duration,
 }
 
-pub(super) static LIMITS: LazyLock<Limits> = LazyLock::new(|| {
+pub(crate) static LIMITS: LazyLock<Limits> = LazyLock::new(|| {
     let number = |text: &str| text.replace('_', "").parse::<u64>().ok();
     let positive = |text: &str| number(text).filter(|n| *n > 0);
     let time = |text: &str| parse_time(text).filter(|time| !time.is_zero());
@@ -44,7 +44,7 @@ fn setting<T>(
 
 /// What tells one launch from another, short of its arguments.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     /// The vendor's handle: two modules may each have a kernel of the same name.
     pub kernel: u64,
     pub grid: [u32; 3],
@@ -53,7 +53,7 @@ pub(super) struct Shape {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Instance {
+pub(crate) struct Instance {
     /// Demangled.
     pub name: Arc<str>,
     pub shape: Shape,
@@ -107,7 +107,7 @@ fn selection() -> MutexGuard<'static, Selection> {
 }
 
 /// Counts a launch, and returns its instance and its number if it is the one to capture.
-pub(super) fn select(
+pub(crate) fn select(
     shape: Shape,
     site: Option<&'static Site>,
     symbol: impl FnOnce() -> String,
@@ -154,7 +154,7 @@ fn matches(filter: &Filter, symbol: &str, name: &str, site: Option<&Site>) -> bo
 }
 
 /// Lets the next launch of an instance stand in for one that could not be captured just then.
-pub(super) fn postpone(instance: &Instance) {
+pub(crate) fn postpone(instance: &Instance) {
     selection()
         .instances
         .entry(instance.clone())
@@ -162,7 +162,7 @@ pub(super) fn postpone(instance: &Instance) {
 }
 
 /// Records what came of an instance: the name of its capture, or why there is none.
-pub(super) fn settle(instance: &Instance, capture: Result<String, String>) {
+pub(crate) fn settle(instance: &Instance, capture: Result<String, String>) {
     if let Some(seen) = selection().instances.get_mut(instance) {
         let capture = Some(capture);
         if seen.capture != capture {
@@ -173,12 +173,12 @@ pub(super) fn settle(instance: &Instance, capture: Result<String, String>) {
 }
 
 /// A module was unloaded, so its kernels' handles may come to mean other kernels.
-pub(super) fn forget_handles() {
+pub(crate) fn forget_handles() {
     selection().decisions.clear();
 }
 
 /// Enters the final counts in the journal, and returns what was asked for and never came about.
-pub(super) fn conclude() -> Vec<String> {
+pub(crate) fn conclude() -> Vec<String> {
     let (selection, mut found) = (selection(), Vec::new());
     selection.instances.iter().for_each(|(instance, seen)| seen.publish(instance, true));
     let asked = settings::text("ROCINSTR_RECORD").filter(|text| parse_switch(text) != Some(false));

@@ -9,11 +9,11 @@
 //! | | the descriptor |
 //! | the rest | the index, as in a run's store; offsets are from the start of the file |
 
-use super::capture::Capture;
+use super::address_range::CHUNK;
 use super::descriptor::MAX_DESCRIPTOR;
 use super::digest::Digest;
 use super::error::{Result, at, damaged};
-use super::span::CHUNK;
+use super::file::Capture;
 use super::store::{Entry, Keep, Store};
 use std::collections::HashSet;
 use std::fs::File;
@@ -21,11 +21,11 @@ use std::io::{Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-pub(super) const EXTENSION: &str = "capture";
+pub(crate) const EXTENSION: &str = "capture";
 const MAGIC: [u8; 8] = *b"ROCINCAP";
 const HEADER: usize = 24;
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     file: File,
     path: PathBuf,
     offset: u64,
@@ -91,7 +91,7 @@ impl Keep for Writer<'_> {
 
 /// Writes `capture` to `path`, whole or not at all, and returns the size. A chunk for which
 /// `needed(region, chunk)` is false becomes zeros.
-pub(super) fn write(
+pub(crate) fn write(
     capture: &Capture,
     path: &Path,
     needed: &dyn Fn(usize, usize) -> bool,

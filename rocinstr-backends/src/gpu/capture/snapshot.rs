@@ -1,6 +1,7 @@
 //! Stores the memory around one launch: all that is on its device, and the host memory it can
 //! reach.
 
+use super::address_range::{AddressRange, Chunk, chunks_of};
 use super::descriptor::{Kind, Launch, Region};
 use super::device::{Allocation, BATCH, Memory, Residence, Scene, Subject};
 use super::digest::Digest;
@@ -9,12 +10,11 @@ use super::packs::Packs;
 use super::parallel;
 use super::pointers::Targets;
 use super::scan::{self, Scanner};
-use super::span::{Chunk, Span, chunks_of};
 use super::store::Keep;
 use std::collections::HashSet;
 
 /// What a process remembers from one capture to the next.
-pub(super) struct Archive {
+pub(crate) struct Archive {
     pub packs: Packs,
     scanner: Scanner,
     /// The chunks that held a pointer when they were stored. Only these need a second look.
@@ -27,7 +27,7 @@ enum Role {
 }
 
 struct Place {
-    span: Span,
+    span: AddressRange,
     role: Role,
     /// Empty unless the place is part of the capture.
     table: Vec<Digest>,
@@ -45,7 +45,7 @@ impl Place {
 }
 
 /// The places of one capture, in order of address.
-pub(super) struct Snapshot {
+pub(crate) struct Snapshot {
     places: Vec<Place>,
     targets: Targets,
 }
@@ -99,7 +99,7 @@ impl Archive {
         let mut regions = Vec::new();
         for place in &snapshot.places {
             if let Some(kind) = place.kind() {
-                let Span { address, size } = place.span;
+                let AddressRange { address, size } = place.span;
                 let before = self.packs.keep_table(&place.table)?;
                 regions.push(Region { kind, address, size, before, after: None });
             }

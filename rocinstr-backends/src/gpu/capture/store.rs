@@ -8,10 +8,10 @@
 //! | 8 | offset in the pack, little-endian |
 //! | 4 | length, little-endian |
 
+use super::address_range::{AddressRange, CHUNK};
 use super::descriptor::PAGE;
 use super::digest::Digest;
 use super::error::{Result, at, damaged};
-use super::span::{CHUNK, Span};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
@@ -20,10 +20,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// The folder of packs, beside the descriptors.
-pub(super) const FOLDER: &str = "store";
+pub(crate) const FOLDER: &str = "store";
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub digest: Digest,
     pub offset: u64,
     pub length: u32,
@@ -56,7 +56,7 @@ impl Entry {
 }
 
 /// Opens a plain file. A link could lead out of the capture's folder, and a pipe would block.
-pub(super) fn open_plain(path: &Path) -> Result<File> {
+pub(crate) fn open_plain(path: &Path) -> Result<File> {
     if !fs::symlink_metadata(path).map_err(at(path))?.is_file() {
         damaged!("{} is not a plain file", path.display());
     }
@@ -65,7 +65,7 @@ pub(super) fn open_plain(path: &Path) -> Result<File> {
 }
 
 /// The files of `folder` that have this extension, in order of name.
-pub(super) fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).map_err(at(folder))? {
         let path = entry.map_err(at(folder))?.path();
@@ -78,7 +78,7 @@ pub(super) fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 }
 
 #[derive(Default)]
-pub(super) struct Store {
+pub(crate) struct Store {
     /// Each is opened when first read: a job of many ranks leaves more than a process may open.
     packs: Vec<(PathBuf, OnceLock<File>)>,
     places: HashMap<Digest, (usize, Entry)>,
@@ -141,7 +141,7 @@ impl Store {
     /// The digest of each chunk of `size` bytes, from the pages of their table. Every one of
     /// those chunks is in the store.
     pub fn table(&self, size: u64, pages: &[Digest]) -> Result<Vec<Digest>> {
-        let whole = Span { address: 0, size };
+        let whole = AddressRange { address: 0, size };
         let mut table = Vec::new();
         for page in pages {
             let mut bytes = vec![0; (whole.chunk_count() - table.len()).min(PAGE) * Digest::SIZE];
@@ -163,7 +163,7 @@ impl Store {
 }
 
 /// Something that keeps chunks.
-pub(super) trait Keep {
+pub(crate) trait Keep {
     /// Keeps each chunk that is not there yet.
     fn keep(&mut self, chunks: &[(Digest, &[u8])]) -> Result<()>;
 

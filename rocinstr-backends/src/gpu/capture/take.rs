@@ -3,15 +3,15 @@
 //! Nothing here can fail the program. A launch that cannot be captured runs as it would have,
 //! and the reason goes to standard error and to the report.
 
-use super::capture::FOLDER;
 use super::descriptor::{Descriptor, Image};
 use super::device::Subject;
 use super::error::{Error, Result, at, refuse};
+use super::file::FOLDER;
 use super::packs::Packs;
 use super::select::{self, Instance, LIMITS};
 use super::snapshot::{Archive, Snapshot};
 use super::store::Keep;
-use crate::gate::{Closed, Gate};
+use crate::gpu::launch_gate::{Closed, Gate};
 use rocinstr_core::recorder::{self, Launch};
 use rocinstr_core::symbol;
 use rocinstr_core::sync::lock;
@@ -29,7 +29,7 @@ const MAX_MESSAGES: usize = 8;
 const MAX_STALLS: u32 = 3;
 
 /// Every call that submits work or changes the allocations holds a pass.
-pub(super) static GATE: Gate = Gate::new();
+pub(crate) static GATE: Gate = Gate::new();
 
 #[derive(Default)]
 struct Progress {
@@ -98,7 +98,7 @@ impl Progress {
 }
 
 /// A capture whose launch is about to run. Other threads wait until it is finished or dropped.
-pub(super) struct Pending {
+pub(crate) struct Pending {
     instance: Instance,
     descriptor: Descriptor,
     snapshot: Snapshot,
@@ -108,7 +108,7 @@ pub(super) struct Pending {
 }
 
 /// Stores the state before a launch. The calling thread holds no pass of the [`GATE`].
-pub(super) fn begin(
+pub(crate) fn begin(
     (instance, occurrence): (Instance, u64),
     by: &Launch,
     subject: &mut dyn Subject,
@@ -147,7 +147,7 @@ pub(super) fn begin(
 }
 
 /// States why a selected launch is not even tried.
-pub(super) fn decline(instance: &Instance, reason: &Error) {
+pub(crate) fn decline(instance: &Instance, reason: &Error) {
     progress().decline(instance, reason);
 }
 
@@ -264,7 +264,7 @@ fn publish(descriptor: &Descriptor, folder: &Path, mut number: u64) -> Result<Pa
 }
 
 /// Says what was asked for and not captured.
-pub(super) fn sum_up() {
+pub(crate) fn sum_up() {
     // Held by a capture in progress on another thread, which exit does not wait for.
     let Ok(mut progress) = PROGRESS.try_lock() else { return };
     let mut messages = select::conclude();

@@ -2,7 +2,6 @@
 //! values go. A vendor implements [`Chip`]; `counters`, above the vendors, is the public side.
 
 mod chip;
-mod counted;
 mod device;
 mod error;
 mod journal;
@@ -11,6 +10,7 @@ mod mailbox;
 mod plan;
 pub(crate) mod presets;
 mod quantities;
+mod readings;
 mod request;
 mod round;
 mod sampler;
@@ -18,8 +18,8 @@ mod sampler;
 mod tests;
 mod ticket;
 
-pub use counted::Counted;
 pub use error::Error;
+pub use readings::Counted;
 
 pub(crate) use chip::{Chip, Schedule};
 #[cfg(feature = "rocprofiler")]

@@ -11,15 +11,15 @@ use rocinstr_core::{Site, clock};
 use super::pass::{self, Pass};
 use super::profiler::Profiler;
 use super::sampled::{self, Fingerprint};
-use super::sys::Api;
 use super::{Gpu, end_profilers, gpu};
-use crate::counting::{self, Error, Kernel, Skipped, Ticket};
-use crate::cuda::calls::runs_kernels;
-use crate::cuda::launch::KernelLaunch;
-use crate::cuda::subscriber::{Call, Listener, quiet};
-use crate::cuda::sys::{self, Context, ResourceData};
-use crate::cuda::{captures, catalog, tracer};
-use crate::gate::{self, Closed, Gate};
+use crate::gpu::counters::{self, Error, Kernel, Skipped, Ticket};
+use crate::gpu::launch_gate::{self, Closed, Gate};
+use crate::nvidia::sys::profiler::Api;
+use crate::nvidia::sys::{self, Context, ResourceData};
+use crate::nvidia::trace::calls::runs_kernels;
+use crate::nvidia::trace::launch::KernelLaunch;
+use crate::nvidia::trace::subscriber::{Call, Listener, quiet};
+use crate::nvidia::trace::{catalog, graph_capture, tracer};
 
 /// How long a launch waits for other threads: their kernels may be waiting for this one.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ thread_local! {
 }
 
 enum InFlight {
-    Ordinary { _gate: gate::Pass<'static> },
+    Ordinary { _gate: launch_gate::Pass<'static> },
     Counted(Box<Counted>),
 }
 
@@ -59,13 +59,13 @@ impl Listener for Launches {
     fn wants(&self, name: &str) -> bool {
         let is_teardown = ["cuModuleUnload", "cuLibraryUnload", "cuCtxDestroy"].contains(&name)
             || name.starts_with("cuDevicePrimaryCtxRe") && name != "cuDevicePrimaryCtxRetain";
-        runs_kernels(name) || captures::is_begun_by(name) || is_teardown
+        runs_kernels(name) || graph_capture::is_begun_by(name) || is_teardown
     }
 
     fn enter(&self, call: &Call) {
         let site = tracer::current_launch().and_then(|launch| launch.kernel_site());
         let runs_kernels = runs_kernels(call.name);
-        let is_wanted = runs_kernels && counting::is_wanted(site);
+        let is_wanted = runs_kernels && counters::is_wanted(site);
         if !ARMED.load(Relaxed) {
             if !is_wanted {
                 return;
@@ -107,7 +107,7 @@ fn let_pass() -> Option<InFlight> {
         && let Some(_gate) = GATE.close(PATIENCE)
     {
         pass::settle();
-        if captures::any_open() {
+        if graph_capture::any_open() {
             IDLE_LEFT.store(IDLE_LIMIT.load(Relaxed), Relaxed);
         } else if end_profilers(Profiler::is_between_rounds) {
             IDLE_LIMIT.store(IDLE_LIMIT.load(Relaxed).saturating_mul(4), Relaxed);
@@ -122,20 +122,20 @@ fn let_pass() -> Option<InFlight> {
 fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
     let (context, launch) = (call.data.context, KernelLaunch::of(call));
     let fingerprint = launch.as_ref().map(|launch| Fingerprint::of(site, context, launch));
-    let is_sampled = fingerprint.is_some_and(Fingerprint::is_sampled) && !counting::has_session();
+    let is_sampled = fingerprint.is_some_and(Fingerprint::is_sampled) && !counters::has_session();
     // A counted launch could not be kept in a thread that is ending.
     if is_sampled || IN_FLIGHT.try_with(|_| ()).is_err() {
         return None;
     }
     let gpu =
-        gpu_of(context).map_err(|cause| counting::warn(format!("no counters: {cause}"))).ok()??;
+        gpu_of(context).map_err(|cause| counters::warn(format!("no counters: {cause}"))).ok()??;
     let Some((launch, fingerprint)) = launch.zip(fingerprint) else {
         gpu.counting.refuse(site, "it is a graph's, or comes by a deprecated call");
         return None;
     };
     // Waiting for the device would end a capture with an error.
     let is_capturing = "a stream is being captured into a graph";
-    if captures::any_open() {
+    if graph_capture::any_open() {
         gpu.counting.refuse(site, is_capturing);
         return None;
     }
@@ -152,7 +152,7 @@ fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
 
     let started = match GATE.close(PATIENCE) {
         None => Err(Error::NotCounted("another thread's launch did not return")),
-        Some(_) if captures::any_open() => Err(Error::NotCounted(is_capturing)),
+        Some(_) if graph_capture::any_open() => Err(Error::NotCounted(is_capturing)),
         Some(gate) => quiet(|| Pass::open(gpu, context, &ticket)).map(|pass| (pass, gate)),
     };
     match started {

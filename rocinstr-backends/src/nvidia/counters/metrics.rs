@@ -4,9 +4,10 @@ use std::ffi::{CString, c_char};
 use std::sync::{Arc, Mutex};
 use std::{ptr, slice};
 
-use super::sys::{self, Api};
-use crate::counting::{Chip, Counter, Error, Reduce, Schedule, lock};
-use crate::library;
+use crate::gpu::counters::{Chip, Counter, Error, Reduce, Schedule, lock};
+use crate::nvidia::sys::profiler as sys;
+use crate::nvidia::sys::profiler::Api;
+use crate::process::library;
 
 /// The variant meant by a bare name, for each type of metric.
 const DEFAULT_VARIANTS: [(u32, &str); 3] = [

@@ -5,7 +5,6 @@ mod metrics;
 mod pass;
 mod profiler;
 mod sampled;
-mod sys;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
@@ -14,15 +13,17 @@ use std::sync::{Mutex, OnceLock};
 
 use rocinstr_core::format::Definition;
 
-use super::subscriber::{self, quiet};
+use super::libraries;
+use super::sys::profiler as sys;
+use super::sys::profiler::Api;
 use super::sys::{Context, SUCCESS};
-use super::{captures, catalog, libraries, tracer};
-use crate::counting::{Counting, Error, lock};
-use crate::library;
+use super::trace::subscriber::{self, quiet};
+use super::trace::{catalog, graph_capture, tracer};
+use crate::gpu::counters::{Counting, Error, lock};
+use crate::process::library;
 use metrics::Metrics;
 pub(crate) use pass::settle;
 use profiler::Profiler;
-use sys::Api;
 
 struct Gpu {
     api: &'static Api,
@@ -56,9 +57,9 @@ impl Gpu {
 static GPUS: Mutex<BTreeMap<u32, Result<&'static Gpu, Error>>> = Mutex::new(BTreeMap::new());
 
 /// Starts to hear of launches, after every other listener: the rest must act outside a pass.
-pub(super) fn listen() -> Result<(), Error> {
+pub(crate) fn listen() -> Result<(), Error> {
     static LISTENING: OnceLock<Result<(), String>> = OnceLock::new();
-    let listen = || captures::watch().and_then(|()| subscriber::listen(&launches::Launches));
+    let listen = || graph_capture::watch().and_then(|()| subscriber::listen(&launches::Launches));
     Ok(LISTENING.get_or_init(listen).clone()?)
 }
 

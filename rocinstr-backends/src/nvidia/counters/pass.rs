@@ -11,10 +11,10 @@ use rocinstr_core::recorder::{self, Work};
 
 use super::Gpu;
 use super::profiler::{MOST_LAUNCHES, Profiler};
-use crate::counting::{self, Error, Sample, Schedule, Ticket, lock};
-use crate::cuda::subscriber::quiet;
-use crate::cuda::sys::Context;
-use crate::cuda::{activity, tracer};
+use crate::gpu::counters::{self, Error, Sample, Schedule, Ticket, lock};
+use crate::nvidia::sys::Context;
+use crate::nvidia::trace::subscriber::quiet;
+use crate::nvidia::trace::{activity, tracer};
 
 /// Locked until a pass that is taken from it has closed, so that no launch slips in before.
 static LINGERING: Mutex<Option<Pass>> = Mutex::new(None);
@@ -109,6 +109,6 @@ impl Pass {
 
 fn resume_timing() {
     if let Err(cause) = activity::trace_kernels(true) {
-        counting::warn(format!("kernels are no longer timed: {cause}"));
+        counters::warn(format!("kernels are no longer timed: {cause}"));
     }
 }

@@ -10,9 +10,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::metrics::Configuration;
-use super::sys::{self, Api};
-use crate::counting::{Error, Sample};
-use crate::cuda::sys::Context;
+use crate::gpu::counters::{Error, Sample};
+use crate::nvidia::sys::Context;
+use crate::nvidia::sys::profiler as sys;
+use crate::nvidia::sys::profiler::Api;
 
 /// In one pass, of a configuration that has only one.
 pub const MOST_LAUNCHES: usize = 32;

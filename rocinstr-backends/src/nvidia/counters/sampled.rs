@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rocinstr_core::Site;
 use rustc_hash::FxBuildHasher;
 
-use crate::cuda::launch::KernelLaunch;
-use crate::cuda::sys::Context;
+use crate::nvidia::sys::Context;
+use crate::nvidia::trace::launch::KernelLaunch;
 
 const SLOTS: usize = 256;
 

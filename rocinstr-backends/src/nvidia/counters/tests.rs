@@ -5,10 +5,11 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use super::metrics::Metrics;
-use super::sys::{self, Api};
 use crate::counters::{Device, PRESETS, Session};
-use crate::counting::Counting;
-use crate::library::Library;
+use crate::gpu::counters::Counting;
+use crate::nvidia::sys::profiler as sys;
+use crate::nvidia::sys::profiler::Api;
+use crate::process::library::Library;
 
 fn installed(release: &str) -> PathBuf {
     let folder = format!("../target/tools/cupti-{release}/nvidia/cu13");

@@ -1,11 +1,11 @@
 //! Follows the program's allocations through the driver calls that make and free them.
 
 use super::driver::*;
-use crate::cuda::captures;
-use crate::cuda::subscriber::Call;
-use crate::replay::device::{Allocation, IMPORTED, IPC, PEER, Residence};
-use crate::replay::ranges::{Backing, Ranges};
-use crate::replay::span::Span;
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::device::{Allocation, IMPORTED, IPC, PEER, Residence};
+use crate::gpu::capture::ranges::{Backing, Ranges};
+use crate::nvidia::trace::graph_capture;
+use crate::nvidia::trace::subscriber::Call;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 
@@ -54,8 +54,8 @@ pub(super) fn update(call: &Call, serial: u64) {
     unsafe {
         let given = |index| call.parameter(index);
         let returned = |index| *(given(index) as *const u64);
-        let sized = |address, size| Some(Span { address, size });
-        let free = |address, size| tracked().entries.remove(Span { address, size }, serial);
+        let sized = |address, size| Some(AddressRange { address, size });
+        let free = |address, size| tracked().entries.remove(AddressRange { address, size }, serial);
         let allocated = call.allocated().and_then(|(address, size)| sized(address, size));
         match call.name {
             // What a graph allocates exists only while the graph says so.
@@ -93,18 +93,18 @@ fn is_captured(call: &Call, stream: u64) -> bool {
     let (stream, mut status) =
         (explicit_stream(stream as Handle, call.uses_per_thread_stream()), 0);
     // SAFETY: the call has just used this stream, and the pointer is valid.
-    captures::any_open()
+    graph_capture::any_open()
         && unsafe { call!(cuStreamIsCapturing(stream, &mut status)) }.is_ok()
         && status != 0
 }
 
-fn add(span: Option<Span>, handle: Option<u64>, foreign: Option<&'static str>) {
+fn add(span: Option<AddressRange>, handle: Option<u64>, foreign: Option<&'static str>) {
     span.inspect(|span| tracked().entries.insert(*span, Backing { handle, foreign }));
 }
 
 /// The allocation that holds `address`, according to the driver.
-pub(super) fn extent(address: u64) -> Option<Span> {
-    let mut span = Span { address: 0, size: 0 };
+pub(super) fn extent(address: u64) -> Option<AddressRange> {
+    let mut span = AddressRange { address: 0, size: 0 };
     // SAFETY: the pointers are valid.
     unsafe { call!(cuMemGetAddressRange_v2(&mut span.address, &mut span.size, address)) }.ok()?;
     Some(span)
@@ -143,7 +143,7 @@ pub(super) fn residence(address: u64, context: Handle, device: i32) -> Option<Re
 /// Every live allocation. The driver confirms each, since hashing a stale one would fault the
 /// program's context.
 pub(super) fn all(context: Handle, device: i32) -> Vec<Allocation> {
-    let confirm = |(span, foreign): (Span, Option<&'static str>)| {
+    let confirm = |(span, foreign): (AddressRange, Option<&'static str>)| {
         let [first, last] = [span.address, span.end() - 1].map(|at| residence(at, context, device));
         let residence = match foreign {
             Some(what) => Residence::Foreign(what),

@@ -1,7 +1,7 @@
 //! Launch and function attributes, between the driver's numbers and a descriptor's names.
 
 use super::driver::{Handle, LIMIT_STACK_SIZE, LaunchAttribute, call};
-use crate::replay::error::{Result, refuse};
+use crate::gpu::capture::error::{Result, refuse};
 use std::collections::BTreeMap;
 
 pub(super) type Attributes = BTreeMap<String, Vec<u32>>;

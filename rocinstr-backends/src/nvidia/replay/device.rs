@@ -3,11 +3,14 @@
 use super::driver::{self, *};
 use super::memory::ContextMemory;
 use super::{attributes, stopwatch::Stopwatch};
-use crate::cuda::{activity, libraries, subscriber::quiet, sys::SUCCESS};
-use crate::replay::descriptor::Launch;
-use crate::replay::device::{Device, Memory, Request, wait_until};
-use crate::replay::error::{Error, Result, refuse};
-use crate::replay::span::{Span, cover};
+use crate::gpu::capture::address_range::{AddressRange, cover};
+use crate::gpu::capture::descriptor::Launch;
+use crate::gpu::capture::device::{Device, Memory, Request, wait_until};
+use crate::gpu::capture::error::{Error, Result, refuse};
+use crate::nvidia::libraries;
+use crate::nvidia::sys::SUCCESS;
+use crate::nvidia::trace::activity;
+use crate::nvidia::trace::subscriber::quiet;
 use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::time::Duration;
@@ -20,14 +23,14 @@ pub(super) struct CudaDevice {
     context: Handle,
     memory: ManuallyDrop<ContextMemory>,
     reserved: Vec<Reservation>,
-    mapped: Vec<Span>,
+    mapped: Vec<AddressRange>,
     module: Handle,
     function: Handle,
     /// A kernel is still running, so releasing anything would wait for it.
     stuck: bool,
 }
 
-pub(in crate::replay) fn open(request: &Request) -> Result<Box<dyn Device>> {
+pub(crate) fn open(request: &Request) -> Result<Box<dyn Device>> {
     let basics = &libraries::driver().map_err(Error::Driver)?.functions;
     let (mut count, mut context) = (0, 0);
     // SAFETY: the pointer is valid.
@@ -63,15 +66,15 @@ pub(in crate::replay) fn open(request: &Request) -> Result<Box<dyn Device>> {
 }
 
 /// Addresses that the driver holds for us.
-struct Reservation(Span);
+struct Reservation(AddressRange);
 
 impl Reservation {
-    fn new(wanted: Span) -> Result<Self> {
+    fn new(wanted: AddressRange) -> Result<Self> {
         let mut address = 0;
         // SAFETY: the pointer is valid.
         unsafe { call!(cuMemAddressReserve(&mut address, wanted.size, 0, wanted.address, 0)) }?;
         // The driver takes the address as a hint.
-        let given = Some(Self(Span { address, ..wanted }));
+        let given = Some(Self(AddressRange { address, ..wanted }));
         given.filter(|given| given.0 == wanted).ok_or(Error::AddressTaken(wanted.address))
     }
 }
@@ -84,7 +87,7 @@ impl Drop for Reservation {
 }
 
 impl CudaDevice {
-    fn map(&mut self, spans: &[Span]) -> Result<()> {
+    fn map(&mut self, spans: &[AddressRange]) -> Result<()> {
         let location = Location { kind: MEM_LOCATION_TYPE_DEVICE, id: self.ordinal };
         let kind = MEM_ALLOCATION_TYPE_PINNED;
         let properties = AllocationProperties { kind, handle_types: 0, location, rest: [0; 2] };
@@ -141,7 +144,7 @@ impl Device for CudaDevice {
         Ok(parameters(self.function))
     }
 
-    fn global(&mut self, name: &str) -> Option<Span> {
+    fn global(&mut self, name: &str) -> Option<AddressRange> {
         let _current = Current::push(self.context).ok()?;
         driver::global(self.module, name)
     }

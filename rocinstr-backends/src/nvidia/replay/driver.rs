@@ -1,13 +1,13 @@
 //! The part of the CUDA driver's interface that capture and replay use (CUDA 12.4 or newer).
 
-use crate::cuda::device::{Description, describe};
-pub(super) use crate::cuda::launch::{LaunchAttribute, LaunchConfig};
-use crate::cuda::libraries;
-pub(super) use crate::cuda::sys::POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-use crate::cuda::sys::{SUCCESS, Status};
-use crate::library::functions;
-use crate::replay::descriptor::{Chip, Vendor};
-use crate::replay::error::{Error, Result};
+use crate::gpu::capture::descriptor::{Chip, Vendor};
+use crate::gpu::capture::error::{Error, Result};
+use crate::nvidia::device::{Description, describe};
+use crate::nvidia::libraries;
+pub(super) use crate::nvidia::sys::POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+use crate::nvidia::sys::{SUCCESS, Status};
+pub(super) use crate::nvidia::trace::launch::{LaunchAttribute, LaunchConfig};
+use crate::process::library::functions;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
@@ -119,8 +119,8 @@ pub(super) fn driver() -> Result<&'static Driver> {
 /// it. Needs an `unsafe` block.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        $crate::replay::cuda::driver::driver().and_then(|driver| {
-            let status = $crate::cuda::subscriber::quiet(|| driver.$function($($argument),*));
+        $crate::nvidia::replay::driver::driver().and_then(|driver| {
+            let status = $crate::nvidia::trace::subscriber::quiet(|| driver.$function($($argument),*));
             driver.check(stringify!($function), status)
         })
     };
@@ -184,11 +184,14 @@ pub(super) fn parameters(function: Handle) -> Vec<(usize, usize)> {
 }
 
 /// A variable of a module of the current context.
-pub(super) fn global(module: Handle, name: &str) -> Option<crate::replay::span::Span> {
+pub(super) fn global(
+    module: Handle,
+    name: &str,
+) -> Option<crate::gpu::capture::address_range::AddressRange> {
     let (name, mut address, mut size) = (std::ffi::CString::new(name).ok()?, 0, 0);
     // SAFETY: the pointers are valid, and the name ends in a zero.
     unsafe { call!(cuModuleGetGlobal_v2(&mut address, &mut size, module, name.as_ptr())) }.ok()?;
-    Some(crate::replay::span::Span { address, size })
+    Some(crate::gpu::capture::address_range::AddressRange { address, size })
 }
 
 /// A stream as a call meant it, for use with the functions here, whose null stream is the legacy one.

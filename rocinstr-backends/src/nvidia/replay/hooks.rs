@@ -6,14 +6,14 @@ use super::driver::{Handle, driver};
 use super::modules::{self, Owner};
 use super::stopwatch::Stopwatch;
 use super::subject::{self, CudaSubject};
-use crate::cuda::launch::KernelLaunch;
-use crate::cuda::subscriber::{self, Call, Listener};
-use crate::cuda::sys::{self, ResourceData};
-use crate::cuda::{AFTER_TRACER, captures, chores, tracer};
-use crate::gate::Pass;
-use crate::replay::ranges;
-use crate::replay::record::{self, GATE, Pending};
-use crate::replay::select::{self, Shape};
+use crate::gpu::capture::ranges;
+use crate::gpu::capture::select::{self, Shape};
+use crate::gpu::capture::take::{self, GATE, Pending};
+use crate::gpu::launch_gate::Pass;
+use crate::nvidia::sys::{self, ResourceData};
+use crate::nvidia::trace::launch::KernelLaunch;
+use crate::nvidia::trace::subscriber::{self, Call, Listener};
+use crate::nvidia::trace::{AFTER_TRACER, chores, graph_capture, tracer};
 use rocinstr_core::recorder;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -51,12 +51,12 @@ thread_local! {
 }
 
 /// Has `cuda::attach`, which must follow, add capture to the tracer.
-pub(in crate::replay) fn attach() {
+pub(crate) fn attach() {
     AFTER_TRACER.get_or_init(|| listen);
 }
 
 fn listen() {
-    if let Err(cause) = captures::watch().and_then(|()| subscriber::listen(&Hooks)) {
+    if let Err(cause) = graph_capture::watch().and_then(|()| subscriber::listen(&Hooks)) {
         recorder::say(format_args!("CUDA kernels cannot be captured: {cause}"));
     }
 }
@@ -85,10 +85,10 @@ fn begin(call: &Call) -> Option<Hold> {
     let shape = Shape { kernel: function as u64, grid, block, shared_memory };
     let selected = select::select(shape, by.kernel_site(), || symbol(call).into())?;
     if let Err(error) = driver() {
-        record::decline(&selected.0, &error);
+        take::decline(&selected.0, &error);
         return None;
     }
-    let pending = record::begin(selected, &by, &mut CudaSubject::new(launch, symbol(call))?)?;
+    let pending = take::begin(selected, &by, &mut CudaSubject::new(launch, symbol(call))?)?;
     Some(Hold::Capturing(Box::new(pending), Stopwatch::for_call(call.data.correlation_id)))
 }
 

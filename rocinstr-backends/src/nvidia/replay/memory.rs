@@ -1,15 +1,15 @@
 //! Reads, writes and hashes the memory of one CUDA context, on a stream of our own.
 
 use super::driver::{Current, Handle, LaunchConfig, STREAM_NON_BLOCKING, call};
-use crate::replay::device::{Fingerprint, Memory, STAGING};
-use crate::replay::error::Result;
-use crate::replay::span::Span;
+use crate::gpu::capture::address_range::AddressRange;
+use crate::gpu::capture::device::{Fingerprint, Memory, STAGING};
+use crate::gpu::capture::error::Result;
 use std::{ptr, slice};
 
 const FINGERPRINT: &str = concat!(include_str!("fingerprint.ptx"), "\0");
 pub(super) const FINGERPRINT_KERNEL: &std::ffi::CStr = c"rocinstr_fingerprint";
 /// Chunks in one launch of that kernel: their spans and their results share the staging buffer.
-const PER_LAUNCH: usize = STAGING / (size_of::<Span>() + size_of::<Fingerprint>());
+const PER_LAUNCH: usize = STAGING / (size_of::<AddressRange>() + size_of::<Fingerprint>());
 
 pub(super) struct ContextMemory {
     pub context: Handle,
@@ -43,7 +43,11 @@ impl ContextMemory {
         Ok(new)
     }
 
-    fn copy(&mut self, spans: &[Span], ends: impl Fn(u64, u64) -> (u64, u64)) -> Result<()> {
+    fn copy(
+        &mut self,
+        spans: &[AddressRange],
+        ends: impl Fn(u64, u64) -> (u64, u64),
+    ) -> Result<()> {
         assert!(spans.iter().map(|span| span.size).sum::<u64>() <= STAGING as u64);
         let _current = Current::push(self.context)?;
         let mut host = self.staging as u64;
@@ -64,15 +68,15 @@ impl Memory for ContextMemory {
         unsafe { slice::from_raw_parts_mut(self.staging, STAGING) }
     }
 
-    fn download(&mut self, spans: &[Span]) -> Result<()> {
+    fn download(&mut self, spans: &[AddressRange]) -> Result<()> {
         self.copy(spans, |host, device| (host, device))
     }
 
-    fn upload(&mut self, spans: &[Span]) -> Result<()> {
+    fn upload(&mut self, spans: &[AddressRange]) -> Result<()> {
         self.copy(spans, |host, device| (device, host))
     }
 
-    fn fingerprints(&mut self, chunks: &[Span]) -> Result<Option<Vec<Fingerprint>>> {
+    fn fingerprints(&mut self, chunks: &[AddressRange]) -> Result<Option<Vec<Fingerprint>>> {
         if self.kernel == 0 {
             return Ok(None);
         }
@@ -90,7 +94,7 @@ impl Memory for ContextMemory {
             // SAFETY: the page-aligned buffer has room for both arrays, and the kernel reads only
             // the spans, which callers have found to be readable memory of this device.
             unsafe {
-                let spans = self.staging.cast::<Span>();
+                let spans = self.staging.cast::<AddressRange>();
                 let sums = spans.add(batch.len()).cast::<Fingerprint>();
                 spans.copy_from_nonoverlapping(batch.as_ptr(), batch.len());
                 let parameters = [(&raw const spans).cast(), (&raw const sums).cast()];

@@ -10,5 +10,5 @@ mod modules;
 mod stopwatch;
 mod subject;
 
-pub(super) use device::open;
-pub(super) use hooks::attach;
+pub(crate) use device::open;
+pub(crate) use hooks::attach;

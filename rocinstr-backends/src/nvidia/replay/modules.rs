@@ -1,11 +1,11 @@
 //! Keeps the cubin of each loaded module, and finds the one that a function came from.
 
 use super::driver::{Handle, call};
-use crate::cuda::subscriber::Call;
-use crate::replay::device::MAX_IMAGES;
-use crate::replay::error::{Result, refuse};
-use crate::replay::image::{self, Image};
-use crate::replay::ranges::next_serial;
+use crate::gpu::capture::device::MAX_IMAGES;
+use crate::gpu::capture::error::{Result, refuse};
+use crate::gpu::capture::image::{self, Image};
+use crate::gpu::capture::ranges::next_serial;
+use crate::nvidia::trace::subscriber::Call;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;

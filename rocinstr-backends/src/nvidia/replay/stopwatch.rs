@@ -1,9 +1,10 @@
 //! The device's own time for one launch, from the records that CUPTI gives the tracer.
 
 use super::driver::Handle;
-use crate::cuda::{ON_KERNEL, activity, libraries, sys};
-use crate::library::functions;
-use crate::replay::error::{Error, Result};
+use crate::gpu::capture::error::{Error, Result};
+use crate::nvidia::trace::{ON_KERNEL, activity};
+use crate::nvidia::{libraries, sys};
+use crate::process::library::functions;
 use std::ffi::CStr;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;

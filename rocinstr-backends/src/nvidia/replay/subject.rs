@@ -3,14 +3,14 @@
 use super::driver::{self, *};
 use super::memory::ContextMemory;
 use super::{allocations, attributes, modules};
-use crate::cuda::captures;
-use crate::cuda::launch::KernelLaunch;
-use crate::cuda::subscriber::quiet;
-use crate::cuda::sys::SUCCESS;
-use crate::replay::descriptor::{Argument, Launch};
-use crate::replay::device::{Allocation, Memory, Scene, Subject, TEXTURES};
-use crate::replay::error::{Error, Result, refuse};
-use crate::replay::image::Image;
+use crate::gpu::capture::descriptor::{Argument, Launch};
+use crate::gpu::capture::device::{Allocation, Memory, Scene, Subject, TEXTURES};
+use crate::gpu::capture::error::{Error, Result, refuse};
+use crate::gpu::capture::image::Image;
+use crate::nvidia::sys::SUCCESS;
+use crate::nvidia::trace::graph_capture;
+use crate::nvidia::trace::launch::KernelLaunch;
+use crate::nvidia::trace::subscriber::quiet;
 use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{slice, thread};
@@ -86,14 +86,15 @@ impl<'a> CudaSubject<'a> {
 
 impl Subject for CudaSubject<'_> {
     fn obstacle(&mut self) -> Option<&'static str> {
-        captures::any_open().then_some("a stream was being captured into a graph")
+        graph_capture::any_open().then_some("a stream was being captured into a graph")
     }
 
     fn describe(&mut self) -> Result<Scene> {
         if allocations::any_texture() {
             refuse!("{TEXTURES}");
         }
-        let (handle, serial) = (self.launch.function as Handle, crate::replay::ranges::serial());
+        let (handle, serial) =
+            (self.launch.function as Handle, crate::gpu::capture::ranges::serial());
         let (function, module) = modules::resolve(handle)?;
         // SAFETY: the driver has just vouched for the handle.
         unsafe { call!(cuFuncLoad(function)) }?;
@@ -126,7 +127,7 @@ impl Subject for CudaSubject<'_> {
             drop(done.send(Current::push(context).map(synchronize)));
         };
         let waiter = thread::Builder::new().name("rocinstr-replay".into());
-        let spawned = crate::signals::blocked(|| waiter.spawn(wait));
+        let spawned = crate::process::signal_mask::blocked(|| waiter.spawn(wait));
         spawned.map_err(|error| Error::Refused(format!("cannot start a thread: {error}")))?;
         match is_done.recv_timeout(patience).map_err(|_| Error::Busy(patience))?? {
             SUCCESS => Ok(()),

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use super::calls::{Yields, role};
-use super::subscriber::{FUNCTION_IDS, function_name};
-use super::sys::{self, CallbackData, Cupti, Kernel, PeerCopy, ResourceData, Transfer};
-use crate::library::Library;
+use super::{CallbackData, Cupti, Kernel, PeerCopy, ResourceData, Transfer};
+use crate::nvidia::sys;
+use crate::nvidia::trace::calls::{Yields, role};
+use crate::nvidia::trace::subscriber::{FUNCTION_IDS, function_name};
+use crate::process::library::Library;
 
 /// Where one release's wheels put things, and its current version of each record.
 struct Release {

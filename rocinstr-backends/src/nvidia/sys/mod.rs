@@ -3,9 +3,13 @@
 //! Each activity record is the prefix that CUDA 12 and 13 share: newer versions only append
 //! fields. The tests in `layout.rs` check every offset and constant against NVIDIA's headers.
 
+#[cfg(test)]
+mod layout;
+pub(crate) mod profiler;
+
 use std::ffi::{CStr, c_char, c_void};
 
-use crate::library::functions;
+use crate::process::library::functions;
 
 /// `CUresult` or `CUptiResult`.
 pub(crate) type Status = u32;

@@ -7,10 +7,10 @@
 use std::ffi::{c_char, c_void};
 use std::sync::LazyLock;
 
-use crate::counting::Error;
-use crate::cuda::libraries;
-use crate::cuda::sys::{Context, Cupti, SUCCESS, Status};
-use crate::library::{Library, functions};
+use super::{Context, Cupti, SUCCESS, Status};
+use crate::gpu::counters::Error;
+use crate::nvidia::libraries;
+use crate::process::library::{Library, functions};
 
 pub const METRIC_TYPE_COUNTER: u32 = 0;
 pub const METRIC_TYPE_RATIO: u32 = 1;
@@ -179,7 +179,7 @@ functions! {
 pub struct Api {
     cupti: Cupti,
     pub ids: Ids,
-    pub(super) functions: Vec<unsafe extern "C" fn(*mut c_void) -> Status>,
+    pub(crate) functions: Vec<unsafe extern "C" fn(*mut c_void) -> Status>,
 }
 
 impl Api {

@@ -10,12 +10,13 @@ use std::{iter, ptr, thread};
 use rocinstr_core::clock::{self, Reading};
 use rocinstr_core::recorder;
 
-use super::extent::Extent;
-use super::ledger::{self, Tally};
+use super::correlate::{self, Tally};
 use super::subscriber::quiet;
-use super::sys::{self, Cupti};
-use super::{buffers, catalog, libraries, tracer};
-use crate::signals;
+use super::trace_setting::Extent;
+use super::{buffers, catalog, tracer};
+use crate::nvidia::libraries;
+use crate::nvidia::sys::{self, Cupti};
+use crate::process::signal_mask;
 
 const COPY_KINDS: [u32; 3] =
     [sys::ACTIVITY_KIND_MEMCPY, sys::ACTIVITY_KIND_MEMCPY2, sys::ACTIVITY_KIND_MEMSET];
@@ -39,7 +40,7 @@ static BUFFER_RECORDS: AtomicUsize = AtomicUsize::new(FEWEST_RECORDS);
 /// Dropping the sender asks the flusher for its last flush, and it drops its own when done.
 static FLUSHER: Mutex<Option<(Sender<()>, Receiver<()>)>> = Mutex::new(None);
 
-pub(super) fn start() -> Result<(), String> {
+pub(crate) fn start() -> Result<(), String> {
     extern "C" fn now() -> u64 {
         clock::now().0
     }
@@ -115,19 +116,19 @@ fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
     let flush_until_stopped = move || {
         while stopped.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
             recorder::guard(|| {
-                super::counters::settle();
+                crate::nvidia::counters::settle();
                 flush();
                 // Launches without records, as in a long capture, must not pile up.
-                ledger::enter(iter::empty());
+                correlate::enter(iter::empty());
             });
         }
-        recorder::guard(super::counters::settle);
+        recorder::guard(crate::nvidia::counters::settle);
         // SAFETY: the call takes no pointer.
         unsafe { cupti.cuptiActivityFlushAll(sys::ACTIVITY_FLAG_FLUSH_FORCED) };
         drop(done);
     };
     let flusher = thread::Builder::new().name("rocinstr-cuda".into());
-    signals::blocked(|| flusher.spawn(|| quiet(flush_until_stopped)))
+    signal_mask::blocked(|| flusher.spawn(|| quiet(flush_until_stopped)))
         .map_err(|error| format!("cannot start a thread: {error}"))?;
     if let Ok(mut flusher) = FLUSHER.lock() {
         *flusher = Some((stop, is_done));
@@ -136,7 +137,7 @@ fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
 }
 
 /// Call it once CUDA runs: the driver's and CUPTI's own exit handlers then come after this one.
-pub(super) fn stop_at_exit() {
+pub(crate) fn stop_at_exit() {
     extern "C" fn at_exit() {
         recorder::guard(stop);
     }
@@ -145,7 +146,7 @@ pub(super) fn stop_at_exit() {
 }
 
 /// Takes every buffer back, finished or not. The flusher does it, so that exit cannot hang.
-pub(super) fn stop() {
+pub(crate) fn stop() {
     let take = || FLUSHER.lock().ok()?.take();
     let Some((stop, is_done)) = is_running().then(take).flatten() else { return };
     drop(stop);
@@ -187,7 +188,7 @@ unsafe extern "C" fn take_buffer(
             }
             None
         };
-        let tally = ledger::enter(iter::from_fn(next));
+        let tally = correlate::enter(iter::from_fn(next));
         if let Some(records) = records_for_next_buffer(tally, tick_ns()) {
             BUFFER_RECORDS.store(records, Relaxed);
         }

@@ -10,10 +10,11 @@ use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 
 use super::calls::Change;
+use super::catalog;
 use super::subscriber::{Call, quiet};
 use super::tracer::role_of;
-use super::{catalog, libraries, sys};
-use crate::system_heap::{self, Map};
+use crate::nvidia::{libraries, sys};
+use crate::process::system_heap::{self, Map};
 
 /// A size, and a device unless it is host memory.
 type Allocation = (u64, Option<Id>);

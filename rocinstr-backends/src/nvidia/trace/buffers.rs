@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;
 
-use crate::system_heap::{self, List};
+use crate::process::system_heap::{self, List};
 
 /// The size in which a busy program's buffers come.
 pub(super) const FULL_BYTES: usize = 128 << 10;

@@ -4,7 +4,7 @@
 
 /// The device records that a call gives rise to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Yields {
+pub(crate) enum Yields {
     /// Exactly one, for a kernel.
     Kernel,
     /// Any number: a graph has one a node, and the driver may split a copy.
@@ -13,7 +13,7 @@ pub(super) enum Yields {
 
 /// How a call shows on its thread's timeline.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Shown {
+pub(crate) enum Shown {
     /// A span in which the thread waits for the device.
     Wait,
     /// A span in which the driver works.
@@ -22,7 +22,7 @@ pub(super) enum Shown {
 
 /// What a call does to memory, and where its arguments say so.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Change {
+pub(crate) enum Change {
     /// `(&mut address, bytes, …)`
     Allocate,
     /// The same, of pinned host memory.
@@ -38,19 +38,19 @@ pub(super) enum Change {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Role {
+pub(crate) struct Role {
     pub yields: Option<Yields>,
     pub change: Option<Change>,
     /// Calls that return at once have no span.
     pub shown: Option<Shown>,
 }
 
-pub(super) fn runs_kernels(name: &str) -> bool {
+pub(crate) fn runs_kernels(name: &str) -> bool {
     name.starts_with("cuLaunch") && name != "cuLaunchHostFunc" || name == "cuGraphLaunch"
 }
 
 /// The role of a function, named without its version suffix.
-pub(super) fn role(name: &str) -> Role {
+pub(crate) fn role(name: &str) -> Role {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let yields = match name {
         "cuLaunchHostFunc" => None,

@@ -12,9 +12,9 @@ use rocinstr_core::format::{
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 
-use super::libraries;
 use super::subscriber::quiet;
-use crate::system_heap::{self, Map};
+use crate::nvidia::libraries;
+use crate::process::system_heap::{self, Map};
 
 /// CUPTI never gives a stream's id again, and each queue has totals of its own. Later streams share
 /// one a device, so that a service with a stream for each request stays in constant space.
@@ -54,7 +54,7 @@ fn ids() -> MutexGuard<'static, Ids> {
 }
 
 /// Sets memory aside, before any record arrives.
-pub(super) fn prepare() {
+pub(crate) fn prepare() {
     let mut texts = Texts {
         name: String::with_capacity(LONGEST_NAME),
         registers: vec![("registers".into(), u16::MAX.to_string())],
@@ -64,7 +64,7 @@ pub(super) fn prepare() {
 
 /// Asks the driver about its devices, once. That is safe in a call's callback, and not where
 /// records arrive.
-pub(super) fn learn_devices() -> &'static [Definition<'static>] {
+pub(crate) fn learn_devices() -> &'static [Definition<'static>] {
     let learn = || {
         let Ok(driver) = libraries::driver() else { return Vec::new() };
         let mut count = 0;
@@ -83,7 +83,7 @@ fn unnamed(ordinal: u32) -> Device {
 
 fn describe(ordinal: i32) -> Device {
     let unnamed = unnamed(ordinal as u32);
-    let Ok(known) = super::device::describe(ordinal) else { return unnamed };
+    let Ok(known) = crate::nvidia::device::describe(ordinal) else { return unnamed };
     let properties = vec![("multiprocessors".into(), known.multiprocessors.to_string())];
     Device { name: known.name, architecture: known.architecture, properties, ..unnamed }
 }
@@ -114,7 +114,7 @@ pub(crate) fn kernel(name: &CStr, registers: Option<u16>) -> Option<Id> {
     id
 }
 
-pub(super) fn transfer(kind: OperationKind, name: &'static str) -> Option<Id> {
+pub(crate) fn transfer(kind: OperationKind, name: &'static str) -> Option<Id> {
     let Ids { transfers, texts, .. } = &mut *ids();
     *transfers.entry(name).or_insert_with(|| texts.define_operation(kind, name.as_bytes(), None))
 }

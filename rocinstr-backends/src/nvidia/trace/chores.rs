@@ -14,7 +14,7 @@ use rocinstr_core::recorder::{self, Phase};
 use rocinstr_core::sync::lock;
 
 use super::subscriber;
-use crate::signals;
+use crate::process::signal_mask;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -103,7 +103,8 @@ fn try_allocator(bytes: usize) -> Option<bool> {
     // would be started with the program's allocator.
     unsafe {
         let mut helper = std::mem::zeroed();
-        if signals::blocked(|| libc::pthread_create(&mut helper, ptr::null(), allocate, bytes)) != 0
+        if signal_mask::blocked(|| libc::pthread_create(&mut helper, ptr::null(), allocate, bytes))
+            != 0
         {
             return Some(false);
         }

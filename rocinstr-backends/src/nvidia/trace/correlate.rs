@@ -11,9 +11,9 @@ use rocinstr_core::sync::lock;
 
 use super::calls::Yields;
 use super::catalog;
-use super::pending::{Owner, Pending};
-use super::sys::{self, Record};
-use crate::system_heap::{self, List};
+use super::pending_launches::{Owner, Pending};
+use crate::nvidia::sys::{self, Record};
+use crate::process::system_heap::{self, List};
 
 /// What a launching thread leaves for the records of its call.
 pub(super) enum Parked {

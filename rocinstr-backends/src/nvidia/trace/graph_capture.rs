@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use rocinstr_core::sync::lock;
 
 use super::subscriber::{self, Call, Listener};
-use super::sys::{SUCCESS, Status};
-use crate::system_heap::{self, List};
+use crate::nvidia::sys::{SUCCESS, Status};
+use crate::process::system_heap::{self, List};
 
 const STREAM_PER_THREAD: u64 = 2;
 /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` and `…_WRONG_THREAD`, after which the capture goes on.

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 
 use super::subscriber::Call;
-use super::sys::{SUCCESS, Status};
+use crate::nvidia::sys::{SUCCESS, Status};
 
 /// `CUlaunchAttribute`.
 #[derive(Clone, Copy)]

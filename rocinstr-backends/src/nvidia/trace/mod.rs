@@ -7,23 +7,18 @@
 pub(crate) mod activity;
 mod allocations;
 mod buffers;
-mod calls;
-pub(crate) mod captures;
+pub(crate) mod calls;
 pub(crate) mod catalog;
 pub(crate) mod chores;
-pub(crate) mod counters;
-pub(crate) mod device;
-mod extent;
+mod correlate;
+pub(crate) mod graph_capture;
 pub(crate) mod launch;
-#[cfg(test)]
-mod layout;
-mod ledger;
-pub(crate) mod libraries;
-mod pending;
+mod pending_launches;
 pub(crate) mod subscriber;
-pub(crate) mod sys;
+mod trace_setting;
 pub(crate) mod tracer;
 
+use super::{counters, libraries};
 use std::sync::OnceLock;
 
 use rocinstr_core::recorder;
@@ -37,7 +32,7 @@ pub(crate) static AFTER_TRACER: OnceLock<fn()> = OnceLock::new();
 
 /// Shown every kernel record, with the kernel's name.
 #[cfg(feature = "replay")]
-pub(crate) static ON_KERNEL: OnceLock<fn(&sys::Kernel, &std::ffi::CStr)> = OnceLock::new();
+pub(crate) static ON_KERNEL: OnceLock<fn(&super::sys::Kernel, &std::ffi::CStr)> = OnceLock::new();
 
 /// Subscribes to CUPTI. Recording starts when the program initialises CUDA, which this does not.
 pub fn attach() {

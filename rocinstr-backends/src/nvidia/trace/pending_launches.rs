@@ -6,7 +6,7 @@
 use std::mem;
 
 use super::calls::Yields;
-use crate::system_heap::{self, Map};
+use crate::process::system_heap::{self, Map};
 
 /// How many newer calls without a record a launch outlives, at least.
 const UNCLAIMED: usize = 57_000;

@@ -8,15 +8,15 @@ use std::{env, ptr};
 
 use rocinstr_core::recorder;
 
-use super::libraries;
-use super::sys::{self, CallbackData, Cupti, ResourceData};
-use crate::signals;
+use crate::nvidia::libraries;
+use crate::nvidia::sys::{self, CallbackData, Cupti, ResourceData};
+use crate::process::signal_mask;
 
 /// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
 /// exits in reverse. They run inside [`quiet`].
 ///
 /// The call may come from the program's allocator, so a listener to anything but launches must not
-/// use that: see [`system_heap`](crate::system_heap) and [`chores`](super::chores).
+/// use that: see [`system_heap`](crate::process::system_heap) and [`chores`](super::chores).
 pub(crate) trait Listener: Sync {
     /// Whether to hear of a driver function, asked in [`listen`] and [`narrow`]. See [`Call::name`].
     fn wants(&self, name: &str) -> bool;
@@ -40,7 +40,7 @@ pub(crate) struct Call<'a> {
 }
 
 /// Above every driver callback id: CUDA 13.0 ends near 800.
-pub(super) const FUNCTION_IDS: usize = 2048;
+pub(crate) const FUNCTION_IDS: usize = 2048;
 const RESOURCE_EVENTS: [u32; 5] = [
     sys::CBID_RESOURCE_CONTEXT_CREATED,
     sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
@@ -87,7 +87,7 @@ pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), String> {
 }
 
 /// Stops the callbacks that their listeners no longer want. Even an empty one costs the program.
-pub(super) fn narrow() -> Result<(), String> {
+pub(crate) fn narrow() -> Result<(), String> {
     let Some(Ok(subscriber)) = SUBSCRIBER.get() else { return Ok(()) };
     for (id, function) in (0..).zip(&subscriber.functions) {
         for (slot, listener) in LISTENERS.iter().enumerate() {
@@ -119,7 +119,7 @@ pub(crate) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `work` inside [`quiet`], and tells whether it made a call that a listener wants.
-pub(super) fn calls_cuda(work: impl FnOnce()) -> bool {
+pub(crate) fn calls_cuda(work: impl FnOnce()) -> bool {
     HEARD_QUIETLY.set(false);
     quiet(work);
     HEARD_QUIETLY.get()
@@ -136,7 +136,7 @@ fn subscribe() -> Result<Subscriber, String> {
     // SAFETY: the pointer is valid, and `dispatch` takes no user data.
     let subscribe = || unsafe { cupti.cuptiSubscribe(&mut handle, dispatch, ptr::null_mut()) };
     // It starts CUPTI's worker thread.
-    match signals::blocked(subscribe) {
+    match signal_mask::blocked(subscribe) {
         sys::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
             return Err("another profiler is attached (it holds CUPTI's one slot)".into());
         }
@@ -152,7 +152,7 @@ fn subscribe() -> Result<Subscriber, String> {
 }
 
 /// The [`Call::name`] of a callback id, or nothing where this CUPTI has no such id.
-pub(super) fn function_name(cupti: &Cupti, id: u32) -> &'static str {
+pub(crate) fn function_name(cupti: &Cupti, id: u32) -> &'static str {
     let mut name = ptr::null();
     // SAFETY: the pointer is valid.
     let status = unsafe { cupti.cuptiGetCallbackName(sys::CB_DOMAIN_DRIVER_API, id, &mut name) };

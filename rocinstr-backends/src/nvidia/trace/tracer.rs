@@ -9,12 +9,12 @@ use rocinstr_core::{Site, SiteInfo, SiteKind};
 
 use super::calls::{Role, Shown, role, runs_kernels};
 use super::chores::Chores;
-use super::extent::Extent;
-use super::ledger::{self, Parked};
+use super::correlate::{self, Parked};
 use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
-use super::sys::{self, ResourceData};
+use super::trace_setting::Extent;
 use super::{activity, allocations, catalog};
-use crate::fork::Birthplace;
+use crate::nvidia::sys::{self, ResourceData};
+use crate::process::fork::Birthplace;
 
 const fn call_site(kind: SiteKind) -> Site {
     Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
@@ -36,7 +36,7 @@ thread_local! {
     static SPAN: Cell<Option<(Frame, u32)>> = const { Cell::new(None) };
 }
 
-pub(super) fn attach() -> Result<(), String> {
+pub(crate) fn attach() -> Result<(), String> {
     subscriber::listen(&Tracer)?;
     ATTACHED.get_or_init(Birthplace::here);
     Ok(())
@@ -91,12 +91,12 @@ fn is_ready_for(call: &Call) -> bool {
 }
 
 /// Moves their count to the journal.
-pub(super) fn count_untraced() {
+pub(crate) fn count_untraced() {
     let reason = "CUDA calls before the first launch, while the program's allocator was locked";
     recorder::lose(reason, UNTRACED.swap(0, Relaxed));
 }
 
-pub(super) fn role_of(call: &Call) -> Role {
+pub(crate) fn role_of(call: &Call) -> Role {
     *ROLES[call.id as usize].get_or_init(|| role(call.name))
 }
 
@@ -121,7 +121,7 @@ impl Listener for Tracer {
         LAUNCH.set(yields.filter(|_| is_running).map(|yields| {
             let launch = recorder::launch();
             let parked = Parked::Launch { launch, yields };
-            ledger::park(call.data.correlation_id, parked);
+            correlate::park(call.data.correlation_id, parked);
             launch
         }));
         if change.is_some() && records_allocations() {
@@ -145,7 +145,7 @@ impl Listener for Tracer {
 
     fn enter_quietly(&self, call: &Call) {
         if role_of(call).yields.is_some() && activity::is_running() {
-            ledger::park(call.data.correlation_id, Parked::Quiet);
+            correlate::park(call.data.correlation_id, Parked::Quiet);
         }
     }
 

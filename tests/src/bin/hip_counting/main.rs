@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use rocinstr::counters::Device;
 use rocinstr::kernel;
-use rocinstr_backends::hsa::hip::{Function, Hip, Stream};
+use rocinstr_backends::amd::hip::{Function, Hip, Stream};
 use rocinstr_tests::c_call;
 use rocinstr_tests::counting::{BLOCK, Kernels, programs};
 

@@ -11,7 +11,7 @@ use rocinstr_core::recorder;
 
 use super::dispatch::{Queue, Reservation};
 use super::held;
-use super::sys::{Packet, PacketWriter};
+use crate::amd::sys::{Packet, PacketWriter};
 
 /// What a queue's handler keeps between calls.
 #[derive(Default)]

@@ -6,9 +6,9 @@ use std::ops::Range;
 use rocinstr_core::recorder::Launch;
 
 use super::Batch;
-use crate::hsa::dispatch::Setting;
-use crate::hsa::sys::{self, Marker, Packet};
-use crate::hsa::{original, queues};
+use crate::amd::sys::{self, Marker, Packet};
+use crate::amd::trace::dispatch::Setting;
+use crate::amd::trace::{original, queues};
 
 impl Batch<'_> {
     /// Who launched a packet.

@@ -9,12 +9,12 @@ use rocinstr_core::sync::Mutex;
 use rocinstr_core::sync::atomic::AtomicU32;
 use rocinstr_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::held;
+use crate::amd::trace::held;
 
 const COUNTERS: usize = if cfg!(loom) { 1 } else { 1024 };
 
 /// Loans by the address of the thing lent.
-pub(super) struct Loans<T> {
+pub(crate) struct Loans<T> {
     open: Mutex<HashMap<u64, T>>,
     counts: [AtomicU32; COUNTERS],
 }

@@ -3,13 +3,15 @@
 //! We leave such a signal where it is, so it fires no later and keeps its timestamps. The program
 //! may reuse it the moment it fires, but only through calls that we wrap: those let us read first.
 
+pub(super) mod loans;
+
 use std::sync::LazyLock;
 
 use rocinstr_core::recorder::{self, Work};
 
-use super::loans::Loans;
-use super::sys::{Agent, Signal};
 use super::{collector, polled};
+use crate::amd::sys::{Agent, Signal};
+use loans::Loans;
 
 pub(super) const CHANGED: &str = "kernels and copies whose signal was changed as they ran";
 

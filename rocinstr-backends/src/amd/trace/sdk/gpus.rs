@@ -5,9 +5,10 @@ use std::sync::{Mutex, OnceLock};
 use rocinstr_core::clock::Ticks;
 use rocinstr_core::sync::lock;
 
-use super::sys::{self, Api, Handle};
-use crate::clock_line::{Line, Pair};
-use crate::library;
+use crate::amd::sys::sdk_tracing as sys;
+use crate::amd::sys::sdk_tracing::{Api, Handle};
+use crate::process::clock_map::{Line, Pair};
+use crate::process::library;
 
 /// A PCI domain, and the bus, device and function in 8, 5 and 3 bits.
 pub type Location = (u32, u32);
@@ -77,7 +78,7 @@ impl Api {
     }
 }
 
-impl crate::hsa::agents::Agent {
+impl crate::amd::trace::agents::Agent {
     pub(crate) fn property(&self, key: &str) -> Option<u32> {
         Some(self.properties.iter().find(|it| it.0 == key)?.1)
     }

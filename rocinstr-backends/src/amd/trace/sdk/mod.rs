@@ -7,7 +7,6 @@
 //! table all the same, we make the program's queues past it, unless another tool needs them.
 
 pub(crate) mod gpus;
-pub(crate) mod sys;
 mod tables;
 mod tracing;
 
@@ -20,11 +19,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_core::recorder::{self, Launch};
 
-use super::sys::{Pointer, Status};
 use super::{RUNTIME, original, table};
-use crate::library::{Library, file_of};
-use crate::signals;
-use sys::{Api, HSA_TABLE, Tool};
+use crate::amd::sys::sdk_tracing::{Api, HSA_TABLE, Tool};
+use crate::amd::sys::{Pointer, Status};
+use crate::process::library::{Library, file_of};
+use crate::process::signal_mask;
 pub(crate) use tables::QueueFunctions;
 
 const NAMES: [&str; 3] =
@@ -110,7 +109,7 @@ pub(crate) fn open() -> Option<Library> {
 fn configured() -> Result<&'static Api, String> {
     static OUTCOME: OnceLock<Result<&'static Api, String>> = OnceLock::new();
     // It starts threads.
-    OUTCOME.get_or_init(|| signals::blocked(configure)).clone()
+    OUTCOME.get_or_init(|| signal_mask::blocked(configure)).clone()
 }
 
 fn configure() -> Result<&'static Api, String> {
@@ -195,7 +194,7 @@ unsafe fn give_table(api: &Api, table: impl FnOnce() -> Pointer) -> Option<Queue
         if SDKS_QUEUES.get().is_none() {
             let (name, mut tables) = (c"hsa".as_ptr(), [table()]);
             // SAFETY: as the caller says.
-            signals::blocked(|| unsafe {
+            signal_mask::blocked(|| unsafe {
                 api.functions.rocprofiler_set_api_table(name, 0, 0, tables.as_mut_ptr(), 1)
             });
         }

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use crate::hsa::sys::{ApiTable, Pointer, Status, TableVersion};
+use crate::amd::sys::{ApiTable, Pointer, Status, TableVersion};
 
 /// The words of a table before its first entry.
 const VERSION_WORDS: usize = size_of::<TableVersion>() / size_of::<Pointer>();

@@ -10,10 +10,14 @@ use rocinstr_core::format::{Definition, Device, Id, Operation, Queue, Vendor};
 use rocinstr_core::recorder::{self, Work};
 use rocinstr_core::sync::lock;
 
-use super::sys::{self, Api, Callback, Data, DispatchInfo, Handle, Release, TracingRecord};
 use super::{API, CLIENT, HAS_PROGRAMS_QUEUES};
-use crate::hsa::{agents, queues, sys::geometry};
-use crate::library;
+use crate::amd::sys::geometry;
+use crate::amd::sys::sdk_tracing as sys;
+use crate::amd::sys::sdk_tracing::{
+    Api, Callback, Data, DispatchInfo, Handle, Release, TracingRecord,
+};
+use crate::amd::trace::{agents, queues};
+use crate::process::library;
 
 static CONTEXT: OnceLock<Handle> = OnceLock::new();
 static KNOWN: Mutex<Known> = Mutex::new(Known {

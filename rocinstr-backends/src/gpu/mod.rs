@@ -1,0 +1,10 @@
+//! All that the GPU vendors share. Nothing here names a vendor's library.
+
+#[cfg(feature = "replay")]
+pub(crate) mod capture;
+#[cfg(counters)]
+pub(crate) mod counters;
+#[cfg(feature = "cuda")]
+pub(crate) mod launch_gate;
+#[cfg(feature = "doctor")]
+pub(crate) mod survey;

@@ -1,0 +1,15 @@
+//! Living in someone else's process: its libraries, forks, signals, allocator and clocks.
+
+#[cfg(any(feature = "hsa", feature = "perfetto-live"))]
+pub(crate) mod clock_map;
+#[cfg(any(counters, feature = "markers", feature = "perfetto-live"))]
+pub(crate) mod fork;
+#[cfg(opens_libraries)]
+#[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
+pub(crate) mod library;
+#[cfg(any(gpu, feature = "perfetto-live"))]
+pub(crate) mod signal_mask;
+#[cfg(any(feature = "cuda", feature = "markers"))]
+pub(crate) mod system_heap;
+#[cfg(any(feature = "hsa", feature = "markers"))]
+pub(crate) mod trampoline_so;
