@@ -5,8 +5,9 @@ mod side;
 
 use crate::destination;
 use crate::document::{Cell, Column, Document, Output, Table, Unit};
+use crate::report::Outcome;
 use noise::{Comparison, Estimate};
-use side::{Side, Subject};
+use side::{Progress, Report, Side, Subject};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -53,13 +54,17 @@ fn parse_percentage(text: &str) -> Result<f64, String> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let inputs = || [&args.old, &args.new].into_iter().chain(&args.also_old).chain(&args.also_new);
     args.output.output.iter().try_for_each(|file| destination::check(file, inputs()))?;
-    let load =
-        |first, more: &Vec<_>| Side::load(&[first].into_iter().chain(more).collect::<Vec<_>>());
-    let (old, new) = (load(&args.old, &args.also_old)?, load(&args.new, &args.also_new)?);
+    let load = |first, more: &Vec<PathBuf>| -> anyhow::Result<Vec<_>> {
+        [first].into_iter().chain(more).map(|path: &PathBuf| side::load_report(path)).collect()
+    };
+    let reports = [load(&args.old, &args.also_old)?, load(&args.new, &args.also_new)?];
+    let by_outermost = reports.iter().flatten().all(Report::knows_recursion);
+    let [old, new] = reports.map(|reports| Side::new(&reports, by_outermost));
     let changes = changes(&old, &new);
+    let did_the_same = old.progress == new.progress;
     anyhow::ensure!(
-        args.fail_above.is_none() || !changes.is_empty(),
-        "{} and {} have no function or kernel in common, so there is nothing to check",
+        args.fail_above.is_none() || !changes.is_empty() || !did_the_same,
+        "{} and {} have no finished function or kernel in common, so there is nothing to check",
         args.old.display(),
         args.new.display()
     );
@@ -76,8 +81,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     document.fact(Column::count("faster", "faster"), count(FASTER));
     document.fact(Column::count("unchanged", "unchanged"), count(SAME));
     document.fact(Column::new("fail_above", "limit", Unit::Change), args.fail_above);
-    let result = if failures.is_empty() { "passed" } else { "failed" };
+    let has_failed = !failures.is_empty() || args.fail_above.is_some() && !did_the_same;
+    let result = if has_failed { "failed" } else { "passed" };
     document.fact(Column::text("result", "result"), args.fail_above.map(|_| result));
+    if old.progress.max(new.progress) != Progress::default() {
+        let (kind, ending) = match did_the_same {
+            true => ("both_unfinished", "Only finished calls are compared."),
+            false => ("unfinished_run", "They did not do the same work, so no check can pass."),
+        };
+        let [before, after] = [&old, &new].map(|side| in_words(side.progress));
+        let text = format!("The new run {after}; the old one {before}. {ending}");
+        document.finding(kind, if did_the_same { 0.0 } else { 2.0 }, text);
+    }
     for change in failures.iter().take(MOST_FINDINGS) {
         document.finding("above_limit", 1.0, change.sentence());
     }
@@ -94,11 +109,35 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     document.tables = vec![
         changes_table(&changes),
-        only_in("added", "Added", &new, &old),
-        only_in("removed", "Removed", &old, &new),
+        uncompared_table(&old, &new),
+        only_in(
+            "added",
+            if did_the_same { "Added" } else { "Reached only in the new run" },
+            &new,
+            &old,
+        ),
+        only_in(
+            "removed",
+            if did_the_same { "Removed" } else { "Reached only in the old run" },
+            &old,
+            &new,
+        ),
     ];
     args.output.write(document)?;
-    Ok(ExitCode::from(u8::from(!failures.is_empty())))
+    Ok(ExitCode::from(u8::from(has_failed)))
+}
+
+fn in_words(Progress { program, helpers }: Progress) -> String {
+    let words = |outcome| match outcome {
+        Outcome::Finished => "finished",
+        Outcome::ExitedInSpan => "exited inside a span",
+        Outcome::Failed => "failed",
+        Outcome::CutOff => "did not finish",
+    };
+    match helpers {
+        Outcome::Finished => words(program).into(),
+        _ => format!("{}, with another process that {}", words(program), words(helpers)),
+    }
 }
 
 const SLOWER: &str = "slower";
@@ -194,6 +233,25 @@ fn changes_table(changes: &[Change]) -> Table {
     table
 }
 
+/// The functions that one side or both never returned from.
+fn uncompared_table(old: &Side, new: &Side) -> Table {
+    let columns = [Column::name("name", "name"), Column::text("side", "in")];
+    let mut table = Table::new("unfinished", "Never finished, so not compared", columns);
+    for name in old.unfinished.union(&new.unfinished) {
+        let key = (Subject::Function, name.clone());
+        let side = match [old, new]
+            .map(|it| it.unfinished.contains(name) && !it.rows.contains_key(&key))
+        {
+            [true, true] => "both",
+            [true, false] => "old",
+            [false, true] => "new",
+            [false, false] => continue,
+        };
+        table.push([name.as_str().into(), side.into()]);
+    }
+    table
+}
+
 fn only_in(key: &'static str, title: &'static str, side: &Side, other: &Side) -> Table {
     let mut table = Table::new(
         key,
@@ -207,7 +265,9 @@ fn only_in(key: &'static str, title: &'static str, side: &Side, other: &Side) ->
         ],
     );
     for (key @ (subject, name), it) in &side.rows {
-        if *subject != Subject::FunctionOnDevice && !other.rows.contains_key(key) {
+        let is_unfinished = *subject == Subject::Function && other.unfinished.contains(name);
+        if *subject != Subject::FunctionOnDevice && !other.rows.contains_key(key) && !is_unfinished
+        {
             table.push([
                 name.as_str().into(),
                 subject.label().into(),

@@ -15,13 +15,15 @@ use std::ops::ControlFlow;
 /// What a slice's call path means for it: all that the hot path looks up.
 #[derive(Clone, Copy)]
 struct Route {
-    function: u32,
+    /// Its index among the durations.
+    durations: u32,
     is_outermost: bool,
 }
 
 pub struct Dispatcher<'a> {
     reading: &'a Reading<'a>,
     sections: &'a mut [Box<dyn Section>],
+    /// Two for each function: of its outermost calls, and of those inside another of its calls.
     durations: &'a mut [Distribution],
     routes: Vec<Route>,
     device_of_queue: FxHashMap<Id, Id>,
@@ -35,13 +37,15 @@ impl<'a> Dispatcher<'a> {
     pub fn new(
         reading: &'a Reading,
         sections: &'a mut [Box<dyn Section>],
-        durations: &'a mut Vec<Distribution>,
+        durations: &'a mut Vec<[Distribution; 2]>,
     ) -> Self {
         let Reading { process, calls, .. } = reading;
-        durations.resize(calls.functions.len(), Distribution::default());
-        let routes = (calls.nodes_of_process())
-            .map(|node| Route {
-                function: node.map_or(u32::MAX, |node| node.function as u32),
+        durations.resize(calls.functions.len(), Default::default());
+        let durations = durations.as_flattened_mut();
+        let routes = (calls.nodes_of_process().zip(calls.outer_of_process()))
+            .map(|(node, is_outer)| Route {
+                durations: node
+                    .map_or(u32::MAX, |node| 2 * node.function as u32 + u32::from(!is_outer)),
                 is_outermost: node.is_some_and(|node| calls.is_outermost_annotation(node)),
             })
             .collect();
@@ -82,7 +86,7 @@ impl Sink for Dispatcher<'_> {
     fn end(&mut self, thread: &Thread, slice: &Slice) {
         let (route, length) = (self.routes[slice.path.0 as usize], slice.end.since(slice.start));
         if slice.is_whole_call()
-            && let Some(durations) = self.durations.get_mut(route.function as usize)
+            && let Some(durations) = self.durations.get_mut(route.durations as usize)
         {
             durations.add(length);
         }
@@ -93,9 +97,8 @@ impl Sink for Dispatcher<'_> {
     }
 
     fn task(&mut self, task: &Task) {
-        let function = self.routes[task.path.0 as usize].function as usize;
-        if let (Ending::Finished, Some(durations)) = (task.ending, self.durations.get_mut(function))
-        {
+        let index = self.routes[task.path.0 as usize].durations as usize;
+        if let (Ending::Finished, Some(durations)) = (task.ending, self.durations.get_mut(index)) {
             durations.add(task.end.since(task.start));
         }
     }

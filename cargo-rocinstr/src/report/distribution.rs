@@ -45,6 +45,17 @@ impl Distribution {
         }
     }
 
+    /// Adds the durations of another.
+    pub fn merge(&mut self, other: &Self) {
+        self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
+        self.buckets.iter_mut().zip(&other.buckets).for_each(|(count, more)| *count += more);
+        other.exact.iter().for_each(|&duration| self.add(duration));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.exact.is_empty() && self.buckets.is_empty()
+    }
+
     pub fn summary(&self) -> Option<Summary> {
         let bucketed =
             self.buckets.iter().enumerate().map(|(bucket, &count)| (middle_of(bucket), count));

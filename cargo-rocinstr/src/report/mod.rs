@@ -5,10 +5,13 @@ mod calls;
 mod dispatch;
 mod distribution;
 mod idle;
+mod outcome;
 mod recount;
 mod section;
 mod sections;
 mod stacks;
+
+pub use outcome::Outcome;
 
 use crate::destination;
 use crate::document::{Document, Frame, Output, Picture};
@@ -65,8 +68,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
     let progress = Progress::of_reading(run);
     let mut sections = sections::all(run);
-    let (calls, durations) = Default::default();
-    let mut totals = Totals { calls, durations, process_ns: 0, unannotated_ns: Some(0) };
+    let (calls, durations, outer_durations) = Default::default();
+    let mut outer_and_inner = Vec::new();
+    let mut totals =
+        Totals { calls, durations, outer_durations, process_ns: 0, unannotated_ns: Some(0) };
     for process in run.processes() {
         let mut process = process?;
         sections.iter_mut().for_each(|section| section.before_cut(&process, cut));
@@ -81,7 +86,7 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
             is_one_of_many,
         };
         sections.iter_mut().for_each(|section| section.begin(&reading));
-        let mut dispatcher = Dispatcher::new(&reading, &mut sections, &mut totals.durations);
+        let mut dispatcher = Dispatcher::new(&reading, &mut sections, &mut outer_and_inner);
         let coverage = process.replay(cut, &mut dispatcher)?;
         let annotated_ns = dispatcher.annotated_ns.filter(|_| coverage.complete);
         let idle = dispatcher.idle.explanations(&totals.calls);
@@ -99,6 +104,11 @@ pub fn build(run: &Run, cut: &Cut) -> anyhow::Result<Document> {
             .map(|(sum, annotated)| sum.saturating_add(length.saturating_sub(annotated)));
     }
     totals.calls.sum();
+    for [mut durations, inner] in outer_and_inner {
+        totals.outer_durations.push((!inner.is_empty()).then(|| durations.clone()));
+        durations.merge(&inner);
+        totals.durations.push(durations);
+    }
 
     let mut report = Document { title: title(run), ..Default::default() };
     sections.into_iter().for_each(|section| section.write(&totals, &mut report));

@@ -23,12 +23,15 @@ pub struct Reading<'a> {
     pub is_one_of_many: bool,
 }
 
+/// A process, as its rank or its program and id.
+pub fn process_name(Process { info, .. }: &Process) -> String {
+    info.rank
+        .map_or_else(|| format!("{} {}", info.program, info.pid), |rank| format!("rank {rank}"))
+}
+
 impl Reading<'_> {
-    /// The process, as its rank or its program and id.
     pub fn process_name(&self) -> String {
-        let info = &self.process.info;
-        info.rank
-            .map_or_else(|| format!("{} {}", info.program, info.pid), |rank| format!("rank {rank}"))
+        process_name(self.process)
     }
 
     /// Whether this is a plug-in's journal, whose process has been read already.
@@ -61,6 +64,8 @@ pub struct Totals {
     pub calls: Calls,
     /// The durations of each function's calls, in the order of [`Calls::functions`].
     pub durations: Vec<Distribution>,
+    /// Likewise, of the calls that were inside no other of that function, if any was.
+    pub outer_durations: Vec<Option<Distribution>>,
     /// The sum of the processes' lengths.
     pub process_ns: u64,
     /// The time that the main threads spent in no annotation, if the timeline is whole.

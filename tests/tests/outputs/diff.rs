@@ -1,7 +1,7 @@
 //! `diff` on runs with seeded noise.
 
 use crate::script::*;
-use rocinstr_core::format::{Definition, Usage};
+use rocinstr_core::format::{Definition, ProcessInfo, Usage};
 use rocinstr_tests::Sandbox;
 use std::process::Output;
 
@@ -177,4 +177,63 @@ fn added_and_removed_in_markdown() {
         sandbox.cli(&["diff", "old", "other", "--fail-above", "10%"]).status.code(),
         Some(2)
     );
+}
+
+/// Forty walks of a tree. Each has its own luck, which all of its nested calls share.
+fn recursive(sandbox: &Sandbox, name: &str, info: ProcessInfo, seed: u64, [visit, leaf]: [u64; 2]) {
+    fn walk(it: &mut Script, depth: u32, luck: f64, [visit, leaf]: [u64; 2]) {
+        it.call(["even", "odd"][depth as usize % 2], |it| {
+            it.now += (luck * if depth % 2 == 1 { visit } else { 1000 } as f64) as u64;
+            match depth {
+                0 => it.now += (luck * leaf as f64) as u64,
+                _ => (0..2).for_each(|_| walk(it, depth - 1, luck, [visit, leaf])),
+            }
+        });
+    }
+    let mut random = fastrand::Rng::with_seed(seed);
+    record(&sandbox.path().join(name), info, |it| {
+        (0..40).for_each(|_| walk(it, 6, 0.9 + 0.2 * random.f64(), [visit, leaf]));
+    });
+}
+
+#[test]
+fn recursion_is_the_same_until_a_slowdown_is_planted_inside_it() {
+    for info in [ProcessInfo::default(), in_summary_mode()] {
+        let sandbox = Sandbox::default();
+        recursive(&sandbox, "old", info.clone(), 0, [50_000, 50_000]);
+        for seed in 1..5 {
+            recursive(&sandbox, &seed.to_string(), info.clone(), seed, [50_000, 50_000]);
+            assert_eq!(check(&sandbox, "old", &seed.to_string()), (Some(0), vec![]));
+        }
+        for (name, costs) in [("leaves", [50_000, 70_000]), ("middle", [80_000, 50_000])] {
+            recursive(&sandbox, name, info.clone(), 9, costs);
+            let (status, named) = check(&sandbox, "old", name);
+            assert_eq!((status, sorted(named)), (Some(1), vec!["even".into(), "odd".into()]));
+        }
+    }
+}
+
+#[test]
+fn the_same_work_at_another_depth_is_no_change() {
+    fn descend(it: &mut Script, levels: u32) {
+        it.call(
+            "descend",
+            |it| if levels > 1 { descend(it, levels - 1) } else { it.now += 5 * MS },
+        );
+    }
+    let sandbox = Sandbox::default();
+    for (name, levels) in [("shallow", 2), ("deep", 50)] {
+        record(&sandbox.path().join(name), Default::default(), |it| {
+            (0..20).for_each(|_| descend(it, levels))
+        });
+    }
+    assert_eq!(check(&sandbox, "deep", "shallow"), (Some(0), vec![]));
+    assert_eq!(check(&sandbox, "shallow", "deep"), (Some(0), vec![]));
+
+    // A baseline that 0.1 saved counts every call, so then both sides must.
+    let mut baseline = report(&sandbox, &["deep"]);
+    baseline.as_object_mut().unwrap().remove("recursion");
+    baseline["functions"][0].as_object_mut().unwrap().retain(|key, _| !key.starts_with("outer_"));
+    std::fs::write(sandbox.path().join("old.json"), baseline.to_string()).unwrap();
+    assert_eq!(check(&sandbox, "old.json", "deep"), (Some(0), vec![]));
 }

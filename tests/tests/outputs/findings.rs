@@ -119,7 +119,7 @@ fn a_counter_that_is_always_zero() {
 }
 
 #[test]
-fn missing_data_comes_before_all_else() {
+fn a_crash_and_missing_data_come_before_all_else() {
     let sandbox = Sandbox::default();
     let mut it = Script::start(&sandbox.path().join("rocinstr-out/run"), Default::default());
     inference(&mut it);
@@ -127,9 +127,9 @@ fn missing_data_comes_before_all_else() {
     let site = it.site(SiteKind::Span, "crash");
     it.lane.enter(site, Ticks(it.now));
     let report = sandbox.report();
-    assert_eq!(columns(&report, "findings", "kind")[..3], ["dropped", "abrupt_exit", "gpu_idle"]);
+    assert_eq!(columns(&report, "findings", "kind")[..3], ["abrupt_exit", "dropped", "gpu_idle"]);
     assert_eq!(
-        columns(&report, "findings", "text")[0],
+        columns(&report, "findings", "text")[1],
         "Dropped: 1,200 kernels still running at exit."
     );
     assert_eq!(report["dropped"], 1200);

@@ -14,4 +14,5 @@ mod rocpd_reading;
 mod rocpd_writer;
 mod script;
 mod traces;
+mod unfinished;
 mod view;

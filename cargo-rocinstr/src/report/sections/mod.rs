@@ -10,10 +10,12 @@ mod interleaving;
 mod memory;
 mod never_hit;
 mod operations;
+mod outermost;
 mod overview;
 mod ranks;
 mod saved;
 mod throughput;
+mod unfinished;
 mod values;
 mod whole_process;
 
@@ -26,6 +28,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::<call_tree::CallTree>::default(),
         Box::new(functions::Functions),
         Box::<interleaving::Interleavings>::default(),
+        Box::new(outermost::Outermost),
         Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),
         Box::<hardware::HardwareCounters>::default(),
@@ -38,5 +41,6 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::<saved::Saved>::default(),
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
+        Box::<unfinished::Unfinished>::default(),
     ]
 }

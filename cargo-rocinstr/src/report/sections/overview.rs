@@ -2,6 +2,7 @@
 
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
+use crate::report::outcome::Outcome;
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::Definition;
 use rocinstr_core::reader::{Coverage, Error, Exit, Nanos};
@@ -15,9 +16,8 @@ pub struct Overview {
     extent: Option<(Nanos, Nanos)>,
     /// The longest of those of the processes that another profiler recorded.
     traced_ns: Option<u64>,
-    processes: Vec<[Cell; 6]>,
-    abrupt: Vec<String>,
-    running: Vec<String>,
+    processes: Vec<[Cell; 10]>,
+    is_end_unknown: bool,
     notes: BTreeSet<(String, String)>,
     losses: BTreeMap<String, u64>,
 }
@@ -37,21 +37,25 @@ impl Section for Overview {
         let (start, end) = self.extent.unwrap_or((process.start, process.end));
         self.extent = Some((start.min(process.start), end.max(process.end)));
         self.traced_ns = self.traced_ns.max(reading.traced_ns());
-        match process.exit {
-            _ if reading.is_repeat() => {}
-            Exit::Normal => {}
-            Exit::Abrupt => self.abrupt.push(reading.process_name()),
-            Exit::Running => self.running.push(reading.process_name()),
-        }
+        self.is_end_unknown |= !process.is_end_known();
+        let exit = match process.exit {
+            Exit::Abrupt if process.may_be_running() && !process.is_end_known() => "unknown".into(),
+            exit => format!("{exit:?}"),
+        };
+        let time = if process.is_end_known() { Cell::Integer } else { Cell::AtLeast };
         let word = |word: String| Cell::from(word.to_lowercase());
         self.processes.extend((!reading.is_repeat()).then(|| {
             [
                 reading.process_name().into(),
                 info.host.as_str().into(),
                 u64::from(info.pid).into(),
-                process.end.since(process.start).into(),
+                time(process.end.since(process.start)),
                 word(format!("{:?}", info.mode)),
-                word(format!("{:?}", process.exit)),
+                word(exit),
+                process.status().map(u64::from).into(),
+                process.signal().map(u64::from).into(),
+                Outcome::of(process).key().into(),
+                info.rank.map(u64::from).into(),
             ]
         }));
         for definition in process.definitions.values() {
@@ -79,6 +83,10 @@ impl Section for Overview {
                 Column::time("wall_ns", "wall"),
                 Column::text("mode", "mode").if_room(),
                 Column::text("exit", "exit"),
+                Column::count("status", "status").if_room(),
+                Column::count("signal", "signal").if_room(),
+                Column::text("outcome", "outcome").data_only(),
+                Column::text("rank", "rank").data_only(),
             ],
         );
         self.processes.into_iter().for_each(|row| processes.push(row));
@@ -110,22 +118,6 @@ impl Section for Overview {
                 format!("Dropped: {} {reason}{more}.", Unit::Count.of(count as f64)),
             );
         }
-        for (kind, names, what) in [
-            ("abrupt_exit", self.abrupt, "did not exit normally"),
-            ("still_running", self.running, "had not exited"),
-        ] {
-            let Some(first) = names.first() else { continue };
-            let others = if names.len() > 1 {
-                format!(" and {} more", names.len() - 1)
-            } else {
-                String::new()
-            };
-            report.finding(
-                kind,
-                FIRST,
-                format!("`{first}`{others} {what}; spans left open count as unfinished."),
-            );
-        }
     }
 }
 
@@ -139,10 +131,11 @@ impl Overview {
         let (outside, unknown, device) =
             (calls.outside_device_ns, calls.unknown_device_ns, calls.device_ns);
         report.fact(Column::time("traced_ns", "traced"), self.traced_ns);
+        let time = if self.is_end_unknown { Cell::AtLeast } else { Cell::Integer };
         let wall = self.traced_ns.map_or("wall", |_| "wall with the profiler's set-up");
         report.fact(
             Column::time("wall_ns", wall),
-            self.extent.map_or(0, |(start, end)| end.since(start)),
+            time(self.extent.map_or(0, |(start, end)| end.since(start))),
         );
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
         report.fact(Column::count("spans", "spans"), spans);
