@@ -9,9 +9,9 @@ use rocinstr_core::format::Mode;
 use rocinstr_formats::{chrome, perfetto, rocpd};
 
 use crate::destination::{self, TraceFormat};
-use crate::folded;
 use crate::input::{self, CutArgs};
 use crate::progress::Progress;
+use rocinstr_analysis::folded;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let mut database = rocpd::export_unnamed(&run, &cut, advance)?;
             Ok(std::io::copy(&mut database, out).map(drop)?)
         }
-        TraceFormat::Folded => folded::write(&run, &cut, out, &progress),
+        TraceFormat::Folded => Ok(folded::write(&run, &cut, out, &progress)?),
     })?;
     Ok(ExitCode::SUCCESS)
 }

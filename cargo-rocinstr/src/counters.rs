@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use rocinstr_backends::counters::{Counter, Device, PRESETS};
 
-use crate::document::{Cell, Column, Document, Output, Table, Unit};
+use crate::output::Output;
+use rocinstr_analysis::document::{Cell, Column, Document, Table, Unit};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,11 +58,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
     let title = format!("Counters of {device:?}");
     args.output.top.get_or_insert(0);
-    args.output.write(Document {
-        title,
-        tables: vec![presets, counters],
-        ..Document::default()
-    })?;
+    let mut document = Document::new(title);
+    document.tables = vec![presets, counters];
+    args.output.write(document)?;
     Ok(ExitCode::SUCCESS)
 }
 

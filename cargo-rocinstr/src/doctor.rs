@@ -10,8 +10,8 @@ use rocinstr_backends::doctor::{self, Finding, Vendor, Verdict, self_test};
 use rocinstr_core::reader::Run;
 use rocinstr_core::settings;
 
-use crate::document::printable;
 use crate::interruption::Interruption;
+use rocinstr_analysis::document::printable;
 
 const VENDORS: [(Vendor, &str); 2] = [(Vendor::Amd, "AMD"), (Vendor::Nvidia, "NVIDIA")];
 const PATIENCE_PER_GPU: Duration = Duration::from_secs(60);

@@ -9,7 +9,7 @@ use rocinstr_core::reader::{Cut, Error, Nanos, Run};
 use rocinstr_core::symbol::short_name;
 
 use crate::databases::{self, Imported};
-use crate::document::Unit;
+use rocinstr_analysis::document::Unit;
 
 /// The folder of runs that programs started from here write to.
 pub fn default_folder() -> PathBuf {

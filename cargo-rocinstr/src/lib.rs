@@ -9,17 +9,17 @@ mod destination;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
-mod document;
-mod folded;
 mod input;
 #[cfg(target_os = "linux")]
 mod interruption;
+mod output;
 mod progress;
 #[cfg(target_os = "linux")]
 mod replay;
 mod report;
 #[cfg(target_os = "linux")]
 mod run;
+mod typed;
 mod view;
 #[cfg(target_os = "linux")]
 mod watch;

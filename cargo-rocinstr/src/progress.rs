@@ -1,7 +1,7 @@
 //! A progress bar on standard error, shown only on a terminal and only once work proves long.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use rocinstr_core::reader::{Process, Run};
+use rocinstr_core::reader::Run;
 use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -31,11 +31,6 @@ impl Progress {
         Self::new("reading", run.journals.iter().map(|journal| journal.bytes).sum())
     }
 
-    /// Adds one more pass over a process to the work there is to do.
-    pub fn expect_pass(&self, process: &Process) {
-        self.expect(process.file().metadata().map_or(0, |file| file.len()));
-    }
-
     /// Adds to the work there is to do.
     pub fn expect(&self, more: u64) {
         self.bar.inc_length(more);
@@ -49,5 +44,15 @@ impl Progress {
         }
         self.bar.inc(done);
         ControlFlow::Continue(())
+    }
+}
+
+impl rocinstr_analysis::Progress for Progress {
+    fn expect(&self, bytes: u64) {
+        Self::expect(self, bytes);
+    }
+
+    fn advance(&self, bytes: u64) {
+        _ = Self::advance(self, bytes);
     }
 }

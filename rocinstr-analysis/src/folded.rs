@@ -1,15 +1,20 @@
 //! Folded stacks, as flame graph tools read them: `caller;callee nanoseconds`, a stack a line.
 
 use crate::document::printable;
-use crate::progress::Progress;
-use crate::report;
+use crate::{Error, Progress, report};
 use rocinstr_core::reader::{Cut, Run};
 use std::io::Write;
 
 /// The root of the stacks of device time, which keeps them apart from the host's.
 const DEVICE_ROOT: &str = "[device];";
 
-pub fn write(run: &Run, cut: &Cut, out: &mut dyn Write, progress: &Progress) -> anyhow::Result<()> {
+/// Writes the host's stacks, and then the device's under the root `[device]`.
+pub fn write(
+    run: &Run,
+    cut: &Cut,
+    out: &mut dyn Write,
+    progress: &dyn Progress,
+) -> Result<(), Error> {
     let [host, device] = report::stacks(run, cut, progress)?;
     for (root, frames) in [("", host), (DEVICE_ROOT, device)] {
         // The current stack with a `;` after each frame, and where each depth's frame starts.

@@ -5,6 +5,7 @@
 //! that those two use. The other modules serve rocinstr's own crates, and may change in any release.
 
 mod bundle;
+pub mod quantile;
 mod site;
 pub mod sync;
 mod value;

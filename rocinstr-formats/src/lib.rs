@@ -25,3 +25,7 @@ pub mod rocpd;
 
 #[cfg(feature = "table")]
 pub mod table;
+
+/// The `Usage` of a process that another profiler recorded: the
+/// time from its first row to its last. Its start and end take in the profiler's own set-up too.
+pub const TRACED_TIME: &str = "traced_time";

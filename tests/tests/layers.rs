@@ -12,6 +12,7 @@ use syn::UseTree;
 const CRATES: &[&str] = &[
     "cargo-rocinstr",
     "rocinstr",
+    "rocinstr-analysis",
     "rocinstr-backends",
     "rocinstr-capi",
     "rocinstr-core",

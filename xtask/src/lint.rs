@@ -40,7 +40,7 @@ fn other_languages() -> Result<()> {
         "cppcheck",
         &format!("{c} -Irocinstr-capi/include bench/c examples tests/c"),
     ))?;
-    let page = "cargo-rocinstr/src/document/html";
+    let page = "rocinstr-analysis/src/document/html";
     let biome =
         format!("--yes @biomejs/biome@2.6.12 lint --error-on-warnings {page} tests/perfetto");
     shell::run(&mut command("npx", &biome))?;

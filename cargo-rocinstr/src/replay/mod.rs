@@ -3,7 +3,7 @@
 mod results;
 mod worker;
 
-use crate::document::Output;
+use crate::output::Output;
 use crate::{destination, input};
 use anyhow::{Context, Result, bail, ensure};
 use rocinstr_backends::replay::{Capture, Element, Options, Summary, Tolerance};
@@ -134,7 +134,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .collect::<Result<Vec<_>>>()?;
     match &reports[..] {
         [worker::Report::Refused(reason)] => return Err(refusal(&captures[0], reason)),
-        [worker::Report::Exported(message)] => eprintln!("{}", crate::document::printable(message)),
+        [worker::Report::Exported(message)] => {
+            eprintln!("{}", rocinstr_analysis::document::printable(message))
+        }
         _ => args.output.write(results::document(&captures, &reports))?,
     }
     Ok(ExitCode::from(reports.iter().map(worker::Report::status).max().unwrap_or(0)))
@@ -145,7 +147,7 @@ fn refusal(capture: &Path, reason: &str) -> anyhow::Error {
     let name = capture.display().to_string();
     let is_named = reason.strip_prefix(&name).is_some_and(|rest| rest.starts_with([':', ' ']));
     let text = if is_named { reason.to_owned() } else { format!("{name}: {reason}") };
-    anyhow::anyhow!("{}", crate::document::printable(&text))
+    anyhow::anyhow!("{}", rocinstr_analysis::document::printable(&text))
 }
 
 /// The captures that a path stands for.
@@ -174,12 +176,8 @@ fn find(path: Option<&Path>) -> Result<Vec<PathBuf>> {
 
 fn parse_extent(text: &str) -> Result<[u32; 3]> {
     let text = text.trim().trim_matches(['(', ')', '[', ']']);
-    if let Some((thousands, rest)) = text.split_once(',')
-        && thousands.len() <= 3
-        && rest.len() == 3
-        && let Ok(joined) = [thousands, rest].concat().parse::<u32>()
-    {
-        bail!("write {joined} or {thousands}x{rest}, whichever is meant");
+    if let Some(joined) = crate::typed::as_thousands(text) {
+        bail!("write {joined} or {}, whichever is meant", text.replace(',', "x"));
     }
     let sides = text.split([',', 'x', 'X', '×', ' ']).filter(|side| !side.is_empty());
     // `1 024` has a thousands separator or a slip, and `0x80` is no grid: neither is guessed at.

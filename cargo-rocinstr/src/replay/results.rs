@@ -1,7 +1,7 @@
 //! What `replay` prints.
 
 use super::worker::Report;
-use crate::document::{Cell, Column, Document, Table, Unit, configuration};
+use rocinstr_analysis::document::{Cell, Column, Document, Table, Unit, configuration};
 use rocinstr_backends::replay::Summary;
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ pub fn listing(captures: &[PathBuf]) -> Document {
         Column::text("path", "path").data_only(),
     ];
     let mut table = Table::new("captures", "Captures", columns).showing(usize::MAX);
-    let mut document = Document { title: title(captures), ..Document::default() };
+    let mut document = Document::new(title(captures));
     for path in captures {
         let summary = match Summary::read(path) {
             Ok(summary) => summary,
@@ -52,7 +52,8 @@ pub fn listing(captures: &[PathBuf]) -> Document {
             path.display().to_string().into(),
         ]);
     }
-    Document { tables: vec![table], ..document }
+    document.tables.push(table);
+    document
 }
 
 fn title(captures: &[PathBuf]) -> String {
@@ -91,7 +92,7 @@ pub fn document(captures: &[PathBuf], reports: &[Report]) -> Document {
     ];
     let mut counters =
         Table::new("hardware_counters", "Hardware counters", columns).showing(usize::MAX);
-    let mut document = Document { title: title(captures), ..Document::default() };
+    let mut document = Document::new(title(captures));
     for (path, report) in captures.iter().zip(reports) {
         let (name, summary) = (file_name(path), Summary::read(path).ok());
         let mut say =

@@ -1,130 +1,106 @@
-//! The `diff` command: what got slower, beyond noise.
+//! What got slower between two runs, beyond noise.
 
 mod noise;
 mod side;
 
-use crate::destination;
-use crate::document::{Cell, Column, Document, Output, Table, Unit};
-use crate::report::Outcome;
+pub use side::Subject;
+
+use crate::Error;
+use crate::document::{Cell, Column, Document, Table, Unit};
+use crate::results::{Outcome, Results};
 use noise::{Comparison, Estimate};
-use side::{Progress, Report, Side, Subject};
-use std::path::PathBuf;
-use std::process::ExitCode;
+use side::{Progress, Side};
 
 /// A change that moves the run by less than this share of its time is not worth a verdict.
 const NEGLIGIBLE: f64 = 0.001;
 const MOST_FINDINGS: usize = 10;
 
-/// The arguments of `diff`.
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// The run before the change: a journal, a run, a rocpd database or a saved JSON report
-    old: PathBuf,
-    /// The run after it
-    new: PathBuf,
-    /// Exit with status 1 if anything is slower per call by more than this, such as 10%
-    #[arg(long, value_name = "PERCENT", value_parser = parse_percentage)]
-    fail_above: Option<f64>,
-    /// Another run of the old program; the difference between repeats counts as noise
-    #[arg(long, value_name = "PATH")]
-    also_old: Vec<PathBuf>,
-    /// Another run of the new program
-    #[arg(long, value_name = "PATH")]
-    also_new: Vec<PathBuf>,
-    #[command(flatten)]
-    output: Output,
+/// Two sides compared.
+pub struct Diff {
+    /// What both sides have: real changes first, and the largest of those first.
+    pub changes: Vec<Change>,
+    old: Side,
+    new: Side,
 }
 
-fn parse_percentage(text: &str) -> Result<f64, String> {
-    let text = text.trim();
-    let number = text.strip_suffix('%').unwrap_or(text).trim_end();
-    let may_be_thousands = number.split_once(',').is_some_and(|(_, rest)| rest.len() == 3);
-    match number.replace(',', ".").parse::<f64>() {
-        Ok(value) if may_be_thousands && value >= 1.0 => {
-            Err(format!("write {}% or {value}%, whichever is meant", number.replace(',', "")))
-        }
-        Ok(value) if value > 0.0 && value < 1.0 && !text.ends_with('%') => {
-            Err(format!("write {}% or {value}%, whichever is meant", (value * 1e6).round() / 1e4))
-        }
-        Ok(value) if value >= 0.0 && value.is_finite() => Ok(value / 100.0),
-        _ => Err("expected a percentage, such as 10%".to_owned()),
+impl Diff {
+    /// Compares two programs, each by one or more runs. The spread between repeats counts as noise.
+    pub fn new(old: &[Results], new: &[Results]) -> Self {
+        let by_outermost = old.iter().chain(new).all(|it| it.recursion.is_some());
+        let [old, new] = [old, new].map(|runs| Side::new(runs, by_outermost));
+        Self { changes: changes(&old, &new), old, new }
     }
-}
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let inputs = || [&args.old, &args.new].into_iter().chain(&args.also_old).chain(&args.also_new);
-    args.output.output.iter().try_for_each(|file| destination::check(file, inputs()))?;
-    let load = |first, more: &Vec<PathBuf>| -> anyhow::Result<Vec<_>> {
-        [first].into_iter().chain(more).map(|path: &PathBuf| side::load_report(path)).collect()
-    };
-    let reports = [load(&args.old, &args.also_old)?, load(&args.new, &args.also_new)?];
-    let by_outermost = reports.iter().flatten().all(Report::knows_recursion);
-    let [old, new] = reports.map(|reports| Side::new(&reports, by_outermost));
-    let changes = changes(&old, &new);
-    let did_the_same = old.progress == new.progress;
-    anyhow::ensure!(
-        args.fail_above.is_none() || !changes.is_empty() || !did_the_same,
-        "{} and {} have no finished function or kernel in common, so there is nothing to check",
-        args.old.display(),
-        args.new.display()
-    );
-    let fails = |change: &&Change| {
-        change.verdict == SLOWER
-            && args.fail_above.is_some_and(|limit| change.comparison.change() > limit)
-    };
-    let failures: Vec<_> = changes.iter().filter(fails).collect();
+    /// Whether both sides got equally far, and nothing is slower by more than `limit`, where 0.1 is
+    /// a tenth.
+    pub fn passes(&self, limit: f64) -> Result<bool, Error> {
+        if self.old.progress != self.new.progress {
+            return Ok(false);
+        }
+        if self.changes.is_empty() {
+            return Err(Error::NothingInCommon);
+        }
+        Ok(self.above(limit).next().is_none())
+    }
 
-    let title = format!("{} → {}", args.old.display(), args.new.display());
-    let mut document = Document { title, ..Default::default() };
-    let count = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
-    document.fact(Column::count("slower", "slower"), count(SLOWER));
-    document.fact(Column::count("faster", "faster"), count(FASTER));
-    document.fact(Column::count("unchanged", "unchanged"), count(SAME));
-    document.fact(Column::new("fail_above", "limit", Unit::Change), args.fail_above);
-    let has_failed = !failures.is_empty() || args.fail_above.is_some() && !did_the_same;
-    let result = if has_failed { "failed" } else { "passed" };
-    document.fact(Column::text("result", "result"), args.fail_above.map(|_| result));
-    if old.progress.max(new.progress) != Progress::default() {
-        let (kind, ending) = match did_the_same {
-            true => ("both_unfinished", "Only finished calls are compared."),
-            false => ("unfinished_run", "They did not do the same work, so no check can pass."),
-        };
-        let [before, after] = [&old, &new].map(|side| in_words(side.progress));
-        let text = format!("The new run {after}; the old one {before}. {ending}");
-        document.finding(kind, if did_the_same { 0.0 } else { 2.0 }, text);
+    fn above(&self, limit: f64) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(move |it| it.verdict == Verdict::Slower && it.change > limit)
     }
-    for change in failures.iter().take(MOST_FINDINGS) {
-        document.finding("above_limit", 1.0, change.sentence());
+
+    /// Its findings and tables, with the result of [`passes`](Self::passes) if there is a limit.
+    pub fn document(&self, title: impl Into<String>, limit: Option<f64>) -> Document {
+        let Self { changes, old, new } = self;
+        let did_the_same = old.progress == new.progress;
+        let mut document = Document::new(title);
+        let count = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
+        document.fact(Column::count("slower", "slower"), count(Verdict::Slower));
+        document.fact(Column::count("faster", "faster"), count(Verdict::Faster));
+        document.fact(Column::count("unchanged", "unchanged"), count(Verdict::Same));
+        document.fact(Column::new("fail_above", "limit", Unit::Change), limit);
+        let result = |limit| if self.passes(limit).unwrap_or(false) { "passed" } else { "failed" };
+        document.fact(Column::text("result", "result"), limit.map(result));
+        if old.progress.max(new.progress) != Progress::default() {
+            let (kind, ending) = match did_the_same {
+                true => ("both_unfinished", "Only finished calls are compared."),
+                false => ("unfinished_run", "They did not do the same work, so no check can pass."),
+            };
+            let [before, after] = [old, new].map(|side| in_words(side.progress));
+            let text = format!("The new run {after}; the old one {before}. {ending}");
+            document.finding(kind, if did_the_same { 0.0 } else { 2.0 }, text);
+        }
+        for change in limit.into_iter().flat_map(|limit| self.above(limit)).take(MOST_FINDINGS) {
+            document.finding("above_limit", 1.0, change.sentence());
+        }
+        if old.dropped > 0 || new.dropped > 0 {
+            let text =
+                format!("Events were dropped: {} before, {} after.", old.dropped, new.dropped);
+            document.finding("dropped", 0.0, text);
+        }
+        if new.preempted > noise::BUSY {
+            let share = Unit::percent(new.preempted);
+            let text = format!(
+                "The new run may have lost {share} of its time to other programs, which can hide a slowdown."
+            );
+            document.finding("busy_machine", 0.0, text);
+        }
+        document.tables = vec![
+            changes_table(changes),
+            uncompared_table(old, new),
+            only_in(
+                "added",
+                if did_the_same { "Added" } else { "Reached only in the new run" },
+                new,
+                old,
+            ),
+            only_in(
+                "removed",
+                if did_the_same { "Removed" } else { "Reached only in the old run" },
+                old,
+                new,
+            ),
+        ];
+        document
     }
-    if old.dropped > 0 || new.dropped > 0 {
-        let text = format!("Events were dropped: {} before, {} after.", old.dropped, new.dropped);
-        document.finding("dropped", 0.0, text);
-    }
-    if new.preempted > noise::BUSY {
-        let share = Unit::percent(new.preempted);
-        let text = format!(
-            "The new run may have lost {share} of its time to other programs, which can hide a slowdown."
-        );
-        document.finding("busy_machine", 0.0, text);
-    }
-    document.tables = vec![
-        changes_table(&changes),
-        uncompared_table(&old, &new),
-        only_in(
-            "added",
-            if did_the_same { "Added" } else { "Reached only in the new run" },
-            &new,
-            &old,
-        ),
-        only_in(
-            "removed",
-            if did_the_same { "Removed" } else { "Reached only in the old run" },
-            &old,
-            &new,
-        ),
-    ];
-    args.output.write(document)?;
-    Ok(ExitCode::from(u8::from(has_failed)))
 }
 
 fn in_words(Progress { program, helpers }: Progress) -> String {
@@ -140,52 +116,97 @@ fn in_words(Progress { program, helpers }: Progress) -> String {
     }
 }
 
-const SLOWER: &str = "slower";
-const FASTER: &str = "faster";
-const SAME: &str = "same";
-
-struct Change<'a> {
-    subject: Subject,
-    name: &'a str,
-    old: &'a Estimate,
-    new: &'a Estimate,
-    comparison: Comparison,
-    verdict: &'static str,
+/// What a change amounts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It takes longer, beyond noise.
+    Slower,
+    /// It takes less time, beyond noise.
+    Faster,
+    /// Noise could explain the change, or it is too small a part of the run to matter.
+    Same,
 }
 
-impl Change<'_> {
+impl Verdict {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Slower => "slower",
+            Self::Faster => "faster",
+            Self::Same => "same",
+        }
+    }
+}
+
+/// The time per call of one function or kernel, before and after.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Change {
+    /// What was measured.
+    pub subject: Subject,
+    /// Its name.
+    pub name: String,
+    /// What the change amounts to.
+    pub verdict: Verdict,
+    /// The relative change, where 0.2 is a fifth slower.
+    pub change: f64,
+    /// The relative change that noise could explain.
+    pub noise: f64,
+    /// What the two times are: `median`, `mean` or `10th percentile`.
+    pub statistic: &'static str,
+    /// The time before.
+    pub old_ns: f64,
+    /// The time after.
+    pub new_ns: f64,
+    /// The calls before and after.
+    calls: [f64; 2],
+    /// The sum of their times.
+    totals: [f64; 2],
+}
+
+impl Change {
     fn sentence(&self) -> String {
-        let Comparison { statistic, old, new, .. } = self.comparison;
         format!(
-            "`{}` ({}) is {} slower: its {statistic} went from {} to {}.",
+            "`{}` ({}) is {} slower: its {} went from {} to {}.",
             self.name,
             self.subject.label(),
-            Unit::Share.of(self.comparison.change()),
-            Unit::Nanoseconds.of(old),
-            Unit::Nanoseconds.of(new),
+            Unit::Share.of(self.change),
+            self.statistic,
+            Unit::Nanoseconds.of(self.old_ns),
+            Unit::Nanoseconds.of(self.new_ns),
         )
     }
 }
 
-/// The rows of both sides: real changes first, and the largest of those first.
-fn changes<'a>(old_side: &'a Side, new_side: &'a Side) -> Vec<Change<'a>> {
-    let compare = |(key, old): (&'a (Subject, String), &'a Estimate)| {
+fn changes(old_side: &Side, new_side: &Side) -> Vec<Change> {
+    let compare = |(key, old): (&(Subject, String), &Estimate)| {
         let new = new_side.rows.get(key)?;
         let comparison = Comparison::of(old, new);
         let whole = if key.0 == Subject::Function { old_side.wall } else { old_side.device };
         let matters = (comparison.new - comparison.old).abs() * new.calls >= NEGLIGIBLE * whole;
         let verdict = match comparison.is_real && matters {
-            true if comparison.new > comparison.old => SLOWER,
-            true => FASTER,
-            false => SAME,
+            true if comparison.new > comparison.old => Verdict::Slower,
+            true => Verdict::Faster,
+            false => Verdict::Same,
         };
-        Some(Change { subject: key.0, name: &key.1, old, new, comparison, verdict })
+        Some(Change {
+            subject: key.0,
+            name: key.1.clone(),
+            verdict,
+            change: comparison.change(),
+            noise: comparison.noise,
+            statistic: comparison.statistic,
+            old_ns: comparison.old,
+            new_ns: comparison.new,
+            calls: [old.calls, new.calls],
+            totals: [old.total, new.total],
+        })
     };
     let mut changes: Vec<_> = old_side.rows.iter().filter_map(compare).collect();
-    let rank = |change: &Change| match change.verdict {
-        SLOWER => (2, change.comparison.change()),
-        FASTER => (1, -change.comparison.change()),
-        _ => (0, change.new.total),
+    let rank = |it: &Change| match it.verdict {
+        Verdict::Slower => (2, it.change),
+        Verdict::Faster => (1, -it.change),
+        Verdict::Same => (0, it.totals[1]),
     };
     changes.sort_by(|a, b| rank(b).0.cmp(&rank(a).0).then(rank(b).1.total_cmp(&rank(a).1)));
     changes
@@ -214,20 +235,20 @@ fn changes_table(changes: &[Change]) -> Table {
             Column::time("new_total_ns", "new total").data_only(),
         ],
     );
-    for Change { subject, name, old, new, comparison, verdict } in changes {
+    for it in changes {
         table.push([
-            (*name).into(),
-            (*verdict).into(),
-            comparison.change().into(),
-            whole(comparison.old),
-            whole(comparison.new),
-            comparison.noise.into(),
-            subject.label().into(),
-            whole(old.calls),
-            whole(new.calls),
-            comparison.statistic.into(),
-            whole(old.total),
-            whole(new.total),
+            it.name.as_str().into(),
+            it.verdict.label().into(),
+            it.change.into(),
+            whole(it.old_ns),
+            whole(it.new_ns),
+            it.noise.into(),
+            it.subject.label().into(),
+            whole(it.calls[0]),
+            whole(it.calls[1]),
+            it.statistic.into(),
+            whole(it.totals[0]),
+            whole(it.totals[1]),
         ]);
     }
     table
@@ -278,21 +299,4 @@ fn only_in(key: &'static str, title: &'static str, side: &Side, other: &Side) ->
         }
     }
     table.sorted_by("total_ns")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_percentage;
-
-    #[test]
-    fn percentages_as_people_type_them() {
-        for text in ["10%", "10", " 10 % ", "10.0%", "10,0 %", "+10%"] {
-            assert_eq!(parse_percentage(text), Ok(0.1), "{text}");
-        }
-        assert_eq!(parse_percentage("0.5%"), Ok(0.005));
-        assert_eq!(parse_percentage("0.1"), Err("write 10% or 0.1%, whichever is meant".into()));
-        assert!(
-            ["", "-5%", "NaN", "inf", "ten"].iter().all(|text| parse_percentage(text).is_err())
-        );
-    }
 }

@@ -5,7 +5,7 @@
 //! mean sees a change that only some calls have; and on a busy machine, where most calls are
 //! delayed, the quickest tenth still shows what a call costs.
 
-use serde::Deserialize;
+use crate::results::Spread;
 
 /// With fewer calls than this, their spread says nothing.
 const ENOUGH_SAMPLES: u64 = 5;
@@ -43,18 +43,6 @@ impl Clock {
     }
 }
 
-/// The part of a report's row that describes the spread of its calls.
-#[derive(Clone, Copy, Deserialize)]
-pub struct Spread {
-    samples: u64,
-    min_ns: f64,
-    p10_ns: f64,
-    p50_ns: f64,
-    p50_low_ns: f64,
-    p50_high_ns: f64,
-    stddev_ns: f64,
-}
-
 /// A function or a kernel in one run.
 #[derive(Clone, Copy)]
 pub struct Measurement {
@@ -72,8 +60,9 @@ impl Measurement {
 /// The relative standard error of a run's well-sampled work: the best guess at how disturbed the
 /// calls were that are too few to say for themselves.
 pub fn unrest<'a>(run: impl Iterator<Item = &'a Measurement>) -> f64 {
-    let sampled =
-        run.filter_map(|it| Some((it.calls * it.usable_spread()?.stddev_ns.powi(2), it.total)));
+    let sampled = run.filter_map(|it| {
+        Some((it.calls * (it.usable_spread()?.stddev_ns as f64).powi(2), it.total))
+    });
     let (variance, total) = sampled.fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
     variance.sqrt() / f64::max(total, 1.0)
 }
@@ -128,7 +117,9 @@ impl Estimate {
         let mean = |&(it, Conditions { unrest, preempted }): &(Measurement, Conditions)| {
             let mean = it.total / it.calls;
             let error = match it.usable_spread() {
-                Some(spread) => STANDARD_ERRORS * spread.stddev_ns / (spread.samples as f64).sqrt(),
+                Some(spread) => {
+                    STANDARD_ERRORS * spread.stddev_ns as f64 / (spread.samples as f64).sqrt()
+                }
                 None => STANDARD_ERRORS * unrest * mean + clock.hiccup() / 2.0 / it.calls,
             };
             Range::new(mean * (1.0 - preempted) - error, mean, mean + error, clock)
@@ -137,16 +128,26 @@ impl Estimate {
         let median = spreads.map(|spreads| {
             let range = |(it, (_, conditions)): (&Spread, &(Measurement, Conditions))| {
                 // Most calls this long are interrupted, so their median is no cleaner than a mean.
-                let preempted =
-                    if it.p50_ns > clock.hiccup() / 3.0 { conditions.preempted } else { 0.0 };
-                Range::new(it.p50_low_ns * (1.0 - preempted), it.p50_ns, it.p50_high_ns, clock)
+                let preempted = if it.p50_ns as f64 > clock.hiccup() / 3.0 {
+                    conditions.preempted
+                } else {
+                    0.0
+                };
+                Range::new(
+                    it.p50_low_ns as f64 * (1.0 - preempted),
+                    it.p50_ns as f64,
+                    it.p50_high_ns as f64,
+                    clock,
+                )
             };
-            let quickest = spreads.iter().map(|it| it.min_ns).fold(f64::MAX, f64::min);
+            let quickest = spreads.iter().map(|it| it.min_ns as f64).fold(f64::MAX, f64::min);
             (Range::covering(&spreads.iter().zip(runs).map(range).collect::<Vec<_>>()), quickest)
         });
         let floor = |(it, _): &(Measurement, Conditions)| {
-            let it = it.spread.filter(|it| it.samples >= 20 && it.p10_ns <= 1.05 * it.min_ns)?;
-            Some(Range::new(it.min_ns, it.p10_ns, it.p10_ns, clock))
+            let it = it
+                .spread
+                .filter(|it| it.samples >= 20 && it.p10_ns as f64 <= 1.05 * it.min_ns as f64)?;
+            Some(Range::new(it.min_ns as f64, it.p10_ns as f64, it.p10_ns as f64, clock))
         };
         let floors: Option<Vec<_>> = runs.iter().map(floor).collect();
         let average = |of: fn(&Measurement) -> f64| {

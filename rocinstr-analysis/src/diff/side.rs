@@ -1,29 +1,26 @@
 //! One side of a diff: the rows of one or more reports.
 
-use super::noise::{Clock, Conditions, Estimate, Measurement, Spread, unrest};
-use crate::input;
-use crate::report::{self, Outcome};
-use anyhow::Context;
-use rocinstr_core::reader::Cut;
-use serde::Deserialize;
+use super::noise::{Clock, Conditions, Estimate, Measurement, unrest};
+use crate::results::{Function, Kernel, Outcome, Results, Spread};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::Read;
-use std::path::Path;
 
 /// About the longest that Linux lets another program run before it comes back.
 const TIME_SLICE_NS: f64 = 20e6;
 
 /// What a row measures.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Subject {
+    /// The time of a function on the host.
     Function,
     /// The device time of all that a function launched.
     FunctionOnDevice,
+    /// The device time of a kernel.
     Kernel,
 }
 
 impl Subject {
-    pub fn label(self) -> &'static str {
+    pub(super) fn label(self) -> &'static str {
         match self {
             Self::Function => "function",
             Self::FunctionOnDevice => "function, on device",
@@ -36,36 +33,6 @@ impl Subject {
     }
 }
 
-#[derive(Deserialize)]
-pub struct Report {
-    wall_ns: f64,
-    device_ns: f64,
-    dropped: u64,
-    cpu_ns: Option<f64>,
-    involuntary_switches: Option<f64>,
-    functions: Vec<Row>,
-    kernels: Vec<Row>,
-    /// `None` in a report of 0.1, which did not tell a function's outermost calls from the others.
-    recursion: Option<Vec<Recursive>>,
-    #[serde(default)]
-    processes: Vec<Process>,
-}
-
-#[derive(Deserialize)]
-struct Recursive {
-    name: String,
-    /// Of its outermost calls.
-    #[serde(flatten)]
-    spread: Option<Spread>,
-}
-
-#[derive(Deserialize)]
-struct Process {
-    exit: String,
-    outcome: Option<Outcome>,
-    rank: Option<u32>,
-}
-
 /// How far a run got. Helpers are apart, since many a program kills its own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Progress {
@@ -75,51 +42,25 @@ pub struct Progress {
     pub helpers: Outcome,
 }
 
-impl Report {
-    pub fn knows_recursion(&self) -> bool {
-        self.recursion.is_some()
-    }
-
-    fn progress(&self) -> Progress {
-        let mut progress = Progress::default();
-        for (index, process) in self.processes.iter().enumerate() {
-            let by_exit =
-                if process.exit == "normal" { Outcome::Finished } else { Outcome::CutOff };
+impl Progress {
+    fn of(run: &Results) -> Self {
+        let mut progress = Self::default();
+        for (index, process) in run.processes.iter().enumerate() {
             let is_program = index == 0 || process.rank.is_some();
             let worst = if is_program { &mut progress.program } else { &mut progress.helpers };
-            *worst = process.outcome.unwrap_or(by_exit).max(*worst);
+            *worst = process.outcome.max(*worst);
         }
         progress
     }
-
-    /// The largest share of its time that the run can have lost to other programs.
-    fn preempted(&self) -> f64 {
-        let Some((cpu, switches)) = self.cpu_ns.zip(self.involuntary_switches) else { return 0.0 };
-        let lost = switches * TIME_SLICE_NS;
-        // One thread cannot have lost more than the time that it did not run.
-        let lost =
-            if cpu < 1.1 * self.wall_ns { lost.min((self.wall_ns - cpu).max(0.0)) } else { lost };
-        lost / (cpu + lost).max(self.wall_ns).max(1.0)
-    }
 }
 
-#[derive(Deserialize)]
-struct Row {
-    name: String,
-    #[serde(alias = "launches")]
-    calls: f64,
-    #[serde(default)]
-    counted: f64,
-    #[serde(default)]
-    unfinished: f64,
-    outer_calls: Option<f64>,
-    outer_ns: Option<f64>,
-    total_ns: Option<f64>,
-    #[serde(default)]
-    waiting_ns: f64,
-    device_ns: f64,
-    #[serde(flatten)]
-    spread: Option<Spread>,
+/// The largest share of its time that a run can have lost to other programs.
+fn preempted(run: &Results) -> f64 {
+    let Some((cpu, switches)) = run.cpu_ns.zip(run.involuntary_switches) else { return 0.0 };
+    let (wall, cpu, lost) = (run.wall_ns as f64, cpu as f64, switches as f64 * TIME_SLICE_NS);
+    // One thread cannot have lost more than the time that it did not run.
+    let lost = if cpu < 1.1 * wall { lost.min((wall - cpu).max(0.0)) } else { lost };
+    lost / (cpu + lost).max(wall).max(1.0)
 }
 
 #[derive(Default)]
@@ -140,35 +81,35 @@ pub struct Side {
 
 impl Side {
     /// A function is measured `by_outermost` calls, or else by all.
-    pub fn new(reports: &[Report], by_outermost: bool) -> Self {
+    pub fn new(reports: &[Results], by_outermost: bool) -> Self {
         let mut side = Self::default();
         let mut runs: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for report in reports {
-            side.progress = side.progress.max(report.progress());
-            let unfinished = report.functions.iter().filter(|row| row.unfinished > 0.0);
+            side.progress = side.progress.max(Progress::of(report));
+            let unfinished = report.functions.iter().filter(|row| row.unfinished > 0);
             side.unfinished.extend(unfinished.map(|row| row.name.clone()));
             let recursion = report.recursion.iter().flatten();
             let outer_spreads: HashMap<_, _> = recursion.map(|it| (&*it.name, it.spread)).collect();
             let outer_spreads = by_outermost.then_some(&outer_spreads);
-            side.wall += report.wall_ns / reports.len() as f64;
-            side.device += report.device_ns / reports.len() as f64;
-            side.preempted = side.preempted.max(report.preempted());
+            side.wall += report.wall_ns as f64 / reports.len() as f64;
+            side.device += report.device_ns as f64 / reports.len() as f64;
+            side.preempted = side.preempted.max(preempted(report));
             side.dropped = side.dropped.saturating_add(report.dropped);
-            for (subject, rows) in [
-                (Subject::Function, &report.functions),
-                (Subject::FunctionOnDevice, &report.functions),
-                (Subject::Kernel, &report.kernels),
+            let functions = |measure: &dyn Fn(&Function) -> Option<Measurement>| -> Vec<_> {
+                report.functions.iter().filter_map(|it| Some((&it.name, measure(it)?))).collect()
+            };
+            let kernels = report.kernels.iter().filter_map(|it| Some((&it.name, of_kernel(it)?)));
+            for (subject, measured) in [
+                (Subject::Function, functions(&|it| on_host(it, outer_spreads))),
+                (Subject::FunctionOnDevice, functions(&|it| on_device(it, by_outermost))),
+                (Subject::Kernel, kernels.collect()),
             ] {
-                let measured: Vec<_> = rows
-                    .iter()
-                    .filter_map(|row| Some((row, row.measurement(subject, outer_spreads)?)))
-                    .collect();
                 let conditions = Conditions {
                     unrest: unrest(measured.iter().map(|(_, measurement)| measurement)),
-                    preempted: if subject == Subject::Function { report.preempted() } else { 0.0 },
+                    preempted: if subject == Subject::Function { preempted(report) } else { 0.0 },
                 };
-                for (row, measurement) in measured {
-                    runs.entry((subject, row.name.clone()))
+                for (name, measurement) in measured {
+                    runs.entry((subject, name.clone()))
                         .or_default()
                         .push((measurement, conditions));
                 }
@@ -181,44 +122,30 @@ impl Side {
     }
 }
 
-impl Row {
-    /// Of finished calls alone; given `outer_spreads`, of the outermost among those.
-    fn measurement(
-        &self,
-        subject: Subject,
-        outer_spreads: Option<&HashMap<&str, Option<Spread>>>,
-    ) -> Option<Measurement> {
-        let is_all_finished = self.unfinished == 0.0;
-        let calls = outer_spreads.and(self.outer_calls).unwrap_or(self.calls) - self.counted;
-        let (total, spread) = match (subject, outer_spreads) {
-            (Subject::Function, Some(spreads)) => {
-                (self.outer_ns?, spreads.get(&*self.name).copied().unwrap_or(self.spread))
-            }
-            (Subject::Function, None) if is_all_finished => {
-                (self.total_ns? + self.waiting_ns, self.spread)
-            }
-            (Subject::FunctionOnDevice, _) if is_all_finished && self.device_ns > 0.0 => {
-                (self.device_ns, None)
-            }
-            (Subject::Kernel, _) => (self.device_ns, self.spread),
-            _ => return None,
-        };
-        (calls > 0.0).then_some(Measurement { calls, total, spread })
+fn measurement(calls: u64, total_ns: u64, spread: Option<Spread>) -> Option<Measurement> {
+    (calls > 0).then_some(Measurement { calls: calls as f64, total: total_ns as f64, spread })
+}
+
+/// Of finished calls alone; given `outer_spreads`, of the outermost among those.
+fn on_host(
+    it: &Function,
+    outer_spreads: Option<&HashMap<&str, Option<Spread>>>,
+) -> Option<Measurement> {
+    match outer_spreads {
+        Some(spreads) => {
+            let spread = spreads.get(&*it.name).copied().unwrap_or(it.spread);
+            measurement(it.outer_calls?, it.outer_ns?, spread)
+        }
+        None if it.unfinished > 0 => None,
+        None => measurement(it.calls, it.total_ns.saturating_add(it.waiting_ns), it.spread),
     }
 }
 
-/// A run's report, or one that was saved as JSON.
-pub fn load_report(path: &Path) -> anyhow::Result<Report> {
-    let mut json = Vec::new();
-    if path.is_file()
-        && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
-    {
-        let file = std::fs::File::open(path).map(encoding_rs_io::DecodeReaderBytes::new);
-        file.and_then(|mut file| file.read_to_end(&mut json))
-            .with_context(|| format!("cannot read {}", path.display()))?;
-    } else {
-        json = report::build(&*input::open(Some(path))?, &Cut::default())?.to_json();
-    }
-    serde_json::from_slice(&json)
-        .with_context(|| format!("{} is not the output of `report --format json`", path.display()))
+fn on_device(it: &Function, by_outermost: bool) -> Option<Measurement> {
+    let calls = it.outer_calls.filter(|_| by_outermost).unwrap_or(it.calls);
+    measurement(calls, it.device_ns, None).filter(|_| it.unfinished == 0 && it.device_ns > 0)
+}
+
+fn of_kernel(it: &Kernel) -> Option<Measurement> {
+    measurement(it.launches.saturating_sub(it.counted), it.device_ns, it.spread)
 }

@@ -10,14 +10,15 @@ mod markdown;
 mod picture;
 mod text;
 
-pub use picture::{Flame, Frame, Picture, Point, Roofline};
+pub(crate) use picture::{Flame, Frame, Picture, Point, Roofline};
 pub use rocinstr_formats::table::{Cell, Column, Table, Unit, printable};
 
-use crate::destination::{self, TraceFormat};
-use anyhow::bail;
-use std::path::{Path, PathBuf};
+use crate::Error;
+use std::io::{self, Write};
 
 /// A conclusion drawn from the numbers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Finding {
     /// A stable name for scripts, such as `gpu_idle`.
     pub kind: &'static str,
@@ -30,29 +31,50 @@ pub struct Finding {
 /// Findings, facts, tables and pictures.
 #[derive(Default)]
 pub struct Document {
+    /// What it is about.
     pub title: String,
+    /// Heaviest first.
     pub findings: Vec<Finding>,
     /// Single values. In JSON, each is a key of the top object.
     pub facts: Vec<(Column, Cell)>,
+    /// In the order that they are shown.
     pub tables: Vec<Table>,
     /// Drawn only in HTML. The numbers behind them are in the tables.
-    pub pictures: Vec<Picture>,
+    pub(crate) pictures: Vec<Picture>,
 }
 
 impl Document {
+    /// A document with nothing in it yet.
+    pub fn new(title: impl Into<String>) -> Self {
+        Self { title: title.into(), ..Self::default() }
+    }
+
+    /// Adds a single value.
     pub fn fact(&mut self, column: Column, value: impl Into<Cell>) {
         self.facts.push((column, value.into()));
     }
 
+    /// Adds a finding, after those that are at least as heavy.
     pub fn finding(&mut self, kind: &'static str, weight: f64, text: String) {
         let place = self.findings.partition_point(|earlier| earlier.weight >= weight);
         self.findings.insert(place, Finding { kind, text, weight });
     }
 
-    pub fn to_json(&self) -> Vec<u8> {
-        let mut json = Vec::new();
-        json::write(self, &mut json).expect("writing to memory does not fail");
-        json
+    /// The table that has this name in JSON.
+    pub fn table(&self, key: &str) -> Option<&Table> {
+        self.tables.iter().find(|table| table.key == key)
+    }
+
+    /// Writes it, in many small pieces: give it a buffered writer.
+    pub fn write(&self, format: Format, layout: &Layout, out: &mut impl Write) -> io::Result<()> {
+        let width = layout.width.unwrap_or(text::DEFAULT_WIDTH).max(text::LEAST_WIDTH);
+        match format {
+            Format::Text => text::write(self, width, layout.top, out),
+            Format::Json => json::write(self, out),
+            Format::Csv => csv::write(self, out),
+            Format::Html => html::write(self, out),
+            Format::Markdown => markdown::write(self, layout.top, out),
+        }
     }
 
     fn findings_table(&self) -> Table {
@@ -76,12 +98,12 @@ impl Document {
     }
 
     /// Drops everything but the tables named, where a hyphen or space stands for an underscore.
-    fn keep_only(&mut self, wanted: &[String]) -> anyhow::Result<()> {
+    pub fn keep_only(&mut self, wanted: &[String]) -> Result<(), Error> {
         let wanted: Vec<_> =
             wanted.iter().map(|key| key.trim().to_lowercase().replace(['-', ' '], "_")).collect();
         let known: Vec<_> = self.tables.iter().map(|table| table.key).collect();
         if let Some(key) = wanted.iter().find(|key| !known.contains(&key.as_str())) {
-            bail!("there is no table {key:?}; the tables are {}", known.join(", "));
+            return Err(Error::NoTable { name: key.clone(), known });
         }
         self.tables.retain(|table| wanted.iter().any(|key| key == table.key));
         self.tables.iter_mut().for_each(|table| table.brief_rows = table.brief_rows.max(100));
@@ -93,68 +115,29 @@ impl Document {
 }
 
 /// The formats that a document is written in.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
-    /// For a terminal
-    #[value(alias = "txt")]
+    /// For a terminal.
     Text,
-    /// Every row, for programs
+    /// Every row, for programs.
     Json,
-    /// Every row, for spreadsheets
+    /// Every row, for spreadsheets.
     Csv,
-    /// One self-contained page, with pictures
-    #[value(alias = "htm")]
+    /// One self-contained page, with pictures.
     Html,
-    /// For a pull request
-    #[value(alias = "md")]
+    /// For a pull request.
     Markdown,
 }
 
-/// The options that say how and where a document is written.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Output {
-    /// The format [default: by the output's extension, else text]
-    #[arg(long, ignore_case = true)]
-    pub format: Option<Format>,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Give only these tables, such as `kernels` or `call_tree`
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub table: Vec<String>,
-    /// The most rows that text and Markdown show of a table, or 0 for all
-    #[arg(long, value_name = "ROWS")]
+/// How much of a document text and Markdown show.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Layout {
+    /// The columns of text; by default 140.
+    pub width: Option<usize>,
+    /// The most rows of a table, or 0 for all; by default each table's own number.
     pub top: Option<usize>,
-}
-
-impl Output {
-    pub fn write(&self, mut document: Document) -> anyhow::Result<()> {
-        if !self.table.is_empty() {
-            document.keep_only(&self.table)?;
-        }
-        let path = self.output.as_deref().unwrap_or(Path::new("-"));
-        let is_standard_output = destination::is_standard_output(path);
-        let width = if is_standard_output { text::terminal_width() } else { text::DEFAULT_WIDTH };
-        let format = self.format.or_else(|| destination::format_of(path));
-        if format.is_none() && destination::format_of::<TraceFormat>(path).is_some() {
-            bail!("{path:?} names a format that `convert` writes; use that, or give --format");
-        }
-        let format = format.unwrap_or(Format::Text);
-        // These formats leave out an empty table, even one that was asked for.
-        if !self.table.is_empty() && matches!(format, Format::Text | Format::Markdown) {
-            let empty = document.tables.iter().filter(|table| table.rows.is_empty());
-            empty.for_each(|table| eprintln!("warning: the table {} has no rows", table.key));
-        }
-        destination::write(path, |mut out| {
-            Ok(match format {
-                Format::Text => text::write(&document, width, self.top, &mut out),
-                Format::Json => json::write(&document, &mut out),
-                Format::Csv => csv::write(&document, &mut out),
-                Format::Html => html::write(&document, &mut out),
-                Format::Markdown => markdown::write(&document, self.top, &mut out),
-            }?)
-        })
-    }
 }
 
 /// A launch's grid and block, as `4,2 × 256` for `[4, 2, 1]` and `[256, 1, 1]`.

@@ -5,12 +5,7 @@ use std::io::{self, Write};
 
 /// The width of text that goes to a file or a pipe.
 pub const DEFAULT_WIDTH: usize = 140;
-
-pub fn terminal_width() -> usize {
-    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok());
-    let measured = || console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
-    stated.filter(|&columns| columns > 0).or_else(measured).unwrap_or(DEFAULT_WIDTH).max(20)
-}
+pub const LEAST_WIDTH: usize = 20;
 
 pub fn write(
     document: &Document,

@@ -44,6 +44,13 @@ pub struct Cost {
     pub outer: Lengths,
 }
 
+impl Cost {
+    /// Whether anything happened. A cut leaves functions and nodes where nothing did.
+    pub fn is_used(&self) -> bool {
+        self.calls | self.total_ns | self.device_ns > 0
+    }
+}
+
 /// Some finished calls, and the sum of their lengths.
 #[derive(Clone, Copy, Default)]
 pub struct Lengths {
@@ -259,7 +266,7 @@ impl Calls {
             if self.functions[node.function].kind == SiteKind::Wait {
                 node.cost.blocked_ns = node.cost.total_ns;
             }
-            node.is_used |= node.cost.calls | node.cost.total_ns | node.cost.device_ns > 0;
+            node.is_used |= node.cost.is_used();
             if let (Some(parent), true, cost) = (node.parent, node.is_used, node.cost) {
                 self.nodes[parent].is_used = true;
                 add(&mut self.nodes[parent].cost.device_ns, cost.device_ns);

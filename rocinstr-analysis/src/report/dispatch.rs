@@ -130,6 +130,7 @@ impl Sink for Dispatcher<'_> {
     }
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
-        self.reading.progress.advance(bytes)
+        self.reading.progress.advance(bytes);
+        ControlFlow::Continue(())
     }
 }

@@ -1,6 +1,8 @@
 //! Percentiles of durations, in bounded space.
 
 use crate::document::{Cell, Column};
+use crate::results::Spread;
+use rocinstr_core::quantile::nearest_rank;
 
 /// Up to this many durations are kept as they are, so a short run's percentiles are exact.
 const KEPT_EXACTLY: usize = 512;
@@ -56,7 +58,7 @@ impl Distribution {
         self.exact.is_empty() && self.buckets.is_empty()
     }
 
-    pub fn summary(&self) -> Option<Summary> {
+    pub fn spread(&self) -> Option<Spread> {
         let bucketed =
             self.buckets.iter().enumerate().map(|(bucket, &count)| (middle_of(bucket), count));
         let exact = self.exact.iter().map(|&duration| (duration, 1));
@@ -73,37 +75,26 @@ impl Distribution {
                 / n
         };
         let mean = mean_of(&|duration| duration);
-        // The nearest-rank percentile.
-        let at = |share: f64| {
-            let (rank, mut seen) = ((share * n).ceil() as u64, 0);
-            let reached = counts.iter().find(|&&(_, count)| {
-                seen += count;
-                seen >= rank
-            });
-            reached.map_or(max, |&(duration, _)| duration)
-        };
+        let at = |share| nearest_rank(counts.iter().copied(), share).unwrap_or(max);
         // The rank of the true median is binomial; this reaches 2.6 deviations (99%) either way.
         let reach = 1.3 / n.sqrt();
-        Some(Summary {
+        Some(Spread {
             samples,
-            percentiles: [at(0.5), at(0.9), at(0.99), max, min],
-            for_diff: [at(0.1), at(0.5 - reach), at(0.5 + reach)],
-            deviation: mean_of(&|duration| (duration - mean).powi(2)).sqrt(),
+            min_ns: min,
+            p10_ns: at(0.1),
+            p50_ns: at(0.5),
+            p90_ns: at(0.9),
+            p99_ns: at(0.99),
+            max_ns: max,
+            p50_low_ns: at(0.5 - reach),
+            p50_high_ns: at(0.5 + reach),
+            stddev_ns: mean_of(&|duration| (duration - mean).powi(2)).sqrt().round() as u64,
         })
     }
 }
 
-pub struct Summary {
-    pub samples: u64,
-    /// The 50th, 90th and 99th, the maximum and the minimum.
-    pub percentiles: [u64; 5],
-    /// The 10th percentile, and the range that the true median lies in.
-    for_diff: [u64; 3],
-    deviation: f64,
-}
-
-impl Summary {
-    pub fn columns() -> [Column; 10] {
+impl Spread {
+    pub(crate) fn columns() -> [Column; 10] {
         [
             Column::time("p50_ns", "p50").if_room(),
             Column::time("p90_ns", "p90").if_room(),
@@ -118,10 +109,11 @@ impl Summary {
         ]
     }
 
-    pub fn cells(summary: Option<Self>) -> Vec<Cell> {
-        let Some(it) = summary else { return vec![Cell::Empty; Self::columns().len()] };
-        let rest = [it.deviation.round() as u64, it.samples];
-        it.percentiles.into_iter().chain(it.for_diff).chain(rest).map(Cell::from).collect()
+    pub(crate) fn cells(spread: Option<Self>) -> Vec<Cell> {
+        let Some(it) = spread else { return vec![Cell::Empty; Self::columns().len()] };
+        let shown = [it.p50_ns, it.p90_ns, it.p99_ns, it.max_ns];
+        let rest = [it.min_ns, it.p10_ns, it.p50_low_ns, it.p50_high_ns, it.stddev_ns, it.samples];
+        shown.into_iter().chain(rest).map(Cell::from).collect()
     }
 }
 
@@ -132,7 +124,8 @@ mod tests {
     fn percentiles(durations: impl Iterator<Item = u64>) -> [u64; 5] {
         let mut distribution = Distribution::default();
         durations.for_each(|duration| distribution.add(duration));
-        distribution.summary().unwrap().percentiles
+        let it = distribution.spread().unwrap();
+        [it.p50_ns, it.p90_ns, it.p99_ns, it.max_ns, it.min_ns]
     }
 
     #[test]

@@ -8,6 +8,7 @@ use super::distribution::Distribution;
 use super::idle::Explanation;
 use crate::document::Document;
 use crate::progress::Progress;
+use crate::results::Results;
 use rocinstr_core::format::Id;
 use rocinstr_core::reader::{Coverage, Cut, Memory, Nanos, Process, SiteId, Work};
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ pub struct Reading<'a> {
     /// The run's call tree, which already includes this process.
     pub calls: &'a Calls,
     pub cut: &'a Cut,
-    pub progress: &'a Progress,
+    pub progress: &'a dyn Progress,
     /// Whether the run has other processes.
     pub is_one_of_many: bool,
 }
@@ -41,8 +42,7 @@ impl Reading<'_> {
 
     /// If another profiler recorded the process, the time from its first row to its last.
     pub fn traced_ns(&self) -> Option<u64> {
-        let traced =
-            self.process.usage().find(|it| it.name == rocinstr_formats::rocpd::TRACED_TIME)?;
+        let traced = self.process.usage().find(|it| it.name == rocinstr_formats::TRACED_TIME)?;
         Some(traced.value as u64).filter(|_| self.cut.from.or(self.cut.to).is_none())
     }
 
@@ -85,6 +85,8 @@ pub trait Section {
     /// The busy and idle time of each device that has work in the timeline.
     fn idle(&mut self, reading: &Reading, devices: &BTreeMap<Id, Explanation>) {}
     fn end(&mut self, reading: &Reading, coverage: &Coverage) {}
+    /// Adds its typed figures, if it has any. Comes before `write`.
+    fn results(&self, totals: &Totals, results: &mut Results) {}
     /// Adds its tables, facts and findings.
     fn write(self: Box<Self>, totals: &Totals, report: &mut Document);
 }

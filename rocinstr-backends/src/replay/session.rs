@@ -74,8 +74,8 @@ pub struct Outcome {
 impl Outcome {
     /// The median device time.
     pub fn median(&self) -> Duration {
-        let last = self.times.len().saturating_sub(1);
-        (self.times[last / 2] + self.times[last.div_ceil(2)]) / 2
+        let times: Vec<_> = self.times.iter().map(|time| time.as_nanos() as f64).collect();
+        Duration::from_nanos(rocinstr_core::quantile::interpolated(&times, 0.5) as u64)
     }
 
     /// Whether the output was compared and found right.

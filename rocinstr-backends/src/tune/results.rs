@@ -61,11 +61,7 @@ impl Times {
     /// Of one or more times.
     pub(super) fn of(mut times: Vec<f64>) -> Self {
         times.sort_by(f64::total_cmp);
-        let quantile = |share: f64| {
-            let place = share * (times.len() - 1) as f64;
-            let (below, above) = (times[place as usize], times[place.ceil() as usize]);
-            below + (above - below) * place.fract()
-        };
+        let quantile = |share| rocinstr_core::quantile::interpolated(&times, share);
         Self {
             launches: times.len(),
             median_ns: quantile(0.5),

@@ -28,6 +28,9 @@ pub enum Error {
     /// Not even the description of the process is whole.
     #[error("{0:?} is cut or damaged at its start, so nothing in it can be read")]
     Damaged(PathBuf),
+    /// The totals of a cut were asked for, and there are no events to count them from.
+    #[error("this run was recorded in summary mode, so it has no timeline to cut")]
+    NoTimeline,
 }
 
 impl Error {

@@ -27,6 +27,7 @@ mod file;
 mod liveness;
 mod open;
 mod process;
+mod recount;
 mod replay;
 mod run;
 mod save;

@@ -1,55 +1,55 @@
 //! Totals for a part of a run. The journal's own cover all of it, so these come from the timeline.
 
-use super::calls::add;
-use crate::progress::Progress;
-use rocinstr_core::format::{Id, Mode};
-use rocinstr_core::reader::*;
-use rocinstr_core::{SiteKind, Value};
+use super::tree::add;
+use super::*;
+use crate::format::{Id, Mode};
+use crate::{SiteKind, Value};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-/// Replaces a process's totals, start and end by those of the cut.
-pub fn apply(cut: &Cut, process: &mut Process, progress: &Progress) -> anyhow::Result<()> {
-    if cut.is_whole() {
-        return Ok(());
+impl Process {
+    /// The same process with the totals, start and end of a cut. Unless the cut is whole, that takes
+    /// a pass over the journal, of which `progress` is told in bytes.
+    pub fn cut(mut self, cut: &Cut, mut progress: impl FnMut(u64)) -> Result<Self, Error> {
+        if cut.is_whole() {
+            return Ok(self);
+        }
+        if self.info.mode == Mode::Summary {
+            return Err(Error::NoTimeline);
+        }
+        let empty = |path: &CallPath| CallPath {
+            parent: path.parent,
+            site: path.site,
+            recursive: path.recursive,
+            folded: path.folded,
+            finished_ns: path.finished_ns.map(|_| 0),
+            ..Default::default()
+        };
+        let mut recount = Recount {
+            from: cut.from,
+            progress: &mut progress,
+            paths: self.paths.iter().map(empty).collect(),
+            is_future: self.sites.iter().map(|site| site.kind == SiteKind::Async).collect(),
+            folded: BTreeMap::new(),
+            open: Vec::new(),
+            work: BTreeMap::new(),
+            values: BTreeMap::new(),
+        };
+        let coverage = self.replay(cut, &mut recount)?;
+        self.losses = coverage.losses;
+        self.paths = recount.paths;
+        self.folded = recount.folded.into_values().collect();
+        self.work_totals = recount.work.into_values().collect();
+        self.value_totals = recount.values.into_values().collect();
+        self.end = self.end.min(cut.to.unwrap_or(self.end));
+        self.start = self.start.max(cut.from.unwrap_or_default()).min(self.end);
+        Ok(self)
     }
-    anyhow::ensure!(
-        process.info.mode != Mode::Summary,
-        "this run was recorded in summary mode, so it has no timeline to cut"
-    );
-    let empty = |path: &CallPath| CallPath {
-        parent: path.parent,
-        site: path.site,
-        recursive: path.recursive,
-        folded: path.folded,
-        finished_ns: path.finished_ns.map(|_| 0),
-        ..Default::default()
-    };
-    let mut recount = Recount {
-        from: cut.from,
-        progress,
-        paths: process.paths.iter().map(empty).collect(),
-        is_future: process.sites.iter().map(|site| site.kind == SiteKind::Async).collect(),
-        folded: BTreeMap::new(),
-        open: Vec::new(),
-        work: BTreeMap::new(),
-        values: BTreeMap::new(),
-    };
-    progress.expect_pass(process);
-    let coverage = process.replay(cut, &mut recount)?;
-    process.losses = coverage.losses;
-    process.paths = recount.paths;
-    process.folded = recount.folded.into_values().collect();
-    process.work_totals = recount.work.into_values().collect();
-    process.value_totals = recount.values.into_values().collect();
-    process.end = process.end.min(cut.to.unwrap_or(process.end));
-    process.start = process.start.max(cut.from.unwrap_or_default()).min(process.end);
-    Ok(())
 }
 
 struct Recount<'a> {
     from: Option<Nanos>,
-    progress: &'a Progress,
+    progress: &'a mut dyn FnMut(u64),
     paths: Vec<CallPath>,
     /// By site.
     is_future: Vec<bool>,
@@ -192,6 +192,7 @@ impl Sink for Recount<'_> {
     }
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
-        self.progress.advance(bytes)
+        (self.progress)(bytes);
+        ControlFlow::Continue(())
     }
 }

@@ -178,7 +178,7 @@ pub(super) struct Tree {
     skipped_numbers: usize,
 }
 
-fn add(sum: &mut u64, amount: u64) {
+pub(super) fn add(sum: &mut u64, amount: u64) {
     *sum = sum.saturating_add(amount);
 }
 

@@ -50,6 +50,4 @@ pub use ids::*;
 pub use import::import;
 pub use v3::Writer;
 
-/// The [`Usage`](rocinstr_core::format::Usage) of a process that another profiler recorded: the
-/// time from its first row to its last. Its start and end take in the profiler's own set-up too.
-pub const TRACED_TIME: &str = "traced_time";
+pub use crate::TRACED_TIME;

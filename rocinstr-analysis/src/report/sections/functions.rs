@@ -2,8 +2,9 @@
 
 use crate::document::{Column, Document, Table, Unit};
 use crate::report::calls::{Cost, Function};
-use crate::report::distribution::Summary;
 use crate::report::section::{Section, Totals};
+use crate::results::{self, Results, Spread};
+use std::cmp::Reverse;
 
 /// A span costs tens of nanoseconds, which is a large part of a call this short.
 const TOO_SHORT_NS: u64 = 100;
@@ -12,6 +13,27 @@ const MANY_CALLS: u64 = 100_000;
 pub struct Functions;
 
 impl Section for Functions {
+    fn results(&self, Totals { calls, durations, .. }: &Totals, results: &mut Results) {
+        let used = calls.functions.iter().zip(durations).filter(|(it, _)| it.cost.is_used());
+        for (Function { name, cost, .. }, durations) in used.filter(|(it, _)| it.is_annotation()) {
+            results.functions.push(results::Function {
+                name: name.clone(),
+                calls: cost.calls,
+                unfinished: cost.unfinished,
+                total_ns: cost.total_ns,
+                self_ns: cost.self_ns,
+                device_ns: cost.device_ns,
+                waiting_ns: cost.waiting_ns,
+                blocked_ns: cost.blocked_ns,
+                mean_ns: mean(cost, calls.lacks_lengths),
+                outer_calls: Some(cost.outer.calls),
+                outer_ns: cost.outer.ns(),
+                spread: durations.spread(),
+            });
+        }
+        results.functions.sort_by_key(|it| Reverse(it.self_ns));
+    }
+
     fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
         let mut functions = Table::new("functions", "Functions, by self time", columns("function"));
         let mut api_calls = Table::new("api_calls", "Runtime calls", columns("call")).showing(5);
@@ -19,11 +41,11 @@ impl Section for Functions {
         let mean = |cost: &Cost| mean(cost, totals.calls.lacks_lengths);
         for (function, durations) in totals.calls.functions.iter().zip(&totals.durations) {
             let Function { name, category, source, cost, .. } = function;
-            if cost.calls | cost.total_ns | cost.device_ns == 0 {
+            if !cost.is_used() {
                 continue;
             }
-            let summary = durations.summary();
-            find_uneven_calls(function, summary.as_ref(), host_ns, report);
+            let spread = durations.spread();
+            find_uneven_calls(function, spread.as_ref(), host_ns, report);
             let first = [
                 name.as_str().into(),
                 cost.calls.into(),
@@ -42,7 +64,7 @@ impl Section for Functions {
                 source.as_str().into(),
             ];
             let table = if function.is_annotation() { &mut functions } else { &mut api_calls };
-            table.push(first.into_iter().chain(Summary::cells(summary)).chain(last));
+            table.push(first.into_iter().chain(Spread::cells(spread)).chain(last));
         }
         report.tables.extend([functions, api_calls].map(|table| table.sorted_by("self_ns")));
 
@@ -91,7 +113,7 @@ fn columns(heading: &'static str) -> impl Iterator<Item = Column> {
         Column::text("category", "category").data_only(),
         Column::name("source", "source").data_only(),
     ];
-    first.into_iter().chain(Summary::columns()).chain(last)
+    first.into_iter().chain(Spread::columns()).chain(last)
 }
 
 /// Of the finished calls; a future's lasts from its first poll to its end.
@@ -105,11 +127,11 @@ fn mean(cost: &Cost, lacks_lengths: bool) -> Option<u64> {
 /// Says so if a few slow calls hold most of a function's time, and that time matters.
 fn find_uneven_calls(
     function: &Function,
-    summary: Option<&Summary>,
+    spread: Option<&Spread>,
     host_ns: f64,
     report: &mut Document,
 ) {
-    let Some(&Summary { samples: 20.., percentiles: [p50, p90, _, max, _], .. }) = summary else {
+    let Some(&Spread { samples: 20.., p50_ns: p50, p90_ns: p90, max_ns: max, .. }) = spread else {
         return;
     };
     let Cost { calls, total_ns, self_ns, .. } = function.cost;

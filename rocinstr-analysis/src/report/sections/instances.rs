@@ -1,8 +1,9 @@
 //! The kernels that were selected for capture, each with one launch configuration.
 
 use crate::document::{Cell, Column, Document, Table, Unit, configuration};
-use crate::report::distribution::{Distribution, Summary};
+use crate::report::distribution::Distribution;
 use crate::report::section::{Reading, Section, Totals};
+use crate::results::Spread;
 use rocinstr_core::format::{Definition, Id, Instance};
 use rocinstr_core::reader::{Coverage, Work};
 use std::collections::{BTreeMap, HashMap};
@@ -74,7 +75,7 @@ impl Section for Instances {
                 instance.capture.as_deref().ok().into(),
                 instance.capture.as_ref().err().map(String::as_str).into(),
             ];
-            row.extend(Summary::cells(timed.and_then(|it| it.durations.summary())));
+            row.extend(Spread::cells(timed.and_then(|it| it.durations.spread())));
             row.push(reading.is_one_of_many.then(|| reading.process_name()).into());
             self.rows.push(row);
         }
@@ -91,7 +92,7 @@ impl Section for Instances {
             Column::name("skipped", "not captured"),
         ];
         let process = Column::name("process", "process").if_room();
-        let columns = columns.into_iter().chain(Summary::columns()).chain([process]);
+        let columns = columns.into_iter().chain(Spread::columns()).chain([process]);
         let mut table = Table::new("instances", "Instances selected for capture", columns);
         self.rows.into_iter().for_each(|row| table.push(row));
         report.tables.push(table.sorted_by("device_ns"));

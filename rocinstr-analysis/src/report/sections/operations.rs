@@ -3,11 +3,13 @@
 use super::throughput::{Load, Throughput};
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::{OUTSIDE, add};
-use crate::report::distribution::{Distribution, Summary};
+use crate::report::distribution::Distribution;
 use crate::report::section::{Reading, Section, Totals};
+use crate::results::{Kernel, Results, Spread};
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::reader::Work;
 use rocinstr_core::symbol::short_name;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// A kernel this short takes about as long to launch as to run.
@@ -89,6 +91,17 @@ impl Section for Operations {
         }
     }
 
+    fn results(&self, _: &Totals, results: &mut Results) {
+        results.kernels.extend(self.all.iter().filter(|it| it.is_kernel).map(|it| Kernel {
+            name: it.name.clone(),
+            launches: it.count,
+            counted: it.counted,
+            device_ns: it.device_ns,
+            spread: it.durations.spread(),
+        }));
+        results.kernels.sort_by_key(|it| Reverse(it.device_ns));
+    }
+
     fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
         let device_ns = totals.calls.device_ns as f64;
         let (kernels, copies): (Vec<_>, Vec<_>) = self.all.iter().partition(|it| it.is_kernel);
@@ -125,7 +138,7 @@ fn kernel_table(kernels: &[&Operation], device_ns: f64) -> Table {
         Column::time("counted_ns", "counted time").data_only(),
         Column::name("launched_by", "launched by").if_room(),
     ];
-    let columns = first.into_iter().chain(Load::columns()).chain(middle).chain(Summary::columns());
+    let columns = first.into_iter().chain(Load::columns()).chain(middle).chain(Spread::columns());
     let mut table = Table::new("kernels", "Kernels", columns);
     for it in kernels {
         let first = [
@@ -140,7 +153,7 @@ fn kernel_table(kernels: &[&Operation], device_ns: f64) -> Table {
             it.counted_ns.into(),
             it.callers(),
         ]);
-        table.push(row.chain(Summary::cells(it.durations.summary())));
+        table.push(row.chain(Spread::cells(it.durations.spread())));
     }
     if kernels.iter().any(|it| it.counted > 0) {
         table.note = Some(

@@ -2,8 +2,8 @@
 
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
-use crate::report::outcome::Outcome;
 use crate::report::section::{Reading, Section, Totals};
+use crate::results::{self, Outcome, Results};
 use rocinstr_core::format::Definition;
 use rocinstr_core::reader::{Coverage, Error, Exit, Nanos};
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +17,7 @@ pub struct Overview {
     /// The longest of those of the processes that another profiler recorded.
     traced_ns: Option<u64>,
     processes: Vec<[Cell; 10]>,
+    outcomes: Vec<results::Process>,
     is_end_unknown: bool,
     notes: BTreeSet<(String, String)>,
     losses: BTreeMap<String, u64>,
@@ -58,6 +59,11 @@ impl Section for Overview {
                 info.rank.map(u64::from).into(),
             ]
         }));
+        self.outcomes.extend((!reading.is_repeat()).then(|| results::Process {
+            name: reading.process_name(),
+            rank: info.rank,
+            outcome: Outcome::of(process),
+        }));
         for definition in process.definitions.values() {
             if let Definition::Note { topic, text } = definition {
                 self.notes.insert((topic.to_string(), text.to_string()));
@@ -68,6 +74,13 @@ impl Section for Overview {
         for loss in losses {
             add(self.losses.entry(loss.reason.clone()).or_default(), loss.count);
         }
+    }
+
+    fn results(&self, totals: &Totals, results: &mut Results) {
+        results.wall_ns = self.wall_ns();
+        results.device_ns = totals.calls.device_ns;
+        results.dropped = self.dropped();
+        results.processes = self.outcomes.clone();
     }
 
     fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
@@ -122,6 +135,14 @@ impl Section for Overview {
 }
 
 impl Overview {
+    fn wall_ns(&self) -> u64 {
+        self.extent.map_or(0, |(start, end)| end.since(start))
+    }
+
+    fn dropped(&self) -> u64 {
+        self.losses.values().copied().fold(0, u64::saturating_add)
+    }
+
     fn write_facts(&self, totals: &Totals, report: &mut Document) {
         let Totals { calls, unannotated_ns, process_ns, .. } = totals;
         let spans = calls.functions.iter().map(|it| it.cost.calls).fold(0, u64::saturating_add);
@@ -133,10 +154,7 @@ impl Overview {
         report.fact(Column::time("traced_ns", "traced"), self.traced_ns);
         let time = if self.is_end_unknown { Cell::AtLeast } else { Cell::Integer };
         let wall = self.traced_ns.map_or("wall", |_| "wall with the profiler's set-up");
-        report.fact(
-            Column::time("wall_ns", wall),
-            time(self.extent.map_or(0, |(start, end)| end.since(start))),
-        );
+        report.fact(Column::time("wall_ns", wall), time(self.wall_ns()));
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
         report.fact(Column::count("spans", "spans"), spans);
         report.fact(
@@ -158,9 +176,6 @@ impl Overview {
             ),
             unknown,
         );
-        report.fact(
-            Column::count("dropped", "dropped"),
-            self.losses.values().copied().fold(0, u64::saturating_add),
-        );
+        report.fact(Column::count("dropped", "dropped"), self.dropped());
     }
 }

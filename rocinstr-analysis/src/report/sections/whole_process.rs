@@ -2,11 +2,18 @@
 
 use crate::document::{Cell, Column, Document, Unit};
 use crate::report::section::{Reading, Section, Totals};
+use crate::results::Results;
 use std::collections::HashMap;
 
 /// Each amount summed over the processes; for the peak of memory, the greatest.
 #[derive(Default)]
 pub struct WholeProcess(HashMap<String, f64>);
+
+impl WholeProcess {
+    fn amount(&self, name: &str) -> Option<u64> {
+        self.0.get(name).map(|total| *total as u64)
+    }
+}
 
 impl Section for WholeProcess {
     fn begin(&mut self, reading: &Reading) {
@@ -21,8 +28,13 @@ impl Section for WholeProcess {
         }
     }
 
+    fn results(&self, _: &Totals, results: &mut Results) {
+        results.cpu_ns = self.amount("cpu_time");
+        results.involuntary_switches = self.amount("involuntary_switches");
+    }
+
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {
-        let amount = |name: &str| self.0.get(name).map(|total| *total as u64);
+        let amount = |name| self.amount(name);
         let share = amount("cpu_time").zip(amount("wall_time"));
         report.fact(Column::time("cpu_ns", "CPU"), amount("cpu_time"));
         report.fact(

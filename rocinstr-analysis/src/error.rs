@@ -1,0 +1,46 @@
+//! Why there is no answer.
+
+/// Why there is no answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The recording could not be read.
+    #[error(transparent)]
+    Read(#[from] rocinstr_core::reader::Error),
+    /// The output could not be written.
+    #[error(transparent)]
+    Write(#[from] std::io::Error),
+    /// The text is not a saved report; this says what is wrong with it.
+    #[error("{0}")]
+    NotAReport(String),
+    /// No function or kernel has the name.
+    #[error("the run has no {kind} {name:?}")]
+    NotFound {
+        /// `function` or `kernel`.
+        kind: &'static str,
+        /// The name that was asked for.
+        name: String,
+    },
+    /// Several have it.
+    #[error("{name:?} could be any of {matches:?}")]
+    Ambiguous {
+        /// The name that was asked for.
+        name: String,
+        /// The full names that it matches.
+        matches: Vec<String>,
+    },
+    /// The timeline has no finished call or launch of this name.
+    #[error("the timeline has no time of {0:?}: it never finished, or the mode was summary")]
+    NoTimes(String),
+    /// A document has no such table.
+    #[error("there is no table {name:?}; the tables are {}", known.join(", "))]
+    NoTable {
+        /// The name that was asked for.
+        name: String,
+        /// The names of its tables.
+        known: Vec<&'static str>,
+    },
+    /// Two runs cannot be held to a limit.
+    #[error("the runs have no finished function or kernel in common, so there is nothing to check")]
+    NothingInCommon,
+}
