@@ -9,6 +9,7 @@ mod findings;
 mod formats_agree;
 mod hostile_names;
 mod html;
+mod library;
 mod report;
 mod rocpd_reading;
 mod rocpd_writer;
