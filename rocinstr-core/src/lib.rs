@@ -4,9 +4,16 @@
 //! Tools may rely on `reader` (feature `read`), on `writer` (feature `record`), and on the types
 //! that those two use. The other modules serve rocinstr's own crates, and may change in any release.
 
+#![cfg_attr(not(feature = "format"), no_std)]
+
+// What is built with no feature needs only the part of `std` that `core` has.
+#[cfg(not(feature = "format"))]
+extern crate core as std;
+
 mod bundle;
 pub mod quantile;
 mod site;
+#[cfg(feature = "format")]
 pub mod sync;
 mod value;
 

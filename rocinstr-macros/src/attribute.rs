@@ -3,7 +3,7 @@
 use crate::item::{self, Header, Kind};
 use crate::options::{Annotation, Options};
 use crate::site::Site;
-use crate::{Recording, container, function, precedence};
+use crate::{Recording, compiler, container, function, precedence};
 use proc_macro2::{Span, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Result};
@@ -15,6 +15,8 @@ pub(crate) fn expand(
     arguments: TokenStream,
     item: TokenStream,
 ) -> TokenStream {
+    // Many lints go by the shape of a function, so clippy is shown the one that was written.
+    let recording = if compiler::only_lints() { Recording::Off } else { recording };
     let mut tokens = item::tokens(item);
     let inherited = take_inherited(&mut tokens);
     let (mut options, mut output) = match parse(annotation, arguments) {

@@ -59,7 +59,8 @@ impl Call {
         let place = name.span();
         let run_time_name =
             if is_string_literal(&name) { options.name.replace(name) } else { Some(name) };
-        let site = Site { options, support: quote!(#facade::__private), kind, place };
+        let (support, is_async) = (quote!(#facade::__private), annotation == Annotation::Future);
+        let site = Site { options, support, kind, place, is_async };
         Ok(Self { annotation, site, run_time_name, value })
     }
 

@@ -1,8 +1,9 @@
 //! The name by which the crate being compiled knows `rocinstr`.
 
+use crate::compiler;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
-use std::{env, fs, path::Path, sync::OnceLock};
+use std::{path::Path, sync::OnceLock};
 
 /// The path of the `rocinstr` crate, even where the dependency is renamed.
 ///
@@ -10,20 +11,9 @@ use std::{env, fs, path::Path, sync::OnceLock};
 /// system, and with no manifest parser to compile.
 pub(crate) fn path() -> TokenStream {
     static NAME: OnceLock<String> = OnceLock::new();
-    let name = NAME.get_or_init(|| {
-        let arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
-        name_among(arguments.flat_map(expand_argument_file))
-    });
+    let name = NAME.get_or_init(|| name_among(compiler::arguments()));
     let name = Ident::new(name, Span::call_site());
     quote!(::#name)
-}
-
-/// `@path` stands for the lines of that file.
-fn expand_argument_file(argument: String) -> Vec<String> {
-    match argument.strip_prefix('@').and_then(|path| fs::read_to_string(path).ok()) {
-        Some(text) => text.lines().map(str::to_owned).collect(),
-        None => vec![argument],
-    }
 }
 
 /// Finds `NAME` in `--extern [OPTIONS:]NAME=FOLDER/librocinstr[-HASH].rlib`.

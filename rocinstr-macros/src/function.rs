@@ -1,9 +1,10 @@
 //! Puts a span around a function's body.
 
+use crate::asynchronous::OnlyBlock;
 use crate::group::{after, refill};
 use crate::item::{self, Header};
 use crate::site::{Site, local};
-use crate::{Recording, asynchronous, precedence};
+use crate::{Recording, asynchronous, precedence, returned};
 use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::quote;
 use syn::Result;
@@ -21,23 +22,41 @@ pub(crate) fn annotate(
         return Ok(());
     }
     let (inner_attributes, body) = take_inner_attributes(body);
-    let end = tokens.len() - 1;
+    let signature_at = header.asyncness.unwrap_or(header.keyword)..tokens.len() - 1;
+    let parse_signature = || syn::parse2(tokens[signature_at.clone()].iter().cloned().collect());
 
-    let statements = if let Some(start) = header.asyncness {
+    let mut signature = None;
+    let statements = if header.asyncness.is_none()
+        && let Some(block) = OnlyBlock::read(&body)
+    {
         match checks {
-            Some(checks) => after(checks, &body),
-            None => {
-                let mut signature = syn::parse2(tokens[start..end].iter().cloned().collect())?;
-                let statements = asynchronous::function(&mut site, &mut signature, &body);
-                tokens.splice(start..end, quote!(#signature));
-                statements
-            }
+            // The block stays last, where other macros look for it.
+            Some(checks) => checks.into_iter().chain(precedence::split(body.stream())).collect(),
+            None => block.traced(&mut site),
         }
-    } else if let Some(statements) = asynchronous::returned_block(&mut site, &checks, &body) {
+    } else if let Some(checks) = checks {
+        after(checks, &body)
+    } else if header.asyncness.is_some() {
+        asynchronous::function(&mut site, signature.insert(parse_signature()?), &body)
+    } else if returned::is_likely(&tokens[signature_at.clone()], &body)
+        && let Ok(parsed) = parse_signature()
+        && let tracks_caller = has_attribute(tokens, &["track_caller"])
+        && let Some(statements) =
+            returned::function(&mut site, signature.insert(parsed), tracks_caller, &body)
+    {
         statements
     } else {
-        after(checks.unwrap_or_else(|| open_span(&site)), &body)
+        after(open_span(&site), &body)
     };
+    if let Some(signature) = signature {
+        tokens.splice(signature_at, quote!(#signature));
+    }
+    // A future that comes from a call costs its caller a copy on the stack. Recording makes the
+    // function longer, which must not be what keeps it from being inlined.
+    let makes_future = site.is_async && header.asyncness.is_none();
+    if makes_future && !has_attribute(tokens, &["inline", "no_mangle", "export_name"]) {
+        tokens.splice(header.start..header.start, quote!(#[inline]));
+    }
     tokens.pop();
     tokens.push(refill(&body, quote!(#inner_attributes #statements)).into());
     Ok(())
@@ -48,6 +67,15 @@ fn open_span(site: &Site) -> TokenStream {
         (&site.support, site.bundle(), site.listed(), local("_span"));
     let details = site.details_if(quote!(#span.is_recording()));
     quote!(let #span = #support::open::<#bundle>(#listed); #details)
+}
+
+/// Whether one of the attributes is among `names`, bare or under `cfg_attr` or `unsafe`.
+fn has_attribute(tokens: &[TokenTree], names: &[&str]) -> bool {
+    item::outer_attributes(tokens).any(|attribute| {
+        let (path, arguments) = item::read_attribute(attribute);
+        let inner = arguments.into_iter().map(|word| word.to_string());
+        path.into_iter().chain(inner).any(|word| names.contains(&word.as_str()))
+    })
 }
 
 /// Inner attributes belong to the function, so they move to its new outermost block.

@@ -104,6 +104,18 @@ pub(crate) fn read_attribute(attribute: &Group) -> (Vec<String>, TokenStream) {
     (path, TokenStream::new())
 }
 
+/// Whether `tokens` hold a `name!(…)`, at any depth.
+pub(crate) fn calls_macro(tokens: TokenStream) -> bool {
+    let tokens = Vec::from_iter(tokens);
+    let inside =
+        |token: &TokenTree| matches!(token, TokenTree::Group(it) if calls_macro(it.stream()));
+    (0..tokens.len()).any(|at| starts_macro_call(&tokens[at..]) || inside(&tokens[at]))
+}
+
+pub(crate) fn starts_macro_call(tokens: &[TokenTree]) -> bool {
+    matches!(tokens, [TokenTree::Ident(_), bang, TokenTree::Group(_), ..] if is_punct(bang, '!'))
+}
+
 pub(crate) fn ends_item(token: &TokenTree) -> bool {
     is_punct(token, ';') || as_block(token).is_some()
 }

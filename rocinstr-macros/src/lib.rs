@@ -8,6 +8,7 @@
 
 mod asynchronous;
 mod attribute;
+mod compiler;
 mod container;
 mod expression;
 mod facade;
@@ -15,7 +16,10 @@ mod function;
 mod group;
 mod item;
 mod options;
+mod output;
+mod parameters;
 mod precedence;
+mod returned;
 mod site;
 
 use options::Annotation;

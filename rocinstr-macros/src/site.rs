@@ -24,12 +24,22 @@ pub(crate) struct Site {
     /// A variant of `SiteKind`.
     pub kind: &'static str,
     pub place: Span,
+    /// It is recorded poll by poll.
+    pub is_async: bool,
 }
 
 impl Site {
     pub fn new(options: Options, kind: &'static str, place: Span) -> Self {
         let support = support(&options);
-        Self { options, support, kind, place }
+        Self { options, support, kind, place, is_async: false }
+    }
+
+    /// A kernel keeps its kind.
+    pub fn make_async(&mut self) {
+        self.is_async = true;
+        if self.kind == "Span" {
+            self.kind = "Async";
+        }
     }
 
     /// Declares `static __ROCINSTR: Site`, which the catalogue lists.

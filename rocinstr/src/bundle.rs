@@ -3,7 +3,7 @@
 #![cfg_attr(doc, doc = include_str!("../docs/components.md"))]
 
 use crate::recording::components;
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
 
 /// `allocations`, `heap_allocated` and `heap_freed` on the span's thread. It needs
 /// [`CountingAllocator`].
@@ -22,17 +22,23 @@ pub use components::PeakRss;
 /// The time from a span's start to its end. Every span has it, so naming it adds nothing.
 pub use components::WallClock;
 
-/// Wraps an allocator, and counts each thread's use of it for [`Allocations`]. With no back end it
-/// only passes the calls on.
-///
-/// ```
-/// use rocinstr::bundle::CountingAllocator;
-///
-/// #[global_allocator]
-/// static ALLOCATOR: CountingAllocator = CountingAllocator(std::alloc::System);
-/// ```
-#[derive(Debug, Default)]
-pub struct CountingAllocator<A = System>(pub A);
+if_std!({
+    /// Wraps an allocator, and counts each thread's use of it for [`Allocations`]. With no back end it
+    /// only passes the calls on.
+    ///
+    /// ```
+    /// use rocinstr::bundle::CountingAllocator;
+    ///
+    /// #[global_allocator]
+    /// static ALLOCATOR: CountingAllocator = CountingAllocator(std::alloc::System);
+    /// ```
+    #[derive(Debug, Default)]
+    pub struct CountingAllocator<A = std::alloc::System>(pub A);
+} else {
+    /// Wraps an allocator, and passes the calls on.
+    #[derive(Debug, Default)]
+    pub struct CountingAllocator<A>(pub A);
+});
 
 /// Counts a block unless its allocation failed.
 #[inline(always)]

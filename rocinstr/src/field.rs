@@ -1,9 +1,7 @@
 //! The types that a field, a counter or a size may have.
 
 use rocinstr_core::Value;
-use std::borrow::Cow;
 use std::ptr::NonNull;
-use std::{fmt, rc::Rc, sync::Arc};
 
 /// A value that `fields(…)` records as it is, with no formatting and no allocation.
 #[diagnostic::on_unimplemented(
@@ -68,39 +66,24 @@ macro_rules! fields {
 fields! {
     [] bool => |flag| Value::Bool(*flag);
     [] str => |text| Value::Text(text);
-    [] String => |text| Value::Text(text);
-    [] Cow<'_, str> => |text| Value::Text(text);
     [T: ?Sized] *const T => |pointer| Value::Address(pointer.addr() as u64);
     [T: ?Sized] *mut T => |pointer| Value::Address(pointer.addr() as u64);
     [T: ?Sized] NonNull<T> => |pointer| Value::Address(pointer.addr().get() as u64);
     [T: Field + ?Sized] &T => |held| T::value(held);
     [T: Field + ?Sized] &mut T => |held| T::value(held);
-    [T: Field + ?Sized] Box<T> => |held| T::value(held);
-    [T: Field + ?Sized] Rc<T> => |held| T::value(held);
-    [T: Field + ?Sized] Arc<T> => |held| T::value(held);
 }
 
-/// `?value`. A `Debug` that fails leaves what it had written, where `format!` would panic.
-pub fn debug(value: &dyn fmt::Debug) -> String {
-    display(&format_args!("{value:?}"))
-}
+if_std!({
+    use std::{borrow::Cow, rc::Rc, sync::Arc};
 
-/// `%value`.
-pub fn display(value: &dyn fmt::Display) -> String {
-    let mut text = Kept(Some(String::new()));
-    let _ = fmt::write(&mut text, format_args!("{value}"));
-    text.0.unwrap_or_default()
-}
-
-/// `None` once memory has run out. The value is not told, since its `fmt` might unwrap the error.
-struct Kept(Option<String>);
-
-impl fmt::Write for Kept {
-    fn write_str(&mut self, more: &str) -> fmt::Result {
-        self.0.take_if(|text| !crate::recording::append(text, more));
-        Ok(())
+    fields! {
+        [] String => |text| Value::Text(text);
+        [] Cow<'_, str> => |text| Value::Text(text);
+        [T: Field + ?Sized] Box<T> => |held| T::value(held);
+        [T: Field + ?Sized] Rc<T> => |held| T::value(held);
+        [T: Field + ?Sized] Arc<T> => |held| T::value(held);
     }
-}
+});
 
 /// A name given at run time.
 pub fn text(name: &(impl AsRef<str> + ?Sized)) -> &str {

@@ -4,16 +4,31 @@
 //! changelog.
 //!
 #![cfg_attr(doc, doc = include_str!("../docs/annotations.md"))]
+#![cfg_attr(any(not(feature = "std"), target_os = "none", target_os = "cuda"), no_std)]
+
+// `if_std!({ items } else { items })` keeps one of the two. Bare metal has no `std`, whatever the features say.
+cfg_select! {
+    any(not(feature = "std"), target_os = "none", target_os = "cuda") => {
+        extern crate core as std;
+
+        macro_rules! if_std {
+            ({ $($with:item)* } $(else { $($without:item)* })?) => { $($($without)*)? };
+        }
+    }
+    _ => {
+        macro_rules! if_std {
+            ({ $($with:item)* } $(else { $($without:item)* })?) => { $($with)* };
+        }
+    }
+}
 
 pub mod bundle;
 mod c_calls;
 mod context;
 mod field;
-mod flight_recorder;
 mod macros;
 #[cfg(feature = "rayon")]
 mod parallel;
-mod settings;
 mod span;
 #[cfg(feature = "tracing")]
 mod tracing;
@@ -40,7 +55,6 @@ cfg_select! {
 
 pub use context::{Context, Entered};
 pub use field::Field;
-pub use flight_recorder::save_recent;
 #[cfg(feature = "rayon")]
 pub use parallel::{InContext, ParallelContext};
 #[cfg(all(
@@ -50,10 +64,20 @@ pub use parallel::{InContext, ParallelContext};
 ))]
 pub use rocinstr_backends::replay;
 pub use rocinstr_core::{Component, Site, Value};
-pub use settings::{SettingError, set};
 pub use span::Span;
 #[cfg(feature = "tracing")]
 pub use tracing::TracingLayer;
+
+if_std!({
+    mod flight_recorder;
+    mod formatted;
+    mod settings;
+
+    pub use flight_recorder::save_recent;
+    pub use settings::{SettingError, set};
+} else {
+    mod unchecked;
+});
 
 /// Records each call of a function, or of every function in an `impl`, a `trait` or an inline `mod`.
 ///
@@ -80,7 +104,13 @@ pub use recording::profile_kernel;
 /// What expansions call. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::field::{Field, Number, debug, display, text};
+    if_std!({
+        pub use crate::field::Field;
+        pub use crate::formatted::{debug, display};
+    } else {
+        pub use crate::unchecked::{Field, debug, display};
+    });
+    pub use crate::field::{Number, text};
     pub use crate::recording::support::*;
     pub use crate::span::{close, open, unopened};
 

@@ -15,11 +15,6 @@ pub fn leave(frame: Frame) {
     match frame {}
 }
 
-pub fn append(text: &mut String, more: &str) -> bool {
-    text.push_str(more);
-    true
-}
-
 pub struct OpenSpan<B>(Frame, PhantomData<B>);
 
 impl<B> OpenSpan<B> {
@@ -105,11 +100,6 @@ pub fn c_calls() -> &'static Calls {
     &Calls { init: plain, finalize: plain, state, push: named, pop: named, set }
 }
 
-#[inline]
-pub fn save_recent(_: std::time::Duration) -> std::io::Result<std::path::PathBuf> {
-    Err(std::io::ErrorKind::Unsupported.into())
-}
-
 /// What expansions call. Those without a result stand in dead code, where they check types.
 #[allow(missing_docs, reason = "each is documented on its twin")]
 pub mod support {
@@ -150,6 +140,18 @@ pub mod support {
     pub fn flops(_: f64) {}
 }
 
-pub fn set(_: &str, _: &std::ffi::OsStr) -> Result<(), String> {
-    Ok(())
-}
+if_std!({
+    pub fn append(text: &mut String, more: &str) -> bool {
+        text.push_str(more);
+        true
+    }
+
+    #[inline]
+    pub fn save_recent(_: std::time::Duration) -> std::io::Result<std::path::PathBuf> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn set(_: &str, _: &std::ffi::OsStr) -> Result<(), String> {
+        Ok(())
+    }
+});

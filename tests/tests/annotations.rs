@@ -79,8 +79,8 @@ fn values_are_evaluated_only_when_recorded() {
     assert_eq!(run("side-effects", &[("ROCINSTR_FILTER", "-site")]).stdout, "");
 }
 
-#[test]
-fn futures_that_interleave_move_or_are_dropped() {
+/// How many futures finished, how many were cancelled, and how many there were.
+fn endings(process: &Process) -> (usize, usize, usize) {
     struct Endings(Vec<Ending>);
     impl Sink for Endings {
         fn task(&mut self, task: &Task) {
@@ -88,6 +88,64 @@ fn futures_that_interleave_move_or_are_dropped() {
         }
     }
 
+    let mut endings = Endings(Vec::new());
+    process.replay(&Cut::default(), &mut endings).unwrap();
+    let count = |wanted| endings.0.iter().filter(|ending| **ending == wanted).count();
+    (count(Ending::Finished), count(Ending::Cancelled), endings.0.len())
+}
+
+#[test]
+fn a_cancelled_futures_clean_up_is_its_own() {
+    let process = run("cancelled", &[("ROCINSTR_FILTER", "-tick,-read,-canceller")]).process();
+    assert_eq!(
+        call_tree(&process),
+        [
+            "adapted > clean up: 1",
+            "adapted: 1",
+            "boxed > clean up: 1",
+            "boxed: 1",
+            "origin > clean up: 1",
+            "origin: 1",
+            "outer > clean up: 1",
+            "outer > inner > clean up: 1",
+            "outer > inner: 1",
+            "outer: 1",
+        ]
+    );
+    assert!(paths(&process, "outer").next().unwrap().busy_ns > 2 * 19_000_000);
+    assert_eq!(measured(&process, "outer", "ticks"), Some(2.0));
+    assert_eq!(endings(&process), (0, 4, 4));
+
+    let tree = call_tree(&run("cancelled", &[("ROCINSTR_FILTER", "-inner")]).process());
+    assert!(tree.contains(&"canceller > outer > clean up: 2".into()), "{tree:?}");
+}
+
+#[test]
+fn a_function_that_prepares_a_future_lasts_until_that_ends() {
+    let recorded = run("prepared", &[]);
+    let process = recorded.process();
+    assert_eq!(
+        call_tree(&process),
+        [
+            "prepare::checked > step: 1",
+            "prepare::checked: 2",
+            "prepare::early > prepare::opaque > step: 2",
+            "prepare::early > prepare::opaque: 1",
+            "prepare::early > step: 1",
+            "prepare::early: 2",
+            "prepare::named: 1",
+            "prepare::opaque > step: 2",
+            "prepare::opaque: 1",
+            "prepare::with_fields > step: 1",
+            "prepare::with_fields: 1",
+        ]
+    );
+    assert_eq!(endings(&process), (7, 0, 7));
+    assert_eq!(recorded.trace(&[]).number("select int_value from args where key = 'debug.id'"), 7);
+}
+
+#[test]
+fn futures_that_interleave_move_or_are_dropped() {
     let recorded = run("futures", &[]);
     let process = recorded.process();
     assert_eq!(
@@ -98,10 +156,7 @@ fn futures_that_interleave_move_or_are_dropped() {
     // All three were waiting while the program slept for 20 ms.
     assert!(paths(&process, "request").next().unwrap().waiting_ns > 3 * 19_000_000);
 
-    let mut endings = Endings(Vec::new());
-    process.replay(&Cut::default(), &mut endings).unwrap();
-    let count = |wanted| endings.0.iter().filter(|ending| **ending == wanted).count();
-    assert_eq!((count(Ending::Finished), count(Ending::Cancelled), endings.0.len()), (4, 1, 5));
+    assert_eq!(endings(&process), (4, 1, 5));
     let nesting = recorded.trace(&[]).nesting();
     assert!(nesting.contains(&"annotated::request > annotated::step: 5".into()), "{nesting:?}");
 }

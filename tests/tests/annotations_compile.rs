@@ -3,7 +3,7 @@
 use rocinstr_core::reader::Run;
 use rocinstr_tests::call_tree;
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::OnceLock;
@@ -14,9 +14,11 @@ enum Annotations {
     Absent,
     Off,
     On,
+    /// Off, and without the default features.
+    NoStd,
 }
 
-use Annotations::{Absent, Off, On};
+use Annotations::{Absent, NoStd, Off, On};
 
 fn succeed(command: &mut Command) -> Output {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -30,12 +32,12 @@ fn json_lines(text: &[u8]) -> impl Iterator<Item = Value> {
 
 /// Builds `rocinstr` apart from the workspace's build, which always has features on.
 fn library(annotations: Annotations) -> &'static Path {
-    static LIBRARIES: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
-    let on = annotations == On;
-    LIBRARIES[usize::from(on)].get_or_init(|| {
+    static LIBRARIES: [OnceLock<PathBuf>; 4] = [const { OnceLock::new() }; 4];
+    LIBRARIES[annotations as usize].get_or_init(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--package=rocinstr", "--message-format=json-render-diagnostics"]);
-        cargo.args(on.then_some("--features=journal"));
+        cargo.args((annotations == On).then_some("--features=journal"));
+        cargo.args((annotations == NoStd).then_some("--no-default-features"));
         cargo.arg("--target-dir").arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("annotations"));
         let built =
             json_lines(&succeed(&mut cargo).stdout).find(|m| m["target"]["name"] == "rocinstr");
@@ -64,17 +66,26 @@ fn compile(tool: &str, program: &str, name: &str, with: Annotations, folder: &Te
 
 #[test]
 fn annotated_functions_behave_as_plain_ones() {
+    behave_alike("behaviour", "drop temporary");
+}
+
+#[test]
+fn functions_that_return_futures_behave_as_plain_ones() {
+    behave_alike("futures", "drop permit");
+}
+
+fn behave_alike(name: &str, expected: &str) {
     // The editions differ in when the temporaries of a last expression are dropped.
     for edition in ["--edition=2021", "--edition=2024"] {
         let [plain, off, on] = [Absent, Off, On].map(|annotations| {
             let folder = TempDir::new().unwrap();
-            succeed(compile("rustc", "behaviour", "rocinstr", annotations, &folder).arg(edition));
-            let mut program = Command::new(folder.path().join("behaviour"));
+            succeed(compile("rustc", name, "rocinstr", annotations, &folder).arg(edition));
+            let mut program = Command::new(folder.path().join(name));
             let output = succeed(program.env_clear().current_dir(&folder));
             assert_eq!(folder.path().join("rocinstr-out").exists(), annotations == On);
             String::from_utf8(output.stdout).unwrap()
         });
-        assert!(plain.contains("drop temporary"), "{plain}");
+        assert!(plain.contains(expected), "{plain}");
         assert_eq!(off, plain, "{edition}, off");
         assert_eq!(on, plain, "{edition}, on");
     }
@@ -82,13 +93,69 @@ fn annotated_functions_behave_as_plain_ones() {
 
 #[test]
 fn a_strict_crate_that_renames_the_dependency_gets_no_warning() {
-    for annotations in [Off, On] {
+    for (tool, annotations) in
+        ["clippy-driver", "rustc"].into_iter().flat_map(|t| [(t, Off), (t, On)])
+    {
         let folder = TempDir::new().unwrap();
-        let mut clippy = compile("clippy-driver", "strict", "probe", annotations, &folder);
-        let output =
-            succeed(clippy.args(["--edition=2024", "--crate-type=lib", "--emit=metadata"]));
-        assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{annotations:?}");
+        let mut check = compile(tool, "strict", "probe", annotations, &folder);
+        let output = succeed(check.args(["--edition=2024", "--crate-type=lib", "--emit=metadata"]));
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{tool}, {annotations:?}");
     }
+}
+
+/// Each lint that `tool` reports, with its line.
+fn lints(tool: &str, program: &str, annotations: Annotations) -> BTreeSet<(String, u64)> {
+    let folder = TempDir::new().unwrap();
+    let mut check = compile(tool, program, "rocinstr", annotations, &folder);
+    check.args(["--edition=2024", "--emit=metadata", "--error-format=json", "--cap-lints=warn"]);
+    check.args(["pedantic", "nursery", "restriction"].map(|group| format!("-Wclippy::{group}")));
+    let stderr = succeed(&mut check).stderr;
+    let lint = |it: Value| {
+        Some((it["code"]["code"].as_str()?.into(), it["spans"][0]["line_start"].as_u64()?))
+    };
+    json_lines(&stderr).filter_map(lint).collect()
+}
+
+#[test]
+fn no_lint_comes_or_goes() {
+    for (tool, least) in [("clippy-driver", 30), ("rustc", 5)] {
+        let plain = lints(tool, "lints", Absent);
+        assert!(plain.len() >= least, "{plain:?}");
+        for annotations in [Off, On] {
+            let annotated = lints(tool, "lints", annotations);
+            let (came, went): (Vec<_>, Vec<_>) =
+                (annotated.difference(&plain).collect(), plain.difference(&annotated).collect());
+            assert_eq!((came, went), (vec![], vec![]), "{tool}, {annotations:?}");
+        }
+    }
+}
+
+#[test]
+fn a_chain_of_futures_is_send_and_takes_no_more_stack() {
+    for level in ["-Copt-level=0", "-Copt-level=3"] {
+        let [plain, traced] = [Absent, On].map(|annotations| {
+            let folder = TempDir::new().unwrap();
+            succeed(
+                compile("rustc", "chain", "rocinstr", annotations, &folder)
+                    .args(["--edition=2024", level]),
+            );
+            let output =
+                succeed(Command::new(folder.path().join("chain")).env_clear().current_dir(&folder));
+            json_lines(&output.stdout).map(|bytes| bytes.as_u64().unwrap()).collect::<Vec<_>>()
+        });
+        assert_eq!(plain.len(), 3);
+        // The futures are of 64 KiB, and the chains of 24 levels.
+        let is_near = |(plain, traced): (&u64, &u64)| *traced <= plain + plain / 20 + 24 * 2048;
+        assert!(plain.iter().zip(&traced).all(is_near), "{level}: {plain:?}, {traced:?}");
+    }
+}
+
+#[test]
+fn a_no_std_program_builds() {
+    let folder = TempDir::new().unwrap();
+    let mut rustc = compile("rustc", "no_std", "rocinstr", NoStd, &folder);
+    succeed(rustc.args(["--edition=2024", "--crate-type=staticlib", "-Cpanic=abort"]));
+    assert!(folder.path().join("libno_std.a").exists());
 }
 
 #[test]

@@ -3,7 +3,10 @@
 use rocinstr_core::{Value, recorder};
 
 pub use super::chosen::Choice;
-pub use super::future::{hand_over, open_task, traced};
+pub use super::future::{Call, CleanUp, hand_over, open_task};
+pub use super::in_place::in_place;
+pub use super::inference::{Output, lend, run};
+pub use super::returned::{NoFuture, Returns};
 pub use super::span::measure;
 pub use inventory::submit;
 pub use rocinstr_core::recorder::{counter, is_on, mark};
@@ -23,6 +26,9 @@ pub fn wants_name(template: &'static Site) -> bool {
     }
     !template.is_off()
 }
+
+/// Checks a bundle in dead code, for a linter.
+pub fn is_bundle<B: crate::Component>() {}
 
 /// Gives the span just opened its fields.
 #[inline]

@@ -134,6 +134,98 @@ fn futures() {
     while poll(lazy.as_mut()).is_pending() {}
 }
 
+/// Sleeps for [`PAUSE`] in a span when it is dropped.
+struct Slow;
+
+impl Drop for Slow {
+    #[trace(name = "clean up")]
+    fn drop(&mut self) {
+        tick(1);
+        std::thread::sleep(PAUSE);
+    }
+}
+
+async fn never_done() {
+    let _slow = Slow;
+    std::future::pending().await
+}
+
+/// Each kind of future is dropped half way.
+fn cancelled() {
+    #[trace(name = "outer", bundle = Ticks)]
+    async fn outer(_argument: Slow) {
+        inner().await
+    }
+    #[trace(name = "inner")]
+    async fn inner() {
+        never_done().await
+    }
+    #[trace(name = "boxed")]
+    fn boxed() -> BoxFuture {
+        Box::pin(async { never_done().await })
+    }
+
+    let context = kernel!("origin", Context::current());
+    let mut futures: [BoxFuture; _] = [
+        Box::pin(outer(Slow)),
+        boxed(),
+        Box::pin(future!("adapted", never_done())),
+        Box::pin(context.wrap(never_done())),
+    ];
+    futures.iter_mut().for_each(|future| assert!(poll(future.as_mut()).is_pending()));
+    let _span = span!("canceller");
+    drop(futures);
+}
+
+type BoxFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+#[trace]
+mod prepare {
+    use super::{BoxFuture, step};
+    use std::future::{Ready, ready};
+
+    pub fn opaque() -> impl Future<Output = ()> {
+        step();
+        async { step() }
+    }
+
+    pub fn early(at_once: bool) -> BoxFuture {
+        if at_once {
+            return Box::pin(opaque());
+        }
+        Box::pin(async { step() })
+    }
+
+    pub fn checked(text: &str) -> Option<impl Future<Output = ()>> {
+        text.parse::<u8>().ok()?;
+        Some(async { step() })
+    }
+
+    #[trace(fields(id))]
+    pub fn with_fields(id: u8) -> BoxFuture {
+        Box::pin(async { step() })
+    }
+
+    pub type NamedFuture = Ready<()>;
+
+    pub fn named() -> NamedFuture {
+        ready(())
+    }
+}
+
+fn prepared() {
+    let all = async {
+        prepare::opaque().await;
+        prepare::early(true).await;
+        prepare::early(false).await;
+        prepare::checked("1").unwrap().await;
+        assert!(prepare::checked("x").is_none());
+        prepare::with_fields(7).await;
+        prepare::named().await;
+    };
+    assert!(poll(pin!(all)).is_ready());
+}
+
 #[async_trait::async_trait]
 trait Engine {
     async fn run(&self, id: u8) -> Box<dyn ToString + Send>;
@@ -306,6 +398,8 @@ fn main() {
         "forms" => forms(),
         "side-effects" => side_effects(),
         "futures" => futures(),
+        "cancelled" => cancelled(),
+        "prepared" => prepared(),
         "tokio" => {
             under_tokio();
             over_tokio();

@@ -1,6 +1,6 @@
 //! The values of `tracing`'s fields.
 
-use crate::field::debug;
+use crate::formatted::debug;
 use rocinstr_core::{Value, recorder};
 use std::fmt;
 use thin_vec::ThinVec;
