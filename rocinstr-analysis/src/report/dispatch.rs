@@ -6,7 +6,7 @@ use super::idle::Idle;
 use super::section::{Reading, Section};
 use rocinstr_core::format::Id;
 use rocinstr_core::reader::{
-    Begin, Ending, Memory, Nanos, Sink, SiteId, Slice, Task, Thread, Work,
+    Begin, Ending, Lengthened, Memory, Nanos, Sink, SiteId, Slice, Task, Thread, Work,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -100,6 +100,14 @@ impl Sink for Dispatcher<'_> {
         let index = self.routes[task.path.0 as usize].durations as usize;
         if let (Ending::Finished, Some(durations)) = (task.ending, self.durations.get_mut(index)) {
             durations.add(task.end.since(task.start));
+        }
+    }
+
+    fn lengthened(&mut self, call: &Lengthened) {
+        let index = self.routes[call.path.0 as usize].durations as usize;
+        if let Some(durations) = self.durations.get_mut(index) {
+            call.earlier_ns.into_iter().for_each(|earlier| durations.withdraw(earlier));
+            call.length_ns.into_iter().for_each(|length| durations.add(length));
         }
     }
 

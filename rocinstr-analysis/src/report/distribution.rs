@@ -14,6 +14,8 @@ const PRECISION_BITS: u32 = 6;
 pub struct Distribution {
     exact: Vec<u64>,
     buckets: Vec<u64>,
+    /// Those that turned out to be only a part of a call, and are left out.
+    withdrawn: Option<Box<Self>>,
 }
 
 #[inline(always)]
@@ -52,18 +54,46 @@ impl Distribution {
         self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
         self.buckets.iter_mut().zip(&other.buckets).for_each(|(count, more)| *count += more);
         other.exact.iter().for_each(|&duration| self.add(duration));
+        if let Some(withdrawn) = &other.withdrawn {
+            self.withdrawn.get_or_insert_default().merge(withdrawn);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.exact.is_empty() && self.buckets.is_empty()
     }
 
-    pub fn spread(&self) -> Option<Spread> {
+    /// Takes back a duration that has been added, or will be.
+    pub fn withdraw(&mut self, duration: u64) {
+        match self.exact.iter().rposition(|&known| known == duration) {
+            Some(at) => _ = self.exact.swap_remove(at),
+            None => self.withdrawn.get_or_insert_default().add(duration),
+        }
+    }
+
+    /// Each duration with its count, shortest first.
+    fn counts(&self) -> Vec<(u64, u64)> {
         let bucketed =
             self.buckets.iter().enumerate().map(|(bucket, &count)| (middle_of(bucket), count));
         let exact = self.exact.iter().map(|&duration| (duration, 1));
         let mut counts: Vec<_> = exact.chain(bucketed).filter(|&(_, count)| count > 0).collect();
         counts.sort_unstable();
+        let Some(withdrawn) = &self.withdrawn else { return counts };
+        let is_exact = self.buckets.is_empty() && withdrawn.buckets.is_empty();
+        let key = |duration| if is_exact { duration } else { bucket_of(duration) as u64 };
+        for (duration, mut left) in withdrawn.counts() {
+            let first = counts.partition_point(|&(known, _)| key(known) < key(duration));
+            for (_, count) in counts[first..].iter_mut().take_while(|it| key(it.0) == key(duration))
+            {
+                (*count, left) = (count.saturating_sub(left), left.saturating_sub(*count));
+            }
+        }
+        counts.retain(|&(_, count)| count > 0);
+        counts
+    }
+
+    pub fn spread(&self) -> Option<Spread> {
+        let counts = self.counts();
         let (min, max) = (counts.first()?.0, counts.last()?.0);
         let samples: u64 = counts.iter().map(|&(_, count)| count).sum();
         let n = samples as f64;
@@ -141,6 +171,20 @@ mod tests {
         let found = percentiles((1..=100_000).map(|n| n * 1001));
         for (found, rank) in found.into_iter().zip([50_000, 90_000, 99_000, 100_000, 1]) {
             assert!(found.abs_diff(rank * 1001) * 125 <= rank * 1001, "{found} for rank {rank}");
+        }
+    }
+
+    #[test]
+    fn withdrawn_durations_are_left_out_whichever_came_first() {
+        for (calls, withdraws_first) in [(9, false), (9, true), (2000, false), (2000, true)] {
+            let mut distribution = Distribution::default();
+            for withdraws in [withdraws_first, !withdraws_first] {
+                let change = if withdraws { Distribution::withdraw } else { Distribution::add };
+                (0..calls).for_each(|call| change(&mut distribution, 1000 + call));
+            }
+            (0..calls).for_each(|_| distribution.add(7));
+            let it = distribution.spread().unwrap();
+            assert_eq!((it.samples, it.min_ns, it.max_ns), (calls, 7, 7));
         }
     }
 

@@ -50,6 +50,9 @@ impl Record<'_> {
                 }
                 out.number(address).number(bytes);
             }
+            Self::Lengthened { node, length, added, waited } => {
+                out.byte(11).number(node.0).number(length).number(added).number(waited);
+            }
         }
         out.length
     }
@@ -204,6 +207,7 @@ mod tests {
             Record::Mark { site, values: values.into() },
             Record::TaskStart,
             Record::TaskEnd { node: site, start, busy: b, cancelled: flag },
+            Record::Lengthened { node: site, length: b, added: c, waited: d },
             Record::Work(work),
             Record::Memory(Memory { freed: flag, at: start, launch, device, address: c, bytes: d }),
         ]

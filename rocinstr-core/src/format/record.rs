@@ -74,6 +74,17 @@ pub(crate) enum Record<'a> {
     Work(Work<Ticks, LaunchRecord>),
     /// Memory was allocated or freed.
     Memory(Memory<Ticks, LaunchRecord>),
+    /// A call that had ended has had another slice, and now ends here.
+    Lengthened {
+        /// The node of its first slice.
+        node: Id,
+        /// The ticks since it began.
+        length: u64,
+        /// How many of them came after its earlier end.
+        added: u64,
+        /// How many of those it spent in no slice.
+        waited: u64,
+    },
 }
 
 /// The host's side of a launch.

@@ -7,7 +7,7 @@ use super::shared::Shared;
 use super::skim;
 use super::time::Clock;
 use super::tree::Step;
-use super::{Begin, Ending, Nanos, Sink, Slice, Thread};
+use super::{Begin, Ending, Lengthened, Nanos, Owner, Sink, Slice, Thread};
 use crate::format::chunk::Snapshot;
 use crate::format::{Id, Record, Ticks, word};
 
@@ -256,6 +256,22 @@ impl LaneReader {
                 let busy_ns = Some(process.clock.length(busy));
                 if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
                     sink.task(&task);
+                }
+            }
+            Record::Lengthened { node, length, added, waited } => {
+                let ago = |ticks| process.moment(Ticks(self.ticks.0.saturating_sub(ticks)));
+                if let Owner::Path(path) = process.owner(node)
+                    && shared.keeps(process.path(path).site)
+                {
+                    let (start, earlier_end) = (ago(length), ago(added));
+                    let whole = |end: Nanos| shared.holds(start, end).then(|| end.since(start));
+                    let waited = shared.clip(earlier_end, ago(added.saturating_sub(waited)));
+                    sink.lengthened(&Lengthened {
+                        path,
+                        earlier_ns: whole(earlier_end),
+                        length_ns: whole(self.now),
+                        waited_ns: waited.map_or(0, |(from, to)| to.since(from)),
+                    });
                 }
             }
             Record::Work(ref work) => shared.give_work(work, sink),

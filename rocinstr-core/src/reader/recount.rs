@@ -160,6 +160,10 @@ impl Sink for Recount<'_> {
         }
     }
 
+    fn lengthened(&mut self, call: &Lengthened) {
+        add(&mut self.paths[call.path.0 as usize].waiting_ns, call.waited_ns);
+    }
+
     fn counter(&mut self, _: &Thread, _: Nanos, site: SiteId, value: f64) {
         self.value(Owner::Outside, site, value);
     }

@@ -64,6 +64,11 @@ impl<'p> Shared<'p> {
         self.kept_sites.get(site.0 as usize) == Some(&true)
     }
 
+    /// Whether all of an interval is inside the cut.
+    pub fn holds(&self, start: Nanos, end: Nanos) -> bool {
+        self.from <= start && end <= self.to
+    }
+
     /// The part of an interval inside the cut.
     pub fn clip(&self, start: Nanos, end: Nanos) -> Option<(Nanos, Nanos)> {
         Some((start.max(self.from), end.max(start).min(self.to)))

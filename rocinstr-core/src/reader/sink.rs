@@ -28,6 +28,8 @@ pub trait Sink {
     fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {}
     /// A future's whole life. Its polls come as slices.
     fn task(&mut self, task: &Task) {}
+    /// A call that had ended has had another slice, as a span of `tracing` may.
+    fn lengthened(&mut self, call: &Lengthened) {}
     /// A device finished something.
     fn work(&mut self, work: &Work) {}
     /// Whether all the work should come before any other event. That takes a quick pass of its
@@ -162,6 +164,20 @@ pub struct Task {
     pub busy_ns: Option<u64>,
     /// How it ended.
     pub ending: Ending,
+}
+
+/// A call that has become longer. Its first slice came as a whole call, perhaps on a thread that is
+/// read later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lengthened {
+    /// The call path of its first slice.
+    pub path: PathId,
+    /// How long it was until now; `None` if that was not all inside the cut.
+    pub earlier_ns: Option<u64>,
+    /// How long it is now; `None` likewise.
+    pub length_ns: Option<u64>,
+    /// How long it was idle before this slice, inside the cut.
+    pub waited_ns: u64,
 }
 
 /// The host's side of a launch. All the work of one graph launch has the same.

@@ -19,6 +19,7 @@ mod process;
 mod pushed;
 #[cfg(feature = "read")]
 mod recent;
+mod reentry;
 mod run_folder;
 mod session;
 mod tap;
@@ -41,11 +42,12 @@ pub use environment::set_variable;
 pub use guard::guard;
 pub use headroom::{has_memory, has_memory_for_chores};
 pub use message::{debug, say, setting};
-pub use nesting::{enter_again, leave_again, nesting};
+pub use nesting::nesting;
 pub use process::wall_clock;
 pub use pushed::{Pushed, Ranges};
 #[cfg(feature = "read")]
 pub use recent::save_recent;
+pub use reentry::{enter_again, leave_slice, leave_stray, lengthen};
 pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};
 pub use session::{phase, stay_loaded};
 pub use tap::{Tap, tap};

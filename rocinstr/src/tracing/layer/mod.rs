@@ -1,42 +1,53 @@
 //! The work of the `tracing` layer.
 
-mod pending;
+mod entered;
 mod sites;
+mod spans;
 mod values;
 
 use super::TracingLayer;
 use crate::recording::OpenSpan;
-use pending::{Pending, PendingSpans};
-use rocinstr_core::{Value, recorder};
+use entered::{Entry, Key};
+use rocinstr_core::{Site, Value, recorder};
 use sites::Sites;
-use std::cell::RefCell;
+use spans::{SpanState, Spans};
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 use values::Values;
 
-#[derive(Default)]
 pub struct State {
-    sites: Sites,
-    pending: PendingSpans,
+    sites: &'static Sites,
+    spans: Spans,
 }
 
-/// A span that is entered on this thread.
-struct Entry {
-    id: Id,
-    open: OpenSpan<()>,
-    is_first: bool,
-    /// Recorded since it was entered.
-    late: Values,
+impl Default for State {
+    fn default() -> Self {
+        Self { sites: Sites::shared(), spans: Spans::default() }
+    }
 }
 
-thread_local!(static ENTERED: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) });
+impl State {
+    #[inline(always)]
+    fn key(&self, id: &Id) -> Key {
+        Key { layer: self.spans.address(), id: id.into_u64() }
+    }
 
-/// `None` in a thread's last destructors, or if the allocator came back here.
-#[inline(always)]
-fn with_entered<T>(work: impl FnOnce(&mut Vec<Entry>) -> Option<T>) -> Option<T> {
-    ENTERED.try_with(|entered| work(&mut *entered.try_borrow_mut().ok()?)).ok()?
+    /// The span has no entry on this thread. It does not record, or was entered on another.
+    #[cold]
+    fn exit_elsewhere<S>(&self, id: &Id, context: &Context<S>)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let site = self.spans.with(id, context, self.sites, |span| {
+            span.entries = span.entries.checked_sub(1)?;
+            span.site
+        });
+        if let Some(site) = site.flatten() {
+            entered::report_stray(self.key(id), site);
+        }
+    }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
@@ -45,63 +56,66 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
         if site.is_some() && !attributes.fields().is_empty() {
             attributes.record(&mut values);
         }
-        self.0.pending.add(id, &context, Pending { site, is_first: true, values });
+        self.0.spans.add(id, &context, SpanState::new(site, values));
     }
 
     fn on_record(&self, id: &Id, record: &Record, context: Context<S>) {
         // Formatting runs the user's code, so no lock or borrow is held meanwhile.
         let mut values = Values::default();
         record.record(&mut values);
-        let mut values = Some(values);
-        with_entered(|entered| {
-            entered.iter_mut().rfind(|entry| entry.id == *id)?.late.merge(values.take()?);
+        let (key, mut values) = (self.0.key(id), Some(values));
+        entered::with(|entries| {
+            entries.iter_mut().rfind(|entry| entry.key == key)?.late.merge(values.take()?);
             Some(())
         });
         if let Some(values) = values {
-            self.0.pending.record(id, &context, values, |metadata| self.0.sites.find(metadata));
+            self.0.spans.with(id, &context, self.0.sites, |span| span.values.merge(values));
         }
     }
 
     fn on_enter(&self, id: &Id, context: Context<S>) {
-        let pending = self.0.pending.take(id, &context, |metadata| self.0.sites.find(metadata));
-        let Some(Pending { site: Some(site), is_first, values }) = pending else { return };
-        with_entered(|entered| {
-            let frame = if is_first { recorder::enter(site) } else { recorder::enter_again(site) }?;
-            values.attach_to_innermost();
-            let open = OpenSpan::start(site, frame);
-            entered.push(Entry { id: id.clone(), open, is_first, late: Values::default() });
-            Some(())
+        let found = self.0.spans.with(id, &context, self.0.sites, |span| {
+            let site = span.site?;
+            span.entries += 1;
+            let is_first = std::mem::take(&mut span.is_new);
+            Some((site, is_first, span.entries == 1, std::mem::take(&mut span.values)))
+        });
+        let Some((site, is_first, was_idle, values)) = found.flatten() else { return };
+        entered::with(|entries| {
+            let frame = if is_first { recorder::enter(site) } else { recorder::enter_again(site) };
+            let open = frame.map(|frame| {
+                values.attach_to_innermost();
+                OpenSpan::start(site, frame)
+            });
+            let (key, late) = (self.0.key(id), Values::default());
+            entries.push(Entry { key, open, is_first, was_idle, late });
         });
     }
 
-    fn on_exit(&self, id: &Id, _: Context<S>) {
-        let entry = with_entered(|entered| {
-            let index = entered.iter().rposition(|entry| entry.id == *id)?;
-            if index + 1 < entered.len() {
-                entered[index..].rotate_left(1);
+    fn on_exit(&self, id: &Id, context: Context<S>) {
+        let key = self.0.key(id);
+        let Some(entry) = entered::with(|entries| entered::take(entries, key)) else { return };
+        let Some(entry) = entry else { return self.0.exit_elsewhere(id, &context) };
+        let Entry { is_first, was_idle, .. } = entry;
+        let slice = entry.stop().and_then(|frame| recorder::leave_slice(frame, is_first));
+        let earlier = self.0.spans.with(id, &context, self.0.sites, |span| {
+            span.entries = span.entries.saturating_sub(1);
+            if is_first {
+                span.call = slice;
+                return None;
             }
-            entered.pop()
+            span.call.replace(span.call?.with(slice?))
         });
-        let Some(Entry { open, is_first, late, .. }) = entry else { return };
-        let frame = open.stop();
-        if late.count() > 0 {
-            if recorder::nesting(frame).innermost {
-                late.attach_to_innermost();
-            } else {
-                recorder::lose(
-                    "late fields of tracing spans exited out of order",
-                    late.count() as u64,
-                );
-            }
+        if let (Some(Some(call)), Some(slice)) = (earlier, slice) {
+            recorder::lengthen(call, slice, was_idle);
         }
-        if is_first { recorder::leave(frame) } else { recorder::leave_again(frame) }
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let Some(site) = self.0.sites.find(event.metadata()).filter(|site| recorder::is_on(site))
-        else {
-            return;
-        };
+        let is_on = |site: &&'static Site| recorder::is_on(site);
+        let Some(site) = self.0.sites.find_event(event).filter(is_on) else { return };
+        // The mark must not fall in a span that has been exited elsewhere.
+        entered::with(|_| {});
         let mut values = Values::default();
         event.record(&mut values);
         let mut in_order = vec![Value::Text(""); site.info().fields.len()];
