@@ -41,13 +41,16 @@ fn the_self_test_finds_its_kernels_on_both_gpus() {
     assert_eq!(status, i32::from(failed), "{lines:#?}");
 }
 
-/// conda-forge's hiprtc cannot compile, so the self-test does not run here.
 #[test]
-fn rocm_6_is_found_and_hooked() {
-    let Some(mut command) = on_rocm_6("cli") else { return };
-    let (status, lines) = doctor(&mut command, &[]);
+fn alone_it_names_no_other_profiler_and_under_rocprofv3_it_says_what_is_lost() {
+    let (status, lines) = doctor(&mut on_rig("cli"), &[]);
     assert_says(&lines, &["ok GPU 1 Stand-in GPU (gfx", "GPU work can be recorded"]);
     assert!(status == 0 && !lines.concat().contains("other profiler"), "{lines:#?}");
+
+    let (status, lines) = doctor(on_rig("cli").env("ROCPROFILER_LIBRARY_CTOR", "1"), &[]);
+    let note = "note counters ROCPROFILER_LIBRARY_CTOR=1: under rocprofv3 there are none";
+    assert_says(&lines, &[note, "GPU work can be recorded"]);
+    assert_eq!(status, 0);
 }
 
 #[test]

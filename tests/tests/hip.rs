@@ -1,5 +1,6 @@
 //! The `hsa` back end under AMD's real HIP and HSA runtimes, on the stand-in driver.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use rocinstr_core::format::OperationKind::Kernel;
@@ -23,6 +24,16 @@ fn without_rocm_there_are_host_spans_and_one_message() {
     let run = Recording::of(Command::new(sibling("hip_programs")).arg("host_only"));
     assert_eq!((run.messages(NOT_RECORDED).len(), run.spans("host").len()), (1, 1));
     assert_eq!(run.messages("").len(), 2, "that, and where the run is: {:?}", run.output);
+}
+
+#[test]
+fn the_rig_ends_a_program_that_outlives_its_watchdog() {
+    let sandbox = rocinstr_tests::Sandbox::default();
+    let mut program = program();
+    program.arg("events").env("RIG_WATCHDOG", "0.001").current_dir(sandbox.path());
+    let output = program.output().unwrap();
+    assert_eq!(output.status.signal(), Some(libc::SIGKILL), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("the program hangs"), "{output:?}");
 }
 
 #[test]

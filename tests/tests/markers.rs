@@ -141,6 +141,17 @@ fn the_newer_roctx_comes_in_through_the_sdk() {
 }
 
 #[test]
+fn amds_own_roctx_comes_in_where_rocm_path_has_it() {
+    let (rig, name) = (rocinstr_rig::Rig::from_env(), "librocprofiler-sdk-roctx.so.1");
+    let Some(folder) = rig.rocm().filter(|_| rig.has_library(name)).map(|it| it.join("lib")) else {
+        return eprintln!("skipped: ROCM_PATH has no {name}");
+    };
+    let user = shared("roctx_library", "roctx-user.so", &[folder.join(name).to_str().unwrap()]);
+    let preload = format!("{} {}", rocinstr_rig::library().display(), user.display());
+    assert_roctx_came_in(&run(|command| rig.attach(command).arg(&user).env("LD_PRELOAD", preload)));
+}
+
+#[test]
 fn amds_profilers_get_ranges_that_nest() {
     let newer = NEWER.join("lib/librocprofiler-sdk-roctx.so.1");
     let starts: [(&Path, &str, &Path); 3] = [

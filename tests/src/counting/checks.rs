@@ -221,6 +221,9 @@ mod tests {
         assert!(found.iter().all(|row| row.to_string().to_lowercase().contains("waves")));
         let everything = String::from_utf8(list(&[]).stdout).unwrap();
         assert!(everything.contains(program.waves_counter) && everything.contains("roofline"));
+        let unwrapped = everything.split_whitespace().collect::<Vec<_>>().join(" ");
+        let long = "Resident waves or warps as a share of the device's most, over the kernel. From";
+        assert!(unwrapped.contains(long) && !everything.contains('…'), "{everything}");
         let absent = list(&["--device", "99"]);
         assert_eq!(absent.status.code(), Some(2));
         assert!(String::from_utf8_lossy(&absent.stderr).contains("device 99"), "{absent:?}");

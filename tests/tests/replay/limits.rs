@@ -169,6 +169,14 @@ pub fn a_launch_into_a_graph_is_refused_by_name(gpu: Gpu) {
 }
 
 pub fn textures_are_refused_by_name(gpu: Gpu) {
+    if gpu == Gpu::Rig {
+        // MI300 has no texture units, and a runtime may be built without images.
+        let unrecorded =
+            Ended::of(&mut Recording::empty(gpu).program("texture", &[("MODE", "off")]));
+        if unrecorded.text.contains("hipCreateTextureObject left: 801") {
+            return eprintln!("skipped: HIP says that textures are not supported");
+        }
+    }
     let run = gpu.record("texture", &[]);
     run.assert_said("bump (grid 1x1x1, block 1x1x1) was not captured: the program has texture");
     run.assert_exact(1);

@@ -17,6 +17,8 @@ const SHADER_COUNTERS: usize = 16;
 const FIRST_CACHE_SELECT: u32 = 0xdb80;
 const FIRST_CACHE_VALUE: u32 = 0xd380;
 
+// Events.
+const WAVES: u32 = 4;
 const ALL_READS_ON_GFX12: u32 = 140;
 
 // States in `CONTROL`.
@@ -139,7 +141,7 @@ impl Counters {
         let counts_arithmetic = (9_00_10..10_00_00).contains(&chip.version);
         // The numbers are those of rocprofiler-sdk's `counter_defs.yaml`.
         match event {
-            4 => Some(self.counted.iter().map(|it| it.waves).sum()),
+            WAVES => Some(self.counted.iter().map(|it| it.waves).sum()),
             _ if !counts_arithmetic => None,
             31 => Some(waves_with(Arithmetic::Add)),
             32 => Some(waves_with(Arithmetic::Multiply)),
@@ -149,5 +151,30 @@ impl Counters {
             52..=55 if chip.dies > 1 => Some(0),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kernel_that_overlaps_the_counting_is_in_the_count() {
+        let (gpu, kernel) = (Gpu(0), |waves| Work { waves, arithmetic: None });
+        let (chip, mut counters) = (gpu.chip(), of(gpu));
+        let [before, already_running, counted, beside, after] =
+            [1, 10, 100, 1000, 10_000].map(kernel);
+        counters.begin(before);
+        counters.end(before);
+        counters.begin(already_running);
+        counters.write(FIRST_SHADER_SELECT, WAVES);
+        counters.write(CONTROL, RESET);
+        counters.write(CONTROL, COUNTING);
+        counters.begin(counted);
+        counters.begin(beside);
+        // Stopped, which keeps the values.
+        counters.write(CONTROL, 2);
+        counters.begin(after);
+        assert_eq!(counters.true_count(chip, WAVES), Some(1110));
     }
 }
