@@ -84,6 +84,17 @@ int rocprofiler_at_intercept_table_registration(on_table_t *callback, int kinds,
     (void)data;
     return 0;
 }
+
+/* Every release has these, so rocinstr looks for them. Nothing here calls them. */
+#define UNUSED(name) \
+    int rocprofiler_##name(void) { return 1; }
+UNUSED(set_api_table)
+UNUSED(get_status_name)
+UNUSED(get_timestamp)
+UNUSED(create_context)
+UNUSED(start_context)
+UNUSED(configure_callback_tracing_service)
+UNUSED(query_available_agents)
 #else
 void roctxRegisterTracerCallback(tracer_t *tracer) { stand_in_tracer = tracer; }
 #endif
