@@ -2,25 +2,50 @@
 
 use anyhow::{Context, Result, ensure};
 use atomic_write_file::AtomicWriteFile;
+use clap::builder::PossibleValue;
 use rocinstr_core::format::EXTENSION;
+use rocinstr_formats::FORMATS;
+use rocinstr_formats::format::Format;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The formats that `convert` writes.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug)]
 pub enum TraceFormat {
-    /// Perfetto's trace format
-    #[value(aliases = ["perfetto", "perfetto-trace"])]
-    Pftrace,
-    /// A rocpd database, for AMD's tools and for SQL
-    #[value(aliases = ["rocpd", "sqlite"])]
-    Db,
-    /// Chrome's JSON trace format
-    #[value(alias = "chrome")]
-    Json,
-    /// Folded stacks, for flame graph tools
+    /// One of the table of formats.
+    Timeline(&'static Format),
+    /// Folded stacks, which are made of the report's totals.
     Folded,
+}
+
+impl TraceFormat {
+    /// Their extensions, as `.a, .b or .c`.
+    pub fn extensions() -> String {
+        let timelines: Vec<_> = FORMATS.iter().map(|it| format!(".{}", it.extension)).collect();
+        format!("{} or .folded", timelines.join(", "))
+    }
+}
+
+impl clap::ValueEnum for TraceFormat {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<TraceFormat>> = LazyLock::new(|| {
+            FORMATS.iter().map(TraceFormat::Timeline).chain([TraceFormat::Folded]).collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Timeline(it) => {
+                PossibleValue::new(it.extension).aliases(it.words().skip(1)).help(it.description)
+            }
+            Self::Folded => {
+                PossibleValue::new("folded").help("Folded stacks, for flame graph tools")
+            }
+        })
+    }
 }
 
 pub fn is_standard_output(path: &Path) -> bool {
@@ -47,8 +72,8 @@ pub fn check<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -
 }
 
 /// The format whose name, or alias, is the path's extension.
-pub fn format_of<Format: clap::ValueEnum>(path: &Path) -> Option<Format> {
-    Format::from_str(path.extension()?.to_str()?, true).ok()
+pub fn format_of<F: clap::ValueEnum>(path: &Path) -> Option<F> {
+    F::from_str(path.extension()?.to_str()?, true).ok()
 }
 
 /// Gives `fill` a buffered writer. A file is replaced in one step, and only if `fill` succeeds.

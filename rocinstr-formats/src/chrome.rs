@@ -1,109 +1,81 @@
-//! Chrome's JSON trace format, as a sink of the reader.
+//! Chrome's JSON trace format.
 
-use crate::arguments::{self, CountedLaunches};
-use crate::perfetto::Error;
-use crate::perfetto::depth::{self, Depths};
-use crate::perfetto::held::Held;
-use crate::perfetto::identity::Identities;
-use crate::perfetto::rows::Rows;
 use rocinstr_core::Value;
-use rocinstr_core::format::Id;
-use rocinstr_core::reader::{
-    Begin, Cut, Launch, Memory, Nanos, Process, Run, Sink, SiteId, Slice, Task, Thread, Work,
-};
-use std::collections::HashMap;
-use std::io::{self, Write};
-use std::ops::ControlFlow;
+use rocinstr_core::reader::Nanos;
 
-/// Bytes gathered before each write.
-const BATCH: usize = 256 << 10;
+use crate::format::Format;
+use crate::timeline::arguments::Arguments;
+use crate::timeline::{self, Arrow, Canvas, Heading, Label, Track, TrackId};
+
+/// Its entry in the table of formats.
+pub const FORMAT: Format = Format {
+    name: "chrome",
+    extension: "json",
+    aliases: &[],
+    description: "Chrome's JSON trace format",
+    is_text: true,
+    growth: 32,
+    write: timeline::draw::<Trace>,
+    write_in_place: None,
+};
+
 /// The format has only threads, so queues pose as threads with ids that no real one is given.
 const FIRST_QUEUE: u64 = 2_000_000_000;
+/// Futures are "async" events, whose rows the viewer chooses.
+const FUTURES: TrackId = TrackId(u64::MAX);
 
-/// Writes the part of `run` inside `cut`. `progress` is told each further count of journal bytes
-/// that is done.
-pub fn write(
-    run: &Run,
-    cut: &Cut,
-    out: &mut dyn Write,
-    progress: &mut dyn FnMut(u64),
-) -> Result<(), Error> {
-    let (mut identities, mut serial) = (Identities::default(), 0);
-    out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
-    for process in run.processes() {
-        let process = process?;
-        let id_offset = identities.id_offset(&process);
-        let pid = process.info.pid.wrapping_add(id_offset);
-        let mut sink = ChromeSink {
-            process: &process,
-            id_offset,
-            json: Events { bytes: Vec::new(), pid: format!(",\"pid\":{pid}"), arguments: 0 },
-            sites: process.sites.iter().map(|site| label(&site.name, &site.category)).collect(),
-            depths: Depths::default(),
-            operations: HashMap::new(),
-            queues: HashMap::new(),
-            launches: HashMap::new(),
-            held: Held::default(),
-            counted: CountedLaunches::of(&process),
-            identities: &mut identities,
-            serial: &mut serial,
-            out,
-            progress,
-            written: Ok(()),
-        };
-        sink.json.name_of(
-            "process",
-            pid.into(),
-            &process
-                .info
-                .rank
-                .map_or_else(|| process.info.program.clone(), |rank| format!("rank {rank}")),
-        );
-        if process.index == 0 {
-            // The first event has no comma before it.
-            sink.json.bytes.remove(0);
-        }
-        let usage = process.usage().map(|it| format!("{} {:.0}{}", it.name, it.value, it.unit));
-        let usage = usage.collect::<Vec<_>>().join(",");
-        if !usage.is_empty() {
-            sink.json.begin("M", &label("process_labels", ""), pid.into(), Nanos(0));
-            sink.json.argument("labels", Value::Text(&usage));
-            sink.json.end();
-        }
-        let losses = process.replay(cut, &mut sink)?.losses.into_iter();
-        let losses = losses.map(|loss| (format!("dropped: {}", loss.reason), loss.count));
-        let folded = (sink.depths.folded > 0).then(|| (depth::REMARK.into(), sink.depths.folded));
-        for (remark, count) in losses.chain(folded) {
-            let at = process.end.min(cut.to.unwrap_or(process.end));
-            sink.json.begin("i", &label(&remark, ""), pid.into(), at);
-            sink.json.argument("count", Value::Uint(count));
-            sink.json.end();
-        }
-        sink.flush();
-        sink.written?;
-    }
-    Ok(out.write_all(b"\n]}\n")?)
+/// A [`TrackId`] is a thread id, but for [`FUTURES`] and a counter's, which is its index.
+#[derive(Default)]
+struct Trace {
+    json: Events,
+    last_queue: u64,
+    last_future: u64,
+    // The rest is of the process being drawn.
+    pid: u64,
+    /// Each one's thread id.
+    lanes: Vec<u64>,
+    labels: Labels,
+    future_labels: Labels,
+    counters: Vec<String>,
 }
 
-/// An event's name and category, as JSON.
-fn label(name: &str, category: &str) -> String {
-    format!(
-        ",\"name\":{},\"cat\":{}",
-        serde_json::Value::from(name),
-        serde_json::Value::from(category)
-    )
+/// Each label as JSON, by its number; empty until it is used.
+#[derive(Default)]
+struct Labels(Vec<String>);
+
+impl Labels {
+    #[inline(always)]
+    fn get(&mut self, label: Label) -> &str {
+        if self.0.get(label.number).is_none_or(String::is_empty) {
+            self.add(label);
+        }
+        &self.0[label.number]
+    }
+
+    #[cold]
+    fn add(&mut self, label: Label) {
+        self.0.resize(self.0.len().max(label.number + 1), String::new());
+        self.0[label.number] = name_and_category(label.name, label.category);
+    }
+}
+
+fn name_and_category(name: &str, category: &str) -> String {
+    let [name, category] = [name, category].map(serde_json::Value::from);
+    format!(",\"name\":{name},\"cat\":{category}")
 }
 
 /// Events as JSON, one a line.
+#[derive(Default)]
 struct Events {
     bytes: Vec<u8>,
+    /// The field that every event of the process has.
     pid: String,
-    /// How many the current event has so far.
-    arguments: usize,
+    /// Whether the current event has an argument yet.
+    has_arguments: bool,
 }
 
 impl Events {
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, phase: &str, label: &str, tid: u64, at: Nanos) {
         for text in [",\n{\"ph\":\"", phase, "\"", label, &self.pid] {
             self.bytes.extend_from_slice(text.as_bytes());
@@ -112,29 +84,52 @@ impl Events {
         self.microseconds(",\"ts\":", at.0);
     }
 
-    #[inline]
-    fn complete(&mut self, label: &str, tid: u64, start: Nanos, end: Nanos) {
+    #[inline(always)]
+    fn begin_complete(&mut self, label: &str, tid: u64, (start, end): (Nanos, Nanos)) {
         self.begin("X", label, tid, start);
         self.microseconds(",\"dur\":", end.since(start));
     }
 
-    #[inline]
+    #[inline(always)]
     fn integer(&mut self, key: &str, value: u64) {
         self.bytes.extend_from_slice(key.as_bytes());
         self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn microseconds(&mut self, key: &str, ns: u64) {
         self.integer(key, ns / 1000);
         let digit = |place: u64| b'0' + (ns / place % 10) as u8;
         self.bytes.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
     }
 
-    fn argument(&mut self, name: &str, value: Value) {
+    /// Ends an event with its arguments.
+    #[inline(always)]
+    fn end(&mut self, arguments: impl FnOnce(&mut Self)) {
+        arguments(self);
+        if std::mem::take(&mut self.has_arguments) {
+            self.bytes.push(b'}');
+        }
+        self.bytes.push(b'}');
+    }
+
+    fn metadata(&mut self, what: &str, tid: u64, key: &str, text: &str) {
+        self.begin("M", &name_and_category(what, ""), tid, Nanos(0));
+        self.end(|out| out.add(key, Value::Text(text)));
+    }
+
+    /// Perfetto takes an empty name for an error, so the id stands in.
+    fn name_of(&mut self, what: &str, tid: u64, name: &str) {
+        let name = if name.is_empty() { &format!("{what} {tid}") } else { name };
+        self.metadata(&format!("{what}_name"), tid, "name", name);
+    }
+}
+
+impl Arguments for Events {
+    fn add(&mut self, name: &str, value: Value) {
         let out = &mut self.bytes;
-        out.extend_from_slice(if self.arguments == 0 { b",\"args\":{" } else { b"," });
-        self.arguments += 1;
+        out.extend_from_slice(if self.has_arguments { b"," } else { b",\"args\":{" });
+        self.has_arguments = true;
         // Writing to memory does not fail.
         _ = serde_json::to_writer(&mut *out, name);
         out.push(b':');
@@ -143,200 +138,137 @@ impl Events {
             Value::Int(value) => serde_json::to_writer(out, &value),
             Value::Uint(value) => serde_json::to_writer(out, &value),
             Value::Float(value) if value.is_finite() => serde_json::to_writer(out, &value),
+            Value::Text(text) => serde_json::to_writer(out, text),
             other => serde_json::to_writer(out, &format_args!("{other}")),
         };
     }
-
-    #[inline]
-    fn end(&mut self) {
-        let braces: &[u8] = if std::mem::take(&mut self.arguments) > 0 { b"}}" } else { b"}" };
-        self.bytes.extend_from_slice(braces);
-    }
-
-    /// Perfetto takes an empty name for an error, so the id stands in.
-    fn name_of(&mut self, what: &str, tid: u64, name: &str) {
-        self.begin("M", &label(&format!("{what}_name"), ""), tid, Nanos(0));
-        let name = if name.is_empty() { &format!("{what} {tid}") } else { name };
-        self.argument("name", Value::Text(name));
-        self.end();
-    }
-
-    /// A value that is not a number has no place on a graph.
-    fn counter(&mut self, label: &str, tid: u64, at: Nanos, value: f64) {
-        if value.is_finite() {
-            self.begin("C", label, tid, at);
-            self.argument("value", Value::Float(value));
-            self.end();
-        }
-    }
 }
 
-struct ChromeSink<'a> {
-    process: &'a Process,
-    id_offset: u32,
-    json: Events,
-    /// Each one's [`label`].
-    sites: Vec<String>,
-    depths: Depths,
-    operations: HashMap<Id, String>,
-    queues: HashMap<Id, Rows>,
-    /// Each thread's latest launch and its arrow: a graph's kernels share one.
-    launches: HashMap<u32, (Nanos, u64)>,
-    held: Held,
-    counted: CountedLaunches,
-    identities: &'a mut Identities,
-    /// The last id of an arrow or a future.
-    serial: &'a mut u64,
-    out: &'a mut dyn Write,
-    progress: &'a mut dyn FnMut(u64),
-    written: io::Result<()>,
-}
+impl Canvas for Trace {
+    const OPENING: &[u8] = b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[";
+    const CLOSING: &[u8] = b"\n]}\n";
 
-impl ChromeSink<'_> {
-    fn tid(&self, tid: u32) -> u64 {
-        tid.wrapping_add(self.id_offset).into()
+    type Arguments = Events;
+
+    #[inline(always)]
+    fn bytes(&mut self) -> &mut Vec<u8> {
+        &mut self.json.bytes
     }
 
-    /// One chunk of a journal can make a hundred megabytes of long names, so each event checks.
-    #[inline]
-    fn flush_if_full(&mut self) {
-        if self.json.bytes.len() >= BATCH {
-            self.flush();
+    fn process(&mut self, heading: &Heading) -> TrackId {
+        let (is_first, pid) = (self.json.pid.is_empty(), heading.pid.into());
+        (self.lanes, self.labels, self.future_labels, self.counters) = Default::default();
+        (self.pid, self.json.pid) = (pid, format!(",\"pid\":{pid}"));
+        self.json.name_of("process", pid, heading.name);
+        if is_first {
+            // The first event has no comma before it.
+            self.json.bytes.remove(0);
         }
-    }
-
-    fn flush(&mut self) {
-        if self.written.is_ok() {
-            self.written = self.out.write_all(&self.json.bytes);
+        if !heading.labels.is_empty() {
+            self.json.metadata("process_labels", pid, "labels", &heading.labels.join(","));
         }
-        self.json.bytes.clear();
+        TrackId(pid)
     }
 
-    fn device_name(&self, device: Id) -> String {
-        self.process.device(device).map_or("GPU".into(), |device| format!("GPU {}", device.index))
-    }
-
-    /// Marks a launch on its thread, once, and returns the arrow that starts there.
-    fn arrow_from(&mut self, Launch { tid, at, .. }: Launch, start: Nanos) -> u64 {
-        if let Some(&(_, arrow)) = self.launches.get(&tid).filter(|(latest, _)| *latest == at) {
-            return arrow;
-        }
-        *self.serial += 1;
-        self.launches.insert(tid, (at, *self.serial));
-        // Viewers drop an arrow whose two ends have the same time.
-        let at = at.min(Nanos(start.0.saturating_sub(1)));
-        self.json.complete(",\"name\":\"launch\",\"cat\":\"launch\"", self.tid(tid), at, at);
-        self.json.integer(",\"flow_out\":true,\"bind_id\":", *self.serial);
-        self.json.end();
-        *self.serial
-    }
-}
-
-impl Sink for ChromeSink<'_> {
-    fn thread(&mut self, thread: &Thread) {
-        self.depths.add_thread(thread);
-        self.json.name_of("thread", self.tid(thread.tid), &thread.name);
-    }
-
-    #[inline]
-    fn begin(&mut self, thread: &Thread, _: &Begin) {
-        self.depths.begin(thread);
-    }
-
-    #[inline]
-    fn end(&mut self, thread: &Thread, slice: &Slice) {
-        let Some(folded) = self.depths.end(thread) else { return };
-        self.flush_if_full();
-        self.json.complete(
-            &self.sites[slice.site.0 as usize],
-            self.tid(thread.tid),
-            slice.start,
-            slice.end,
-        );
-        if arguments::slice_has_any(slice) {
-            arguments::of_slice(self.process, slice, |name, value| self.json.argument(name, value));
-        }
-        if folded > 0 {
-            self.json.argument(depth::ARGUMENT, Value::Uint(folded));
-        }
-        self.json.end();
-    }
-
-    fn counter(&mut self, thread: &Thread, at: Nanos, site: SiteId, value: f64) {
-        self.flush_if_full();
-        self.json.counter(&self.sites[site.0 as usize], self.tid(thread.tid), at, value);
-    }
-
-    fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]) {
-        self.flush_if_full();
-        self.json.begin("i", &self.sites[site.0 as usize], self.tid(thread.tid), at);
-        arguments::of_mark(self.process, site, fields, |name, value| {
-            self.json.argument(name, value)
-        });
-        self.json.end();
-    }
-
-    fn task(&mut self, task: &Task) {
-        self.flush_if_full();
-        *self.serial += 1;
-        let label = label(&self.process.site(task.site).name, "future");
-        for (phase, at) in [("b", task.start), ("e", task.end)] {
-            self.json.begin(phase, &label, self.tid(self.process.info.pid), at);
-            self.json.integer(",\"id\":", *self.serial);
-            if phase == "b" {
-                arguments::of_task(task, |name, value| self.json.argument(name, value));
+    fn track(&mut self, track: &Track) -> TrackId {
+        match *track {
+            Track::Thread(tid) => TrackId(tid.into()),
+            Track::Futures(_) => FUTURES,
+            Track::Queue(name) => {
+                self.last_queue += 1;
+                self.json.name_of("thread", FIRST_QUEUE + self.last_queue, name);
+                TrackId(FIRST_QUEUE + self.last_queue)
             }
-            self.json.end();
+            Track::Counter { name, category, group, .. } => {
+                let name = group.map_or_else(|| name.into(), |group| format!("{group}: {name}"));
+                self.counters.push(name_and_category(&name, category));
+                TrackId(self.counters.len() as u64 - 1)
+            }
         }
     }
 
-    fn work(&mut self, work: &Work) {
-        self.flush_if_full();
-        let process = self.process;
-        let arrow = work.launch.map(|launch| self.arrow_from(launch, work.start));
-        let mut is_new = false;
-        let row = self.queues.entry(work.queue).or_default().place(work.start, work.end, || {
-            is_new = true;
-            FIRST_QUEUE + self.identities.track()
-        });
-        if is_new {
-            let name = process
-                .queue(work.queue)
-                .map(|it| format!("{} {}", self.device_name(it.device), it.name));
-            self.json.name_of("thread", row, name.as_deref().unwrap_or("queue"));
+    fn thread(&mut self, lane: usize, track: TrackId, _: u32, name: &str) {
+        self.lanes.resize(self.lanes.len().max(lane + 1), 0);
+        self.lanes[lane] = track.0;
+        self.json.name_of("thread", track.0, name);
+    }
+
+    /// A slice is one event, written at its end.
+    #[inline(always)]
+    fn begin(&mut self, _: usize, _: Nanos, _: Label) {}
+
+    #[inline(always)]
+    fn end(
+        &mut self,
+        lane: usize,
+        times: (Nanos, Nanos),
+        label: Label,
+        arguments: impl FnOnce(&mut Events),
+    ) {
+        if let Some(&tid) = self.lanes.get(lane) {
+            self.json.begin_complete(self.labels.get(label), tid, times);
+            self.json.end(arguments);
         }
-        let label = self.operations.entry(work.operation).or_insert_with(|| {
-            label(
-                &process.operation_name(work.operation),
-                arguments::category(process, work.operation),
-            )
-        });
-        self.json.complete(label, row, work.start, work.end);
+    }
+
+    fn mark(&mut self, lane: usize, at: Nanos, label: Label, arguments: impl FnOnce(&mut Events)) {
+        if let Some(&tid) = self.lanes.get(lane) {
+            self.instant(TrackId(tid), at, label, None, arguments);
+        }
+    }
+
+    fn slice(
+        &mut self,
+        track: TrackId,
+        times: (Nanos, Nanos),
+        label: Label,
+        arrow: Option<u64>,
+        arguments: impl FnOnce(&mut Events),
+    ) {
+        if track == FUTURES {
+            let label = self.future_labels.get(Label { category: "future", ..label });
+            self.last_future += 1;
+            self.json.begin("b", label, self.pid, times.0);
+            self.json.integer(",\"id\":", self.last_future);
+            self.json.end(arguments);
+            self.json.begin("e", label, self.pid, times.1);
+            self.json.integer(",\"id\":", self.last_future);
+            return self.json.end(|_| {});
+        }
+        self.json.begin_complete(self.labels.get(label), track.0, times);
         if let Some(arrow) = arrow {
             self.json.integer(",\"flow_in\":true,\"bind_id\":", arrow);
         }
-        arguments::of_work(process, work, |name, value| self.json.argument(name, value));
-        if let Some(counted) = self.counted.take(work) {
-            arguments::of_counted(&counted, |name, value| self.json.argument(name, value));
+        self.json.end(arguments);
+    }
+
+    fn instant(
+        &mut self,
+        track: TrackId,
+        at: Nanos,
+        label: Label,
+        arrow: Option<Arrow>,
+        arguments: impl FnOnce(&mut Events),
+    ) {
+        match arrow {
+            None => self.json.begin("i", self.labels.get(label), track.0, at),
+            // An arrow can join only slices, so its ends are slices of no length.
+            Some(Arrow::To(id)) => return self.slice(track, (at, at), label, Some(id), arguments),
+            Some(Arrow::From { id, to }) => {
+                // Viewers drop an arrow whose two ends have the same time.
+                let at = at.min(Nanos(to.0.saturating_sub(1)));
+                self.json.begin_complete(self.labels.get(label), track.0, (at, at));
+                self.json.integer(",\"flow_out\":true,\"bind_id\":", id);
+            }
         }
-        self.json.end();
+        self.json.end(arguments);
     }
 
-    fn memory(&mut self, memory: &Memory) {
-        self.flush_if_full();
-        let name = memory.device.map_or("pinned host".into(), |device| self.device_name(device))
-            + " memory";
-        let tid = self.tid(self.process.info.pid);
-        self.json.counter(&label(&name, ""), tid, memory.at, self.held.after(memory));
-    }
-
-    fn gap(&mut self, thread: &Thread, at: Nanos) {
-        self.json.begin("i", &label("events are missing from here", ""), self.tid(thread.tid), at);
-        self.json.end();
-    }
-
-    fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
-        (self.progress)(bytes);
-        if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    /// A value that is not a number has no place on a graph.
+    fn value(&mut self, track: TrackId, at: Nanos, value: f64) {
+        if value.is_finite() {
+            self.json.begin("C", &self.counters[track.0 as usize], self.pid, at);
+            self.json.end(|out| out.add("value", Value::Float(value)));
+        }
     }
 }

@@ -1,46 +1,48 @@
 //! What is written and said as a recorded process exits.
 
-use std::error::Error;
 use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rocinstr_core::reader::{Cut, Run};
 use rocinstr_core::recorder::{self, Finished};
 use rocinstr_core::settings::Settings;
+
+use crate::FORMATS;
+pub use crate::format::Format;
+use crate::timeline::{self, Source};
 
 /// Past this size of journal (about five million spans) exit would be slow, and Perfetto's UI
 /// would struggle with the result.
 const LARGEST_JOURNAL: u64 = 32 << 20;
 
-/// Bounds the memory of an export: so much, and so much more for each byte of the journal.
+/// The most memory that an export takes: a fixed part, and a part for each byte of the journal.
 const EXPORT_MEMORY: (usize, usize) = (8 << 20, 48);
 
-/// Turns a journal, the first path, into a new file at the second.
-pub type Export = fn(&Path, &Path) -> Result<(), Box<dyn Error>>;
-
-/// An output that can be written at exit.
-pub struct Format {
-    /// Its cargo feature.
-    pub feature: &'static str,
-    /// Its file name's extension.
-    pub extension: &'static str,
-    /// About how many bytes it takes for each of the journal's.
-    pub growth: u64,
-    /// Writes it.
-    pub export: Export,
+/// Why a journal was not exported.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("out of memory, export it with `cargo rocinstr convert`")]
+    Memory,
+    #[error("the disk is short, export it with `cargo rocinstr convert`")]
+    Disk,
+    #[error(transparent)]
+    File(#[from] io::Error),
+    #[error(transparent)]
+    Format(#[from] timeline::Error),
 }
 
-/// Writes those of `formats` that `ROCINSTR_EXPORT` asks for, and says where the run is.
-pub fn conclude(finished: Finished, formats: &[Format]) {
-    export_all("run in", finished.journal, finished.settings, formats, |extension| {
+/// Writes the formats that `ROCINSTR_EXPORT` names, or else `defaults`, and says where the run is.
+pub fn conclude(finished: Finished, defaults: &[Format]) {
+    export_all("run in", finished.journal, finished.settings, defaults, |extension| {
         let command = format!("cargo rocinstr convert -o cut.{extension} --from 0s --to 1s");
         format!("too large to export at exit, cut it with `{command}`")
     });
 }
 
 /// Saves the events of the `last` stretch of time with their exports, and returns the folder.
-pub fn save_recent(last: Duration, formats: &[Format]) -> io::Result<PathBuf> {
+pub fn save_recent(last: Duration, defaults: &[Format]) -> io::Result<PathBuf> {
     let off = || io::Error::new(io::ErrorKind::Unsupported, "nothing is being recorded");
     let settings = recorder::settings().ok_or_else(off)?;
     recorder::unobserved(|| {
@@ -51,7 +53,7 @@ pub fn save_recent(last: Duration, formats: &[Format]) -> io::Result<PathBuf> {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         let copy = recorder::without_write_signals(|| recorder::save_recent(last))?;
-        export_all("saved in", &copy, settings, formats, |extension| {
+        export_all("saved in", &copy, settings, defaults, |extension| {
             format!(
                 "too large for a .{extension} now, give that folder to `cargo rocinstr convert`"
             )
@@ -64,13 +66,13 @@ fn export_all(
     opening: &str,
     journal: &Path,
     settings: &Settings,
-    formats: &[Format],
+    defaults: &[Format],
     if_too_large: fn(&str) -> String,
 ) {
     let folder = journal.parent().unwrap_or(journal).display();
     let mut line = format!("{opening} {folder}");
     let too_large = journal.metadata().is_ok_and(|file| file.len() > LARGEST_JOURNAL);
-    for format in chosen(settings.export.as_deref(), formats) {
+    for format in chosen(settings.export.as_deref(), defaults) {
         let extension = format.extension;
         let _ = if too_large {
             write!(line, "; {}", if_too_large(extension))
@@ -86,37 +88,45 @@ fn export_all(
     recorder::say(format_args!("{line}"));
 }
 
-/// Under its own name only once it is whole.
-fn export(journal: &Path, format: &Format) -> Result<PathBuf, Box<dyn Error>> {
+/// The file gets its own name only once it is whole.
+fn export(journal: &Path, format: &Format) -> Result<PathBuf, Failure> {
     let length = journal.metadata()?.len() as usize;
     if !recorder::has_memory(EXPORT_MEMORY.0 + EXPORT_MEMORY.1 * length) {
-        return Err("out of memory, export it with `cargo rocinstr convert`".into());
+        return Err(Failure::Memory);
     }
     if !recorder::has_disk_for(format.growth * length as u64) {
-        return Err("the disk is short, export it with `cargo rocinstr convert`".into());
+        return Err(Failure::Disk);
     }
     let file = journal.with_extension(format.extension);
     let partial = file.with_added_extension("partial");
-    let exported = recorder::without_write_signals(|| (format.export)(journal, &partial));
-    let renamed = exported.and_then(|()| Ok(std::fs::rename(&partial, &file)?));
-    renamed.inspect_err(|_| drop(std::fs::remove_file(&partial))).map(|()| file)
+    let exported = recorder::without_write_signals(|| {
+        let source =
+            Source { run: &Run::open(journal)?, cut: &Cut::default(), progress: &mut drop };
+        format.write_file(source, &partial)?;
+        Ok::<_, timeline::Error>(std::fs::rename(&partial, &file)?)
+    });
+    if exported.is_err() {
+        _ = std::fs::remove_file(&partial);
+    }
+    Ok(exported.map(|()| file)?)
 }
 
-fn chosen<'a>(setting: Option<&str>, formats: &'a [Format]) -> Vec<&'a Format> {
-    let Some(setting) = setting.map(str::to_lowercase) else { return formats.iter().collect() };
+/// The formats that a value of `ROCINSTR_EXPORT` names.
+fn chosen<'a>(setting: Option<&str>, defaults: &'a [Format]) -> Vec<&'a Format> {
+    let Some(setting) = setting.map(str::to_lowercase) else { return defaults.iter().collect() };
     let words = setting.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let words: Vec<&str> = words.collect();
-    let names = |format: &Format, word: &&str| [format.feature, format.extension].contains(word);
+    let names = |format: &Format, word: &&str| format.words().any(|own| own == *word);
     let is_known = |word: &&str| {
         rocinstr_core::settings::parse_switch(word) == Some(false)
-            || formats.iter().any(|format| names(format, word))
+            || FORMATS.iter().any(|format| names(format, word))
     };
     if let Some(unknown) = words.iter().find(|word| !is_known(word)) {
-        let built: String = formats.iter().map(|format| format!("{}, ", format.feature)).collect();
+        let built: String = FORMATS.iter().map(|format| format!("{}, ", format.name)).collect();
         recorder::say(format_args!(
             "ROCINSTR_EXPORT has {unknown:?}, but this build takes {built}none; using the default"
         ));
-        return formats.iter().collect();
+        return defaults.iter().collect();
     }
-    formats.iter().filter(|format| words.iter().any(|word| names(format, word))).collect()
+    FORMATS.iter().filter(|format| words.iter().any(|word| names(format, word))).collect()
 }

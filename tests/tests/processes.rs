@@ -77,6 +77,7 @@ fn under_run_every_command_takes_forked_and_spawned_children() {
     sandbox.cli_text(&["convert", "-o", "all.json"]);
     let mut chrome = Trace::load(&sandbox.path().join("all.json"));
     assert_eq!(chrome.number("select count(*) from slice where name glob '*checksum'"), 30);
+    assert_eq!(chrome.number("select count(*) from flow"), 2);
     sandbox.cli_text(&["convert", "-o", "all.db"]);
     let forks = "select ts from slice where name glob 'fork*' order by ts";
     assert_eq!(sandbox.trace(&["all.db"]).rows(forks), trace.rows(forks));

@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, ensure};
 use html_escape::encode_double_quoted_attribute as attribute;
 use rocinstr_formats::perfetto;
+use rocinstr_formats::timeline::Source;
 use tiny_http::Server;
 
 use crate::input::{self, CutArgs};
@@ -104,7 +105,8 @@ fn trace(args: &Args) -> Result<(File, PathBuf)> {
     let run = input::open_to_cut(args.path.as_deref(), &cut)?;
     let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
     let progress = Progress::of_reading(&run);
-    perfetto::write(&run, &cut, &mut file, &mut |bytes| _ = progress.advance(bytes))?;
+    let advance = &mut |bytes| _ = progress.advance(bytes);
+    (perfetto::FORMAT.write)(Source { run: &run, cut: &cut, progress: advance }, &mut file)?;
     drop(progress);
     if file.metadata()?.len() > 1 << 30 {
         eprintln!("warning: the UI may not open a trace this large; cut it with --from and --to");

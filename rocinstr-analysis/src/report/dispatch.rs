@@ -4,9 +4,11 @@ use super::busy::Busy;
 use super::distribution::Distribution;
 use super::idle::Idle;
 use super::section::{Reading, Section};
+use rocinstr_core::Value;
 use rocinstr_core::format::Id;
+use rocinstr_core::reader::output::Output;
 use rocinstr_core::reader::{
-    Begin, Ending, Lengthened, Memory, Nanos, Sink, SiteId, Slice, Task, Thread, Work,
+    Begin, Ending, Held, Lengthened, Memory, Nanos, SiteId, Slice, Task, Thread, Work,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -72,7 +74,7 @@ impl<'a> Dispatcher<'a> {
     }
 }
 
-impl Sink for Dispatcher<'_> {
+impl Output for Dispatcher<'_> {
     fn thread(&mut self, thread: &Thread) {
         self.idle.thread(thread);
     }
@@ -132,6 +134,16 @@ impl Sink for Dispatcher<'_> {
     fn memory(&mut self, memory: &Memory) {
         self.each(|section, reading| section.memory(reading, memory));
     }
+
+    fn held(&mut self, held: &Held) {
+        self.each(|section, reading| section.held(reading, held));
+    }
+
+    /// The totals count the marks.
+    fn mark(&mut self, _: &Thread, _: Nanos, _: SiteId, _: &[Value]) {}
+
+    /// The replay's coverage counts what is missing.
+    fn gap(&mut self, _: &Thread, _: Nanos) {}
 
     fn counter(&mut self, _: &Thread, at: Nanos, site: SiteId, value: f64) {
         self.each(|section, reading| section.counter(reading, at, site, value));

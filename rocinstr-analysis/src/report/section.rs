@@ -10,7 +10,7 @@ use crate::document::Document;
 use crate::progress::Progress;
 use crate::results::Results;
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::{Coverage, Cut, Memory, Nanos, Process, SiteId, Work};
+use rocinstr_core::reader::{Coverage, Cut, Held, Memory, Nanos, Process, SiteId, Work};
 use std::collections::BTreeMap;
 
 /// One process, while it is being read.
@@ -53,8 +53,7 @@ impl Reading<'_> {
 
     /// A device's number, and its process's name where that is needed to tell it from others.
     pub fn device_name(&self, device: Id) -> String {
-        let name =
-            self.process.device(device).map_or("GPU ?".into(), |it| format!("GPU {}", it.index));
+        let name = self.process.device_name(device);
         if self.is_one_of_many { format!("{name} of {}", self.process_name()) } else { name }
     }
 }
@@ -81,6 +80,7 @@ pub trait Section {
     fn begin(&mut self, reading: &Reading) {}
     fn work(&mut self, reading: &Reading, work: &Work) {}
     fn memory(&mut self, reading: &Reading, memory: &Memory) {}
+    fn held(&mut self, reading: &Reading, held: &Held) {}
     fn counter(&mut self, reading: &Reading, at: Nanos, site: SiteId, value: f64) {}
     /// The busy and idle time of each device that has work in the timeline.
     fn idle(&mut self, reading: &Reading, devices: &BTreeMap<Id, Explanation>) {}

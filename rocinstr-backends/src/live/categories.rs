@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use perfetto_sdk_sys as sdk;
 use rocinstr_core::format::OperationKind;
 use rocinstr_core::{Site, SiteKind};
-
 use rocinstr_formats::perfetto::proto::Proto;
+use rocinstr_formats::timeline::names;
 
 // Field numbers: of `DataSourceDescriptor`, `TrackEventDescriptor` and `TrackEventCategory`,
 const NAME: u32 = 1;
@@ -26,8 +26,7 @@ pub(super) fn of(site: &Site) -> &'static str {
 pub(super) fn describe(sites: impl Iterator<Item = &'static Site>) -> Vec<u8> {
     let device = [OperationKind::Kernel, OperationKind::Copy, OperationKind::Fill];
     let host = sites.filter(|site| site.info().kind != SiteKind::Metric).map(of);
-    let categories: BTreeSet<_> =
-        host.chain(device.map(rocinstr_formats::arguments::category_of)).collect();
+    let categories: BTreeSet<_> = host.chain(device.map(names::category)).collect();
     let mut out = Proto::default();
     out.text(NAME, "rocinstr");
     out.message(TRACK_EVENT_DESCRIPTOR, |out| {

@@ -6,10 +6,10 @@ use rocinstr_core::clock::Ticks;
 use rocinstr_core::format::{self, Definition, Id};
 use rocinstr_core::reader::Nanos;
 use rocinstr_core::recorder::{Launch, Work};
+use rocinstr_formats::timeline::{Rows, names};
 use rustc_hash::FxHashMap;
 
 use crate::process::clock_map::{Line, Pair};
-use rocinstr_formats::perfetto::rows::Rows;
 
 /// Work that is ready to write.
 pub(super) struct Placed {
@@ -17,30 +17,29 @@ pub(super) struct Placed {
     pub work: format::Work<u64, (Launch, u64)>,
     pub name: Arc<str>,
     pub category: &'static str,
-    pub device: (Id, Arc<str>),
+    /// The name of the queue's tracks.
     pub queue: Arc<str>,
     /// Work that overlaps in one queue needs several tracks.
     pub row: u64,
 }
 
 struct Queue {
-    device: Id,
     name: Arc<str>,
-    rows: Rows,
+    rows: Rows<u64>,
     count: u64,
 }
 
 struct Devices {
-    names: FxHashMap<Id, Arc<str>>,
+    labels: FxHashMap<Id, String>,
     queues: FxHashMap<Id, Queue>,
     operations: FxHashMap<Id, (Arc<str>, &'static str)>,
     line: Line,
 }
 
 static DEVICES: LazyLock<Mutex<Devices>> = LazyLock::new(|| {
-    let (names, queues, operations) = Default::default();
+    let (labels, queues, operations) = Default::default();
     let line = Line::new(Pair::read(super::now), 1_000_000_000);
-    Mutex::new(Devices { names, queues, operations, line })
+    Mutex::new(Devices { labels, queues, operations, line })
 });
 
 pub(super) fn start_clock() {
@@ -52,18 +51,16 @@ pub(super) fn remember(id: Id, definition: &Definition) {
     let Ok(mut devices) = DEVICES.lock() else { return };
     match definition {
         Definition::Device(gpu) => {
-            devices.names.insert(id, format!("GPU {}: {}", gpu.index, gpu.name).into());
+            devices.labels.insert(id, gpu.label());
         }
         Definition::Queue(format::Queue { device, name, .. }) => {
-            let queue =
-                Queue { device: *device, name: name[..].into(), rows: Rows::default(), count: 0 };
-            devices.queues.insert(id, queue);
+            let Some(device) = devices.labels.get(device) else { return };
+            let name = names::on_device(device, name).into();
+            devices.queues.insert(id, Queue { name, rows: Rows::default(), count: 0 });
         }
         Definition::Operation(operation) => {
             let name = rocinstr_core::symbol::demangle(&operation.name).into();
-            devices
-                .operations
-                .insert(id, (name, rocinstr_formats::arguments::category_of(operation.kind)));
+            devices.operations.insert(id, (name, names::category(operation.kind)));
         }
         _ => {}
     }
@@ -83,12 +80,10 @@ pub(super) fn place(work: &Work) -> Option<Placed> {
         queue.count += 1;
         queue.count
     });
-    let device = (queue.device, devices.names.get(&queue.device)?.clone());
     Some(Placed {
         work: work.with(start, end, launch),
         name,
         category,
-        device,
         queue: queue.name.clone(),
         row,
     })

@@ -6,22 +6,22 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use rocinstr_core::recorder::{self, Ranges};
+use rocinstr_core::clock::Ticks;
+use rocinstr_core::recorder::{self, Launch, Ranges};
 use rocinstr_core::{Site, Value};
+use rocinstr_formats::perfetto::proto::Proto;
+use rocinstr_formats::perfetto::schema::{event, packet, track};
+use rocinstr_formats::timeline::arguments::{self, Arguments};
+use rocinstr_formats::timeline::{Arrows, DEEPEST, names};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::devices::Placed;
 use super::source::{Packets, Session};
 use super::{categories, now};
 use crate::nested_ranges::{self, Edge, Mirrored, Token};
-use rocinstr_formats::perfetto::proto::Proto;
-use rocinstr_formats::perfetto::schema::{event, packet, track};
 
-/// Tracks in use are described again this often, for the same reason.
+/// Tracks in use are described again this often, since the session may have lost a description.
 const DESCRIBE_EVERY_NS: u64 = 1_000_000_000;
-
-/// Past 512 levels Perfetto drops a slice's start but not its end, which then ends an outer slice.
-const DEEPEST: usize = 500;
 
 /// The id of a track or an arrow, which no other process in the session may have.
 fn unique(key: impl Hash) -> u64 {
@@ -52,8 +52,7 @@ pub(super) struct Writer {
     open: Ranges<Mirrored<Slice>>,
     /// Whether the latest span to begin was too deep, so that fields may be its.
     is_too_deep: bool,
-    /// The arrow of the latest launch. A graph's kernels share one.
-    arrow: u64,
+    arrows: Arrows<Ticks>,
     out: Output,
 }
 
@@ -65,7 +64,7 @@ impl Writer {
         add_event(&mut end, thread, event::END, |_| {});
         let out = Output { packets, buffer, tid, thread, end, described, due: 0 };
         let (labels, open) = (FxHashMap::default(), Ranges::new());
-        Self { session, labels, open, is_too_deep: false, arrow: 0, out }
+        Self { session, labels, open, is_too_deep: false, arrows: Arrows::default(), out }
     }
 
     fn label(&mut self, site: &'static Site) -> Option<Rc<Label>> {
@@ -129,35 +128,33 @@ impl Writer {
     }
 
     pub fn work(&mut self, placed: &Placed) {
-        let Placed { work, name, category, device: (device, device_name), queue, row } = placed;
+        let Placed { work, name, category, queue, row } = placed;
         if work.start < self.session.since || !self.session.categories.wants(category) {
             return;
         }
         self.out.now();
         let launch = work.launch.filter(|(_, at)| *at >= self.session.since);
-        let arrow = launch
-            .map(|(launch, at)| self.arrow_from(launch.tid, unique((launch.tid, launch.at)), at));
-        let (device, row) = (unique(("device", device)), unique(("queue", work.queue, row)));
-        self.out.describe(device, |out| out.child_track(unique("process"), device_name, None));
-        self.out.describe(row, |out| out.child_track(device, queue, None));
+        let arrow = launch.map(|(launch, at)| self.arrow_from(&launch, at));
+        let row = unique(("queue", work.queue, row));
+        self.out.describe(row, |out| out.child_track(unique("process"), queue, None));
         self.out.event(row, work.start, event::BEGIN, |out| {
             add_name(out, name, category);
             arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
             let caller = work.launch.map(|(launch, _)| launch.stack().next().map(Site::name));
-            rocinstr_formats::arguments::of_work_by(caller, work, |name, value| {
-                out.argument(name, value)
-            });
+            arguments::of_work_by(caller, work, out);
         });
         self.out.event(row, work.end, event::END, |_| {});
     }
 
     /// Marks a launch on its thread, once.
-    fn arrow_from(&mut self, tid: u32, arrow: u64, at: u64) -> u64 {
-        if std::mem::replace(&mut self.arrow, arrow) != arrow {
+    fn arrow_from(&mut self, launch: &Launch, at: u64) -> u64 {
+        let tid = launch.tid;
+        let (arrow, is_new) = self.arrows.of(tid, launch.at, || unique((tid, launch.at)));
+        if is_new {
             let thread = unique(("thread", tid));
             self.out.describe(thread, |out| add_thread(out, tid));
             self.out.event(thread, at, event::INSTANT, |out| {
-                out.text(event::NAME, "launch");
+                add_name(out, names::LAUNCH, names::LAUNCH);
                 out.fixed64(event::FLOW_ID, arrow);
             });
         }
@@ -264,7 +261,7 @@ fn add_name(out: &mut Proto, name: &str, category: &str) {
 fn add_fields(out: &mut Proto, site: &Site, first: usize, values: &[Value]) {
     for (name, value) in site.info().fields.iter().skip(first).zip(values) {
         // As much text as the journal keeps.
-        out.argument(
+        out.add(
             name,
             match *value {
                 Value::Text(text) => Value::Text(&text[..text.floor_char_boundary(1024)]),
@@ -275,11 +272,6 @@ fn add_fields(out: &mut Proto, site: &Site, first: usize, values: &[Value]) {
 }
 
 fn add_thread(out: &mut Proto, tid: u32) {
-    out.message(track::THREAD, |out| {
-        out.uint(track::PID, std::process::id().into());
-        out.uint(track::TID, tid.into());
-        if let Ok(name) = std::fs::read_to_string(format!("/proc/self/task/{tid}/comm")) {
-            out.text(track::THREAD_NAME, name.trim_end());
-        }
-    });
+    let name = std::fs::read_to_string(format!("/proc/self/task/{tid}/comm")).ok();
+    out.thread_track(std::process::id(), tid, name.as_deref().map(str::trim_end));
 }

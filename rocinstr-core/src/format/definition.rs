@@ -175,6 +175,13 @@ pub struct Device {
     pub properties: Properties,
 }
 
+impl Device {
+    /// What every output calls it, as `GPU 0`.
+    pub fn label(&self) -> String {
+        format!("GPU {}", self.index)
+    }
+}
+
 /// A line of device work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Queue {

@@ -3,11 +3,12 @@
 use postcard::Deserializer;
 use serde::Deserialize;
 
+use super::output::Output;
 use super::shared::Shared;
 use super::skim;
 use super::time::Clock;
 use super::tree::Step;
-use super::{Begin, Ending, Lengthened, Nanos, Owner, Sink, Slice, Thread};
+use super::{Begin, Ending, Lengthened, Nanos, Owner, Slice, Thread};
 use crate::format::chunk::Snapshot;
 use crate::format::{Id, Record, Ticks, word};
 
@@ -72,7 +73,7 @@ impl LaneReader {
         start: Ticks,
         events: &[u8],
         shared: &mut Shared,
-        sink: &mut impl Sink,
+        sink: &mut impl Output,
     ) -> Option<()> {
         if sequence != self.next_sequence {
             self.gap(shared, sink);
@@ -120,7 +121,7 @@ impl LaneReader {
     }
 
     /// Ends what is still open: at the process's end if the lane is `whole`, else where it stops.
-    pub fn finish(&mut self, whole: bool, shared: &mut Shared, sink: &mut impl Sink) {
+    pub fn finish(&mut self, whole: bool, shared: &mut Shared, sink: &mut impl Output) {
         if !whole {
             return self.gap(shared, sink);
         }
@@ -131,7 +132,7 @@ impl LaneReader {
         self.end_all(Ending::Unfinished, shared, sink);
     }
 
-    fn gap(&mut self, shared: &mut Shared, sink: &mut impl Sink) {
+    fn gap(&mut self, shared: &mut Shared, sink: &mut impl Output) {
         self.end_all(Ending::Clipped, shared, sink);
         if self.has_thread && self.inside_cut {
             sink.gap(&self.thread, self.now);
@@ -140,7 +141,7 @@ impl LaneReader {
     }
 
     #[inline(always)]
-    fn pass(&mut self, ticks: u64, shared: &Shared, sink: &mut impl Sink) {
+    fn pass(&mut self, ticks: u64, shared: &Shared, sink: &mut impl Output) {
         self.ticks.0 = self.ticks.0.wrapping_add(ticks);
         self.now = self.clock.moment(self.ticks);
         if self.now >= self.edge {
@@ -149,7 +150,7 @@ impl LaneReader {
     }
 
     #[cold]
-    fn cross_edge(&mut self, shared: &Shared, sink: &mut impl Sink) {
+    fn cross_edge(&mut self, shared: &Shared, sink: &mut impl Output) {
         if self.now < shared.from || shared.from > shared.to {
             self.edge = if shared.from > shared.to { Nanos(u64::MAX) } else { shared.from };
             return;
@@ -174,7 +175,7 @@ impl LaneReader {
     }
 
     #[inline(always)]
-    fn start(&mut self, number: u32, resumed: bool, shared: &mut Shared, sink: &mut impl Sink) {
+    fn start(&mut self, number: u32, resumed: bool, shared: &mut Shared, sink: &mut impl Output) {
         let step = self.steps.get(number as usize).copied().unwrap_or_default();
         let mut open =
             Open { step, start: self.now, resumed, shown: false, details: self.details.len() };
@@ -186,7 +187,7 @@ impl LaneReader {
     }
 
     #[inline(always)]
-    fn end(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Sink) {
+    fn end(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Output) {
         // After a gap, only the innermost spans are restated: the others end unseen.
         let Some(mut open) = self.stack.pop() else { return };
         let details = self.details.get(open.details..).unwrap_or_default();
@@ -194,7 +195,7 @@ impl LaneReader {
         self.details.truncate(open.details);
     }
 
-    fn end_all(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Sink) {
+    fn end_all(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Output) {
         while !self.stack.is_empty() {
             self.end(ending, shared, sink);
         }
@@ -211,7 +212,7 @@ impl LaneReader {
     }
 
     #[inline(never)]
-    fn record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Sink) {
+    fn record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Output) {
         // Borrowed, since moving it costs as much as decoding it.
         let Ok(record) = &Record::deserialize(&mut Deserializer::from_bytes(&event[2..])) else {
             shared.unknown += 1;
@@ -279,7 +280,8 @@ impl LaneReader {
                 shared.values += 1;
                 let at = process.moment(memory.at);
                 if at <= shared.to {
-                    shared.order_memory(memory.with(at, shared.launch(memory.launch)), sink);
+                    let memory = memory.with(at, shared.launch(memory.launch));
+                    shared.blocks.add(memory, shared.reached, sink);
                 }
             }
         }
@@ -291,7 +293,7 @@ impl LaneReader {
         name: &str,
         open: &[u32],
         shared: &mut Shared,
-        sink: &mut impl Sink,
+        sink: &mut impl Output,
     ) {
         if !self.has_thread || self.thread.tid != tid {
             self.end_all(Ending::Unfinished, shared, sink);
@@ -307,7 +309,7 @@ impl LaneReader {
 
 impl Open {
     #[inline(always)]
-    fn show(&mut self, thread: &Thread, sink: &mut impl Sink) {
+    fn show(&mut self, thread: &Thread, sink: &mut impl Output) {
         let Step { path, site, .. } = self.step;
         if let Some(path) = path {
             self.shown = true;
@@ -323,7 +325,7 @@ impl Open {
         details: &[u8],
         thread: &Thread,
         shared: &Shared,
-        sink: &mut impl Sink,
+        sink: &mut impl Output,
     ) {
         let Self { step: Step { path, site, .. }, start, resumed, .. } = *self;
         if let Some(path) = path.filter(|_| std::mem::take(&mut self.shown)) {

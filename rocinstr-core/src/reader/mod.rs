@@ -25,7 +25,10 @@ mod decode;
 mod error;
 mod file;
 mod liveness;
+mod memory;
 mod open;
+#[doc(hidden)]
+pub mod output;
 mod process;
 mod recount;
 mod replay;

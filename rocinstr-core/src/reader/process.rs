@@ -220,6 +220,11 @@ impl Process {
         Some(device)
     }
 
+    /// A device's name for people, as `GPU 0`.
+    pub fn device_name(&self, id: Id) -> String {
+        self.device(id).map_or("GPU ?".into(), Device::label)
+    }
+
     /// A queue, unless its definition was lost.
     pub fn queue(&self, id: Id) -> Option<&Queue> {
         let Definition::Queue(queue) = self.definitions.get(&id)? else { return None };

@@ -1,5 +1,6 @@
 //! Totals for a part of a run. The journal's own cover all of it, so these come from the timeline.
 
+use super::output::Output;
 use super::tree::add;
 use super::*;
 use crate::format::{Id, Mode};
@@ -88,7 +89,7 @@ impl Recount<'_> {
     }
 }
 
-impl Sink for Recount<'_> {
+impl Output for Recount<'_> {
     fn thread(&mut self, thread: &Thread) {
         self.open.resize(self.open.len().max(thread.lane + 1), Vec::new());
     }
@@ -194,6 +195,17 @@ impl Sink for Recount<'_> {
         add(&mut total.total_ns, length);
         add(&mut total.bytes, work.bytes);
     }
+
+    fn wants_work_first(&self) -> bool {
+        false
+    }
+
+    fn work_ended(&mut self) {}
+
+    // No total comes from these.
+    fn memory(&mut self, _: &Memory) {}
+    fn held(&mut self, _: &Held) {}
+    fn gap(&mut self, _: &Thread, _: Nanos) {}
 
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
         (self.progress)(bytes);

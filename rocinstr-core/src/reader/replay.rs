@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use super::decode::LaneReader;
+use super::output::Output;
 use super::shared::Shared;
 use super::skim;
-use super::{Cut, Error, Loss, Nanos, Process, Sink};
+use super::{Cut, Error, Loss, Nanos, Process};
 use crate::format::{Id, Mode, Record, Ticks};
 
 /// What a replay found missing.
@@ -28,8 +29,8 @@ struct Piece {
 }
 
 impl Process {
-    /// Gives `sink` the events inside `cut`.
-    pub fn replay(&self, cut: &Cut, sink: &mut impl Sink) -> Result<Coverage, Error> {
+    /// Gives `sink`, which is any [`Sink`](super::Sink), the events inside `cut`.
+    pub fn replay(&self, cut: &Cut, sink: &mut impl Output) -> Result<Coverage, Error> {
         let mut shared = Shared::new(self, cut);
         if sink.wants_work_first() && self.replay_work(&mut shared, sink)?.is_break() {
             return Ok(Coverage::default());
@@ -66,7 +67,7 @@ impl Process {
     fn replay_work(
         &self,
         shared: &mut Shared,
-        sink: &mut impl Sink,
+        sink: &mut impl Output,
     ) -> Result<ControlFlow<()>, Error> {
         let mut buffer = Vec::new();
         for piece in self.pieces() {

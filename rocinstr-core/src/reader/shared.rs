@@ -1,15 +1,11 @@
 //! What the lanes of one replay share: the cut, the futures in flight, and the counts.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 
-use super::{Cut, Ending, KeptWork, Launch, Memory, Nanos, Owner, Process, Sink, SiteId, Task};
+use super::memory::Blocks;
+use super::output::Output;
+use super::{Cut, Ending, KeptWork, Launch, Nanos, Owner, Process, SiteId, Task};
 use crate::format::{Id, LaunchRecord, Ticks, Work};
-
-/// Allocations and frees wait to be put in order until no chunk still to be read can hold an earlier
-/// one. At least the first number of them wait, and at most the second.
-const MEMORY_WINDOW: (usize, usize) = (1 << 16, 1 << 20);
 
 pub struct Shared<'p> {
     pub process: &'p Process,
@@ -23,10 +19,7 @@ pub struct Shared<'p> {
     open_tasks: FxHashMap<(Id, Ticks), i32>,
     /// A start that is not among those yet, since most futures end before the next one starts.
     newest_task: Option<(Id, Ticks)>,
-    /// Allocations and frees waiting for earlier ones from other lanes, by time and arrival.
-    memory: BTreeMap<(Nanos, u64), Memory>,
-    /// By address, the allocations from before the cut that have not been freed yet.
-    held: FxHashMap<u64, Memory>,
+    pub blocks: Blocks,
     /// The start of the chunk being read. None still to come starts earlier.
     pub reached: Nanos,
     pub gaps: bool,
@@ -39,17 +32,17 @@ pub struct Shared<'p> {
 impl<'p> Shared<'p> {
     pub fn new(process: &'p Process, cut: &'p Cut) -> Self {
         let keeps = process.sites.iter().map(|site| cut.filter.keeps(&site.name, &site.category));
+        let from = cut.from.max(process.saved_since()).unwrap_or(Nanos(0));
         Self {
             process,
-            from: cut.from.max(process.saved_since()).unwrap_or(Nanos(0)),
+            from,
             to: cut.to.unwrap_or(Nanos(u64::MAX)),
             kept_sites: keeps.collect(),
             kept_work: KeptWork::new(cut, process),
             is_work_done: false,
             open_tasks: FxHashMap::default(),
             newest_task: None,
-            memory: BTreeMap::new(),
-            held: FxHashMap::default(),
+            blocks: Blocks::new(from),
             reached: Nanos(0),
             gaps: false,
             spans: 0,
@@ -81,7 +74,7 @@ impl<'p> Shared<'p> {
     }
 
     /// Gives the sink the part of some work that is inside the cut.
-    pub fn give_work(&mut self, work: &Work<Ticks, LaunchRecord>, sink: &mut impl Sink) {
+    pub fn give_work(&mut self, work: &Work<Ticks, LaunchRecord>, sink: &mut impl Output) {
         self.work += 1;
         let launch = self.launch(work.launch);
         let owner = launch.map_or(Owner::Unknown, |launch| launch.owner);
@@ -128,42 +121,10 @@ impl<'p> Shared<'p> {
         Some(Task { path, site, start, end: clipped_end, busy_ns, ending })
     }
 
-    pub fn order_memory(&mut self, memory: Memory, sink: &mut impl Sink) {
-        self.memory.insert((memory.at, self.values), memory);
-        while let held = self.memory.len()
-            && held > MEMORY_WINDOW.0
-            && let Some(earliest) = self.memory.first_entry()
-            && (earliest.key().0 < self.reached || held > MEMORY_WINDOW.1)
-        {
-            let earliest = earliest.remove();
-            self.give_memory(earliest, sink);
-        }
-    }
-
-    fn give_memory(&mut self, memory: Memory, sink: &mut impl Sink) {
-        if memory.at >= self.from {
-            self.give_held(sink);
-            sink.memory(&memory);
-        } else if memory.freed {
-            self.held.remove(&memory.address);
-        } else {
-            self.held.insert(memory.address, memory);
-        }
-    }
-
-    /// Memory that is held as the cut starts straddles that edge, and so is clipped to it.
-    fn give_held(&mut self, sink: &mut impl Sink) {
-        let mut held: Vec<_> = std::mem::take(&mut self.held).into_values().collect();
-        held.retain(|_| self.from <= self.to.min(self.process.end));
-        held.sort_unstable_by_key(|memory| (memory.at, memory.address));
-        held.into_iter().for_each(|memory| sink.memory(&Memory { at: self.from, ..memory }));
-    }
-
     /// Reports what is held back, and the futures that never ended. One whose end fell in a gap
     /// is left out.
-    pub fn finish(&mut self, sink: &mut impl Sink) {
-        std::mem::take(&mut self.memory).into_values().for_each(|it| self.give_memory(it, sink));
-        self.give_held(sink);
+    pub fn finish(&mut self, sink: &mut impl Output) {
+        self.blocks.finish(self.to.min(self.process.end), sink);
         if let Some(newest) = self.newest_task.take() {
             self.count_task(newest, 1);
         }

@@ -41,6 +41,9 @@ pub trait Sink {
     fn work_ended(&mut self) {}
     /// Memory was allocated or freed. These come in order of time, over all threads.
     fn memory(&mut self, memory: &Memory) {}
+    /// The bytes held on a device changed, through the allocation or free that came just before.
+    /// A free releases 0 bytes if its allocation is missing, as when the ring has overwritten it.
+    fn held(&mut self, held: &Held) {}
     /// The thread's events are missing from here on, or up to its next one.
     fn gap(&mut self, thread: &Thread, at: Nanos) {}
     /// That many more bytes of the journal are done. `Break` ends the replay.
@@ -178,6 +181,24 @@ pub struct Lengthened {
     pub length_ns: Option<u64>,
     /// How long it was idle before this slice, inside the cut.
     pub waited_ns: u64,
+}
+
+/// A change in the bytes held on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Held {
+    /// When.
+    pub at: Nanos,
+    /// The device; `None` for the host memory of the GPU runtime.
+    pub device: Option<format::Id>,
+    /// Who allocated the block, also when another releases it.
+    pub owner: Owner,
+    /// The block's size.
+    pub bytes: u64,
+    /// Whether the block was released; else it was allocated.
+    pub released: bool,
+    /// All that the device holds now.
+    pub total: u64,
 }
 
 /// The host's side of a launch. All the work of one graph launch has the same.

@@ -1,5 +1,7 @@
 //! The field numbers and enum values used, from Perfetto's `protos/perfetto/trace`.
 
+#![allow(missing_docs, reason = "Perfetto documents them")]
+
 pub const PACKET: u32 = 1;
 
 pub mod packet {
@@ -51,6 +53,7 @@ pub mod event {
 }
 
 pub mod annotation {
+    pub const NAME_IID: u32 = 1;
     pub const BOOL: u32 = 2;
     pub const UINT: u32 = 3;
     pub const INT: u32 = 4;
@@ -63,6 +66,7 @@ pub mod annotation {
 pub mod interned {
     pub const CATEGORY: u32 = 1;
     pub const EVENT_NAME: u32 = 2;
+    pub const ARGUMENT_NAME: u32 = 3;
     pub const LOCATION: u32 = 4;
 
     /// In each entry.

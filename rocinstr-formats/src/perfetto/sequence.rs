@@ -1,59 +1,49 @@
 //! A sequence of packets: the unit within which Perfetto shares names and counts time.
 
-use rocinstr_core::format::SiteDefinition;
 use rocinstr_core::reader::Nanos;
 
 use super::proto::Proto;
 use super::schema::{PACKET, clock, defaults, event, interned, packet};
+use crate::timeline::Label;
+use crate::timeline::arguments::Common;
 
-/// What an event is called, under a number that is the same wherever it is used.
-#[derive(Clone, Copy)]
-pub struct Label<'a> {
-    pub number: usize,
-    pub name: &'a str,
-    pub category: &'a str,
-    pub file: &'a str,
-    pub line: u32,
-}
-
-impl<'a> Label<'a> {
-    #[inline(always)]
-    pub fn of(number: usize, site: &'a SiteDefinition) -> Self {
-        Self {
-            number,
-            name: &site.name,
-            category: &site.category,
-            file: &site.file,
-            line: site.line,
-        }
-    }
-
-    #[inline(always)]
-    fn iid(&self) -> u64 {
-        self.number as u64 + 1
-    }
-}
-
+#[derive(Default)]
 pub struct Sequence {
     id: u64,
-    /// On a thread's sequence, timestamps are the time since this.
+    /// With an incremental clock, a timestamp is the time since this.
     previous: Option<Nanos>,
     /// A bit for each label that has been spelt out.
     interned: Vec<u64>,
 }
 
+/// Perfetto's ids of interned things start at 1.
+#[inline(always)]
+fn iid(index: usize) -> u64 {
+    index as u64 + 1
+}
+
 impl Sequence {
-    /// A sequence for events in any order, which name their tracks.
-    pub fn unordered(out: &mut Proto, id: u64) -> Self {
-        let sequence = Self { id, previous: None, interned: Vec::new() };
-        sequence.packet(out, |out| out.uint(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED));
+    /// Starts a sequence that takes events in any order.
+    pub fn new(out: &mut Proto, id: u64) -> Self {
+        let sequence = Self { id, ..Self::default() };
+        sequence.packet(out, |out| {
+            out.uint(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED);
+            out.message(packet::INTERNED, |out| {
+                for (index, name) in Common::NAMES.into_iter().enumerate() {
+                    out.message(interned::ARGUMENT_NAME, |out| {
+                        out.uint(interned::IID, iid(index));
+                        out.text(interned::TEXT, name);
+                    });
+                }
+            });
+        });
         sequence
     }
 
-    /// A sequence for events in order of time, whose timestamps take a byte or two.
-    pub fn ordered(out: &mut Proto, id: u64) -> Self {
-        let sequence = Self { previous: Some(Nanos(0)), ..Self::unordered(out, id) };
-        sequence.packet(out, |out| {
+    /// Makes its timestamps take a byte or two. Its events must then come in order of time.
+    pub fn use_incremental_clock(&mut self, out: &mut Proto) {
+        self.previous = Some(Nanos(0));
+        self.packet(out, |out| {
             out.message(packet::CLOCK_SNAPSHOT, |out| {
                 for id in [clock::BOOT_TIME, clock::PRIVATE] {
                     out.message(clock::CLOCKS, |out| {
@@ -64,72 +54,62 @@ impl Sequence {
                 }
             });
         });
-        sequence
     }
 
-    /// Sends an ordered sequence's later events to `track`.
+    /// Sends its later events to `track`.
     pub fn follow(&self, out: &mut Proto, track: u64) {
         self.packet(out, |out| {
             out.message(packet::DEFAULTS, |out| {
-                out.uint(defaults::CLOCK_ID, clock::PRIVATE);
+                if self.previous.is_some() {
+                    out.uint(defaults::CLOCK_ID, clock::PRIVATE);
+                }
                 out.message(defaults::EVENT, |out| out.uint(event::TRACK_UUID, track));
             });
         });
     }
 
-    #[inline(always)]
     pub fn packet(&self, out: &mut Proto, body: impl FnOnce(&mut Proto)) {
-        out.message(
-            PACKET,
-            #[inline(always)]
-            |out| {
-                out.uint(packet::SEQUENCE_ID, self.id);
-                body(out);
-            },
-        );
+        out.message(PACKET, |out| {
+            out.uint(packet::SEQUENCE_ID, self.id);
+            body(out);
+        });
     }
 
     /// A track event of a `kind`; `rest` adds its other fields.
     #[inline(always)]
-    pub fn event(
+    pub fn event<Out: AsMut<Proto>>(
         &mut self,
-        out: &mut Proto,
+        out: &mut Out,
         at: Nanos,
         kind: u64,
         label: Option<Label>,
-        rest: impl FnOnce(&mut Proto),
+        rest: impl FnOnce(&mut Out),
     ) {
+        let proto = out.as_mut();
         if let Some(label) = label.filter(|label| !self.knows(label.number)) {
-            self.intern(out, label);
+            self.intern(proto, label);
         }
         let timestamp = match &mut self.previous {
             Some(previous) => at.since(std::mem::replace(previous, at.max(*previous))),
             None => at.0,
         };
-        self.packet(
-            out,
-            #[inline(always)]
-            |out| {
-                out.uint(packet::TIMESTAMP, timestamp);
-                out.message(
-                    packet::EVENT,
-                    #[inline(always)]
-                    |out| {
-                        out.uint(event::TYPE, kind);
-                        if let Some(label) = label {
-                            out.uint(event::NAME_IID, label.iid());
-                            if !label.category.is_empty() {
-                                out.uint(event::CATEGORY_IID, label.iid());
-                            }
-                            if !label.file.is_empty() {
-                                out.uint(event::LOCATION_IID, label.iid());
-                            }
-                        }
-                        rest(out);
-                    },
-                );
-            },
-        );
+        let packet = proto.open(PACKET);
+        proto.uint(packet::SEQUENCE_ID, self.id);
+        proto.uint(packet::TIMESTAMP, timestamp);
+        let event = proto.open(packet::EVENT);
+        proto.uint(event::TYPE, kind);
+        if let Some(label) = label {
+            proto.uint(event::NAME_IID, iid(label.number));
+            if !label.category.is_empty() {
+                proto.uint(event::CATEGORY_IID, iid(label.number));
+            }
+            if !label.file.is_empty() {
+                proto.uint(event::LOCATION_IID, iid(label.number));
+            }
+        }
+        rest(out);
+        out.as_mut().close(event);
+        out.as_mut().close(packet);
     }
 
     #[inline(always)]
@@ -152,7 +132,7 @@ impl Sequence {
             out.message(packet::INTERNED, |out| {
                 for (field, text) in texts.into_iter().filter(is_used) {
                     out.message(field, |out| {
-                        out.uint(interned::IID, label.iid());
+                        out.uint(interned::IID, iid(label.number));
                         out.text(interned::TEXT, text);
                         if field == interned::LOCATION {
                             out.text(interned::FUNCTION, label.name);

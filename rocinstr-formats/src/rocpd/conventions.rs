@@ -87,6 +87,8 @@ pub enum Role {
     Future(usize),
     /// Launches. Each shares its `stack_id` with the work that it launched.
     Launch,
+    /// The moments from which the thread's events are missing.
+    Gap,
 }
 
 pub fn type_name(value: Value) -> &'static str {

@@ -64,6 +64,7 @@ pub struct Thread<'a> {
 
 /// The kinds of processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Processor {
     /// A device.
     #[default]
@@ -123,6 +124,7 @@ pub struct Stream<'a> {
 
 /// How a counter's values relate to each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ValueType {
     /// Each stands alone.
     #[default]
@@ -172,6 +174,7 @@ pub struct Counter<'a> {
 
 /// Where a code object was loaded from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Storage {
     /// A file.
     #[default]

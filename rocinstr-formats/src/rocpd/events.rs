@@ -124,6 +124,7 @@ pub struct MemoryCopy<'a> {
 
 /// What was done to a block of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum MemoryAction {
     /// It was allocated.
     #[default]
@@ -138,6 +139,7 @@ pub enum MemoryAction {
 
 /// The kinds of memory that are allocated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum MemoryLevel {
     /// Physical memory.
     #[default]

@@ -1,8 +1,5 @@
 //! rocpd, the SQLite format of AMD's profilers, in schema version 3.
 //!
-//! [`export`] writes a run as a database, and `import` (with feature `record`) turns a database
-//! into a run.
-//!
 //! [`Writer`] stands alone, so any tool can use it: register each entity once, then insert events
 //! that refer to them.
 //!
@@ -40,13 +37,15 @@ mod v3;
 pub use entities::*;
 pub use error::Error;
 pub use events::*;
-pub use export::*;
+#[doc(hidden)]
+pub use export::FORMAT;
 pub use ids::*;
 #[cfg(all(
     feature = "record",
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
+#[doc(hidden)]
 pub use import::import;
 pub use v3::Writer;
 

@@ -4,15 +4,13 @@ use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::{Coverage, Memory, Nanos, Owner};
-use std::collections::{BTreeMap, HashMap};
+use rocinstr_core::reader::{Coverage, Held, Memory, Nanos, Owner};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct DeviceMemory {
     /// For the process being read. `None` is the host memory of the GPU runtime.
     pools: BTreeMap<Option<Id>, Pool>,
-    /// The pool, size and holder of each live block, by address.
-    live: HashMap<u64, (Option<Id>, u64, Owner)>,
     peaks: Vec<[Cell; 6]>,
     holders: Vec<[Cell; 4]>,
     is_partial: bool,
@@ -46,42 +44,26 @@ impl Holder {
     }
 }
 
-impl Pool {
-    fn change(&mut self, owner: Owner, at: Nanos, change: impl Fn(u64) -> u64) {
-        let holder = self.holders.entry(owner).or_default().catch_up(self.peak);
-        (holder.bytes, self.bytes) = (change(holder.bytes), change(self.bytes));
-        if self.bytes > self.peak {
-            (self.peak, self.peak_at) = (self.bytes, at);
-        }
-    }
-}
-
 impl Section for DeviceMemory {
     fn memory(&mut self, _: &Reading, memory: &Memory) {
-        let Memory { freed, at, launch, device, address, bytes } = *memory;
-        // An address that is allocated again was freed, whether or not that was recorded.
-        if let Some((device, bytes, owner)) = self.live.remove(&address) {
-            self.pools
-                .entry(device)
-                .or_default()
-                .change(owner, at, |held| held.saturating_sub(bytes));
-        }
-        if !freed {
-            let (owner, pool) = (
-                launch.map_or(Owner::Unknown, |it| it.owner),
-                self.pools.entry(device).or_default(),
-            );
-            pool.change(owner, at, |held| held.saturating_add(bytes));
+        if !memory.freed {
+            let pool = self.pools.entry(memory.device).or_default();
             pool.allocations += 1;
-            add(&mut pool.allocated, bytes);
-            if address != 0 {
-                self.live.insert(address, (device, bytes, owner));
-            }
+            add(&mut pool.allocated, memory.bytes);
+        }
+    }
+
+    fn held(&mut self, _: &Reading, held: &Held) {
+        let Some(pool) = self.pools.get_mut(&held.device) else { return };
+        let holder = pool.holders.entry(held.owner).or_default().catch_up(pool.peak);
+        let change = if held.released { u64::saturating_sub } else { u64::saturating_add };
+        (holder.bytes, pool.bytes) = (change(holder.bytes, held.bytes), held.total);
+        if pool.bytes > pool.peak {
+            (pool.peak, pool.peak_at) = (pool.bytes, held.at);
         }
     }
 
     fn end(&mut self, reading: &Reading, coverage: &Coverage) {
-        self.live.clear();
         self.is_partial |= !coverage.complete;
         for (device, mut pool) in std::mem::take(&mut self.pools) {
             let name = match device {

@@ -2,10 +2,11 @@
 
 use crate::rocpd::conventions::{self, Role};
 use crate::rocpd::{self, *};
+use crate::timeline::names;
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::{self, Definition, Id, Vendor};
 use rocinstr_core::reader::{Cut, Nanos, Process, SiteId};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -38,15 +39,15 @@ pub struct Catalog<'a> {
     /// Each site's name and category.
     sites: Vec<Option<(StringId, StringId)>>,
     /// Each thread, and whether it has its name.
-    threads: HashMap<u32, (ThreadId, bool)>,
-    agents: HashMap<Id, AgentId>,
-    places: HashMap<Id, Place>,
-    code_objects: HashMap<Option<Id>, CodeObjectId>,
-    kernels: HashMap<Id, KernelSymbolId>,
-    copies: HashMap<Id, StringId>,
-    tracks: HashMap<(ThreadId, Role), TrackId>,
-    site_counters: HashMap<SiteId, CounterId>,
-    hardware_counters: HashMap<(AgentId, String), CounterId>,
+    threads: FxHashMap<u32, (ThreadId, bool)>,
+    agents: FxHashMap<Id, AgentId>,
+    places: FxHashMap<Id, Place>,
+    code_objects: FxHashMap<Option<Id>, CodeObjectId>,
+    kernels: FxHashMap<Id, KernelSymbolId>,
+    copies: FxHashMap<Id, StringId>,
+    tracks: FxHashMap<(ThreadId, Role), TrackId>,
+    site_counters: FxHashMap<SiteId, CounterId>,
+    hardware_counters: FxHashMap<(AgentId, String), CounterId>,
 }
 
 fn extdata(properties: &format::Properties) -> Json {
@@ -86,15 +87,15 @@ impl<'a> Catalog<'a> {
             process,
             id,
             sites: vec![None; process.sites.len()],
-            threads: HashMap::new(),
-            agents: HashMap::new(),
-            places: HashMap::new(),
-            code_objects: HashMap::new(),
-            kernels: HashMap::new(),
-            copies: HashMap::new(),
-            tracks: HashMap::new(),
-            site_counters: HashMap::new(),
-            hardware_counters: HashMap::new(),
+            threads: FxHashMap::default(),
+            agents: FxHashMap::default(),
+            places: FxHashMap::default(),
+            code_objects: FxHashMap::default(),
+            kernels: FxHashMap::default(),
+            copies: FxHashMap::default(),
+            tracks: FxHashMap::default(),
+            site_counters: FxHashMap::default(),
+            hardware_counters: FxHashMap::default(),
         };
         for (&id, definition) in &process.definitions {
             match definition {
@@ -222,7 +223,8 @@ impl<'a> Catalog<'a> {
         once!(self.tracks, (thread, role), {
             let name = match role {
                 Role::Site(site) | Role::Future(site) => self.site(SiteId(site as u32))?.0,
-                Role::Launch => self.db.register_string("launch")?,
+                Role::Launch => self.db.register_string(names::LAUNCH)?,
+                Role::Gap => self.db.register_string(names::GAP)?,
             };
             let extdata = serde_json::to_value(role).ok();
             self.db.register_track(&Track {

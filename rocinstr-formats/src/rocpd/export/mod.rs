@@ -1,37 +1,38 @@
-//! A run as a rocpd database: a sink of the reader.
+//! A run as a rocpd database.
 
 mod catalog;
 mod sink;
 
 use super::{Error, Writer};
-use rocinstr_core::reader::{Cut, Run};
+use crate::format::Format;
+use crate::timeline::{self, Source};
 use sink::RocpdSink;
-use std::fs::File;
-use std::path::Path;
 
-/// Writes the part of `run` inside `cut` to a database at `path`, whole or not at all. `progress`
-/// is told each further count of journal bytes that is done.
-pub fn export(
-    run: &Run,
-    cut: &Cut,
-    path: &Path,
-    progress: &mut dyn FnMut(u64),
-) -> Result<(), Error> {
-    fill(Writer::create(path)?, run, cut, progress)?.finish()
+/// Its entry in the table of formats.
+#[doc(hidden)]
+pub const FORMAT: Format = Format {
+    name: "rocpd",
+    extension: "db",
+    aliases: &["sqlite"],
+    description: "A rocpd database, for AMD's tools and for SQL",
+    is_text: false,
+    growth: 32,
+    // SQLite needs a file, so a pipe is given a copy of a temporary one.
+    write: |source, out| {
+        let db = Writer::create(std::env::temp_dir().join("rocinstr.db"))?;
+        std::io::copy(&mut fill(db, source)?.into_unnamed()?, out)?;
+        Ok(())
+    },
+    write_in_place: Some(|source, path| Ok(fill(Writer::create(path)?, source)?.finish()?)),
+};
+
+impl From<Error> for timeline::Error {
+    fn from(error: Error) -> Self {
+        Self::Format(error.into())
+    }
 }
 
-/// As [`export`], but into a temporary file with no name, which is returned.
-pub fn export_unnamed(run: &Run, cut: &Cut, progress: &mut dyn FnMut(u64)) -> Result<File, Error> {
-    let db = Writer::create(std::env::temp_dir().join("rocinstr.db"))?;
-    fill(db, run, cut, progress)?.into_unnamed()
-}
-
-fn fill(
-    mut db: Writer,
-    run: &Run,
-    cut: &Cut,
-    progress: &mut dyn FnMut(u64),
-) -> Result<Writer, Error> {
+fn fill(mut db: Writer, Source { run, cut, progress }: Source) -> Result<Writer, Error> {
     let mut last_stack_id = 0;
     for process in run.processes() {
         let process = process?;
@@ -41,14 +42,3 @@ fn fill(
     }
     Ok(db)
 }
-
-/// The export at exit.
-#[cfg(all(feature = "record", target_os = "linux"))]
-pub const FORMAT: crate::exports::Format = crate::exports::Format {
-    feature: "rocpd",
-    extension: "db",
-    growth: 32,
-    export: |journal, database| {
-        Ok(export(&Run::open(journal)?, &Cut::default(), database, &mut |_| {})?)
-    },
-};

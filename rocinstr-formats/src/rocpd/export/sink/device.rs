@@ -16,13 +16,12 @@ fn owner_number(launch: Option<Launch>) -> u64 {
 impl RocpdSink<'_> {
     /// The stack id of a launch, whose sample is written once.
     fn launch(&mut self, launch: Launch, thread: ThreadId) -> Result<u64> {
-        if let Some(&(_, stack_id)) =
-            self.launches.get(&launch.tid).filter(|(latest, _)| *latest == launch)
-        {
+        let (stack_id, is_new) = self.arrows.of(launch.tid, launch, || *self.last_stack_id + 1);
+        if !is_new {
             return Ok(stack_id);
         }
-        let (track, stack_id) = (self.catalog.track(thread, Role::Launch)?, self.next_stack_id());
-        self.launches.insert(launch.tid, (launch, stack_id));
+        *self.last_stack_id = stack_id;
+        let track = self.catalog.track(thread, Role::Launch)?;
         let event = Event {
             category: Some(self.categories[0]),
             stack_id,

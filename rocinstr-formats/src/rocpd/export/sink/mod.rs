@@ -3,19 +3,22 @@
 mod device;
 
 use super::catalog::Catalog;
-use crate::arguments::{self, CountedLaunches};
 use crate::rocpd::conventions::{self, CallPath, Clock, Flags, PROVENANCE, Provenance, Role};
 use crate::rocpd::*;
+use crate::timeline::arguments::{self, Arguments};
+use crate::timeline::{Arrows, CountedLaunches, Latch, names};
 use rocinstr_core::format::Definition;
+use rocinstr_core::reader::output::Output;
 use rocinstr_core::reader::{
     self, Begin, Coverage, Cut, Detail, Ending, Exit, Launch, Memory, Nanos,
 };
-use rocinstr_core::reader::{PathId, Run, Sink, SiteId, Slice, Task, Work};
+use rocinstr_core::reader::{Held, Lengthened, PathId, Run, SiteId, Slice, Task, Work};
 use rocinstr_core::{SiteKind, Value};
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 type Result<T = ()> = std::result::Result<T, Error>;
+
+const SUMMARIZED: &str = "spans of which summary mode kept only the totals";
 
 #[derive(Default)]
 struct Lane {
@@ -30,24 +33,25 @@ pub struct RocpdSink<'a> {
     cut: &'a Cut,
     lanes: Vec<Lane>,
     last_stack_id: &'a mut u64,
-    /// Each thread's latest launch and its stack id: a graph's kernels share one.
-    launches: HashMap<u32, (Launch, u64)>,
+    /// A launch's arrow is the stack id that it shares with its work.
+    arrows: Arrows<Launch>,
     counted: CountedLaunches,
     /// The categories of kernels, copies and allocations.
     categories: [StringId; 3],
-    progress: &'a mut dyn FnMut(u64),
-    written: Result,
+    latch: Latch<'a, Error>,
 }
 
 /// Arguments as the text that the database holds.
 #[derive(Default)]
 struct Texts(Vec<(String, &'static str, String)>);
 
-impl Texts {
-    fn push(&mut self, name: &str, value: Value) {
+impl Arguments for Texts {
+    fn add(&mut self, name: &str, value: Value) {
         self.0.push((name.to_owned(), conventions::type_name(value), value.to_string()));
     }
+}
 
+impl Texts {
     fn arguments(&self) -> Vec<Argument<'_>> {
         self.0.iter().map(|(name, type_name, value)| Argument { name, type_name, value }).collect()
     }
@@ -83,15 +87,14 @@ impl<'a> RocpdSink<'a> {
             cut,
             lanes: Vec::new(),
             last_stack_id,
-            launches: HashMap::new(),
+            arrows: Arrows::default(),
             counted: CountedLaunches::of(process),
-            progress,
-            written: Ok(()),
+            latch: Latch::new(progress),
         })
     }
 
     pub fn finish(self, run: &Run, coverage: &Coverage) -> Result {
-        self.written?;
+        self.latch.finish()?;
         let process = self.process;
         let call_path = |path: &reader::CallPath| CallPath {
             parent: path.parent.map_or(0, number),
@@ -120,6 +123,7 @@ impl<'a> RocpdSink<'a> {
                 .losses
                 .iter()
                 .map(|it| (it.reason.replace(" (the totals include them)", ""), it.count))
+                .chain(names::summarized_calls(process).map(|calls| (SUMMARIZED.into(), calls)))
                 .collect(),
         };
         self.catalog
@@ -130,10 +134,9 @@ impl<'a> RocpdSink<'a> {
     /// After the first failure nothing more is written.
     #[inline]
     fn attempt(&mut self, write: impl FnOnce(&mut Self) -> Result) {
-        if self.written.is_ok()
-            && let Err(error) = write(self)
-        {
-            self.written = Err(error);
+        if self.latch.is_clear() {
+            let written = write(self);
+            self.latch.note(written);
         }
     }
 
@@ -204,7 +207,7 @@ impl<'a> RocpdSink<'a> {
         let (mut texts, mut measures) = (Texts::default(), Vec::new());
         slice.details(|detail| match detail {
             Detail::Field(index, value) => {
-                texts.push(arguments::field_name(self.process, slice.site, index), value)
+                texts.add(arguments::field_name(self.process, slice.site, index), value)
             }
             Detail::Measure(site, value) => measures.push((site, value)),
         });
@@ -221,7 +224,7 @@ impl<'a> RocpdSink<'a> {
     }
 }
 
-impl Sink for RocpdSink<'_> {
+impl Output for RocpdSink<'_> {
     fn thread(&mut self, thread: &reader::Thread) {
         self.lanes.resize_with(self.lanes.len().max(thread.lane + 1), Lane::default);
         self.attempt(|it| {
@@ -256,7 +259,7 @@ impl Sink for RocpdSink<'_> {
 
     fn mark(&mut self, thread: &reader::Thread, at: Nanos, site: SiteId, fields: &[Value]) {
         let mut texts = Texts::default();
-        arguments::of_mark(self.process, site, fields, |name, value| texts.push(name, value));
+        arguments::of_mark(self.process, site, fields, &mut texts);
         if thread.lane < self.lanes.len() {
             self.attempt(|it| it.sample(thread, at, site, &texts).map(drop));
         }
@@ -265,8 +268,8 @@ impl Sink for RocpdSink<'_> {
     /// A region must lie on one thread, so a future's polls are regions and its end is a sample.
     fn task(&mut self, task: &Task) {
         let mut texts = Texts::default();
-        texts.push("start_ns", Value::Uint(task.start.0));
-        arguments::of_task(task, |name, value| texts.push(name, value));
+        texts.add("start_ns", Value::Uint(task.start.0));
+        arguments::of_task(task, &mut texts);
         self.attempt(|it| {
             let thread = it.thread_of(None)?;
             let track = it.catalog.track(thread, Role::Future(task.site.0 as usize))?;
@@ -282,6 +285,9 @@ impl Sink for RocpdSink<'_> {
         });
     }
 
+    /// Each of the call's slices comes by itself.
+    fn lengthened(&mut self, _: &Lengthened) {}
+
     fn work(&mut self, work: &Work) {
         self.attempt(|it| it.write_work(work));
     }
@@ -290,8 +296,24 @@ impl Sink for RocpdSink<'_> {
         self.attempt(|it| it.write_memory(memory));
     }
 
+    /// The allocations and frees are rows, from which a query can work this out.
+    fn held(&mut self, _: &Held) {}
+
+    fn wants_work_first(&self) -> bool {
+        false
+    }
+
+    fn work_ended(&mut self) {}
+
+    fn gap(&mut self, thread: &reader::Thread, at: Nanos) {
+        let Some(&Lane { thread, .. }) = self.lanes.get(thread.lane) else { return };
+        self.attempt(|it| {
+            let (track, event) = (it.catalog.track(thread, Role::Gap)?, Event::default());
+            it.catalog.db.insert_sample(&Sample { track, time: at.0, event }).map(drop)
+        });
+    }
+
     fn progress(&mut self, bytes: u64) -> ControlFlow<()> {
-        (self.progress)(bytes);
-        if self.written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        self.latch.progress(bytes)
     }
 }

@@ -5,11 +5,14 @@
 
 use rocinstr_core::reader::Thread;
 
-/// The levels that are kept. Marks and launches take a level too, so this leaves some over.
-const DEEPEST: u64 = 500;
+/// The levels of spans that are kept. Marks and launches take a level too, so this is a little under 512.
+pub const DEEPEST: usize = 500;
 
 /// What a trace says of the calls that it lacks.
-pub const REMARK: &str = "folded: calls more than 500 levels deep";
+pub fn remark() -> String {
+    format!("folded: calls more than {DEEPEST} levels deep")
+}
+
 /// The argument of a slice that stands for deeper ones too: how many.
 pub const ARGUMENT: &str = "folded_calls";
 
@@ -24,7 +27,7 @@ pub struct Depths {
 
 #[derive(Clone, Copy, Default)]
 struct Lane {
-    depth: u64,
+    depth: usize,
     /// The slices left out of the deepest one that is kept.
     folded: u64,
 }

@@ -1,4 +1,4 @@
-//! The numbers that must be unique across the processes of a trace.
+//! Keeping the ids of processes and threads apart across a trace.
 
 use std::collections::HashMap;
 
@@ -8,9 +8,8 @@ use rocinstr_core::reader::Process;
 const ID_SPACE: u32 = 1 << 22;
 
 #[derive(Default)]
-pub struct Identities {
-    last_sequence: u64,
-    last_track: u64,
+pub struct IdOffsets {
+    /// A number for each host, from 0.
     hosts: HashMap<String, u32>,
     /// How many journals have had each id so far.
     uses: HashMap<u32, u32>,
@@ -18,21 +17,10 @@ pub struct Identities {
     latest: HashMap<(u32, u32), u32>,
 }
 
-impl Identities {
-    pub fn sequence(&mut self) -> u64 {
-        self.last_sequence += 1;
-        // Perfetto's service keeps 1 for itself.
-        self.last_sequence + 1
-    }
-
-    pub fn track(&mut self) -> u64 {
-        self.last_track += 1;
-        self.last_track
-    }
-
+impl IdOffsets {
     /// What to add to a process's ids. Perfetto would merge equal ids, which two hosts, two
     /// containers or a process and its `exec` can have.
-    pub fn id_offset(&mut self, process: &Process) -> u32 {
+    pub fn of(&mut self, process: &Process) -> u32 {
         let (is_further_copy, process) = (process.is_further_copy(), &process.info);
         let count = self.hosts.len() as u32;
         let host = *self.hosts.entry(process.host.clone()).or_insert(count);
