@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use perfetto_sdk_sys::{self as sdk, PerfettoDsImpl as Type, PerfettoDsTracerImpl as Tracer};
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, guard};
 
 use super::categories::Categories;
@@ -224,8 +225,10 @@ impl Packets {
             sdk::PerfettoDsTracerImplGetDropCount(self.tracer)
         };
         if drops > self.drops {
-            let reason = "runs of events that a live Perfetto session had no room for";
-            recorder::lose(reason, drops - std::mem::replace(&mut self.drops, drops));
+            recorder::lose(
+                Lost::LiveSessionFull,
+                drops - std::mem::replace(&mut self.drops, drops),
+            );
         }
     }
 }

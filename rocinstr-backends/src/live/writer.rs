@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use rocinstr_core::clock::Ticks;
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Launch, Ranges};
 use rocinstr_core::{Site, Value};
 use rocinstr_formats::perfetto::proto::Proto;
@@ -84,7 +85,7 @@ impl Writer {
         let Some(label) = self.label(site) else { return };
         self.is_too_deep = self.open.len() >= DEEPEST;
         if self.is_too_deep {
-            return recorder::lose("spans too deep for a live Perfetto session", 1);
+            return recorder::lose(Lost::LiveSessionTooDeep, 1);
         }
         let slice = Slice { site, label, arguments: Proto::default() };
         nested_ranges::begin(&mut self.open, token, slice, |edge, slice| {

@@ -2,6 +2,7 @@
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Frame, Pushed, Task};
 use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
 
@@ -49,7 +50,7 @@ impl Domain {
         let is_ours = |(domain, _): &(&Self, _)| std::ptr::eq(*domain, self);
         match OPEN.with(|open| open.with(|open| Pushed::take(open, is_ours))) {
             Some(Some((_, frame))) => frame.into_iter().for_each(recorder::leave),
-            Some(None) => recorder::lose("NVTX and ROCTx pops that match no push", 1),
+            Some(None) => recorder::lose(Lost::MarkerPopUnmatched, 1),
             None => {}
         }
     }

@@ -18,6 +18,7 @@ mod counter;
 mod definition;
 pub(crate) mod fields;
 pub(crate) mod header;
+mod lost;
 #[cfg(feature = "record")]
 mod packing;
 mod parallel;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 
 pub use counter::*;
 pub use definition::*;
+pub use lost::Lost;
 pub use parallel::*;
 pub use record::*;
 pub use run_name::run_stamp;

@@ -8,6 +8,7 @@ use super::time::{Clock, ticks_now};
 use super::tree::{Ids, Tree};
 use super::{CallPath, Error, JournalEntry, Nanos, PathId, SiteId, ValueTotal, WorkTotal};
 use super::{Folded, Interleaved, OpenStack, Pending, open};
+use crate::format::Lost;
 use crate::format::block::Head;
 use crate::format::cell::{self, lane};
 use crate::format::chunk::{self, Snapshot};
@@ -27,7 +28,10 @@ pub enum Exit {
 
 /// Things that are missing from a recording.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Loss {
+    /// What it is, for programs.
+    pub kind: Lost,
     /// What and why, in the plural.
     pub reason: String,
     /// How many.
@@ -162,9 +166,8 @@ impl Process {
         self.work_totals.retain(|total| total.count > 0);
         self.value_totals.retain(|total| total.count > 0);
         let cut = self.file.word(header::WRITTEN).saturating_sub(self.file.length());
-        Loss::add(&mut self.losses, "bytes cut from the end of the journal", cut);
-        let reason = "definitions and totals that are cut off, damaged or from a later release";
-        Loss::add(&mut self.losses, reason, damaged.saturating_add(unread));
+        Loss::add(&mut self.losses, Lost::JournalCut, cut);
+        Loss::add(&mut self.losses, Lost::DamagedDefinitions, damaged.saturating_add(unread));
         tree
     }
 
@@ -244,12 +247,30 @@ impl Process {
 }
 
 impl Loss {
-    pub(super) fn add(losses: &mut Vec<Self>, reason: &str, count: u64) {
-        if count > 0 {
-            losses.push(Self { reason: reason.to_owned(), count });
-        }
+    /// As [`Self::reason`], for a format that has no totals apart from its events.
+    pub fn without_totals(&self) -> &str {
+        self.reason.strip_suffix(IN_TOTALS).unwrap_or(&self.reason)
+    }
+
+    /// `name` is a kind, or what a journal has in its place.
+    pub(super) fn add(losses: &mut Vec<Self>, name: impl AsRef<str>, count: u64) {
+        let kind = Lost::named(name.as_ref());
+        let reason = kind.map_or(name.as_ref(), |kind| kind.text()).to_owned();
+        losses.extend((count > 0).then_some(Self {
+            kind: kind.unwrap_or(Lost::Other),
+            reason,
+            count,
+        }));
+    }
+
+    /// For events that the totals have and the timeline lacks.
+    pub(super) fn add_to_timeline(losses: &mut Vec<Self>, what: &str, count: u64) {
+        let reason = format!("{what}{IN_TOTALS}");
+        losses.extend((count > 0).then_some(Self { kind: Lost::Timeline, reason, count }));
     }
 }
+
+const IN_TOTALS: &str = " (the totals include them)";
 
 /// Each lane's chunk; and the time of the last event of any.
 pub(super) fn snapshot_lanes(file: &JournalFile) -> (BTreeMap<Id, Snapshot>, Ticks) {

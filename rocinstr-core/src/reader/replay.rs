@@ -8,6 +8,7 @@ use super::output::Output;
 use super::shared::Shared;
 use super::skim;
 use super::{Cut, Error, Loss, Nanos, Process};
+use crate::format::Lost;
 use crate::format::{Id, Mode, Record, Ticks};
 
 /// What a replay found missing.
@@ -137,13 +138,11 @@ impl Process {
         if self.info.mode == Mode::Summary {
             return Coverage { complete: false, losses };
         }
-        Loss::add(&mut losses, "damaged blocks of events", damaged);
-        Loss::add(&mut losses, "events that are damaged, or from a later release", seen.unknown);
+        Loss::add(&mut losses, Lost::DamagedBlocks, damaged);
+        Loss::add(&mut losses, Lost::DamagedEvents, seen.unknown);
         if let Some(since) = self.saved_since() {
             // What came before was not asked for, so it is no loss.
-            let reason =
-                "threads whose events the journal had no room for; raise ROCINSTR_MAX_SIZE";
-            Loss::add(&mut losses, reason, self.lanes_short_of(since));
+            Loss::add(&mut losses, Lost::ThreadNotSaved, self.lanes_short_of(since));
             return Coverage { complete: !gaps && since <= self.start, losses };
         }
         if gaps {
@@ -167,8 +166,11 @@ impl Process {
                 ),
             ];
             for (what, total, seen) in kinds {
-                let reason = format!("{what} {why} (the totals include them)");
-                Loss::add(&mut losses, &reason, total.saturating_sub(seen));
+                Loss::add_to_timeline(
+                    &mut losses,
+                    &format!("{what} {why}"),
+                    total.saturating_sub(seen),
+                );
             }
         }
         Coverage { complete: !gaps, losses }

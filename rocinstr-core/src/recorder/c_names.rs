@@ -6,6 +6,7 @@ use std::ptr;
 
 use super::names::Named;
 use crate::Site;
+use crate::format::Lost;
 use crate::writer::Hints;
 
 /// More than a site keeps, so that a character cut in two here is not among what it keeps.
@@ -37,7 +38,7 @@ pub unsafe fn c_name<'a>(name: *const c_char) -> Cow<'a, str> {
 fn repair(bytes: &[u8]) -> Cow<'static, str> {
     let mut text = String::new();
     if super::unobserved(|| text.try_reserve_exact(3 * bytes.len())).is_err() {
-        super::lose_to_memory("run-time names with no memory to be repaired in");
+        super::lose_to_memory(Lost::RepairWithoutMemory);
         return "(unnamed)".into();
     }
     for chunk in bytes.utf8_chunks() {

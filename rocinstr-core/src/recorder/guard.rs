@@ -4,8 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::session;
-
-const REASON: &str = "calls into rocinstr that panicked, and whatever they would have recorded";
+use crate::format::Lost;
 
 /// Panics that the journal does not count yet, since there was none.
 static UNCOUNTED: AtomicU64 = AtomicU64::new(0);
@@ -39,6 +38,6 @@ fn count_panic() {
 /// before the program has made them.
 pub(super) fn record_panics() {
     if let Some(session) = session::started() {
-        session.journal.lose(REASON, UNCOUNTED.swap(0, SeqCst));
+        session.journal.lose(Lost::Panic, UNCOUNTED.swap(0, SeqCst));
     }
 }

@@ -30,7 +30,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Ticks};
-use crate::format::{self, Definition, Id};
+use crate::format::{self, Definition, Id, Lost};
 pub use crate::os::{disk::free_space, without_write_signals};
 use crate::settings::Settings;
 pub use crate::writer::Phase;
@@ -239,15 +239,15 @@ pub fn note(topic: &str, text: &str) {
 }
 
 /// Counts things that were not recorded. `reason` names them in the plural, in 120 bytes.
-pub fn lose(reason: &'static str, count: u64) {
+pub fn lose(kind: Lost, count: u64) {
     if let Some(session) = (count > 0).then(thread::session).flatten() {
-        session.journal.lose(reason, count);
+        session.journal.lose(kind, count);
     }
 }
 
 /// Counts one thing that there was no memory for, and the first time says that it ran out.
-pub fn lose_to_memory(reason: &'static str) {
-    thread::session().inspect(|session| session.journal.lose_to_memory(reason));
+pub fn lose_to_memory(kind: Lost) {
+    thread::session().inspect(|session| session.journal.lose_to_memory(kind));
 }
 
 /// Lists the program's sites, so that those never hit can be shown, and warns of filter

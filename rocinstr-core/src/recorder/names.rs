@@ -3,7 +3,8 @@
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use crate::writer::{Registry, free, leak, leak_str};
+use crate::format::Lost;
+use crate::writer::{Registry, leak_str};
 use crate::{Name, Site, SiteInfo};
 
 /// Each distinct name stays in memory and in the journal, so their count is bounded.
@@ -36,8 +37,8 @@ impl Site {
         let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
         intern(self, name, MOST_NAMES).or_else(|| {
             match COUNT.load(Ordering::Relaxed) {
-                MOST_NAMES.. => session.journal.lose("run-time names past the limit of 65,536", 1),
-                _ => session.journal.lose_to_memory("run-time names with no memory to be kept in"),
+                MOST_NAMES.. => session.journal.lose(Lost::TooManyNames, 1),
+                _ => session.journal.lose_to_memory(Lost::NameWithoutMemory),
             }
             intern(self, OVERFLOW, usize::MAX)
         })
@@ -48,7 +49,9 @@ fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static 
     let hash = rustc_hash::FxBuildHasher.hash_one((std::ptr::from_ref(template).addr(), name));
     let is = |named: &Named| std::ptr::eq(named.template, template) && named.name == name;
     let make = || {
-        (COUNT.load(Ordering::Relaxed) < limit).then_some(())?;
+        if COUNT.load(Ordering::Relaxed) >= limit {
+            return None;
+        }
         let name = leak_str(name)?;
         let info = SiteInfo { name: Name::Text(name), ..*template.info() };
         COUNT.fetch_add(1, Ordering::Relaxed);
@@ -57,16 +60,7 @@ fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static 
     registry()?.get_or_insert(hash, is, make)
 }
 
-/// Nobody waits for it to be made, so a fork cannot leave it half made.
 fn registry() -> Option<&'static Registry<Named>> {
     static NAMES: AtomicPtr<Registry<Named>> = AtomicPtr::new(std::ptr::null_mut());
-    let mut names = NAMES.load(Ordering::Acquire);
-    if names.is_null() {
-        let made: *mut _ = leak(Registry::new(MOST_NAMES / 4)?)?;
-        let exchanged = NAMES.compare_exchange(names, made, Ordering::Release, Ordering::Acquire);
-        // SAFETY: another thread's was published, so only this one knows of `made`.
-        names = exchanged.inspect_err(|_| unsafe { free(made) }).err().unwrap_or(made);
-    }
-    // SAFETY: it points at a leaked registry, which this thread made or acquired.
-    unsafe { names.as_ref() }
+    Registry::shared(&NAMES, MOST_NAMES / 4)
 }

@@ -1,5 +1,6 @@
 //! The open ranges of an interface that pushes and pops, where Rust would hold a guard.
 
+use crate::format::Lost;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{Ordering, compiler_fence};
@@ -59,7 +60,7 @@ impl<T> Pushed<T> {
         let grown = self.unkept.get() == 0 && super::unobserved(|| ranges.try_reserve(1).is_ok());
         if !grown {
             self.unkept.update(|count| count + 1);
-            super::lose_to_memory("pushed ranges with no memory to be kept in");
+            super::lose_to_memory(Lost::RangeWithoutMemory);
         }
         grown
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::guard::{guard, record_panics};
 use super::session::{self, Session};
 use crate::errno::Errno;
+use crate::format::Lost;
 use crate::writer::{Lane, StartUp, Thread, leak};
 use crate::{Site, clock};
 
@@ -89,9 +90,7 @@ fn attach(site: Option<&'static Site>) {
     match LANE.get() {
         UNATTACHED => {}
         state if state == BUSY => {
-            return session
-                .journal
-                .lose("events made inside the recorder, as by a signal handler", 1);
+            return session.journal.lose(Lost::Reentered, 1);
         }
         _ => return,
     }
@@ -101,7 +100,7 @@ fn attach(site: Option<&'static Site>) {
             unobserved(release_at_thread_exit);
             LANE.set(lane);
         }
-        None => session.journal.lose("events of threads with no room in the journal", 1),
+        None => session.journal.lose(Lost::ThreadWithoutRoom, 1),
     }
 }
 

@@ -3,10 +3,10 @@
 use super::heap::Slab;
 use super::journal::Journal;
 use super::lane::Lane;
-use super::loss;
 use super::space::Chunk;
 use crate::Value;
 use crate::errno::Errno;
+use crate::format::Lost;
 use crate::format::cell::{Cell, lane};
 use crate::format::{Mode, Record, Ticks, chunk, fields, word};
 use crate::sync::own::{AtomicU16, Ordering::Relaxed, Publish};
@@ -123,14 +123,14 @@ impl Lane {
     pub fn fields(&mut self, first: usize, values: &[Value]) {
         let most = fields::most_words(values);
         if most > word::MAX_RECORD / 2 {
-            return self.journal.lose(loss::TOO_LONG, 1);
+            return self.journal.lose(Lost::LongRecord, 1);
         }
         if !self.events.frozen && self.events.used + most >= self.events.words.len() {
             self.hand_over(most + 1);
         }
         let Events { words, used, frozen: false, .. } = self.events else { return };
         let Some([head, body @ ..]) = words.get(used..=used + most) else {
-            return self.journal.lose(loss::NO_ROOM, 1);
+            return self.journal.lose(Lost::NoRoom, 1);
         };
         let length = fields::encode(first as u16, values, body);
         head.store((length as u16) << 4 | word::FIELDS, Relaxed);
@@ -221,11 +221,11 @@ impl Lane {
     #[inline(never)]
     fn write_to_next_chunk(&mut self, record: &Record, length: usize) {
         if length > word::MAX_RECORD {
-            return self.journal.lose(loss::TOO_LONG, 1);
+            return self.journal.lose(Lost::LongRecord, 1);
         }
         self.hand_over(length / 2 + 2);
         if !self.events.frozen && self.events.put_record(self.cell, record).is_err() {
-            self.journal.lose(loss::NO_ROOM, 1);
+            self.journal.lose(Lost::NoRoom, 1);
         }
     }
 

@@ -15,11 +15,11 @@ use super::origin::{INLINE_SITES, Origin, Tail};
 use super::path::{Path, as_kernel};
 use super::registry::Registry;
 use crate::Site;
+use crate::format::Lost;
 use crate::format::cell::{self, Cell, folded, node};
 
 /// The most list entries for open sites that have no bit.
 const MOST_LISTED: usize = 1 << 16;
-const UNLISTED: &str = "folded callers of launches and contexts, past 65,536 different stacks";
 
 /// In place of a caller, in the keys of a site's two nodes and paths.
 const OUTER: usize = 1;
@@ -170,7 +170,7 @@ impl Lane {
         let whole = (self.unlisted(fold).map(Some).try_fold(inherited, list))
             .and_then(|rest| sites.intern(Tail { rest, ..head }, rest.is_some()));
         let tail = whole.or_else(|| {
-            self.journal.lose(UNLISTED, 1);
+            self.journal.lose(Lost::FoldedCallers, 1);
             sites.intern(head, false)
         });
         Origin { tail, ..fold.origin }

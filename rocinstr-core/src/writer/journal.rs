@@ -7,13 +7,14 @@ use std::{fmt, io};
 use super::bytes::Unencoded;
 use super::fold::FoldedSites;
 use super::lane::{Lane, Thread};
-use super::loss::{self, Losses};
+use super::loss::Losses;
 use super::path::Paths;
 use super::registry::Registry;
 use super::space::{Sizes, Space, Stop, Storage};
 use super::table::Tables;
 use super::{bytes, heap};
 use crate::clock::Reading;
+use crate::format::Lost;
 use crate::format::cell::{self, Cell};
 use crate::format::{self, Definition, FieldNames, Id, Mode, ProcessInfo, Ticks, header};
 use crate::sync::own::{AtomicU64, Mutex, Ordering};
@@ -139,7 +140,7 @@ impl Journal {
             Ok(defined) => self.checked(defined).or_else(|| self.lose_one()),
             Err(Unencoded::NoMemory) => self.lose_one(),
             Err(Unencoded::TooLong) => {
-                self.lose(loss::LONG_DEFINITION, 1);
+                self.lose(Lost::LongDefinition, 1);
                 None
             }
         }
@@ -194,9 +195,9 @@ impl Journal {
     }
 
     /// Counts things that were not recorded. `reason` names them in the plural.
-    pub fn lose(&self, reason: &str, count: u64) {
+    pub fn lose(&self, reason: impl AsRef<str>, count: u64) {
         if count > 0 {
-            self.losses.add(self.space.header, reason, count);
+            self.losses.add(self.space.header, reason.as_ref(), count);
         }
     }
 
@@ -236,14 +237,14 @@ impl Journal {
 
     pub(super) fn lose_one<T>(&self) -> Option<T> {
         self.explain_loss();
-        self.lose(loss::NO_ROOM, 1);
+        self.lose(Lost::NoRoom, 1);
         None
     }
 
     /// Counts one thing that there was no memory for. `reason` is as for [`Journal::lose`].
-    pub fn lose_to_memory(&self, reason: &str) {
+    pub fn lose_to_memory(&self, kind: Lost) {
         self.say_no_memory();
-        self.lose(reason, 1);
+        self.lose(kind, 1);
     }
 
     /// What the file refuses has been explained by [`Journal::checked`], which leaves memory.

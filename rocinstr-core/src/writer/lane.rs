@@ -8,12 +8,12 @@ use super::fold::Fold;
 use super::heap::{Growing, Room, Slab, leak};
 use super::interleaving::{Findings, Paused};
 use super::journal::Journal;
-use super::loss;
 use super::node::{Index, Node, address};
 use super::origin::{Launch, Origin};
 use super::path::Path;
 use super::stack::{Open, slots};
 use crate::Site;
+use crate::format::Lost;
 use crate::format::cell::{self, Cell, lane, node, stack};
 use crate::format::{Id, Interleaving, Record, Ticks, word};
 use crate::sync::own::{AtomicU64, Ordering::Relaxed};
@@ -397,7 +397,7 @@ impl Lane {
     /// Spans that end in the order they began, as in a queue of requests, never uncover the overdue
     /// ones. Those are all ended once that splits no more spans than it ends.
     fn end_later(&mut self, at: usize, now: Ticks) {
-        self.journal.lose(loss::LATE_END, 1);
+        self.journal.lose(Lost::LateEnd, 1);
         self.stack[at].token = OVERDUE;
         self.stack[at + 1].token |= SLOW;
         self.overdue += 1;

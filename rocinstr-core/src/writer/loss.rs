@@ -1,20 +1,17 @@
-//! Counting what could not be recorded.
+//! Counting what could not be recorded, in the header's slots.
 
 use std::hash::BuildHasher;
 
 use super::bytes;
+use crate::format::Lost;
 use crate::format::header::{LOSS_WORDS, LOSSES};
-use crate::sync::own::{AtomicU64, Ordering};
-
-pub const NO_ROOM: &str = "events with no room in the journal or in memory";
-pub const LATE_END: &str = "exact ends of spans that had more than 32 later spans still open";
-pub const LONG_DEFINITION: &str = "definitions longer than 1 MiB";
-pub const TOO_LONG: &str = "records longer than 8 KiB";
+use crate::sync::own::{AtomicU64, Ordering, Publish};
 
 const SLOTS: usize = (LOSSES.end - LOSSES.start) / LOSS_WORDS;
 
-/// Which reason each of the header's slots counts, by a hash of its text.
-pub struct Losses([AtomicU64; SLOTS]);
+/// Which reason each of the header's slots counts, by a hash of its name. The last slot counts all
+/// that are left over.
+pub struct Losses([AtomicU64; SLOTS - 1]);
 
 impl Losses {
     pub fn new() -> Self {
@@ -22,18 +19,20 @@ impl Losses {
     }
 
     pub fn add(&self, header: &[AtomicU64], reason: &str, count: u64) {
-        let key = rustc_hash::FxBuildHasher.hash_one(reason) | 1;
-        let slots = header[LOSSES].chunks(LOSS_WORDS).zip(&self.0).enumerate();
-        for (index, (slot, owner)) in slots {
-            let is_last = index + 1 == SLOTS;
-            match owner.compare_exchange(0, key, Ordering::Relaxed, Ordering::Relaxed) {
-                Ok(_) if is_last => bytes::store(&slot[1..], b"other events"),
-                Ok(_) => bytes::store(&slot[1..], reason.as_bytes()),
-                Err(other) if other != key && !is_last => continue,
-                Err(_) => {}
-            }
-            slot[0].fetch_add(count, Ordering::Release);
-            return;
+        let hash = rustc_hash::FxBuildHasher.hash_one(reason) | 1;
+        let claim = |owner: &AtomicU64| {
+            let claimed = owner.compare_exchange(0, hash, Ordering::Relaxed, Ordering::Relaxed);
+            claimed.is_ok() || claimed == Err(hash)
+        };
+        let (index, name) = match self.0.iter().position(claim) {
+            Some(index) => (index, reason),
+            None => (SLOTS - 1, Lost::Other.text()),
+        };
+        let slot = &header[LOSSES][index * LOSS_WORDS..][..LOSS_WORDS];
+        // Whoever finds no count writes the name, so that a reader never sees a count without one.
+        if slot[0].load(Ordering::Acquire) == 0 {
+            bytes::store(&slot[1..], name.as_bytes());
         }
+        slot[0].fetch_add(count, Publish::Loss.ordering());
     }
 }

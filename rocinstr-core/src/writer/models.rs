@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use loom::thread;
 
-use super::space::{Sizes, Storage};
-use super::{Hints, Journal, Lane, Options, StartUp, Thread};
+use super::space::{Sizes, Space, Storage};
+use super::{Hints, Journal, Lane, Options, Registry, StartUp, Task, Thread};
 use crate::format::block::Head;
 use crate::format::cell::{self, Cell, node};
 use crate::format::chunk::{self, Snapshot};
-use crate::format::{Definition, Id, ProcessInfo, Ticks, header};
-use crate::sync::own::{AtomicU16, AtomicU64, Ordering::Relaxed, Publish, WEAKENED};
+use crate::format::{ALIGN, Definition, Id, Mode, ProcessInfo, Ticks, header};
+use crate::sync::own::{AtomicPtr, AtomicU16, AtomicU64, Ordering::Relaxed, Publish, WEAKENED};
 use crate::{Site, SiteInfo, SiteKind};
 
 static SITE: Site = Site::new(SiteInfo::new(SiteKind::Span, "site"));
@@ -26,6 +26,8 @@ struct Parts {
     tables: Vec<&'static [AtomicU64]>,
     chunks: &'static [AtomicU16],
     blocks: Vec<(Ticks, Vec<u8>)>,
+    /// Where each block went.
+    offsets: Vec<u64>,
 }
 
 impl Storage for Memory {
@@ -41,9 +43,11 @@ impl Storage for Memory {
         Ok(chunks)
     }
 
-    fn write_block(&self, _: u64, head: Head, events: &[AtomicU16]) -> io::Result<()> {
+    fn write_block(&self, offset: u64, head: Head, events: &[AtomicU16]) -> io::Result<()> {
         let bytes = events.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect();
-        self.0.lock().unwrap().blocks.push((head.start, bytes));
+        let mut parts = self.0.lock().unwrap();
+        parts.blocks.push((head.start, bytes));
+        parts.offsets.push(offset);
         Ok(())
     }
 }
@@ -168,6 +172,77 @@ fn exit_racing_with_a_writer() {
     assert_eq!(journal.space.header[header::EXITED_AT].load(Relaxed), 2);
 }
 
+/// Threads that first need the registry of names at once get the same one, whole.
+fn shared_registry() {
+    let slot = &*Box::leak(Box::new(AtomicPtr::new(std::ptr::null_mut())));
+    let intern = move || {
+        let registry = Registry::<u8>::shared(slot, 1).unwrap();
+        std::ptr::from_ref(registry.get_or_insert(7, |_| true, || Some(7)).unwrap()).addr()
+    };
+    let other = thread::spawn(intern);
+    assert_eq!(intern(), other.join().unwrap(), "violation: two registries");
+}
+
+/// Two threads count one kind of loss in one slot, and a reader never finds a count without a name.
+fn loss_slots() {
+    let (_, journal) = Memory::journal();
+    let slots = &journal.space.header[header::LOSSES];
+    let reader = thread::spawn(move || {
+        let is_counted = cell::load_acquire(&slots[0]) > 0;
+        let is_named = cell::load_bytes(&slots[1..2]).starts_with(b"lost");
+        assert!(is_named || !is_counted, "violation: a count without a name");
+    });
+    let other = thread::spawn(move || journal.lose("lost", 1));
+    journal.lose("lost", 2);
+    [reader, other].into_iter().for_each(|thread| thread.join().unwrap());
+    assert_eq!([0, header::LOSS_WORDS].map(|at| slots[at].load(Relaxed)), [3, 0]);
+}
+
+/// Blocks that are appended at once take different places in the ring, though one of them wraps.
+#[test]
+fn loom_ring_slots() {
+    check(None, || {
+        let (memory, extent) = (Memory::default(), ALIGN.max(64));
+        let cap = 8 * header::WORDS as u64;
+        let space = Space::new(Box::new(memory.clone()), Mode::Ring, cap, Sizes::DEFAULT).unwrap();
+        let (space, length) = (&*Box::leak(Box::new(space)), (cap / 4).next_multiple_of(ALIGN));
+        let append = move || space.append(Id(1), 0, Ticks(0), &[]).unwrap();
+        (1..length / extent).for_each(|_| append());
+        let other = thread::spawn(append);
+        append();
+        other.join().unwrap();
+        let offsets = memory.0.lock().unwrap().offsets.clone();
+        let mut last: Vec<_> = offsets.iter().rev().take(2).map(|at| at - cap).collect();
+        last.sort_unstable();
+        assert_eq!(last, [0, length - extent]);
+    });
+}
+
+/// A task ends on another thread while its first thread ends another task of the same node.
+#[test]
+fn loom_tasks_that_end_on_two_threads() {
+    static ASYNC: Site = Site::new(SiteInfo::new(SiteKind::Async, "task"));
+    check(None, || {
+        let sizes = Sizes { first_table: 64, chunks: [128; 3], chunk_region: 256, site_buckets: 1 };
+        let (memory, info) = (Memory::default(), ProcessInfo::default());
+        let journal = Journal::on(Box::new(memory.clone()), 0, info, Options::default(), sizes);
+        let journal = journal.unwrap();
+        let [first, second] =
+            [1, 2].map(|tid| journal.lane(Thread::new(tid, ""), Ticks(0)).unwrap());
+        let [mut moved, mut stayed] = [1, 3].map(|start| {
+            let mut task = Task::new();
+            let frame = first.resume(&mut task, &ASYNC, Ticks(start)).unwrap();
+            first.pause(&mut task, frame, Ticks(start + 1));
+            task
+        });
+        let other = thread::spawn(move || second.finish(&mut moved, false, Ticks(12)));
+        first.finish(&mut stayed, false, Ticks(24));
+        other.join().unwrap();
+        let (.., words) = memory.entries().find(|(_, tag, _)| tag.kind == cell::NODE).unwrap();
+        assert_eq!([node::ENDED, node::WAITING_TICKS].map(|at| words[at].load(Relaxed)), [2, 30]);
+    });
+}
+
 fn check(weakened: Option<Publish>, model: fn()) {
     WEAKENED.set(weakened);
     let mut builder = loom::model::Builder::new();
@@ -195,6 +270,8 @@ models! {
     chunk_hand_over: loom_chunk_hand_over,
         loom_hand_over_needs_its_release = Events, loom_hand_over_needs_its_fence = ChunkReuse;
     site_registration: loom_site_registration, loom_registration_needs_its_release = Registration;
+    shared_registry: loom_shared_registry, loom_sharing_needs_its_release = Registration;
+    loss_slots: loom_loss_slots, loom_a_loss_needs_its_release = Loss;
     hint: loom_hint, loom_hint_needs_its_release = Hint;
     start_up: loom_start_up, loom_start_up_needs_its_release = StartUp;
     exit_racing_with_a_writer: loom_exit_racing_with_a_writer,

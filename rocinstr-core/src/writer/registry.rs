@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::heap::{Room, Slab};
+use super::heap::{Room, Slab, free, leak};
 use crate::sync::own::{AtomicPtr, Ordering, Publish};
 
 /// A lock-free set whose values are never freed.
@@ -23,6 +23,23 @@ impl<T: Send + Sync> Registry<T> {
     pub fn new(buckets: usize) -> Option<Self> {
         let buckets = Slab::new(buckets.next_power_of_two(), |_| AtomicPtr::new(ptr::null_mut()))?;
         Some(Self { buckets, losers: Default::default() })
+    }
+
+    /// The registry in `slot`, which starts null and is written only here. Threads that race each
+    /// make one and keep the first: nobody waits, so a fork cannot leave it half made.
+    pub(crate) fn shared(slot: &AtomicPtr<Self>, buckets: usize) -> Option<&'static Self> {
+        let mut shared = slot.load(Ordering::Acquire);
+        if shared.is_null() {
+            let made: *mut _ = leak(Self::new(buckets)?)?;
+            let publish = Publish::Registration.ordering();
+            if slot.compare_exchange(shared, made, publish, Ordering::Relaxed).is_err() {
+                // SAFETY: another thread's was published, so only this one knows of `made`.
+                unsafe { free(made) };
+            }
+            shared = slot.load(Ordering::Acquire);
+        }
+        // SAFETY: it points at a leaked registry, which this thread has acquired.
+        unsafe { shared.as_ref() }
     }
 
     /// The value that `is` accepts.

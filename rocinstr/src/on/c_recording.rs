@@ -2,6 +2,7 @@
 
 use super::{OpenSpan, lifecycle};
 use crate::c_calls::{Calls, State, Status};
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, NamedInC, Phase, Pushed, Ranges, c_name, guard};
 use rocinstr_core::settings::{self, SettingError};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
@@ -83,7 +84,7 @@ unsafe fn push(name: *const c_char) -> Status {
         return Status::NotRecording;
     }
     if lifecycle::has_finished() {
-        lose("C spans begun after the recording was finalized");
+        lose(Lost::CSpanAfterEnd);
         return Status::NotRecording;
     }
     // SAFETY: the caller gives null or a C string.
@@ -95,7 +96,7 @@ unsafe fn push(name: *const c_char) -> Status {
         Some(true) => Status::Ok,
         Some(false) => Status::NotRecording,
         None => {
-            lose("C spans begun inside another C call, as by a signal handler");
+            lose(Lost::CSpanReentered);
             Status::Busy
         }
     }
@@ -155,15 +156,15 @@ unsafe fn refuse_pop(name: *const c_char) -> Status {
             "ignoring rocinstr_pop_trace({name:?}): this thread has no such span open"
         ));
     }
-    lose("C pops that match no open span");
+    lose(Lost::CPopUnmatched);
     Status::NotOpen
 }
 
 /// Counts one, without starting the recorder.
 #[cold]
-fn lose(reason: &'static str) {
+fn lose(kind: Lost) {
     if recorder::phase() == Phase::Started {
-        recorder::lose(reason, 1);
+        recorder::lose(kind, 1);
     }
 }
 

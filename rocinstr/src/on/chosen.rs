@@ -3,6 +3,7 @@
 use super::components::{
     Allocations, ContextSwitches, CpuClock, CpuUtil, PageFaults, PeakRss, WallClock,
 };
+use rocinstr_core::format::Lost;
 use rocinstr_core::{Component, Site, recorder, settings};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::TypeId;
@@ -155,7 +156,7 @@ impl<C: Component> Link<C> {
     fn start(site: &'static Site, earlier: Chosen) -> Chosen {
         // SAFETY: a link holds two pointers, so its size is not zero.
         let Some(link) = NonNull::new(unsafe { System.alloc(Layout::new::<Self>()) }) else {
-            recorder::lose_to_memory("components with no memory to start in");
+            recorder::lose_to_memory(Lost::ComponentWithoutMemory);
             return earlier;
         };
         // SAFETY: the block is new, and has this type's layout.

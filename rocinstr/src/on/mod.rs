@@ -32,6 +32,7 @@ pub fn set(name: &str, value: &std::ffi::OsStr) -> Result<(), String> {
 /// lost and returns false.
 #[inline]
 pub fn append(text: &mut String, more: &str) -> bool {
+    use rocinstr_core::format::Lost;
     use rocinstr_core::recorder::{lose_to_memory, unobserved};
     /// Enough for most fields in one allocation.
     const LEAST_ROOM: usize = 64;
@@ -39,7 +40,7 @@ pub fn append(text: &mut String, more: &str) -> bool {
         [..more.ceil_char_boundary(rocinstr_core::Value::KEPT_BYTES.saturating_sub(text.len()))];
     let is_full = text.capacity() - text.len() < more.len();
     if is_full && unobserved(|| text.try_reserve(more.len().max(LEAST_ROOM))).is_err() {
-        lose_to_memory("formatted fields with no memory to be written in");
+        lose_to_memory(Lost::FieldWithoutMemory);
         return false;
     }
     text.push_str(more);

@@ -14,6 +14,7 @@ use std::thread;
 use std::time::Duration;
 
 use rocinstr_core::clock;
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 use rocinstr_core::sync::lock;
 
@@ -159,7 +160,7 @@ impl Worker {
     fn run(&mut self, job: &Job) -> (Result<Records, &'static str>, Option<Work>) {
         let Signals { ready, done, passed } = job.signals;
         if !self.wait(ready, Some(job.queue)) {
-            recorder::lose("kernels unfinished when their queue was destroyed", 1);
+            recorder::lose(Lost::QueueDestroyed, 1);
             return (Err("its queue was destroyed"), None);
         }
         let submitted = clock::now();

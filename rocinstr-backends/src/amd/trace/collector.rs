@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 
 use super::{borrowed_signals, held, managed, polled, queues, timebase};
@@ -68,14 +69,14 @@ pub(super) fn stop() {
     drop(wake);
     if is_done.recv_timeout(LONGEST_LAST_LOOK) == Err(RecvTimeoutError::Timeout) {
         recorder::say(format_args!("the HSA runtime did not give its last times in time"));
-        recorder::lose("last looks at the AMD GPUs' work", 1);
+        recorder::lose(Lost::HsaLastLook, 1);
     }
 }
 
 fn last_look() {
     *held(IS_RUNNING.lock()) = false;
     let unsent = queues::unsent_kernels();
-    recorder::lose("kernels and copies unfinished at exit", (collect(usize::MAX) + unsent) as u64);
+    recorder::lose(Lost::WorkUnfinished, (collect(usize::MAX) + unsent) as u64);
     queues::count_uncovered();
     managed::find_frees(usize::MAX);
     borrowed_signals::forget();
@@ -106,6 +107,6 @@ pub(crate) fn record(work: &Work, times: Option<Times>) {
     }
     match times.filter(|times| times.start <= times.end).and_then(timebase::to_ticks) {
         Some((start, end)) => recorder::device_work(&Work { start, end, ..*work }),
-        None => recorder::lose("kernels and copies without device timestamps", 1),
+        None => recorder::lose(Lost::WorkUntimed, 1),
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rocinstr_core::Value::{Address, Bool, Uint};
+use rocinstr_core::format::Lost;
 use rocinstr_core::format::{Definition, Id, Operation, OperationKind, Queue};
 use rocinstr_core::recorder::{self, Work};
 
@@ -15,7 +16,6 @@ use crate::amd::sys::{self, Agent, CopyOperation, Pointer, STATUS_SUCCESS, Signa
 
 const TO_DEVICE: &str = "copy host to device";
 const TO_HOST: &str = "copy device to host";
-const SHARED: &str = "copies that share their signal with other work";
 
 /// How many signals a copy waits for, and where their list is.
 type Dependencies = (u32, Pointer);
@@ -143,7 +143,7 @@ pub(super) unsafe fn batch(
     let Some(operations) = (unsafe { known(operations.cast(), count as usize) }) else {
         let status = copy();
         if status == STATUS_SUCCESS {
-            recorder::lose("copies in batches of a layout that is not known", count.into());
+            recorder::lose(Lost::UnknownCopyBatch, count.into());
         }
         return status;
     };
@@ -252,7 +252,7 @@ fn submit(timers: impl IntoIterator<Item = Timer>, copy: impl FnOnce() -> Status
         match (timer, status == STATUS_SUCCESS) {
             (Timer::Watched(signal), false) => borrowed_signals::cancel(signal),
             (Timer::Polled(signal), false) => polled::cancel(signal),
-            (Timer::Untimed(copies), true) => recorder::lose(SHARED, copies),
+            (Timer::Untimed(copies), true) => recorder::lose(Lost::SignalShared, copies),
             _ => {}
         }
     }

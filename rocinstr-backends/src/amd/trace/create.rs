@@ -1,14 +1,12 @@
 //! Gives the program an intercept queue wherever it asks for a queue on a GPU.
 
+use rocinstr_core::format::Lost;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::dispatch::Setting;
 use super::table::Slots;
 use super::{agents, cooperative, original, queues, sdk};
 use crate::amd::sys::{self, Agent, Pointer, QueueDescriptor, STATUS_SUCCESS, Status};
-
-pub(super) const NOT_INTERCEPTED: &str =
-    "queues that could not be intercepted, with all their kernels";
 
 /// Another tool hooked `hsa_queue_create` before we did.
 static TOOL_BELOW: AtomicBool = AtomicBool::new(false);
@@ -57,7 +55,7 @@ impl Request {
                 _ => self.intercept(),
             };
             let Some(ours) = ours else {
-                queues::miss(NOT_INTERCEPTED, 1);
+                queues::miss(Lost::UnseenQueue, 1);
                 return false;
             };
             original::hsa_queue_destroy(slot.replace(ours).cast());
@@ -118,7 +116,7 @@ pub(super) unsafe fn described(
             if (*first.add(index)).version != QueueDescriptor::VERSION {
                 // Nor is its size known, so the rest cannot be found.
                 if status == STATUS_SUCCESS {
-                    queues::miss(NOT_INTERCEPTED, u64::from(count) - index as u64);
+                    queues::miss(Lost::UnseenQueue, u64::from(count) - index as u64);
                 }
                 break;
             }
@@ -137,7 +135,7 @@ unsafe fn follow(agent: Agent, descriptor: &mut QueueDescriptor) {
     }
     if descriptor.reserved_header != [0; 3] || descriptor.reserved != [0; 9] {
         // A later runtime has given them a meaning, which an intercept queue would lose.
-        return queues::miss(NOT_INTERCEPTED, 1);
+        return queues::miss(Lost::UnseenQueue, 1);
     }
     let request = Request {
         agent,

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rocinstr_core::Value::{Address, Text, Uint};
+use rocinstr_core::format::Lost;
 use rocinstr_core::format::{self, Definition, Id};
 use rocinstr_core::recorder::{self, Launch, Work};
 
@@ -237,7 +238,7 @@ impl Queue {
             Some(Stamps { before, done: Signal::new()? })
         };
         let Some((ours, backlog)) = self.pool.lend(work, create) else {
-            recorder::lose("kernels for which no signal could be made", 1);
+            recorder::lose(Lost::NoSignal, 1);
             return out.push(*packet);
         };
         if let Some(before) = ours.before {
@@ -282,7 +283,7 @@ impl Queue {
     /// For a queue that has been destroyed, with that many kernels still in its ring.
     pub fn close(&self, unsent: usize) {
         let unfinished = self.collect(usize::MAX) + unsent;
-        recorder::lose("kernels unfinished when their queue was destroyed", unfinished as u64);
+        recorder::lose(Lost::QueueDestroyed, unfinished as u64);
         self.pool.empty().into_iter().flat_map(Stamps::signals).for_each(Signal::destroy);
         if let Some(pace) = &self.pace {
             pace.close();

@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::{Filter, Value, recorder, settings};
 
 use super::api::FUNCTIONS;
@@ -109,7 +110,7 @@ impl Audience {
             {
                 // Dropping it could panic again.
                 std::mem::forget(payload);
-                recorder::lose("HSA callbacks that panicked", 1);
+                recorder::lose(Lost::HsaCallbackPanic, 1);
             }
         }
         IN_CALLBACK.set(false);

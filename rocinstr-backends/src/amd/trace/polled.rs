@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 
-use super::{borrowed_signals, collector, held, timebase};
+use super::{collector, held, timebase};
 use crate::amd::sys::{Signal, Times};
 
 /// Work that finishes on one signal.
@@ -89,10 +90,7 @@ impl State {
         }
         self.collect();
         let changed = self.groups.extract_if(.., |group| group.signal == signal);
-        recorder::lose(
-            borrowed_signals::CHANGED,
-            changed.map(|group| group.work.len() as u64).sum(),
-        );
+        recorder::lose(Lost::SignalChanged, changed.map(|group| group.work.len() as u64).sum());
         // The host is opening a gate, as far as we can tell.
         self.groups.iter_mut().for_each(|group| group.pass(|it| it == signal));
     }

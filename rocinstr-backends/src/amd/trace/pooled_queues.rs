@@ -4,9 +4,10 @@
 //! the runtime's, which answers for the pool's counts. Work goes on after a release, so ours is
 //! never destroyed, but lent again.
 
+use rocinstr_core::format::Lost;
 use std::sync::Mutex;
 
-use super::create::{NOT_INTERCEPTED, Request};
+use super::create::Request;
 use super::{held, original, queues};
 use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 
@@ -54,7 +55,7 @@ pub(super) unsafe fn acquire(
         };
         match idle.or_else(make) {
             Some(index) => all[index].theirs = Some(slot.replace(all[index].ours)),
-            None => queues::miss(NOT_INTERCEPTED, 1),
+            None => queues::miss(Lost::UnseenQueue, 1),
         }
     }
     status

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder;
 
 use super::dispatch::{Queue, Setting};
@@ -19,7 +20,7 @@ static SUBMITS_INDIRECTLY: AtomicBool = AtomicBool::new(false);
 /// The program has a queue whose packets do not pass through us.
 static HAS_UNSEEN: AtomicBool = AtomicBool::new(false);
 /// While the SDK is expected to time such queues, what would have been counted as dropped.
-static EXCUSED: Mutex<Option<BTreeMap<&str, u64>>> = Mutex::new(None);
+static EXCUSED: Mutex<Option<BTreeMap<Lost, u64>>> = Mutex::new(None);
 /// The SDK has seen a kernel of the program's.
 static IS_COVERED: AtomicBool = AtomicBool::new(false);
 
@@ -72,7 +73,7 @@ pub(crate) fn has_unseen() -> bool {
 }
 
 /// Counts compute queues, or their packets, that do not pass through us.
-pub(super) fn miss(what: &'static str, count: u64) {
+pub(super) fn miss(what: Lost, count: u64) {
     HAS_UNSEEN.store(true, Relaxed);
     match &mut *held(EXCUSED.lock()) {
         Some(excused) => *excused.entry(what).or_default() += count,
@@ -96,7 +97,7 @@ pub(super) fn count_uncovered() {
 /// Counts a queue to which the program writes a copy engine's own commands.
 pub(super) fn miss_copy_queue() {
     HAS_UNSEEN.store(true, Relaxed);
-    recorder::lose("copy queues that the program drives itself, with all their copies", 1);
+    recorder::lose(Lost::UnseenCopyQueue, 1);
 }
 
 /// Starts to follow a new queue. False if it is no intercept queue.
@@ -211,7 +212,7 @@ unsafe fn reserve<R>(handle: Pointer, advance: impl FnOnce() -> (R, Range<u64>))
         None if super::sdk::is_our_thread() => {}
         None if features() & sys::QUEUE_FEATURE_KERNEL_DISPATCH != 0 => {
             let count = indices.end.saturating_sub(indices.start);
-            miss("packets (kernels or barriers) on queues that could not be intercepted", count);
+            miss(Lost::UnseenPackets, count);
         }
         None => {}
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock, Mutex};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::format::{CountedRecord, Definition, Id, ReadingRecord};
 use rocinstr_core::recorder::{self, Work};
 
@@ -33,7 +34,7 @@ fn define(counter: Arc<Counter>) -> Option<Id> {
 }
 
 pub(super) fn note_absent(counters: &[&str]) {
-    recorder::lose("counter values that the hardware did not give", counters.len() as u64);
+    recorder::lose(Lost::CounterAbsent, counters.len() as u64);
     for counter in counters {
         warn(format!("the hardware gave no value for {counter}"));
     }

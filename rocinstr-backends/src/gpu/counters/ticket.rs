@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 
 use super::mailbox::Mailbox;
@@ -73,7 +74,7 @@ impl Ticket {
         match (self.slot, gathered) {
             (Some((mailbox, slot)), gathered) => mailbox.fill(slot, gathered.map(|_| self.counted)),
             (None, Err(Error::NotCounted(reason))) => {
-                recorder::lose("launches whose counters could not be read", 1);
+                recorder::lose(Lost::LaunchUncounted, 1);
                 super::warn(format!("a launch was not counted: {reason}"));
             }
             (None, Err(cause)) => self.device.give_up(&cause),

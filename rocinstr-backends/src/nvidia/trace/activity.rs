@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{iter, ptr, thread};
 
 use rocinstr_core::clock::{self, Reading};
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder;
 
 use super::correlate::{self, Tally};
@@ -152,7 +153,7 @@ pub(crate) fn stop() {
     drop(stop);
     if is_done.recv_timeout(LONGEST_LAST_FLUSH) == Err(RecvTimeoutError::Timeout) {
         recorder::say(format_args!("CUPTI did not return its last records in time"));
-        recorder::lose("flushes of CUPTI's last records", 1);
+        recorder::lose(Lost::CuptiLastFlush, 1);
     }
     RUNNING.store(false, Relaxed);
 }
@@ -184,7 +185,7 @@ unsafe extern "C" fn take_buffer(
             match cupti.cuptiActivityGetNextRecord(buffer, used, &mut record) {
                 sys::SUCCESS => return Some(sys::Record::at(record)),
                 sys::ERROR_MAX_LIMIT_REACHED => {}
-                _ => recorder::lose("CUPTI buffers that were cut short", 1),
+                _ => recorder::lose(Lost::CuptiBufferCut, 1),
             }
             None
         };
@@ -195,7 +196,7 @@ unsafe extern "C" fn take_buffer(
         let mut dropped = 0;
         // SAFETY: the context and stream are CUPTI's own, and the pointer is valid.
         unsafe { cupti.cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped) };
-        recorder::lose("device records that CUPTI dropped", dropped as u64);
+        recorder::lose(Lost::CuptiDropped, dropped as u64);
     });
     // SAFETY: `give_buffer` took it with this size, and CUPTI is done with it.
     recorder::guard(|| unsafe { buffers::put_back(buffer, size) });

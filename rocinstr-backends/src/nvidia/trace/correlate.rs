@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::{LazyLock, Mutex};
 
 use rocinstr_core::clock::Ticks;
+use rocinstr_core::format::Lost;
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::recorder::{self, Launch, Work};
 use rocinstr_core::sync::lock;
@@ -123,9 +124,9 @@ impl Ledger {
 fn write(work: Work, operation: Option<Id>, queue: Option<Id>) -> Option<u64> {
     match operation.zip(queue) {
         _ if work.start.0 == 0 || work.end < work.start => {
-            recorder::lose("GPU operations unfinished at exit, or that CUPTI could not time", 1);
+            recorder::lose(Lost::WorkUnfinishedOrUntimed, 1);
         }
-        None => recorder::lose("GPU operations with no room in the journal", 1),
+        None => recorder::lose(Lost::WorkWithoutRoom, 1),
         Some((operation, queue)) => {
             recorder::device_work(&Work { operation, queue, ..work });
             return Some(work.end.0 - work.start.0);

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Frame, Launch};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
@@ -92,8 +93,7 @@ fn is_ready_for(call: &Call) -> bool {
 
 /// Moves their count to the journal.
 pub(crate) fn count_untraced() {
-    let reason = "CUDA calls before the first launch, while the program's allocator was locked";
-    recorder::lose(reason, UNTRACED.swap(0, Relaxed));
+    recorder::lose(Lost::CudaInAllocator, UNTRACED.swap(0, Relaxed));
 }
 
 pub(crate) fn role_of(call: &Call) -> Role {

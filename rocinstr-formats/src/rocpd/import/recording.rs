@@ -5,6 +5,7 @@ use super::lifetime::Lifetime;
 use super::source::{Entities, Event, Line, Link, Process, What, follow};
 use crate::rocpd::conventions::{CallPath, Clock, Role, parse_value};
 use crate::rocpd::{Error, TRACED_TIME};
+use rocinstr_core::format::Lost;
 use rocinstr_core::format::{
     CountedRecord, Definition, Id, Memory, Mode, ProcessInfo, ReadingRecord, Ticks, Usage, Work,
 };
@@ -17,8 +18,6 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 /// The database has no wall clock, so each host's first process is taken to start at this time.
 const SOME_UNIX_NS: u64 = 1 << 60;
-
-const SENSELESS: &str = "rows of the database that make no sense";
 
 /// A region whose end is still to come.
 struct Open {
@@ -129,12 +128,12 @@ impl<'a> Recording<'a> {
     pub fn add(&mut self, mut event: Event) {
         let is_launch_possible = self.lifetime.admits(event.at, event.at);
         if event.end < event.start && event.end > 0 {
-            return self.journal.lose(SENSELESS, 1);
+            return self.journal.lose(Lost::SenselessRow, 1);
         }
         // Where times count from 0, only its launch shows that work has no start.
         let is_unset = event.start == 0 && event.at > 0 || event.end < event.start;
         if is_unset || !self.lifetime.admits(event.start, event.end) {
-            return self.journal.lose("rows of the database with an impossible time", 1);
+            return self.journal.lose(Lost::ImpossibleTime, 1);
         }
         if !is_launch_possible {
             (event.at, event.is_launch_known) = (self.now, false);
@@ -179,7 +178,7 @@ impl<'a> Recording<'a> {
             What::Malformed => None,
         };
         if added.is_none() {
-            self.journal.lose(SENSELESS, 1);
+            self.journal.lose(Lost::SenselessRow, 1);
         }
     }
 
@@ -313,7 +312,7 @@ impl<'a> Recording<'a> {
         let value = event.readings.first().map(|&(_, value)| value as u64);
         let kind = category.to_ascii_uppercase();
         if kind.contains("DROPPED") {
-            self.journal.lose("events that the driver dropped", value.unwrap_or(1));
+            self.journal.lose(Lost::DriverDropped, value.unwrap_or(1));
             return Some(());
         }
         let length = event.end - event.start;

@@ -7,6 +7,7 @@ use super::values::Values;
 use crate::recording::OpenSpan;
 use rocinstr_core::Site;
 use rocinstr_core::clock::{self, Ticks};
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Frame};
 use rocinstr_core::sync::lock_briefly;
 use std::cell::RefCell;
@@ -47,7 +48,7 @@ fn attach_late(frame: Frame, late: &Values) {
     if recorder::nesting(frame).innermost {
         late.attach_to_innermost();
     } else {
-        recorder::lose("late fields of tracing spans exited out of order", late.count() as u64);
+        recorder::lose(Lost::LateTracingFields, late.count() as u64);
     }
 }
 
@@ -110,7 +111,7 @@ pub fn report_stray(key: Key, site: &Site) {
             recorder::note("tracing", &text);
         }
         Some(_) => {}
-        None => recorder::lose("exits of tracing spans on another thread", 1),
+        None => recorder::lose(Lost::TracingExitElsewhere, 1),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sites for `tracing`'s call sites, and for those of `log` that are bridged to it.
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::writer::Registry;
 use rocinstr_core::{Site, SiteInfo, SiteKind, recorder};
 use std::fmt;
@@ -63,7 +64,7 @@ impl Sites {
         let is = |(known, site): &(Level, Site)| *known == level && site.info().category == target;
         let make = || {
             if self.log_count.load(Relaxed) >= MOST_LOG_SITES {
-                recorder::lose("targets of `log` records past the limit of 65,536", 1);
+                recorder::lose(Lost::TooManyLogTargets, 1);
                 return None;
             }
             self.log_count.fetch_add(1, Relaxed);

@@ -7,13 +7,12 @@ pub(super) mod loans;
 
 use std::sync::LazyLock;
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 
 use super::{collector, polled};
 use crate::amd::sys::{Agent, Signal};
 use loans::Loans;
-
-pub(super) const CHANGED: &str = "kernels and copies whose signal was changed as they ran";
 
 struct Watch {
     /// The device of a kernel and the `id` of its queue; `None` for a copy.
@@ -44,7 +43,7 @@ pub(super) fn change<R>(signal: Signal, change: impl FnOnce() -> R) -> R {
 fn settle(signal: Signal) {
     WATCHES.close(signal.0, |watch| match signal.is_done() {
         true => watch.record(signal),
-        false => recorder::lose(CHANGED, 1),
+        false => recorder::lose(Lost::SignalChanged, 1),
     });
 }
 

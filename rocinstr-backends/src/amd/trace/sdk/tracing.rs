@@ -6,6 +6,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::format::{Definition, Device, Id, Operation, Queue, Vendor};
 use rocinstr_core::recorder::{self, Work};
 use rocinstr_core::sync::lock;
@@ -70,7 +71,7 @@ pub(super) fn start(api: &Api) -> bool {
 pub(super) fn finish() {
     let unfinished = std::mem::take(&mut lock(&KNOWN).in_flight).len();
     if unfinished > 0 {
-        recorder::lose("kernels and copies unfinished at exit", unfinished as u64);
+        recorder::lose(Lost::WorkUnfinished, unfinished as u64);
     }
 }
 
@@ -135,7 +136,7 @@ fn complete(data: &sys::DispatchData) {
     let (Some(work), Some(api)) = (work, API.get()) else { return };
     match api.to_ticks([data.start_timestamp, data.end_timestamp]) {
         Some((start, end)) => recorder::device_work(&Work { start, end, ..work }),
-        None => recorder::lose("kernels and copies without device timestamps", 1),
+        None => recorder::lose(Lost::WorkUntimed, 1),
     }
 }
 

@@ -122,7 +122,7 @@ impl<'a> RocpdSink<'a> {
             dropped: coverage
                 .losses
                 .iter()
-                .map(|it| (it.reason.replace(" (the totals include them)", ""), it.count))
+                .map(|it| (it.without_totals().to_owned(), it.count))
                 .chain(names::summarized_calls(process).map(|calls| (SUMMARIZED.into(), calls)))
                 .collect(),
         };
