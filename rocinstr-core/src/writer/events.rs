@@ -68,15 +68,28 @@ impl Events {
     /// Writes whole events, or nothing if they do not fit.
     #[inline(always)]
     fn put<const COUNT: usize>(&mut self, cell: &Cell, words: [u16; COUNT]) -> bool {
-        let end = self.used + COUNT;
+        self.put_after(cell, words, || {})
+    }
+
+    /// As [`Events::put`], running `first` once they are known to fit.
+    #[inline(always)]
+    fn put_after<const COUNT: usize>(
+        &mut self,
+        cell: &Cell,
+        words: [u16; COUNT],
+        first: impl FnOnce(),
+    ) -> bool {
+        let (used, chunk) = (self.used, self.words.as_ptr());
+        let end = used + COUNT;
         if end > self.words.len() {
             return false;
         }
+        first();
         // A debug build would make a call for each step of an iterator or of `get_unchecked`.
-        let (first, mut index) = (self.words.as_ptr(), 0);
+        let mut index = 0;
         while index < COUNT {
             // SAFETY: `used + index` is below `end`, which is within the chunk.
-            unsafe { &*first.wrapping_add(self.used + index) }.store(words[index], Relaxed);
+            unsafe { &*chunk.wrapping_add(used + index) }.store(words[index], Relaxed);
             index += 1;
         }
         self.commit(cell, end);
@@ -137,22 +150,25 @@ impl Lane {
         self.events.commit(self.cell, used + 1 + length);
     }
 
+    /// Writes a start in two words, if that is possible. The caller spends the ticks that it gives.
     #[inline(always)]
-    pub(super) fn write_start(&mut self, number: u32, now: Ticks, resumed: bool) {
+    pub(super) fn write_short_start(
+        &mut self,
+        number: u32,
+        now: Ticks,
+        resumed: bool,
+    ) -> Option<u64> {
         let ticks = now.0.wrapping_sub(self.last);
-        if ticks < word::SHORT_TICKS
+        let is_written = ticks < word::SHORT_TICKS
             && number < word::RESUMED as u32
-            && self.events.put(self.cell, start_words(number, ticks, resumed))
-        {
-            self.spend(ticks);
-        } else {
-            self.write_long_start(number, now, resumed);
-        }
+            && self.events.put(self.cell, start_words(number, ticks, resumed));
+        if is_written { Some(ticks) } else { None }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn write_long_start(&mut self, number: u32, now: Ticks, resumed: bool) {
+    pub(super) fn write_start(&mut self, number: u32, now: Ticks, resumed: bool) {
+        if let Some(ticks) = self.write_short_start(number, now, resumed) {
+            return self.spend(ticks);
+        }
         self.advance(now);
         if number < word::RESUMED as u32 {
             self.write_words(start_words(number, 0, resumed));
@@ -161,19 +177,24 @@ impl Lane {
         }
     }
 
+    /// The same for an end, in one word. `count` runs just before it is written.
     #[inline(always)]
-    pub(super) fn write_end(&mut self, now: Ticks, how: u16) {
+    pub(super) fn write_short_end(
+        &mut self,
+        now: Ticks,
+        how: u16,
+        count: impl FnOnce(),
+    ) -> Option<u64> {
         let ticks = now.0.wrapping_sub(self.last);
-        if ticks < word::SHORT_TICKS && self.events.put(self.cell, [(ticks as u16) << 2 | how]) {
-            self.spend(ticks);
-        } else {
-            self.write_long_end(now, how);
-        }
+        let is_written = ticks < word::SHORT_TICKS
+            && self.events.put_after(self.cell, [(ticks as u16) << 2 | how], count);
+        if is_written { Some(ticks) } else { None }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn write_long_end(&mut self, now: Ticks, how: u16) {
+    pub(super) fn write_end(&mut self, now: Ticks, how: u16) {
+        if let Some(ticks) = self.write_short_end(now, how, || {}) {
+            return self.spend(ticks);
+        }
         self.advance(now);
         self.write_words([how]);
     }

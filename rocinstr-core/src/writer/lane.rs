@@ -14,7 +14,7 @@ use super::path::Path;
 use super::stack::{Open, slots};
 use crate::Site;
 use crate::format::Lost;
-use crate::format::cell::{self, Cell, lane, node, stack};
+use crate::format::cell::{self, Cell, Slot, lane, node, stack};
 use crate::format::{Id, Interleaving, Record, Ticks, word};
 use crate::sync::own::{AtomicU64, Ordering::Relaxed};
 
@@ -112,6 +112,13 @@ pub struct Lane {
 #[inline(always)]
 pub(super) fn add(word: &AtomicU64, amount: u64) {
     word.store(word.load(Relaxed).wrapping_add(amount), Relaxed);
+}
+
+#[inline(always)]
+fn count_end(cell: &Cell, how: u16) {
+    if how == word::END {
+        add(&cell[node::ENDED], 1);
+    }
 }
 
 impl Lane {
@@ -245,8 +252,11 @@ impl Lane {
     ) -> Option<Frame> {
         let path = origin.path.filter(|_| origin.tail.is_none());
         let known = path.and_then(|path| self.index.get((self.top.scope, address(path))));
-        let node = known.or_else(|| self.link(origin))?;
-        self.open(node, now, Start { pointer, resumed: true, is_part: false })
+        let how = Start { pointer, resumed: true, is_part: false };
+        known.and_then(|node| self.open_quickly(node, now, how)).or_else(|| {
+            let node = self.link(origin)?;
+            self.open(node, now, how)
+        })
     }
 
     /// If the span at this depth is an entered context, its origin.
@@ -269,14 +279,16 @@ impl Lane {
 
     #[inline(always)]
     pub(super) fn start(&mut self, site: &'static Site, now: Ticks, how: Start) -> Option<Frame> {
-        match self.index.get((self.top.scope, address(site))) {
-            Some(node) => self.open(node, now, how),
-            None => self.start_slowly(site, now, how.pointer, how.resumed, how.is_part),
+        if let Some(node) = self.index.get((self.top.scope, address(site)))
+            && let frame @ Some(_) = self.open_quickly(node, now, how)
+        {
+            return frame;
         }
+        self.start_slowly(site, now, how.pointer, how.resumed, how.is_part)
     }
 
-    /// Starts a call that is new to the innermost span, folded or stolen. The arguments come one
-    /// by one so that the fast path need not store them.
+    /// Starts a call that comes after a long time, or is new to the innermost span, folded or
+    /// stolen. The arguments come one by one so that the fast path need not store them.
     #[cold]
     #[inline(never)]
     fn start_slowly(
@@ -288,6 +300,9 @@ impl Lane {
         is_part: bool,
     ) -> Option<Frame> {
         let how = Start { pointer, resumed, is_part };
+        if let Some(node) = self.index.get((self.top.scope, address(site))) {
+            return self.open(node, now, how);
+        }
         let was_stolen = !self.top.folds && self.was_stolen(site, pointer);
         let node = if !was_stolen && !self.has_room_for(site)? {
             self.folded_callee(site)?
@@ -313,24 +328,47 @@ impl Lane {
         Frame(token | marks)
     }
 
+    /// As [`Lane::open`], or `None` if that would take a call. With none, the compiler keeps
+    /// everything in registers.
     #[inline(always)]
+    fn open_quickly(&mut self, node: &'static Node, now: Ticks, how: Start) -> Option<Frame> {
+        if !self.has_room() {
+            return None;
+        }
+        let (top, cell, depth) = (self.top, self.cell, self.depth);
+        let ticks = self.write_short_start(node.number, now, how.resumed)?;
+        self.spend_until(now.0, ticks, cell, top.cell);
+        Some(self.count_and_push(depth + 1, node, now.0, how))
+    }
+
+    #[inline(never)]
     fn open(&mut self, node: &'static Node, now: Ticks, how: Start) -> Option<Frame> {
         self.make_room()?;
+        self.write_start(node.number, now, how.resumed);
+        Some(self.count_and_push(self.depth + 1, node, self.last, how))
+    }
+
+    #[inline(always)]
+    fn count_and_push(
+        &mut self,
+        depth: usize,
+        node: &'static Node,
+        start: u64,
+        how: Start,
+    ) -> Frame {
         let frame = self.new_frame(if how.is_part { PART_OF_CALL } else { 0 });
-        self.push(node, frame.token(), how.pointer, now, how.resumed);
+        self.push(depth, node, frame.token(), how.pointer, start);
         if !how.resumed {
             add(&node.cell[node::CALLS], 1);
         }
-        Some(frame)
+        frame
     }
 
-    /// Call [`Lane::make_room`] first.
+    /// `depth` is one more than now, and there is room for it.
     #[inline(always)]
-    fn push(&mut self, node: &'static Node, token: u64, pointer: usize, now: Ticks, resumed: bool) {
-        self.write_start(node.number, now, resumed);
-        self.depth += 1;
-        self.top = node;
-        let (start, open) = (self.last, self.innermost());
+    fn push(&mut self, depth: usize, node: &'static Node, token: u64, pointer: usize, start: u64) {
+        (self.depth, self.top) = (depth, node);
+        let open = self.innermost();
         let slot = open.slot;
         *open = Open { node, token, pointer, slot };
         slot[stack::START].store(start, Relaxed);
@@ -339,27 +377,34 @@ impl Lane {
 
     #[inline(always)]
     pub(super) fn close(&mut self, frame: Frame, now: Ticks, how: u16) {
+        let (depth, lane, cell) = (self.depth, self.cell, self.top.cell);
+        let Open { token, slot, .. } = *self.innermost();
         // The root's token is no frame's.
-        if self.innermost().token == frame.token() {
-            self.pop(now, how);
-        } else {
-            self.close_slowly(frame, now, how);
+        if token == frame.token()
+            && let Some(ticks) = self.write_short_end(now, how, || count_end(cell, how))
+        {
+            self.spend_until(now.0, ticks, lane, cell);
+            return self.drop_innermost(depth, slot, cell, now.0);
         }
+        self.close_slowly(frame, now, how);
     }
 
-    #[inline(always)]
     fn pop(&mut self, now: Ticks, how: u16) {
-        if how == word::END {
-            add(&self.top.cell[node::ENDED], 1);
-        }
+        count_end(self.top.cell, how);
         self.write_end(now, how);
-        let (cell, slot) = (self.top.cell, self.innermost().slot);
-        let length = self.last.wrapping_sub(slot[stack::START].load(Relaxed));
+        let slot = self.innermost().slot;
+        self.drop_innermost(self.depth, slot, self.top.cell, self.last);
+    }
+
+    /// Takes what the caller has loaded already: the depth, and the span's slot and cell.
+    #[inline(always)]
+    fn drop_innermost(&mut self, depth: usize, slot: &Slot, cell: &Cell, end: u64) {
+        self.depth = depth - 1;
+        self.top = self.innermost().node;
+        let length = end.wrapping_sub(slot[stack::START].load(Relaxed));
         // In this order, so that after a kill no time counts twice.
         slot[stack::NODE].store(0, Relaxed);
         add(&cell[node::SLICE_TICKS], length);
-        self.depth -= 1;
-        self.top = self.innermost().node;
     }
 
     fn pop_slowly(&mut self, now: Ticks, how: u16) {
@@ -370,6 +415,9 @@ impl Lane {
     #[cold]
     #[inline(never)]
     fn close_slowly(&mut self, frame: Frame, now: Ticks, how: u16) {
+        if self.innermost().token == frame.token() {
+            return self.pop(now, how);
+        }
         if let Some(at) = self.position(frame) {
             self.close_at(at, now, how);
         }
@@ -436,7 +484,8 @@ impl Lane {
             None => self.link(context),
         };
         let Some(node) = node else { return };
-        self.push(node, paused.token | SLOW, paused.pointer, now, true);
+        self.write_start(node.number, now, true);
+        self.push(self.depth + 1, node, paused.token | SLOW, paused.pointer, self.last);
         if node.counts_calls() && paused.token & PART_OF_CALL == 0 {
             add(&node.cell[node::CALLS], 1);
             add(&paused.node.cell[node::CALLS], u64::MAX);
@@ -446,8 +495,13 @@ impl Lane {
     /// Gives the time since the last event to the innermost span.
     #[inline(always)]
     pub(super) fn spend(&mut self, ticks: u64) {
-        self.last = self.last.wrapping_add(ticks);
-        self.cell[lane::LAST].store(self.last, Relaxed);
-        add(&self.top.cell[node::SELF_TICKS], ticks);
+        self.spend_until(self.last.wrapping_add(ticks), ticks, self.cell, self.top.cell);
+    }
+
+    #[inline(always)]
+    fn spend_until(&mut self, now: u64, ticks: u64, lane: &Cell, innermost: &Cell) {
+        self.last = now;
+        lane[lane::LAST].store(now, Relaxed);
+        add(&innermost[node::SELF_TICKS], ticks);
     }
 }

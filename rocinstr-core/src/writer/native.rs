@@ -30,7 +30,15 @@ pub fn stack_pointer() -> usize {
 /// As [`stack_pointer`], marked as that of a function whose guard ends the span before it returns.
 #[inline(always)]
 pub fn guard_pointer() -> usize {
-    stack_pointer().wrapping_add(1)
+    let pointer;
+    // SAFETY: as above.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("lea {}, [rsp + 1]", out(reg) pointer, options(nomem, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("add {}, sp, #1", out(reg) pointer, options(nomem, preserves_flags));
+    }
+    pointer
 }
 
 /// That function's stack pointer, if `pointer` has the mark.

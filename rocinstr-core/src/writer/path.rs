@@ -12,7 +12,7 @@ use crate::{Site, SiteKind};
 
 /// Any path may be added while there are fewer than half this many. The other half is kept for
 /// shallow ones. The first path to each site is not counted.
-const PATH_BUDGET: usize = 1 << 15;
+const PATH_BUDGET: usize = 24 << 10;
 /// The longest path, unless it is the first to its site.
 const MOST_DEPTH: usize = 256;
 /// The same for the lanes' nodes: each thread that takes a path has its own.

@@ -34,14 +34,19 @@ impl Lane {
     /// The innermost open span, or the root.
     #[inline(always)]
     pub(super) fn innermost(&mut self) -> &mut Open {
-        // SAFETY: `depth` rises only after `make_room`, so it is always within the stack.
+        // SAFETY: `depth` rises only where `has_room`, so it is always within the stack.
         unsafe { &mut *self.stack.as_mut_ptr().wrapping_add(self.depth) }
     }
 
-    /// Makes sure that one more span fits.
+    /// Whether one more span fits.
     #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.depth + 1 < self.stack.len()
+    }
+
+    #[inline]
     pub(super) fn make_room(&mut self) -> Option<()> {
-        if self.depth + 1 < self.stack.len() { Some(()) } else { self.grow_stack() }
+        if self.has_room() { Some(()) } else { self.grow_stack() }
     }
 
     #[cold]
