@@ -6,7 +6,10 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::time::Instant;
 
+use super::ahead::Ahead;
+use super::heap::leak;
 use super::journal::{Journal, Options};
 use super::space::{Sizes, Stop, Storage};
 use crate::format::block::{HEAD_BYTES, Head};
@@ -20,6 +23,8 @@ pub struct JournalFile {
     file: &'static KeptFile,
     /// `None` where only the size cap limits it.
     share: Option<&'static Share>,
+    /// `None` for an importer, which holds up no program.
+    ahead: Option<&'static Ahead>,
     salt: u32,
 }
 
@@ -36,8 +41,11 @@ impl Journal {
         options: Options,
     ) -> io::Result<&'static Self> {
         let salt = rustc_hash::FxBuildHasher.hash_one((process.pid, process.start_unix_ns)) as u32;
+        // As for blocks, the last part under the cap is kept for the totals.
+        let ahead = || Some(&*leak(Ahead::new(file, options.max_size / 4 * 3))?);
+        let ahead = options.tick_ns.is_none().then(ahead).flatten();
         Self::on(
-            Box::new(JournalFile { file, share, salt }),
+            Box::new(JournalFile { file, share, ahead, salt }),
             salt,
             process,
             options,
@@ -101,7 +109,9 @@ impl Storage for JournalFile {
         // SAFETY: the words are plain integers in memory, and their only writer is the caller.
         let events =
             unsafe { std::slice::from_raw_parts(events.as_ptr().cast(), size_of_val(events)) };
+        let bytes = head.extent();
         let head = Head { checksum: crc32fast::hash(events), ..head }.encode(self.salt);
+        let start = Instant::now();
         let parts = [io::IoSlice::new(&head), io::IoSlice::new(events)];
         self.write(|file| {
             // SAFETY: an `IoSlice` is an `iovec`, and both slices outlive the call.
@@ -113,6 +123,10 @@ impl Storage for JournalFile {
             // Interrupted, short or failed: these calls retry, or name the cause.
             file.write_all_at(&head, offset)?;
             file.write_all_at(events, offset + HEAD_BYTES as u64)
-        })
+        })?;
+        if let Some(ahead) = self.ahead {
+            ahead.wrote(offset + bytes, bytes, start.elapsed(), |end| self.admit(end).is_ok());
+        }
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@
 //! call path allocates a little from the system allocator, and a full chunk costs one write.
 //! When the file can take no more, the lane's timeline ends and its totals go on.
 
+mod ahead;
 mod branch;
 mod bytes;
 mod ending;

@@ -75,10 +75,20 @@ fn modes() -> Vec<Case> {
     };
     let timeline = mode(PLAIN, "timeline", Some(1.2));
     let summary = mode("`#[trace]`, summary", "summary", Some(1.4));
+    // A virtual machine's host has taken the free memory back by then.
+    let after_idling = |name, case: Case| Case {
+        name,
+        around: |timed| {
+            std::thread::sleep(std::time::Duration::from_secs(15));
+            timed()
+        },
+        ..case
+    };
     let silent = |name, setting| Case { name, setting, floor: (floors::NOTHING, None), ..plain };
     vec![
         Case { peer: Some((peers::TRACY, Some(0.5))), ..timeline },
         in_two("`#[trace]`, timeline, 2 threads", timeline),
+        after_idling("`#[trace]`, timeline, after 15 s idle", timeline),
         summary,
         in_two("`#[trace]`, summary, 2 threads", summary),
         mode("`#[trace]`, ring", "ring", None),
