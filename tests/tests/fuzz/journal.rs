@@ -263,7 +263,7 @@ fn lanes_that_all_claim_the_whole_file_are_not_each_given_a_copy() {
     let file = sandbox.path().join("a.journal");
     let mut bytes = fs::read(&file).unwrap();
     let cells = bytes.as_chunks_mut::<8>().0.as_chunks_mut::<8>().0;
-    for lane in cells.iter_mut().filter(|cell| cell[0] == [6, 1, 0, 0, 0, 0, 0, 0]) {
+    for lane in cells.iter_mut().filter(|cell| cell[0] == [6, 6, 0, 0, 0, 0, 0, 0]) {
         (lane[2], lane[3]) = (u64::MAX.to_le_bytes(), [0; 8]);
     }
     fs::write(file, bytes).unwrap();
