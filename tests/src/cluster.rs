@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 
+use rocinstr_skip::{Need, skip};
+
 use crate::native::{compile, in_repository};
 use crate::{Recorded, Sandbox};
 
@@ -28,7 +30,7 @@ impl Mpi {
     pub fn each_abi() -> impl Iterator<Item = Self> {
         let standard = match in_repository(MPICH_5).exists() {
             true => Some(Self::Standard),
-            false => crate::nvidia::skip("MPICH 5 needs micromamba"),
+            false => skip(Need::Mpich5),
         };
         Self::BOTH.into_iter().chain(standard)
     }

@@ -1,9 +1,9 @@
 //! What the tests on a real NVIDIA GPU share. Without one, they say "skipped".
 
-use std::io::{self, Write};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::thread;
+
+use rocinstr_skip::{Need, skip};
 
 use crate::sibling;
 
@@ -16,7 +16,7 @@ pub fn turn() -> Option<MutexGuard<'static, ()>> {
         String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
     });
     if !*HAS_GPU {
-        return skip("no NVIDIA GPU");
+        return skip(Need::Nvidia);
     }
     Some(TURN.lock().unwrap_or_else(PoisonError::into_inner))
 }
@@ -24,16 +24,9 @@ pub fn turn() -> Option<MutexGuard<'static, ()>> {
 /// Nsight Compute, set to measure each kernel as it would run alone.
 pub fn ncu() -> Option<Command> {
     if Command::new("ncu").arg("--version").output().is_err() {
-        return skip("ncu is not on the path");
+        return skip(Need::Ncu);
     }
     let mut ncu = Command::new("ncu");
     ncu.args(["--clock-control=none", "--cache-control=none", "--csv", "--print-units=base"]);
     Some(ncu)
-}
-
-/// Writes past the test harness, which would hide a passing test's output.
-pub fn skip<T>(reason: &str) -> Option<T> {
-    let line = format!("skipped {}: {reason}\n", thread::current().name().unwrap());
-    io::stderr().write_all(line.as_bytes()).unwrap();
-    None
 }

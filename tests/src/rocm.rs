@@ -1,10 +1,10 @@
 //! Running test programs on AMD's runtimes, over the stand-in driver.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
 use rocinstr_rig::Rig;
+use rocinstr_skip::{Need, skip};
 
 use crate::recorded::root;
 use crate::sibling;
@@ -28,9 +28,7 @@ pub fn on_rocm_6(program: &str) -> Option<Command> {
         rig = rig.with_rocm(root().join("target/tools/rocm-6.3"));
     }
     if !rig.has_library("libamdhip64.so") {
-        // Past the test harness, which would hide a passing test's output.
-        io::stderr().write_all(b"skipped: ROCm 6.3 needs micromamba\n").unwrap();
-        return None;
+        return skip(Need::Rocm6);
     }
     Some(on(&rig, program))
 }

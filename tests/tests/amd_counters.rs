@@ -3,6 +3,7 @@
 //! runs: waves and FLOPs follow from a launch's shape, and other values are made up.
 
 use rocinstr_core::format::OperationKind::{Copy, Kernel};
+use rocinstr_skip::{Need, has};
 use rocinstr_tests::counting::amd::{program as newest, program_on, rig, with_stand_in};
 use rocinstr_tests::counting::checks::{Program, counted_and_timed, totals};
 use rocinstr_tests::gpu::Recording;
@@ -150,7 +151,7 @@ die[8] × instance[1] = 1070000, by die [1000000, 1010000, 1020000, 1030000, 104
     for mode in ["timeline", "off"] {
         assert_eq!(units(&newest(), "ROCINSTR_MODE", mode), gfx942);
     }
-    if sdk::is_real() {
+    if has(Need::RocprofilerSdk, sdk::is_real()) {
         // The rig deals 80 waves to 48 units in order, which AMD's labels would scatter.
         let waves = "shader_engine[6] × shader_array[2] × wgp[4] = 80, by shader_engine [16, 16, 16, 16, 8, 8]";
         assert_eq!(units(&on("gfx1100"), "ROCINSTR_MODE", "off").lines().nth(1), Some(waves));
@@ -283,8 +284,8 @@ fn the_hip_example_reports_its_roofline_counters_by_function() {
 /// The rig gives each event a value of its own, so a wrong counter or weight shows.
 #[test]
 fn portable_names_equal_amds_formulas_where_those_are_right() {
-    if !sdk::is_real() {
-        return eprintln!("skipped: ROCM_PATH has no rocprofiler-sdk");
+    if !has(Need::RocprofilerSdk, sdk::is_real()) {
+        return;
     }
     let pairs = [
         ("dram_read_bytes", "FETCH_SIZE", 1024.0, "gfx906 gfx90a gfx942 gfx1100"),
@@ -310,8 +311,8 @@ fn portable_names_equal_amds_formulas_where_those_are_right() {
 
 #[test]
 fn counting_on_a_radeon_at_the_default_performance_level_gives_the_command() {
-    if rocinstr_rig::Rig::from_env().is_rocm_5() {
-        return eprintln!("skipped: ROCm 5 does not know gfx1100");
+    if !has(Need::AnotherRig, !rocinstr_rig::Rig::from_env().is_rocm_5()) {
+        return;
     }
     for (level, messages) in [("auto", 1), ("profile_standard", 0)] {
         let rig = rocinstr_rig::Rig::from_env().with_chip("gfx1100");

@@ -3,6 +3,7 @@
 #![cfg(target_arch = "x86_64")]
 
 use rocinstr_core::reader::{Cut, Sink, Slice, Thread};
+use rocinstr_skip::{Need, skip};
 use rocinstr_tests::Recorded;
 
 const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
@@ -23,8 +24,7 @@ fn uses_the_kernels_clock(mount: &str) -> Option<bool> {
         unshare.args(["-rm", "sh", "-c", &script, env!("CARGO_BIN_EXE_keeping")])
     });
     if !recorded.path().join("mounted").exists() {
-        eprintln!("skipped: this user cannot mount a file system");
-        return None;
+        return skip(Need::Mount);
     }
     let recorded = recorded.succeeded();
     let (process, mut lengths) = (recorded.process(), Lengths(Vec::new()));

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use rocinstr_core::format::OperationKind::Kernel;
 use rocinstr_core::reader::Owner;
+use rocinstr_skip::{Need, has};
 use rocinstr_tests::gpu::Recording;
 use rocinstr_tests::{Recorded, sibling};
 
@@ -18,8 +19,8 @@ rocinstr_tests::gpu_time_tests!(|| Some(program()));
 
 #[test]
 fn without_rocm_there_are_host_spans_and_one_message() {
-    if std::path::Path::new("/dev/kfd").exists() {
-        return eprintln!("skipped: this machine has ROCm's driver");
+    if !has(Need::NoAmdDriver, !std::path::Path::new("/dev/kfd").exists()) {
+        return;
     }
     let run = Recording::of(Command::new(sibling("hip_programs")).arg("host_only"));
     assert_eq!((run.messages(NOT_RECORDED).len(), run.spans("host").len()), (1, 1));

@@ -1,11 +1,11 @@
 //! The `hsa` back end under programs that use AMD's real HSA runtime directly.
 
-use std::io::{self, Write};
 use std::process::Command;
 
 use rocinstr_core::format::Definition;
 use rocinstr_core::format::OperationKind::{Copy, Kernel};
 use rocinstr_rig::Rig;
+use rocinstr_skip::{Need, skip};
 use rocinstr_tests::gpu::{Recording, microseconds};
 use rocinstr_tests::{Recorded, native};
 
@@ -140,8 +140,8 @@ fn copies_are_timed_and_those_that_cannot_be_are_counted() {
 fn the_runtime_can_be_started_again() {
     let untraced = program().args(["one", "one"]).env("ROCINSTR_MODE", "off").output().unwrap();
     if String::from_utf8_lossy(&untraced.stderr).contains("failed: hsa_init") {
-        // Past the test harness, which would hide a passing test's output.
-        return io::stderr().write_all(b"skipped: this ROCm cannot start twice\n").unwrap();
+        // ROCm 6.4 and 7.0 cannot start twice.
+        return skip(Need::AnotherRig).unwrap_or_default();
     }
     let run = Recording::of(program().args(["one", "one", "one"]));
     assert_eq!(microseconds(&run.work_in(Kernel, "one")), [5000; 6]);

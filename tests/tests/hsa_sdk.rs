@@ -5,6 +5,7 @@ use std::process::Command;
 
 use rocinstr_core::format::OperationKind::Kernel;
 use rocinstr_rig::Rig;
+use rocinstr_skip::{Need, has, skip};
 use rocinstr_tests::counting::amd::{program, with_stand_in};
 use rocinstr_tests::counting::checks::{counted_and_timed, totals};
 use rocinstr_tests::gpu::{Recording, microseconds, newer_hsa};
@@ -116,7 +117,7 @@ fn the_sdk_is_loaded_for_a_session_that_is_opened_late() {
 /// On the runtime that `tests/newer-hsa` plays. `None` on ROCm 5, which it cannot be made of.
 fn on_a_newer_runtime(scenario: &str, change: &str) -> Option<Recording> {
     if Rig::from_env().is_rocm_5() {
-        return None;
+        return skip(Need::AnotherRig);
     }
     let mut command = tracing_only(scenario);
     let stand_in = command.get_envs().find(|it| it.0 == "HSA_TOOLS_LIB").and_then(|it| it.1);
@@ -135,7 +136,9 @@ fn the_sdk_gives_the_kernels_of_a_runtime_whose_table_we_refuse() {
 #[test]
 fn the_sdk_gives_the_kernels_of_a_queue_that_is_made_in_a_new_way() {
     // The real SDK does not know that way either.
-    let run = (!sdk::is_real()).then(|| on_a_newer_runtime("unseen", "future")).flatten();
+    let run = has(Need::AnotherRig, !sdk::is_real())
+        .then(|| on_a_newer_runtime("unseen", "future"))
+        .flatten();
     let Some(run) = run else { return };
     assert_eq!(microseconds(&run.work_in(Kernel, "unseen")), [100]);
     assert_eq!(microseconds(&run.work_in(Kernel, "seen")), [200]);

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use rocinstr_core::format::{ProcessInfo, Ticks};
 use rocinstr_core::reader::{Cut, Ending, Exit, Process, Run, Sink, Slice, Thread};
 use rocinstr_core::writer::Journal;
+use rocinstr_skip::{Need, has};
 use rocinstr_tests::{Recorded, Sandbox, Trace, refuse_call};
 use serde_json::Value;
 
@@ -170,10 +171,7 @@ fn script_on_own_disk(options: &str, script: &str) -> Option<Recorded> {
     let recorded =
         Recorded::new("unshare", |unshare| unshare.args(["-rm", "sh", "-c", &script, PROGRAM]));
     let mounted = recorded.path().join("disk").exists() && recorded.status.code() != Some(77);
-    if !mounted {
-        eprintln!("skipped: this user cannot mount a file system");
-    }
-    mounted.then_some(recorded)
+    has(Need::Mount, mounted).then_some(recorded)
 }
 
 #[test]

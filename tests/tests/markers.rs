@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use rocinstr_skip::{Need, skip};
 use rocinstr_tests::native::compile;
 use rocinstr_tests::{Recorded, call_tree, example, sibling};
 
@@ -144,7 +145,7 @@ fn the_newer_roctx_comes_in_through_the_sdk() {
 fn amds_own_roctx_comes_in_where_rocm_path_has_it() {
     let (rig, name) = (rocinstr_rig::Rig::from_env(), "librocprofiler-sdk-roctx.so.1");
     let Some(folder) = rig.rocm().filter(|_| rig.has_library(name)).map(|it| it.join("lib")) else {
-        return eprintln!("skipped: ROCM_PATH has no {name}");
+        return skip(Need::RocprofilerSdk).unwrap_or_default();
     };
     let user = shared("roctx_library", "roctx-user.so", &[folder.join(name).to_str().unwrap()]);
     let preload = format!("{} {}", rocinstr_rig::library().display(), user.display());

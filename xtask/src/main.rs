@@ -5,6 +5,7 @@ mod lint;
 mod package;
 mod setup;
 mod shell;
+mod skips;
 mod test;
 
 use std::process::ExitCode;
@@ -19,7 +20,7 @@ enum Task {
     /// Install what the tests need
     Setup,
     /// Install what the tests need, and run them all
-    Test,
+    Test(test::Args),
     /// Check formatting, lints, documentation and each feature
     Lint,
     /// Package the published crates, and try them in new projects
@@ -32,7 +33,7 @@ fn main() -> ExitCode {
     let chore = match Task::parse() {
         Task::Rocinstr(command) => return command.execute(),
         Task::Setup => setup::run(),
-        Task::Test => setup::run().and_then(|()| test::run()),
+        Task::Test(args) => setup::run().and_then(|()| test::run(&args)),
         Task::Lint => setup::run().and_then(|()| lint::run()),
         Task::Package => package::run(),
         Task::Bench(args) => setup::run().and_then(|()| bench::run(&args)),

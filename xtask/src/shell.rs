@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -41,17 +42,24 @@ pub fn cargo_outside(arguments: &str, folder: &Path) -> Command {
     cargo
 }
 
-/// Shows a command, runs it, and fails if it does.
+/// Shows a command, runs it, says how long it took, and fails if it does.
 pub fn run(command: &mut Command) -> Result<()> {
     output(command.stdin(Stdio::inherit()).stdout(Stdio::inherit())).map(drop)
 }
 
 /// As [`run`], and gives the command's standard output.
 pub fn output(command: &mut Command) -> Result<String> {
+    let is_shown = |name: &OsStr| name == "ROCM_PATH" || name == "RIG_CHIP";
+    let variables = command.get_envs().filter(|(name, _)| is_shown(name));
+    let variables =
+        variables.filter_map(|(name, it)| Some(format!("{}={}", name.display(), it?.display())));
     let words = [command.get_program()].into_iter().chain(command.get_args());
-    let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
+    let line =
+        variables.chain(words.map(|word| word.display().to_string())).collect::<Vec<_>>().join(" ");
     eprintln!("$ {line}");
+    let began = Instant::now();
     let output = command.stderr(Stdio::inherit()).output();
+    eprintln!("[{:.1} s] {line}", began.elapsed().as_secs_f64());
     let Output { status, stdout, .. } = output.with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` ended with {status}");
     Ok(String::from_utf8(stdout)?)

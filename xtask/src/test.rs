@@ -5,10 +5,12 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use rocinstr_skip::Need;
 
 use crate::setup::ROCM_6;
 use crate::shell::{self, cargo, list, root, texts};
+use crate::skips::Skips;
 
 /// The tests that run on each installation of ROCm.
 const ON_EACH_ROCM: &str =
@@ -16,14 +18,41 @@ const ON_EACH_ROCM: &str =
 /// Those that also run on each chip that the installation knows.
 const ON_EACH_CHIP: &str = "hip hip_memory hsa";
 
-pub fn run() -> Result<()> {
+/// The end-to-end tests of `--quick`: those that need no back end's feature and compile nothing.
+const QUICK: &str = "annotations commands components flight_recorder killed layers outputs \
+                     processes shapes tracing_layer";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the unit tests, and the end-to-end ones that are quick
+    #[arg(long)]
+    quick: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let skips = Skips::new()?;
+    let steps = if args.quick { vec![quick()] } else { all(&skips)? };
+    let run = |mut step| shell::run(skips.follow(&mut step)).err();
+    let failures: Vec<_> = steps.into_iter().filter_map(run).map(|it| format!("{it:#}")).collect();
+    skips.print()?;
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+fn quick() -> Command {
+    let tests: String = QUICK.split_whitespace().map(|name| format!(" --test {name}")).collect();
+    cargo(&format!("test --no-fail-fast --workspace --lib --test journal{tests}"))
+}
+
+fn all(skips: &Skips) -> Result<Vec<Command>> {
     // These run on the ROCm that `ROCM_PATH` names, or else on the system's, as gfx906.
-    shell::run(&mut cargo("test --no-fail-fast --workspace"))?;
-    builds(|_, features| !features.is_empty())?.iter_mut().try_for_each(shell::run)?;
-    other_rigs()?;
+    let mut steps = vec![cargo("test --no-fail-fast --workspace")];
+    steps.extend(builds(|_, features| !features.is_empty())?);
+    steps.extend(other_rigs(skips)?);
     let features = "rocinstr-tests/cuda,rocinstr-tests/hsa,rocinstr-tests/replay";
-    shell::run(&mut cargo(&format!("test --workspace --features {features} --doc manual")))?;
-    models()
+    steps.push(cargo(&format!("test --workspace --features {features} --doc manual")));
+    steps.push(models());
+    Ok(steps)
 }
 
 /// A command for each set of features that the chosen tests need. A back end changes what every
@@ -46,7 +75,7 @@ fn builds(is_chosen: impl Fn(&str, &[&str]) -> bool) -> Result<Vec<Command>> {
 }
 
 /// AMD's tests again: on the other chips, and on ROCm 6.3 unless `ROCM_PATH` names another.
-fn other_rigs() -> Result<()> {
+fn other_rigs(skips: &Skips) -> Result<Vec<Command>> {
     let named = env::var_os("ROCM_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
     let rocm = named.clone().unwrap_or_else(|| root().join(ROCM_6));
     // Debian's ROCm 5.2 knows one more chip.
@@ -56,24 +85,26 @@ fn other_rigs() -> Result<()> {
             [("gfx942", ON_EACH_ROCM), ("gfx1100", ON_EACH_CHIP), ("gfx1201", ON_EACH_CHIP)];
         rigs.extend(chips.map(|(chip, tests)| (Some(&rocm), chip, tests)));
     } else {
-        eprintln!("skipped: newer chips need ROCm 6.3, from micromamba or in ROCM_PATH");
+        ensure!(!skips.requires(Need::Rocm6), "the newer chips need ROCm 6.3");
     }
+    let mut steps = Vec::new();
     for (rocm, chip, tests) in rigs {
-        let place = rocm.map_or("the system's ROCm".into(), |path| path.display().to_string());
-        eprintln!("as {chip}, on {place}:");
-        for mut command in builds(|name, _| tests.split(' ').any(|test| test == name))? {
-            shell::run(command.envs(rocm.map(|path| ("ROCM_PATH", path))).env("RIG_CHIP", chip))?;
+        for mut step in builds(|name, _| tests.split(' ').any(|test| test == name))? {
+            step.envs(rocm.map(|path| ("ROCM_PATH", path))).env("RIG_CHIP", chip);
+            steps.push(step);
         }
     }
-    Ok(())
+    Ok(steps)
 }
 
 /// The loom models, in a folder of their own since the flag rebuilds everything.
-fn models() -> Result<()> {
+fn models() -> Command {
     let packages = "-p rocinstr-core -p rocinstr-backends";
     let features = "rocinstr-core/record,rocinstr-core/read,rocinstr-backends/rocprofiler";
     let arguments = format!(
         "test --release --lib --target-dir target/loom {packages} --features {features} loom"
     );
-    shell::run(cargo(&arguments).env("RUSTFLAGS", "--cfg loom"))
+    let mut models = cargo(&arguments);
+    models.env("RUSTFLAGS", "--cfg loom");
+    models
 }

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use rocinstr_rig::Rig;
+use rocinstr_skip::{Need, has};
 
 use super::checks::Program;
 use crate::sdk::{self, Release};
@@ -36,5 +37,5 @@ pub fn program() -> Program {
 
 /// For a test of what only the stand-in plays. `None` where the ROCm under test has the real SDK.
 pub fn with_stand_in(release: Option<Release>) -> Option<Program> {
-    (!sdk::is_real()).then(|| program_on(Rig::from_env(), release))
+    has(Need::AnotherRig, !sdk::is_real()).then(|| program_on(Rig::from_env(), release))
 }

@@ -1,5 +1,8 @@
 //! Compares our databases with AMD's own schema files, which are not part of this repository.
 
+use rocinstr_rig::Rig;
+use rocinstr_skip::{Need, skip};
+
 use crate::database::{names, rows};
 use crate::rocpd_writer::one_of_everything;
 use rusqlite::Connection;
@@ -10,11 +13,10 @@ pub struct AmdSchema(PathBuf);
 
 impl AmdSchema {
     pub fn find() -> Option<Self> {
-        let folder = std::env::var_os("ROCPD_SCHEMA_DIR");
-        if folder.is_none() {
-            eprintln!("skipped: ROCPD_SCHEMA_DIR does not name a folder of AMD's schema files");
-        }
-        Some(Self(folder?.into()))
+        let in_rocm = || Some(Rig::from_env().rocm()?.join("share/rocprofiler-sdk-rocpd"));
+        let named = std::env::var_os("ROCPD_SCHEMA_DIR").map(Into::into);
+        let folder = named.or_else(|| in_rocm().filter(|folder| folder.exists()));
+        folder.map(Self).or_else(|| skip(Need::RocpdSchema))
     }
 
     fn run(&self, db: &Connection, file: &str, suffix: &str, guid: &str) {

@@ -46,7 +46,8 @@ INSERT INTO rocpd_track$ (id, nid, pid, tid, name_id) VALUES (1, 77, 4242, 4242,
 INSERT INTO rocpd_sample$ (track_id, timestamp, event_id) VALUES (1, 9018000, 10);
 "#;
 
-/// On AMD's tables where their files are at hand, and else on ours. Returns the tables' suffix too.
+/// On AMD's tables where their files are at hand, and else on ours, which counts as a skip.
+/// Returns the tables' suffix too.
 fn as_rocprofv3_writes(path: &Path) -> (Connection, String) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     match AmdSchema::find() {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
-use rocinstr_tests::{Sandbox, nvidia, sibling};
+use rocinstr_skip::{Need, skip};
+use rocinstr_tests::{Sandbox, sibling};
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +24,7 @@ impl Gpu {
             };
             works("nvidia-smi", "-L") && works("nvcc", "--version")
         });
-        if *USABLE { Some(Self::Nvidia) } else { nvidia::skip("no NVIDIA GPU and nvcc") }
+        if *USABLE { Some(Self::Nvidia) } else { skip(Need::Nvidia) }
     }
 
     /// The kernels, or a build of them in which `affine` is off by 0.25 in ten elements.

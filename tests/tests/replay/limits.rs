@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use rocinstr_skip::{Need, skip};
+
 use crate::gpu::{Ended, Gpu, Recording};
 
 const MIB: u64 = 1 << 20;
@@ -174,7 +176,8 @@ pub fn textures_are_refused_by_name(gpu: Gpu) {
         let unrecorded =
             Ended::of(&mut Recording::empty(gpu).program("texture", &[("MODE", "off")]));
         if unrecorded.text.contains("hipCreateTextureObject left: 801") {
-            return eprintln!("skipped: HIP says that textures are not supported");
+            // HIP has no textures on gfx942.
+            return skip(Need::AnotherRig).unwrap_or_default();
         }
     }
     let run = gpu.record("texture", &[]);
