@@ -151,6 +151,17 @@ fn a_chain_of_futures_is_send_and_takes_no_more_stack() {
 }
 
 #[test]
+fn another_macro_keeps_its_parameter_attributes() {
+    let folder = TempDir::new().unwrap();
+    let mut rustc = compile("rustc", "handler_macro", "", Absent, &folder);
+    succeed(rustc.args(["--edition=2024", "--crate-type=proc-macro"]));
+    let mut rustc = compile("rustc", "handlers", "rocinstr", On, &folder);
+    rustc.args(["--edition=2024", "--crate-type=lib", "--extern=handler_macro", "-L"]);
+    succeed(rustc.arg(folder.path()));
+    assert!(folder.path().join("libhandlers.rlib").exists());
+}
+
+#[test]
 fn a_no_std_program_builds() {
     let folder = TempDir::new().unwrap();
     let mut rustc = compile("rustc", "no_std", "rocinstr", NoStd, &folder);

@@ -29,9 +29,13 @@ impl Lane {
     /// Ends a slice from [`Lane::enter`] if `is_first`, or else from [`Lane::enter_again`].
     #[inline(always)]
     pub fn leave_slice(&mut self, frame: Frame, is_first: bool, now: Ticks) -> Option<Extent> {
-        let open = self.position(frame).map(|at| (self.stack[at].node, self.stack[at].start()));
+        let open = match *self.innermost() {
+            innermost if innermost.token == frame.token() => Some(innermost),
+            _ => self.position(frame).map(|at| self.stack[at]),
+        };
+        let extent = open.map(|open| Extent { node: open.node, start: open.start(), end: 0 });
         self.close(frame, now, if is_first { word::END } else { word::PAUSE });
-        open.map(|(node, start)| Extent { node, start, end: self.last })
+        extent.map(|extent| Extent { end: self.last, ..extent })
     }
 
     /// As [`Lane::leave_slice`], for one whose guard was dropped on another thread at `then`.

@@ -49,7 +49,8 @@ impl<F: Future, B: Component> Future for InPlace<F, B> {
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<F::Output> {
         let Self { body, call, .. } = self.get_mut();
-        let Some(address) = *body else { return Poll::Pending };
+        // SAFETY: `.await` never polls a future that has completed.
+        let address = unsafe { body.unwrap_unchecked() };
         // SAFETY: the variable lies in the pinned future that is polling this, and is dropped there.
         let future = unsafe { Pin::new_unchecked(address.cast::<F>().as_mut()) };
         let result = call.around(|| future.poll(context));

@@ -37,14 +37,14 @@ impl Entry {
     pub fn stop(self) -> Option<Frame> {
         let frame = self.open?.stop();
         if self.late.count() > 0 {
-            attach_late(frame, &self.late);
+            attach_late(frame, self.late);
         }
         Some(frame)
     }
 }
 
 #[cold]
-fn attach_late(frame: Frame, late: &Values) {
+fn attach_late(frame: Frame, late: Values) {
     if recorder::nesting(frame).innermost {
         late.attach_to_innermost();
     } else {

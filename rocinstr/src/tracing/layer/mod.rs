@@ -8,6 +8,7 @@ mod values;
 use super::TracingLayer;
 use crate::recording::OpenSpan;
 use entered::{Entry, Key};
+use rocinstr_core::writer::Extent;
 use rocinstr_core::{Site, Value, recorder};
 use sites::Sites;
 use spans::{SpanState, Spans};
@@ -32,6 +33,21 @@ impl State {
     #[inline(always)]
     fn key(&self, id: &Id) -> Key {
         Key { layer: self.spans.address(), id: id.into_u64() }
+    }
+
+    /// Adds a later slice to the span's call, unless the first is still open.
+    #[inline(never)]
+    fn exit_again<S>(&self, id: &Id, context: &Context<S>, slice: Option<Extent>, was_idle: bool)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let earlier = self.spans.with(id, context, self.sites, |span| {
+            span.entries = span.entries.saturating_sub(1);
+            span.call.replace(span.call?.with(slice?))
+        });
+        if let (Some(Some(call)), Some(slice)) = (earlier, slice) {
+            recorder::lengthen(call, slice, was_idle);
+        }
     }
 
     /// The span has no entry on this thread. It does not record, or was entered on another.
@@ -84,7 +100,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
         entered::with(|entries| {
             let frame = if is_first { recorder::enter(site) } else { recorder::enter_again(site) };
             let open = frame.map(|frame| {
-                values.attach_to_innermost();
+                if values.count() > 0 {
+                    values.attach_to_innermost();
+                }
                 OpenSpan::start(site, frame)
             });
             let (key, late) = (self.0.key(id), Values::default());
@@ -98,17 +116,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
         let Some(entry) = entry else { return self.0.exit_elsewhere(id, &context) };
         let Entry { is_first, was_idle, .. } = entry;
         let slice = entry.stop().and_then(|frame| recorder::leave_slice(frame, is_first));
-        let earlier = self.0.spans.with(id, &context, self.0.sites, |span| {
-            span.entries = span.entries.saturating_sub(1);
-            if is_first {
-                span.call = slice;
-                return None;
-            }
-            span.call.replace(span.call?.with(slice?))
-        });
-        if let (Some(Some(call)), Some(slice)) = (earlier, slice) {
-            recorder::lengthen(call, slice, was_idle);
+        if !is_first {
+            return self.0.exit_again(id, &context, slice, was_idle);
         }
+        self.0.spans.with(id, &context, self.0.sites, move |span| {
+            (span.entries, span.call) = (span.entries.saturating_sub(1), slice);
+        });
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {

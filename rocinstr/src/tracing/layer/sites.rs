@@ -37,13 +37,12 @@ impl Sites {
     /// `None` if it does not record.
     #[inline(always)]
     pub fn find(&self, metadata: &'static Metadata<'static>) -> Option<&'static Site> {
-        let key = std::ptr::from_ref(metadata).addr();
-        let make = || Some((key, Site::new(self.describe(metadata))));
-        let (_, site) = self.by_metadata.as_ref()?.get_or_insert(
-            key as u64 / 8,
-            |known| known.0 == key,
-            make,
-        )?;
+        let (sites, key) = (self.by_metadata.as_ref()?, std::ptr::from_ref(metadata).addr());
+        let (hash, is) = (key as u64 / 8, move |known: &(usize, Site)| known.0 == key);
+        let (_, site) = sites.get(hash, is).or_else(|| {
+            std::hint::cold_path();
+            sites.get_or_insert(hash, is, move || Some((key, Site::new(self.describe(metadata)))))
+        })?;
         (!site.is_off()).then_some(site)
     }
 

@@ -6,13 +6,12 @@
 use super::sites::Sites;
 use super::values::Values;
 use rocinstr_core::Site;
-use rocinstr_core::sync::lock_briefly;
 use rocinstr_core::writer::Extent;
-use std::sync::{Mutex, MutexGuard};
 use tracing_core::Subscriber;
 use tracing_core::span::Id;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
+use try_lock::{Locked, TryLock};
 
 const SLOT_BITS: u32 = 8;
 
@@ -37,10 +36,24 @@ impl SpanState {
     }
 }
 
-/// On a cache line of its own. A span that has closed stays until another needs the slot.
+/// A span that has closed stays until another needs its slot.
+type Kept = (Option<Id>, SpanState);
+
+/// On a cache line of its own. A span takes the lock three times, and a `Mutex` costs twice as much.
 #[derive(Default)]
 #[repr(align(64))]
-struct Slot(Mutex<(Option<Id>, SpanState)>);
+struct Slot(TryLock<Kept>);
+
+impl Slot {
+    /// `None` if the lock stays taken, as it may in a forked child.
+    #[cold]
+    fn wait(&self) -> Option<Locked<'_, Kept>> {
+        (0..1000).find_map(|_| {
+            std::thread::yield_now();
+            self.0.try_lock()
+        })
+    }
+}
 
 pub struct Spans(Box<[Slot; 1 << SLOT_BITS]>);
 
@@ -63,12 +76,11 @@ impl Spans {
         self.0.as_ptr().addr()
     }
 
-    /// `None` if the lock stays taken, as it may in a forked child.
     #[inline(always)]
-    fn slot(&self, id: &Id) -> Option<MutexGuard<'_, (Option<Id>, SpanState)>> {
+    fn slot(&self, id: &Id) -> Option<Locked<'_, Kept>> {
         let hash = place(id).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let Slot(slot) = &self.0[(hash >> (64 - SLOT_BITS)) as usize];
-        slot.try_lock().ok().or_else(|| lock_briefly(slot))
+        let slot = &self.0[(hash >> (64 - SLOT_BITS)) as usize];
+        slot.0.try_lock().or_else(|| slot.wait())
     }
 
     #[inline(always)]
@@ -77,11 +89,12 @@ impl Spans {
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
         let has_closed = |old: &Id| place(old) == place(id) || !context.exists(old);
-        if let Some(mut slot) = self.slot(id).filter(|slot| slot.0.as_ref().is_none_or(has_closed))
+        if let Some(mut slot) = self.slot(id)
+            && slot.0.as_ref().is_none_or(has_closed)
         {
             *slot = (Some(id.clone()), state);
-        } else if let Some(span) = context.span(id) {
-            span.extensions_mut().replace(state);
+        } else {
+            add_extension(id, context, state);
         }
     }
 
@@ -103,6 +116,17 @@ impl Spans {
             return Some(work(state));
         }
         with_extension(id, context, sites, work)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn add_extension<S>(id: &Id, context: &Context<S>, state: SpanState)
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    if let Some(span) = context.span(id) {
+        span.extensions_mut().replace(state);
     }
 }
 

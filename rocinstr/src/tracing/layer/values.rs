@@ -41,7 +41,7 @@ impl Values {
         later.0.into_iter().for_each(|(index, value)| self.set(index, value));
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn attach_to_innermost(&self) {
         self.iter().for_each(|(index, value)| recorder::fields(index, &[value]));
     }
