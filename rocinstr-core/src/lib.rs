@@ -11,6 +11,7 @@
 extern crate core as std;
 
 mod bundle;
+#[cfg(feature = "format")]
 pub mod quantile;
 mod site;
 #[cfg(feature = "format")]
