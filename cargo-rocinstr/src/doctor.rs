@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Result, anyhow, ensure};
-use rocinstr_backends::doctor::{self, Finding, Vendor, Verdict, self_test};
+use rocinstr_backends::doctor::{self, Finding, Verdict, self_test};
 use rocinstr_core::reader::Run;
 use rocinstr_core::settings;
 
 use crate::interruption::Interruption;
 use rocinstr_analysis::document::printable;
 
-const VENDORS: [(Vendor, &str); 2] = [(Vendor::Amd, "AMD"), (Vendor::Nvidia, "NVIDIA")];
 const PATIENCE_PER_GPU: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
@@ -30,8 +29,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    if let Some(&(vendor, _)) = VENDORS.iter().find(|it| args.record.as_deref() == Some(it.1)) {
-        self_test::record(vendor, args.with_counters).map_err(|cause| anyhow!(cause))?;
+    if let Some((vendor, _)) = doctor::vendors().find(|it| args.record.as_deref() == Some(it.1)) {
+        self_test::record(vendor, args.with_counters)?;
         return Ok(ExitCode::SUCCESS);
     }
     settings::set("ROCINSTR_MODE", "off")?;
@@ -40,7 +39,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let version = env!("CARGO_PKG_VERSION");
     writeln!(out, "rocinstr {version} on Linux {} ({})", kernel.trim(), env::consts::ARCH)?;
     let (mut problems, mut gpus, interruption) = (0, 0, Interruption::watch()?);
-    for (vendor, name) in VENDORS {
+    for (vendor, name) in doctor::vendors() {
         writeln!(out, "\n{name}")?;
         let survey = doctor::survey(vendor);
         problems += show(out, &survey.findings)?;

@@ -6,14 +6,20 @@
 
 mod process;
 
-#[cfg(gpu)]
+#[cfg(opens_libraries)]
+pub use process::Error;
+
+#[cfg(feature = "record")]
 mod gpu;
+
+#[cfg(feature = "record")]
+pub mod vendors;
 
 #[cfg(feature = "hsa")]
 pub mod amd;
 
 #[cfg(feature = "cuda")]
-pub mod nvidia;
+mod nvidia;
 
 #[cfg(counters)]
 pub mod counters;

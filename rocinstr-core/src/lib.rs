@@ -29,6 +29,9 @@ mod filter;
 #[cfg(feature = "format")]
 #[cfg_attr(not(all(feature = "record", feature = "read")), allow(dead_code))]
 pub mod format;
+#[cfg(feature = "record")]
+#[doc(hidden)]
+pub mod hooks;
 #[cfg(feature = "format")]
 pub use {duration::parse_time, filter::Filter};
 

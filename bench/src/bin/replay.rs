@@ -13,6 +13,7 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, fs, slice};
 
+use rocinstr_backends::vendors::{self, Vendor, Wanted};
 use rocinstr_bench::{
     folder_bytes, has_nvidia_driver, interleaved, measure, median, rank, rank_by_limit,
     this_program,
@@ -83,10 +84,8 @@ fn launches(gpu: &Runtime, module: Handle) {
 fn child(job: &str, contender: &str, module: &str, resident: u64) {
     // By hand, so that one build serves every contender. With every feature on, it has been done.
     if contender != "baseline" && !cfg!(feature = "everything") {
-        if contender == "capture" {
-            rocinstr_backends::replay::attach(true, true);
-        }
-        rocinstr_backends::nvidia::trace::attach();
+let wanted = Wanted { capture: contender == "capture", ..Wanted::default() };
+ vendors::attach_one(Vendor::Nvidia, wanted);
     }
     let _span = rocinstr::span!("benchmark");
     let gpu = Runtime::new(false);

@@ -122,14 +122,17 @@ pub fn serve(args: &Args) -> Option<Result<ExitCode>> {
 fn replay(args: &Args, path: &Path) -> Result<Report> {
     let (capture, options) = (Capture::open(path)?, args.options()?);
     if let (Some(list), Ok(device)) = (&args.counters, env::var(COUNT_ON)) {
-        let counted = capture.count(list, device.parse()?, &options)?;
+        let device = device.parse()?;
+        // SAFETY: as for the replay below.
+        let counted = unsafe { capture.count(list, device, &options) }?;
         let values = counted.readings.iter().map(|reading| {
             let value = Some(reading.value()).filter(|value| value.is_finite());
             (reading.counter.name.clone(), value, reading.counter.unit.clone())
         });
         return Ok(Report::Counted(values.collect()));
     }
-    let replay = Replay::new(&capture, args.device)?;
+    // SAFETY: this process exists to run the user's capture, and no other thread of it allocates.
+    let replay = unsafe { Replay::new(&capture, args.device) }?;
     if let Some(file) = &args.export {
         let exported = replay.export(file, &options)?;
         return Ok(Report::Exported(results::exported(file, exported.size, exported.untrimmed)));

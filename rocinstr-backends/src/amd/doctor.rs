@@ -11,9 +11,10 @@ use super::hip::{self, Function, Hip, Stream};
 use super::performance_level;
 use super::sys::{Pointer, STATUS_SUCCESS};
 use super::trace::{self, callback};
-use crate::gpu::survey::Gpu;
 use crate::gpu::survey::Verdict::{Fine, Note, Problem};
+use crate::gpu::survey::{Doctor, Gpu};
 use crate::gpu::survey::{Survey, has_card, location};
+use crate::process::Error;
 use crate::process::library::{Library, functions};
 
 const DRIVER: &str = "/dev/kfd";
@@ -24,7 +25,7 @@ functions! {
     }
 }
 
-pub(crate) fn survey(survey: &mut Survey) {
+fn survey(survey: &mut Survey) {
     // Before the runtime starts, since we add to one of these ourselves.
     let mut environment = Survey::default();
     rivals(&mut environment);
@@ -44,27 +45,30 @@ pub(crate) fn survey(survey: &mut Survey) {
             nodes
                 .filter(|it| it.to_string_lossy().contains("renderD"))
                 .for_each(|it| device_file(survey, &it));
-            survey.add(Problem, "HSA runtime", cause);
+            survey.add(Problem, "HSA runtime", cause.to_string());
         }
     }
     survey.findings.append(&mut environment.findings);
 }
 
 /// Starts the runtime under our hook, and says where it was found.
-fn start_runtime() -> Result<String, String> {
-    let library = Library::open_rocm(trace::RUNTIME)
-        .map_err(|cause| format!("{cause}; install ROCm, or set ROCM_PATH to its folder"))?;
+fn start_runtime() -> Result<String, Error> {
+    let library = Library::open_rocm(trace::RUNTIME).map_err(|cause| {
+        Error::Missing(format!("{cause}; install ROCm, or set ROCM_PATH to its folder"))
+    })?;
     let (runtime, path) = (Runtime::load(&library)?, location(&library, "hsa_init"));
     // With no journal, the hook goes in only for a subscriber.
     let _subscription = callback::subscribe(callback::Operation::from_name("hsa_init"), |_, _| ());
     trace::attach();
     // SAFETY: the function has no preconditions.
     match unsafe { runtime.hsa_init() } {
-        STATUS_SUCCESS if callback::agents().is_empty() => {
-            Err(format!("{path} started without rocinstr's hook; run without other profilers"))
-        }
+        STATUS_SUCCESS if callback::agents().is_empty() => Err(Error::Taken(format!(
+            "{path} started without rocinstr's hook; run without other profilers"
+        ))),
         STATUS_SUCCESS => Ok(path),
-        status => Err(format!("{path} does not start (status {status:#x}); see `rocminfo`")),
+        status => Err(Error::Refused(format!(
+            "{path} does not start (status {status:#x}); see `rocminfo`"
+        ))),
     }
 }
 
@@ -144,7 +148,7 @@ fn rivals(survey: &mut Survey) {
     // With this, rocprofv3 has the SDK start before any other tool can register.
     let effect = "under rocprofv3 there are none; run without it to count";
     survey.variables(Note, "counters", &["ROCPROFILER_LIBRARY_CTOR"], effect);
-    if trace::hip_submits_indirectly() {
+    if trace::launcher::hip_submits_indirectly() {
         let effect = "HIP submits from its own threads, so launches have no call stack; unset it";
         survey.variables(Note, "attribution", &["AMD_DIRECT_DISPATCH"], effect);
     }
@@ -176,15 +180,20 @@ functions! {
 }
 
 /// Compiles the kernel for this thread's device, with HIP's run-time compiler.
-fn compile() -> Result<Vec<u8>, String> {
+fn compile() -> Result<Vec<u8>, Error> {
     // Until ROCm 6 it is part of HIP's own library.
     let names =
         hip::NAMES.into_iter().flat_map(|name| [name.replace("amdhip64", "hiprtc"), name.into()]);
     let mut libraries = names.filter_map(|name| Library::open_rocm(&name).ok());
-    let compiler =
-        libraries.find_map(|it| Compiler::load(&it).ok()).ok_or("hiprtc is not installed")?;
+    let compiler = libraries
+        .find_map(|it| Compiler::load(&it).ok())
+        .ok_or(Error::Missing("hiprtc is not installed".into()))?;
     let check = |status| {
-        if status == 0 { Ok(()) } else { Err(format!("hiprtc failed with status {status}")) }
+        if status == 0 {
+            Ok(())
+        } else {
+            Err(Error::Call { function: "hiprtc", status: format!("status {status}") })
+        }
     };
     let (mut program, mut size) = (null_mut(), 0);
     // SAFETY: the strings are C strings, and the buffer has the size that the compiler gave.
@@ -204,34 +213,47 @@ fn compile() -> Result<Vec<u8>, String> {
     }
 }
 
-pub(crate) struct Card {
+pub(super) struct Checks;
+
+impl Doctor for Checks {
+    fn survey(&self, found: &mut Survey) {
+        survey(found);
+    }
+
+    fn count(&self) -> Result<usize, Error> {
+        Hip::open()?.devices()
+    }
+
+    fn select(&self, index: usize) -> Result<Box<dyn Gpu>, Error> {
+        let hip = Hip::open()?;
+        let stream = hip.stream(index)?;
+        let [spin] = hip.load(compile()?.leak(), ["spin"])?;
+        Ok(Box::new(Card { hip, stream, spin }))
+    }
+
+    /// Counters change how AMD's kernels are timed, so they get a test of their own.
+    fn wave_counter(&self) -> Option<&'static str> {
+        trace::sdk::open().map(|_| "SQ_WAVES")
+    }
+}
+
+struct Card {
     hip: Hip,
     stream: Stream,
     spin: Function,
 }
 
 impl Gpu for Card {
-    fn count() -> Result<usize, String> {
-        Hip::open()?.devices()
-    }
-
-    fn select(index: usize) -> Result<Self, String> {
-        let hip = Hip::open()?;
-        let stream = hip.stream(index)?;
-        let [spin] = hip.load(compile()?.leak(), ["spin"])?;
-        Ok(Self { hip, stream, spin })
-    }
-
-    fn spin(&self, (groups, size): (u32, u32), time: Duration) -> Result<(), String> {
+    fn spin(&self, (groups, size): (u32, u32), time: Duration) -> Result<(), Error> {
         // SAFETY: the kernel takes one number, and touches no memory.
         unsafe { self.hip.launch(self.spin, self.stream, (groups, size), time.as_nanos() as u64) }
     }
 
-    fn sync(&self) -> Result<(), String> {
+    fn sync(&self) -> Result<(), Error> {
         self.hip.sync(self.stream)
     }
 
-    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String> {
+    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, Error> {
         self.hip.round_trip(sent)
     }
 }

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use super::sys::Pointer;
 use super::sys::hip::Functions;
+use crate::process::Error;
 use crate::process::library::Library;
 
 /// The sonames of ROCm 7, 6 and 5, and the name that a development package adds.
@@ -34,25 +35,22 @@ macro_rules! call {
     ($hip:ident.$function:ident($($argument:expr),*)) => {
         match $hip.api.$function($($argument),*) {
             0 => Ok(()),
-            error => Err(format!(
-                "{}: {}",
-                stringify!($function),
-                CStr::from_ptr($hip.api.hipGetErrorName(error)).to_string_lossy()
-            )),
+            error => Err(Error::Call { function: stringify!($function), status: CStr::from_ptr($hip.api.hipGetErrorName(error)).to_string_lossy().into() }),
         }
     };
 }
 
 impl Hip {
     /// Opens the newest release that is installed.
-    pub fn open() -> Result<Self, String> {
+    pub fn open() -> Result<Self, Error> {
         let library = NAMES.into_iter().find_map(|name| Library::open_rocm(name).ok());
-        let library = library.ok_or("the HIP runtime (libamdhip64) is not installed")?;
+        let library = library
+            .ok_or(Error::Missing("the HIP runtime (libamdhip64) is not installed".into()))?;
         Ok(Self { api: Functions::load(&library)?, library })
     }
 
     /// The address of any of HIP's functions.
-    pub fn symbol(&self, name: &str) -> Result<Pointer, String> {
+    pub fn symbol(&self, name: &str) -> Result<Pointer, Error> {
         self.library.symbol(name)
     }
 
@@ -62,14 +60,14 @@ impl Hip {
     }
 
     /// How many GPUs there are.
-    pub fn devices(&self) -> Result<usize, String> {
+    pub fn devices(&self) -> Result<usize, Error> {
         let mut count = 0;
         // SAFETY: the pointer is valid.
         unsafe { call!(self.hipGetDeviceCount(&mut count)) }.map(|()| count as usize)
     }
 
     /// Makes `device` this thread's, and gives a new stream on it.
-    pub fn stream(&self, device: usize) -> Result<Stream, String> {
+    pub fn stream(&self, device: usize) -> Result<Stream, Error> {
         let mut stream = null_mut();
         // SAFETY: the pointer is valid.
         unsafe {
@@ -84,13 +82,13 @@ impl Hip {
         &self,
         image: &'static [u8],
         names: [&str; N],
-    ) -> Result<[Function; N], String> {
+    ) -> Result<[Function; N], Error> {
         let (mut module, mut functions) = (null_mut(), [null_mut(); N]);
         // SAFETY: the pointers are valid, and the image outlives the module.
         unsafe {
             call!(self.hipModuleLoadData(&mut module, image.as_ptr()))?;
             for (function, name) in functions.iter_mut().zip(names) {
-                let name = CString::new(name).map_err(|error| error.to_string())?;
+                let name = CString::new(name).map_err(|error| Error::Refused(error.to_string()))?;
                 call!(self.hipModuleGetFunction(function, module, name.as_ptr()))?;
             }
         }
@@ -107,7 +105,7 @@ impl Hip {
         stream: Stream,
         (groups, size): (u32, u32),
         mut argument: u64,
-    ) -> Result<(), String> {
+    ) -> Result<(), Error> {
         let (kernel, stream) = (kernel.0 as Pointer, stream.0 as Pointer);
         let mut arguments = [(&raw mut argument).cast()];
         // SAFETY: HIP copies the arguments before it returns.
@@ -129,13 +127,13 @@ impl Hip {
     }
 
     /// Waits for everything on the stream.
-    pub fn sync(&self, stream: Stream) -> Result<(), String> {
+    pub fn sync(&self, stream: Stream) -> Result<(), Error> {
         // SAFETY: streams are never destroyed.
         unsafe { call!(self.hipStreamSynchronize(stream.0 as Pointer)) }
     }
 
     /// Sends the bytes to a new allocation on this thread's device, and brings them back.
-    pub fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String> {
+    pub fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, Error> {
         let (mut device, mut back, bytes) = (null_mut(), vec![0; sent.len()], sent.len());
         // SAFETY: each of the three buffers has that many bytes.
         unsafe {
@@ -151,8 +149,8 @@ impl Hip {
     pub fn time(
         &self,
         stream: Stream,
-        work: impl FnOnce() -> Result<(), String>,
-    ) -> Result<u64, String> {
+        work: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<u64, Error> {
         let (mut start, mut end, mut milliseconds) = (null_mut(), null_mut(), 0.0);
         // SAFETY: the pointers are valid, and the events are done when they are read.
         unsafe {

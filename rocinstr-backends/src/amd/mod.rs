@@ -1,16 +1,22 @@
 //! AMD GPUs, through the HSA runtime that HIP and every ROCm library run on.
 
+mod backend;
 #[cfg(feature = "rocprofiler")]
-pub mod counters;
+mod counters;
 #[cfg(feature = "doctor")]
-pub(crate) mod doctor;
+mod doctor;
 #[doc(hidden)]
 pub mod hip;
 #[cfg(feature = "rocprofiler")]
 mod performance_level;
 #[cfg(feature = "replay")]
-pub(crate) mod replay;
+mod replay;
 mod sys;
-pub mod trace;
+pub(crate) mod trace;
 
 pub use trace::callback;
+
+pub(crate) use backend::Amd;
+
+/// The feature that traces these GPUs.
+const FEATURE: &str = "hsa";

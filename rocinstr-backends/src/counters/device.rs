@@ -3,17 +3,9 @@
 use std::fmt;
 
 use super::{Counter, Error};
+use crate::gpu::backend::Backend;
 use crate::gpu::counters::{Counting, presets};
-
-type Open = fn(u32) -> Result<Device, Error>;
-
-/// How each vendor that is built in opens a device. AMD comes first.
-const VENDORS: &[Open] = &[
-    #[cfg(feature = "rocprofiler")]
-    Device::hip,
-    #[cfg(feature = "cuda")]
-    Device::cuda,
-];
+use crate::vendors::BACKENDS;
 
 /// A GPU whose counters can be listed, and read by a [`Session`](super::Session).
 #[derive(Clone, Copy)]
@@ -24,20 +16,33 @@ impl Device {
     /// variables hold. With both vendors' features on, it is AMD's if there is one.
     pub fn open(index: u32) -> Result<Self, Error> {
         let mut causes = Vec::new();
-        let opened = |open: &Open| open(index).map_err(|cause| causes.push(cause.to_string())).ok();
-        VENDORS.iter().find_map(opened).ok_or_else(|| Error::Unavailable(causes.join("; ")))
+        for opened in BACKENDS.iter().filter_map(|backend| backend.counters(index)) {
+            match opened {
+                Ok(counting) => return Ok(Self(counting)),
+                Err(cause) => causes.push(cause.to_string()),
+            }
+        }
+        Err(Error::Unavailable(causes.join("; ")))
+    }
+
+    /// The same, of one vendor.
+    pub(crate) fn of(backend: &dyn Backend, index: u32) -> Result<Self, Error> {
+        let needed = backend.about().counters_feature;
+        let absent =
+            || Error::Unavailable(format!("counters on this GPU need the feature `{needed}`"));
+        backend.counters(index).ok_or_else(absent)?.map(Self)
     }
 
     /// The AMD device that `hipSetDevice(index)` chooses.
     #[cfg(feature = "rocprofiler")]
     pub fn hip(index: u32) -> Result<Self, Error> {
-        crate::amd::counters::device(index).map(Self)
+        Self::of(&crate::amd::Amd, index)
     }
 
     /// The NVIDIA device that `cudaSetDevice(index)` chooses.
     #[cfg(feature = "cuda")]
     pub fn cuda(index: u32) -> Result<Self, Error> {
-        crate::nvidia::counters::device(index).map(Self)
+        Self::of(&crate::nvidia::Nvidia, index)
     }
 
     /// The product's name.

@@ -26,9 +26,3 @@ pub use crate::gpu::counters::{Counted, Error};
 pub use device::Device;
 pub use rocinstr_core::format::{Counter, Dimension, Reading, Reduce};
 pub use session::{Dispatch, Session};
-
-/// Says so if `ROCINSTR_COUNTERS` was set to no effect. Called at exit.
-#[doc(hidden)]
-pub fn finish() {
-    crate::gpu::counters::warn_if_unused();
-}

@@ -11,9 +11,11 @@ use rocinstr_core::{Site, SiteInfo, SiteKind, recorder};
 
 use super::Verdict::{self, Fine, Note, Problem};
 use super::{Finding, Vendor};
-use crate::counters::{Device, Session};
-use crate::gpu::survey::Gpu;
-use crate::{amd, nvidia};
+use crate::counters::{self, Device, Session};
+use crate::gpu::backend::{Backend, Wanted};
+use crate::gpu::survey::{Doctor, Gpu};
+use crate::process::Error;
+use crate::vendors;
 
 const BURST: usize = 1000;
 const SHAPE: (u32, u32) = (3, 64);
@@ -25,23 +27,19 @@ const COPIED: usize = 16 << 20;
 const COUNTED_SHAPE: (u32, u32) = (1009, 128);
 const COUNTER_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Whether the test can be repeated with counters.
+/// Whether the test can be repeated with counters, which change how this vendor's kernels are timed.
 pub fn has_counter_test(vendor: Vendor) -> bool {
-    vendor == Vendor::Amd && amd::trace::sdk::open().is_some()
+    vendors::of(vendor).and_then(|backend| backend.doctor()?.wave_counter()).is_some()
 }
 
 /// Does the work and records it. Call it in a process that has not started a GPU runtime.
-pub fn record(vendor: Vendor, with_counters: bool) -> Result<(), String> {
-    let outcome = match vendor {
-        Vendor::Amd if with_counters => {
-            amd::counters::attach([]);
-            exercise::<amd::doctor::Card>(amd::trace::attach, amd::counters::finish, true)
-        }
-        Vendor::Amd => exercise::<amd::doctor::Card>(amd::trace::attach, amd::trace::finish, false),
-        Vendor::Nvidia => {
-            exercise::<nvidia::doctor::Card>(nvidia::trace::attach, nvidia::trace::finish, false)
-        }
+pub fn record(vendor: Vendor, with_counters: bool) -> Result<(), Error> {
+    let Some((backend, doctor)) = vendors::of(vendor).and_then(|it| Some((it, it.doctor()?)))
+    else {
+        return Err(Error::Missing(format!("there is no self-test for {vendor:?}")));
     };
+    backend.attach(Wanted { counters: with_counters, ..Wanted::default() });
+    let outcome = exercise(backend, doctor, with_counters).map(|()| backend.finish(false));
     recorder::finish(|_| ());
     outcome
 }
@@ -50,33 +48,33 @@ fn span_name(gpu: usize, step: &str) -> String {
     format!("GPU {gpu} {step}")
 }
 
-fn exercise<G: Gpu>(attach: fn(), finish: fn(), with_counters: bool) -> Result<(), String> {
+fn exercise(backend: &dyn Backend, doctor: &dyn Doctor, with_counters: bool) -> Result<(), Error> {
     static STEP: Site = Site::new(SiteInfo::new(SiteKind::Span, "step"));
-    attach();
-    for index in 0..G::count()? {
-        let gpu = G::select(index)?;
-        let step = |name: &str, work: &dyn Fn() -> Result<(), String>| {
+    for index in 0..doctor.count()? {
+        let gpu = doctor.select(index)?;
+        let step = |name: &str, work: &dyn Fn() -> Result<(), Error>| {
             let frame = recorder::enter(STEP.named(&span_name(index, name)));
             let outcome = work().and_then(|()| gpu.sync());
             frame.into_iter().for_each(recorder::leave);
             outcome
         };
-        if with_counters {
-            step("waves", &|| count_waves(&gpu, index).map_err(|cause| cause.to_string()))?;
+        if let Some(counter) = with_counters.then(|| doctor.wave_counter()).flatten() {
+            let count = || count_waves(Device::of(backend, index as u32)?, counter, &*gpu);
+            step("waves", &|| count().map_err(|cause| Error::Refused(cause.to_string())))?;
         }
         step("burst", &|| (0..BURST).try_for_each(|_| gpu.spin(SHAPE, Duration::ZERO)))?;
         (0..TRIES).try_for_each(|_| step("long", &|| gpu.spin((1, 1), LONG)))?;
         let sent = vec![7; COPIED];
-        step("copy", &|| {
-            (gpu.round_trip(&sent)? == sent).then_some(()).ok_or("a copy changed the data".into())
+        step("copy", &|| match gpu.round_trip(&sent)? == sent {
+            true => Ok(()),
+            false => Err(Error::Refused("a copy changed the data".into())),
         })?;
     }
-    finish();
     Ok(())
 }
 
-fn count_waves(gpu: &impl Gpu, index: usize) -> Result<(), crate::counters::Error> {
-    let mut session = Session::new(Device::hip(index as u32)?, "SQ_WAVES")?;
+fn count_waves(device: Device, counter: &str, gpu: &dyn Gpu) -> Result<(), counters::Error> {
+    let mut session = Session::new(device, counter)?;
     session.measure(COUNTER_PATIENCE, || Ok(gpu.spin(COUNTED_SHAPE, Duration::ZERO)?)).map(drop)
 }
 

@@ -1,5 +1,6 @@
 //! All that the GPU vendors share. Nothing here names a vendor's library.
 
+pub(crate) mod backend;
 #[cfg(feature = "replay")]
 pub(crate) mod capture;
 #[cfg(counters)]

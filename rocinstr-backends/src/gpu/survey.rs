@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs};
 
+use crate::process::Error;
 use crate::process::library::{Library, file_of};
 
 /// One thing that was looked at.
@@ -84,14 +85,25 @@ pub(crate) fn location(library: &Library, symbol: &str) -> String {
     fs::canonicalize(&path).map_or(path, |real| real.display().to_string())
 }
 
-/// What the self-test asks of a vendor.
-pub(crate) trait Gpu: Sized {
-    fn count() -> Result<usize, String>;
-    /// Makes a GPU this thread's, and loads the kernel on it.
-    fn select(index: usize) -> Result<Self, String>;
+/// A vendor's part of `doctor`.
+pub(crate) trait Doctor {
+    /// Looks at the vendor's software, and starts its runtime.
+    fn survey(&self, survey: &mut Survey);
+    /// How many GPUs the self-test can use.
+    fn count(&self) -> Result<usize, Error>;
+    /// Makes a GPU this thread's, and loads the self-test's kernel on it.
+    fn select(&self, index: usize) -> Result<Box<dyn Gpu>, Error>;
+    /// A counter of waves, if the self-test should be repeated with counters on.
+    fn wave_counter(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// A GPU that runs the self-test.
+pub(crate) trait Gpu {
     /// Launches workgroups of a size, which each wait for `time`.
-    fn spin(&self, shape: (u32, u32), time: Duration) -> Result<(), String>;
-    fn sync(&self) -> Result<(), String>;
+    fn spin(&self, shape: (u32, u32), time: Duration) -> Result<(), Error>;
+    fn sync(&self) -> Result<(), Error>;
     /// Copies the bytes to the GPU and back.
-    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String>;
+    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, Error>;
 }

@@ -94,11 +94,3 @@ impl Devices {
         self.line.time_at(at, || Pair::read(super::now))
     }
 }
-
-/// Has the GPU back ends report the work that has finished, which they otherwise do in batches.
-pub(super) fn drain() {
-    #[cfg(feature = "cuda")]
-    crate::nvidia::trace::activity::flush();
-    #[cfg(feature = "hsa")]
-    crate::amd::trace::collector::collect_if_running();
-}

@@ -120,7 +120,7 @@ extern "C" fn on_flush(
     _: *mut c_void,
     _: *mut sdk::PerfettoDsOnFlushArgs,
 ) {
-    guard(super::devices::drain);
+    guard(crate::vendors::flush);
 }
 
 extern "C" fn on_stop(
@@ -130,7 +130,7 @@ extern "C" fn on_stop(
     _: *mut c_void,
     _: *mut sdk::PerfettoDsOnStopArgs,
 ) {
-    guard(super::devices::drain);
+    guard(crate::vendors::flush);
     STARTED.fetch_and(!(1 << instance), Relaxed);
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicPtr;
 
 use super::nvtx::{self, Callbacks, Entry, FunctionTable, Pointer, Version};
 use super::outward::Tool;
+use crate::process::Error;
 use crate::process::library::Library;
 
 /// How many callback ids each module has, from module 1 on. Id 0 is unused.
@@ -33,12 +34,12 @@ static mut TABLES: [[*mut Pointer; 17]; 6] = {
     tables
 };
 
-pub(super) fn connect(path: &OsStr) -> Result<Tool, String> {
+pub(super) fn connect(path: &OsStr) -> Result<Tool, Error> {
     let entry = Library::open(path)?.symbol(nvtx::ENTRY)?;
     rocinstr_core::recorder::stay_loaded();
     // SAFETY: that is the symbol's type in every tool.
     if unsafe { transmute::<Pointer, Entry>(entry)(export_table) } == 0 {
-        return Err(format!("{} declined", path.display()));
+        return Err(Error::Refused(format!("{} declined", path.display())));
     }
     let core = &FUNCTIONS[nvtx::MODULE_CORE as usize - 1];
     Ok(Tool { push: &core[nvtx::RANGE_PUSH_A], pop: &core[nvtx::RANGE_POP] })

@@ -13,6 +13,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::inward::Domain;
 use super::nvtx::{self, Attributes, Callbacks, GetExportTable, Pointer};
+use crate::process::Error;
 use crate::process::library::Library;
 use crate::process::system_heap::leak_str;
 use crate::process::trampoline_so::{self, Export};
@@ -32,11 +33,12 @@ pub(super) fn other() -> Option<OsString> {
 }
 
 /// Does nothing where another copy of rocinstr has.
-pub(super) fn offer() -> Result<(), String> {
+pub(super) fn offer() -> Result<(), Error> {
     if Library::loaded(STUB).is_some() {
         return Ok(());
     }
-    let registries = Registry::new(16).zip(Registry::new(1024)).ok_or("out of memory")?;
+    let registries =
+        Registry::new(16).zip(Registry::new(1024)).ok_or(Error::Refused("out of memory".into()))?;
     HANDLES.get_or_init(|| registries);
     recorder::stay_loaded();
     trampoline_so::load(STUB, [(nvtx::ENTRY, Export::Function(initialize as Pointer))])?;

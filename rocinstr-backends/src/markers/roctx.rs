@@ -8,6 +8,7 @@ use rocinstr_core::recorder::{self, c_name, guard};
 
 use super::inward::Domain;
 use super::outward::Tool;
+use crate::process::Error;
 use crate::process::library::{Library, functions};
 
 const OLDER: &str = "libroctx64.so.4";
@@ -26,7 +27,7 @@ pub(super) fn has_tool() -> bool {
 }
 
 /// `rocprofv3 --marker-trace` preloads the newer library. The tools before it watch the older.
-pub(super) fn connect() -> Result<Tool, String> {
+pub(super) fn connect() -> Result<Tool, Error> {
     let loaded = NEWER.into_iter().chain([OLDER]).find_map(Library::loaded);
     let is_sdk_tool = std::env::var_os("ROCP_TOOL_LIBRARIES").is_some();
     let newer = || NEWER.into_iter().find_map(|name| Library::open_rocm(name).ok());
@@ -54,7 +55,7 @@ functions! {
 }
 
 /// Becomes the older library's tracer. Opening it now serves the libraries that load it later too.
-pub(super) fn offer() -> Result<(), String> {
+pub(super) fn offer() -> Result<(), Error> {
     match Library::open_rocm(OLDER).and_then(|library| Older::load(&library)) {
         Ok(older) => {
             recorder::stay_loaded();
@@ -68,7 +69,7 @@ pub(super) fn offer() -> Result<(), String> {
         Err(cause) => return Err(cause),
     }
     if !cfg!(feature = "hsa") && newer_is_loaded() {
-        return Err("those of rocprofiler-sdk-roctx need the feature `hsa`".into());
+        return Err(Error::Missing("those of rocprofiler-sdk-roctx need the feature `hsa`".into()));
     }
     Ok(())
 }

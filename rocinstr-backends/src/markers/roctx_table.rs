@@ -28,9 +28,10 @@ struct Functions {
 static ROCTX: Domain = Domain::new("roctx");
 static WRAPPED: OnceLock<Functions> = OnceLock::new();
 
-/// Has `hsa::attach`, which must follow, ask for the table.
+/// Has AMD's back end, which must attach later, ask for the table.
 pub(super) fn attach() {
-    TABLE_USER.get_or_init(|| TableUser { kind: KIND, is_wanted, wrap });
+    static AS_USER: TableUser = TableUser { kind: KIND, is_wanted, wrap };
+    TABLE_USER.give_to(&AS_USER);
 }
 
 fn is_wanted() -> bool {

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use rocinstr_core::os::find_loaded;
 use rocinstr_core::recorder;
 
+use crate::process::Error;
 use crate::process::library::{Library, file_of, functions};
 
 /// Any argument. A handle is an `int` in MPICH's ABI and else a pointer; on x86-64 and AArch64
@@ -72,15 +73,15 @@ impl Mpi {
     #[inline]
     pub fn get() -> Option<&'static Self> {
         static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
-        let explain = |why: &String| {
+        let explain = |why: &Error| {
             recorder::say(format_args!("MPI calls get no bytes, and clocks no measurement: {why}"));
         };
         let load = || recorder::unobserved(Self::load).inspect_err(explain).ok();
         MPI.get_or_init(|| recorder::guard(load)?).as_ref()
     }
 
-    fn load() -> Result<Self, String> {
-        let library = library().ok_or("no MPI library is loaded")?;
+    fn load() -> Result<Self, Error> {
+        let library = library().ok_or(Error::Missing("no MPI library is loaded".into()))?;
         let call = Functions::load(library)?;
         // The program may hold its own copy of the library's object, which is then the real one.
         let object = |name: &CStr| match lookup(libc::RTLD_DEFAULT, name) {
@@ -112,7 +113,9 @@ impl Mpi {
                 has_int_handles: true,
             });
         }
-        let unknown = |_| "the library has none of the ABIs of Open MPI, MPICH and MPI 5";
+        let unknown = |_| {
+            Error::Missing("the library has none of the ABIs of Open MPI, MPICH and MPI 5".into())
+        };
         Ok(Self {
             call,
             world: object(c"ompi_mpi_comm_world").map_err(unknown)?,

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::{libraries, sys};
+use crate::process::Error;
 
 pub(crate) struct Description {
     pub name: String,
@@ -12,11 +13,13 @@ pub(crate) struct Description {
 }
 
 /// CUDA must have been initialised.
-pub(crate) fn describe(ordinal: i32) -> Result<Description, String> {
+pub(crate) fn describe(ordinal: i32) -> Result<Description, Error> {
     let driver = &libraries::driver()?.functions;
     let check = |status| match status {
         sys::SUCCESS => Ok(()),
-        _ => Err(format!("the driver does not describe device {ordinal} (CUDA error {status})")),
+        _ => Err(Error::Missing(format!(
+            "the driver does not describe device {ordinal} (CUDA error {status})"
+        ))),
     };
     let attribute = |attribute| {
         let mut value = 0;

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use super::device::describe;
 use super::libraries::{cupti, driver, driver_version};
-use crate::gpu::survey::Gpu;
 use crate::gpu::survey::Verdict::{Fine, Note, Problem};
+use crate::gpu::survey::{Doctor, Gpu};
 use crate::gpu::survey::{Survey, has_card, location};
+use crate::process::Error;
 use crate::process::library::functions;
 
 type Handle = *mut c_void;
@@ -39,12 +40,12 @@ macro_rules! call {
     ($table:expr, $function:ident($($argument:expr),*)) => {
         match $table.$function($($argument),*) {
             0 => Ok(()),
-            status => Err(format!("{} failed with CUDA error {status}", stringify!($function))),
+            status => Err(Error::Call { function: stringify!($function), status: format!("CUDA error {status}") }),
         }
     };
 }
 
-pub(crate) fn survey(survey: &mut Survey) {
+fn survey(survey: &mut Survey) {
     let version = match driver_version() {
         Ok(version) => format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
         Err(_) if !has_card("0x10de") => return survey.add(Note, "GPU", "this machine has none"),
@@ -68,7 +69,7 @@ pub(crate) fn survey(survey: &mut Survey) {
             survey.add(Fine, "CUPTI", location(&cupti.library, "cuptiSubscribe"));
             survey.gpus = names.len();
         }
-        Err(cause) => survey.add(Problem, "CUPTI", cause),
+        Err(cause) => survey.add(Problem, "CUPTI", cause.to_string()),
     }
     counter_permission(
         survey,
@@ -80,8 +81,8 @@ pub(crate) fn survey(survey: &mut Survey) {
     survey.variables(Note, "devices", &["CUDA_VISIBLE_DEVICES"], "only these are used");
 }
 
-fn names() -> Result<Vec<String>, String> {
-    (0..Card::count()?).map(|index| Ok(describe(index as i32)?.name)).collect()
+fn names() -> Result<Vec<String>, Error> {
+    (0..Checks.count()?).map(|index| Ok(describe(index as i32)?.name)).collect()
 }
 
 /// `parameters` are the kernel module's.
@@ -118,13 +119,14 @@ watch:
     ret;
 }";
 
-pub(crate) struct Card {
-    cuda: Launcher,
-    spin: Handle,
-}
+pub(super) struct Checks;
 
-impl Gpu for Card {
-    fn count() -> Result<usize, String> {
+impl Doctor for Checks {
+    fn survey(&self, found: &mut Survey) {
+        survey(found);
+    }
+
+    fn count(&self) -> Result<usize, Error> {
         let (driver, mut count) = (driver()?, 0);
         // SAFETY: the pointer is valid.
         unsafe {
@@ -133,7 +135,7 @@ impl Gpu for Card {
         }
     }
 
-    fn select(index: usize) -> Result<Self, String> {
+    fn select(&self, index: usize) -> Result<Box<dyn Gpu>, Error> {
         let cuda = Launcher::load(&driver()?.library)?;
         let [mut context, mut module, mut spin] = [null_mut(); 3];
         // SAFETY: the pointers are valid, and the texts are C strings.
@@ -143,10 +145,17 @@ impl Gpu for Card {
             call!(cuda, cuModuleLoadData(&mut module, SPIN.as_ptr()))?;
             call!(cuda, cuModuleGetFunction(&mut spin, module, c"spin".as_ptr()))?;
         }
-        Ok(Self { cuda, spin })
+        Ok(Box::new(Card { cuda, spin }))
     }
+}
 
-    fn spin(&self, (blocks, size): (u32, u32), time: Duration) -> Result<(), String> {
+struct Card {
+    cuda: Launcher,
+    spin: Handle,
+}
+
+impl Gpu for Card {
+    fn spin(&self, (blocks, size): (u32, u32), time: Duration) -> Result<(), Error> {
         let mut nanoseconds = time.as_nanos() as u64;
         let (mut arguments, none) = ([(&raw mut nanoseconds).cast()], null_mut());
         // SAFETY: the kernel takes one number, and touches no memory.
@@ -170,12 +179,12 @@ impl Gpu for Card {
         }
     }
 
-    fn sync(&self) -> Result<(), String> {
+    fn sync(&self) -> Result<(), Error> {
         // SAFETY: the function has no preconditions.
         unsafe { call!(self.cuda, cuCtxSynchronize()) }
     }
 
-    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, String> {
+    fn round_trip(&self, sent: &[u8]) -> Result<Vec<u8>, Error> {
         let (mut device, mut back) = (0, vec![0; sent.len()]);
         // SAFETY: the three buffers have one size.
         unsafe {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use super::sys::{self, Cupti, Driver, Status};
+use crate::process::Error;
 use crate::process::library::Library;
 
 /// The major versions whose activity records [`sys`] describes, newest first.
@@ -19,18 +20,18 @@ pub(crate) struct Opened<Functions> {
 }
 
 /// `libcuda`, or why there is none. Opening it does not initialise CUDA.
-pub(crate) fn driver() -> Result<&'static Opened<Driver>, String> {
-    static DRIVER: LazyLock<Result<Opened<Driver>, String>> = LazyLock::new(|| {
+pub(crate) fn driver() -> Result<&'static Opened<Driver>, Error> {
+    static DRIVER: LazyLock<Result<Opened<Driver>, Error>> = LazyLock::new(|| {
         let library = Library::open("libcuda.so.1")
-            .map_err(|cause| format!("there is no NVIDIA driver ({cause})"))?;
+            .map_err(|cause| Error::Missing(format!("there is no NVIDIA driver ({cause})")))?;
         Ok(Opened { functions: Driver::load(&library)?, library })
     });
     DRIVER.as_ref().map_err(Clone::clone)
 }
 
 /// `libcupti`, or why there is none.
-pub(crate) fn cupti() -> Result<&'static Opened<Cupti>, String> {
-    static CUPTI: LazyLock<Result<Opened<Cupti>, String>> = LazyLock::new(|| {
+pub(crate) fn cupti() -> Result<&'static Opened<Cupti>, Error> {
+    static CUPTI: LazyLock<Result<Opened<Cupti>, Error>> = LazyLock::new(|| {
         let library = find_cupti(driver_version()? / 1000)?;
         Ok(Opened { functions: Cupti::load(&library)?, library })
     });
@@ -38,18 +39,20 @@ pub(crate) fn cupti() -> Result<&'static Opened<Cupti>, String> {
 }
 
 /// The newest CUDA that the driver supports, as `1000 * major + 10 * minor`.
-pub(crate) fn driver_version() -> Result<i32, String> {
+pub(crate) fn driver_version() -> Result<i32, Error> {
     let mut version = 0;
     // SAFETY: the pointer is valid, and this call is allowed before `cuInit`.
     match unsafe { driver()?.functions.cuDriverGetVersion(&mut version) } {
         sys::SUCCESS => Ok(version),
-        status => Err(format!("the NVIDIA driver does not work (CUDA error {status})")),
+        status => {
+            Err(Error::Missing(format!("the NVIDIA driver does not work (CUDA error {status})")))
+        }
     }
 }
 
-fn find_cupti(driver_major: i32) -> Result<Library, String> {
+fn find_cupti(driver_major: i32) -> Result<Library, Error> {
     if let Some(path) = rocinstr_core::settings::path(CUPTI_OVERRIDE) {
-        return Library::open(path).map_err(|cause| format!("{CUPTI_OVERRIDE}: {cause}"));
+        return Library::open(path).map_err(Error::context(CUPTI_OVERRIDE));
     }
     // A driver serves its own and older CUPTIs.
     let names: Vec<_> = CUPTI_VERSIONS
@@ -58,7 +61,9 @@ fn find_cupti(driver_major: i32) -> Result<Library, String> {
         .map(|major| format!("libcupti.so.{major}"))
         .collect();
     if names.is_empty() {
-        return Err(format!("the driver is for CUDA {driver_major}, and 12 or newer is needed"));
+        return Err(Error::Missing(format!(
+            "the driver is for CUDA {driver_major}, and 12 or newer is needed"
+        )));
     }
     let folders = toolkit_folders();
     let open = |name| {
@@ -68,11 +73,11 @@ fn find_cupti(driver_major: i32) -> Result<Library, String> {
     // Two copies in one process would compete for the driver's one profiling slot.
     names.iter().find_map(Library::loaded).or_else(|| names.iter().find_map(open)).ok_or_else(
         || {
-            format!(
+            Error::Missing(format!(
                 "found no {}; install CUPTI (part of the CUDA toolkit), or set {CUPTI_OVERRIDE} to \
              its path",
                 names.join(" or ")
-            )
+            ))
         },
     )
 }
@@ -89,8 +94,8 @@ fn toolkit_folders() -> Vec<PathBuf> {
 }
 
 impl Cupti {
-    /// Turns the failure of `call` into a message with CUPTI's name for it.
-    pub(crate) fn check(&self, call: &str, status: Status) -> Result<(), String> {
+    /// Turns the failure of a function into an error with CUPTI's name for it.
+    pub(crate) fn check(&self, function: &'static str, status: Status) -> Result<(), Error> {
         if status == sys::SUCCESS {
             return Ok(());
         }
@@ -100,6 +105,6 @@ impl Cupti {
             self.cuptiGetResultString(status, &mut name);
             if name.is_null() { c"an unknown error" } else { CStr::from_ptr(name) }
         };
-        Err(format!("{call} failed with {} ({status})", name.to_string_lossy()))
+        Err(Error::Call { function, status: format!("{} ({status})", name.to_string_lossy()) })
     }
 }

@@ -1,11 +1,17 @@
 //! NVIDIA GPUs, through the CUDA driver and CUPTI.
 
-pub(crate) mod counters;
+mod backend;
+mod counters;
 mod device;
 #[cfg(feature = "doctor")]
-pub(crate) mod doctor;
-pub(crate) mod libraries;
+mod doctor;
+mod libraries;
 #[cfg(feature = "replay")]
-pub(crate) mod replay;
+mod replay;
 mod sys;
-pub mod trace;
+mod trace;
+
+pub(crate) use backend::Nvidia;
+
+/// The feature that traces these GPUs.
+const FEATURE: &str = "cuda";

@@ -6,17 +6,19 @@ use std::path::PathBuf;
 
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
 
+use super::Error;
+
 /// A shared library. It is never closed: it holds our callbacks, and we hold its functions.
 pub(crate) struct Library(ManuallyDrop<unix::Library>);
 
 impl Library {
     /// Opens a file, or a bare name from the loader's search path.
-    pub(crate) fn open(path: impl AsRef<OsStr>) -> Result<Self, String> {
+    pub(crate) fn open(path: impl AsRef<OsStr>) -> Result<Self, Error> {
         Self::open_with(path.as_ref(), 0)
     }
 
     /// Opens one of ROCm's libraries: from the loader's search path, or else from the installation.
-    pub(crate) fn open_rocm(name: &str) -> Result<Self, String> {
+    pub(crate) fn open_rocm(name: &str) -> Result<Self, Error> {
         let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
         Self::open(name).or_else(|error| Self::open(root.join("lib").join(name)).or(Err(error)))
     }
@@ -35,19 +37,19 @@ impl Library {
         address
     }
 
-    fn open_with(path: &OsStr, flags: i32) -> Result<Self, String> {
+    fn open_with(path: &OsStr, flags: i32) -> Result<Self, Error> {
         // SAFETY: callers name vendor libraries, whose initialisers ask nothing of the caller.
         unsafe { unix::Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL | flags) }
             .map(|library| Self(ManuallyDrop::new(library)))
-            .map_err(|error| error.to_string())
+            .map_err(|error| Error::Loader(error.to_string()))
     }
 
     /// The address of an exported symbol, which is never null.
-    pub(crate) fn symbol(&self, name: &str) -> Result<*mut c_void, String> {
+    pub(crate) fn symbol(&self, name: &str) -> Result<*mut c_void, Error> {
         // SAFETY: any symbol's address is a valid raw pointer.
         let symbol = unsafe { self.0.get::<*mut c_void>(name.as_bytes()) };
-        let address = symbol.map_err(|error| error.to_string())?.into_raw();
-        if address.is_null() { Err(format!("{name} is null")) } else { Ok(address) }
+        let address = symbol.map_err(|error| Error::Loader(error.to_string()))?.into_raw();
+        if address.is_null() { Err(Error::Loader(format!("{name} is null"))) } else { Ok(address) }
     }
 }
 
@@ -87,7 +89,7 @@ macro_rules! functions {
 
         #[allow(non_snake_case, clippy::too_many_arguments)]
         impl $table {
-            $vis fn load(library: &$crate::process::library::Library) -> Result<Self, String> {
+            $vis fn load(library: &$crate::process::library::Library) -> Result<Self, $crate::process::Error> {
                 Ok(Self {$($name: {
                     type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
                     let address = library.symbol(stringify!($name))?;
@@ -128,8 +130,12 @@ mod tests {
     #[test]
     fn errors_name_what_is_missing() {
         assert!(Library::loaded("libabsent.so.1").is_none());
-        assert!(Library::open("libabsent.so.1").err().unwrap().contains("libabsent.so.1"));
+        assert!(
+            Library::open("libabsent.so.1").err().unwrap().to_string().contains("libabsent.so.1")
+        );
         let libc = Library::open("libc.so.6").unwrap();
-        assert!(libc.symbol("absent_function").unwrap_err().contains("absent_function"));
+        assert!(
+            libc.symbol("absent_function").unwrap_err().to_string().contains("absent_function")
+        );
     }
 }

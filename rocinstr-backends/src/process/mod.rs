@@ -2,6 +2,8 @@
 
 #[cfg(any(feature = "hsa", feature = "perfetto-live"))]
 pub(crate) mod clock_map;
+#[cfg(opens_libraries)]
+mod error;
 #[cfg(any(counters, feature = "markers", feature = "perfetto-live"))]
 pub(crate) mod fork;
 #[cfg(opens_libraries)]
@@ -13,3 +15,6 @@ pub(crate) mod signal_mask;
 pub(crate) mod system_heap;
 #[cfg(any(feature = "hsa", feature = "markers"))]
 pub(crate) mod trampoline_so;
+
+#[cfg(opens_libraries)]
+pub use error::Error;

@@ -12,6 +12,7 @@ use std::slice;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
+use super::Error;
 use super::library::Library;
 
 /// What a symbol stands for.
@@ -62,16 +63,17 @@ struct Image {
 pub(crate) fn load<const N: usize>(
     soname: &str,
     exports: [(&str, Export); N],
-) -> Result<Library, String> {
+) -> Result<Library, Error> {
     const { assert!(N <= MOST_EXPORTS) };
-    let file = write(&build(soname, &exports)).map_err(|error| error.to_string())?;
+    let file =
+        write(&build(soname, &exports)).map_err(|error| Error::Refused(error.to_string()))?;
     // The loader keeps the path, and tools open what it lists. They pass over a path that is gone
     // but warn of a link to a file in memory, so the descriptor is closed once it has served.
     let file = renumbered(file);
     let path = |detours| format!("/proc/self/fd/{}{}", "./".repeat(detours), file.as_raw_fd());
     // To the loader, a path that an earlier stub had means that stub.
     let unused = (1..MOST_STUBS).map(path).find(|path| Library::loaded(path).is_none());
-    Library::open(unused.ok_or("too many copies of rocinstr are loaded")?)
+    Library::open(unused.ok_or(Error::Refused("too many copies of rocinstr are loaded".into()))?)
 }
 
 /// The file under a number that the program is unlikely to give another file.

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::gpu::capture::error::Error;
+
 /// The type that memory is read as, for a comparison within a tolerance.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]
@@ -49,15 +51,15 @@ fn half(bits: u16) -> f64 {
 }
 
 impl FromStr for Element {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         match text.trim().to_ascii_lowercase().as_str() {
             "f16" | "fp16" | "float16" | "half" => Ok(Self::F16),
             "bf16" | "bfloat16" => Ok(Self::Bf16),
             "f32" | "fp32" | "float32" | "float" => Ok(Self::F32),
             "f64" | "fp64" | "float64" | "double" => Ok(Self::F64),
-            _ => Err(format!("{text:?} is not one of f16, bf16, f32 and f64")),
+            _ => Err(Error::Refused(format!("{text:?} is not one of f16, bf16, f32 and f64"))),
         }
     }
 }

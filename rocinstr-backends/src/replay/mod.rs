@@ -11,7 +11,8 @@
 //! use replay::{Capture, Options, Replay};
 //!
 //! let capture = Capture::open("rocinstr-out/app/captures/0001-scale.json")?;
-//! let mut replay = Replay::new(&capture, None)?;
+//! // SAFETY: the capture is our own, and no other thread runs.
+//! let mut replay = unsafe { Replay::new(&capture, None) }?;
 //! for threads in [64, 128, 256] {
 //!     let (grid, block) = (Some([65_536 / threads, 1, 1]), Some([threads, 1, 1]));
 //!     let outcome = replay.run(&Options { grid, block, ..Options::default() })?;
@@ -25,11 +26,8 @@ mod session;
 mod stage;
 mod trim;
 
-mod vendors;
-
 pub use crate::gpu::capture::error::Error;
 pub use crate::gpu::capture::file::{Capture, Summary};
 pub use compare::{Element, Mismatch, Tolerance};
-pub use session::{Exported, Options, Outcome, Replay, Verdict};
-
-pub use vendors::{attach, finish};
+pub use session::{Options, Outcome, Replay, Verdict};
+pub use trim::Exported;

@@ -2,15 +2,14 @@
 
 use super::compare::{Mismatch, Tolerance};
 use super::stage::Stage;
-use super::{trim, vendors};
-use crate::counters::{Counted, Session};
+use crate::counters::{self, Counted, Session};
+use crate::gpu::backend::Backend;
 use crate::gpu::capture::descriptor::{Kind, Launch};
 use crate::gpu::capture::device::Request;
 use crate::gpu::capture::digest::Digest;
 use crate::gpu::capture::error::{Error, Result, refuse};
 use crate::gpu::capture::file::Capture;
-use crate::gpu::capture::single;
-use std::path::Path;
+use crate::vendors::BACKENDS;
 use std::time::Duration;
 
 /// How to run a capture. The default repeats the recorded launch and compares bit for bit.
@@ -84,16 +83,6 @@ impl Outcome {
     }
 }
 
-/// What [`Replay::export`] wrote.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Exported {
-    /// The size of the file.
-    pub size: u64,
-    /// Why the file holds all of memory, if it does.
-    pub untrimmed: Option<String>,
-}
-
 /// A capture's memory, mapped on a device at its original addresses. Keep one to try many
 /// variants: each [`run`](Self::run) uploads only what the last one changed.
 pub struct Replay<'a> {
@@ -104,20 +93,35 @@ pub struct Replay<'a> {
     failed: bool,
 }
 
+fn backend_of(capture: &Capture) -> Result<&'static dyn Backend> {
+    let name = &capture.descriptor.device.backend;
+    match BACKENDS.iter().find(|backend| backend.about().feature == name) {
+        Some(backend) => Ok(*backend),
+        None => refuse!("the capture was made by the back end {name:?}, which this release lacks"),
+    }
+}
+
 impl Capture {
     /// Runs the captured kernel on the first device that is the recorded chip.
-    pub fn replay(&self, options: &Options) -> Result<Outcome> {
-        Replay::new(self, None)?.run(options)
+    ///
+    /// # Safety
+    /// As for [`Replay::new`].
+    pub unsafe fn replay(&self, options: &Options) -> Result<Outcome> {
+        // SAFETY: as the caller says.
+        unsafe { Replay::new(self, None) }?.run(options)
     }
 
     /// Reads hardware counters of the captured kernel on `device`, by a list such as
     /// `ROCINSTR_COUNTERS` takes. It is launched once for each pass, from the same input.
     ///
     /// On AMD, call it before anything else in the process uses the GPU.
-    pub fn count(&self, counters: &str, device: u32, options: &Options) -> Result<Counted> {
-        let mut session =
-            Session::new(vendors::counters(self.descriptor.device.vendor, device)?, counters)?;
-        let mut replay = Replay::new(self, Some(device as usize))?;
+    ///
+    /// # Safety
+    /// As for [`Replay::new`].
+    pub unsafe fn count(&self, counters: &str, device: u32, options: &Options) -> Result<Counted> {
+        let mut session = Session::new(counters::Device::of(backend_of(self)?, device)?, counters)?;
+        // SAFETY: as the caller says.
+        let mut replay = unsafe { Replay::new(self, Some(device as usize)) }?;
         let launch = replay.prepare(options)?;
         let mut kernels = session
             .measure(options.timeout, || replay.launch(&launch, options.timeout).map(drop))?;
@@ -128,12 +132,17 @@ impl Capture {
 
 impl<'a> Replay<'a> {
     /// Maps the capture's memory on `device`, or on the first that is the recorded chip.
-    pub fn new(capture: &'a Capture, device: Option<usize>) -> Result<Self> {
+    ///
+    /// # Safety
+    /// The capture's kernel, and any module or launch shape that it is later run with, must be sound:
+    /// GPU code can write this process's memory. On AMD no other thread may allocate during this
+    /// call, which briefly fills the address space to steer the runtime to the recorded addresses.
+    pub unsafe fn new(capture: &'a Capture, device: Option<usize>) -> Result<Self> {
         let descriptor = &capture.descriptor;
         let allocations = descriptor.regions.iter().filter(|r| !matches!(r.kind, Kind::Global(_)));
         let spans: Vec<_> = allocations.map(|region| region.span()).collect();
         let request = Request { chip: &descriptor.device, ordinal: device.into(), spans: &spans };
-        let stage = Stage::new(capture, vendors::open(&request)?)?;
+        let stage = Stage::new(capture, backend_of(capture)?.open_for_replay(&request)?)?;
         Ok(Self { stage, device: request.ordinal.get().unwrap_or(0), loaded: None, failed: false })
     }
 
@@ -143,8 +152,6 @@ impl<'a> Replay<'a> {
     }
 
     /// Launches the kernel `repeat + 1` times, each from the recorded input, and checks each.
-    ///
-    /// This runs the code in the capture, with the rights of this process.
     pub fn run(&mut self, options: &Options) -> Result<Outcome> {
         let launch = self.prepare(options)?;
         let descriptor = &self.stage.capture.descriptor;
@@ -164,27 +171,6 @@ impl<'a> Replay<'a> {
         times.remove(0);
         times.sort_unstable();
         Ok(Outcome { times, verdict, notes: self.notes() })
-    }
-
-    /// Writes the capture as one file, with zeros in place of the memory that replays show the
-    /// recorded launch can do without. Only the tolerance and time-out of `options` apply.
-    pub fn export(mut self, path: impl AsRef<Path>, options: &Options) -> Result<Exported> {
-        let Options { tolerance, timeout, .. } = *options;
-        let capture = self.stage.capture;
-        let options = Options { repeat: 1, tolerance, timeout, ..Options::default() };
-        let reason = match self.run(&options) {
-            Ok(outcome) if outcome.verified() => {
-                let spare = trim::spare_chunks(&mut self, &options, outcome.median())?;
-                let needed = |region, chunk| !spare.contains(&(region, chunk));
-                let size = single::write(capture, path.as_ref(), &needed)?;
-                return Ok(Exported { size, untrimmed: None });
-            }
-            Ok(Outcome { verdict: Verdict::Unchecked(why), .. }) => why,
-            Ok(_) => "the replay does not give the recorded output".into(),
-            Err(failure @ Error::Kernel(_)) => failure.to_string(),
-            Err(error) => return Err(error),
-        };
-        Ok(Exported { size: capture.export(path)?, untrimmed: Some(reason) })
     }
 
     /// Loads the module if it is another, and returns the launch that `options` ask for.

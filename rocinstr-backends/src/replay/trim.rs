@@ -1,13 +1,15 @@
 //! Finds the memory that a kernel can do without, by zeroing it and replaying.
 
-use super::session::{Options, Replay};
+use super::session::{Options, Outcome, Replay, Verdict};
 use super::stage::Stage;
 use crate::gpu::capture::address_range::CHUNK;
 use crate::gpu::capture::descriptor::Kind;
 use crate::gpu::capture::digest::Digest;
 use crate::gpu::capture::error::{Error, Result};
+use crate::gpu::capture::export;
 use crate::gpu::capture::pointers::Targets;
 use std::collections::{BinaryHeap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 const MAX_TRIALS: usize = 512;
@@ -15,11 +17,44 @@ const MAX_TIME: Duration = Duration::from_secs(60);
 /// A piece under this fraction of what is kept is not worth a trial.
 const NEGLIGIBLE: usize = 64;
 
+/// What [`Replay::export`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The size of the file.
+    pub size: u64,
+    /// Why the file holds all of memory, if it does.
+    pub untrimmed: Option<String>,
+}
+
+impl Replay<'_> {
+    /// Writes the capture as one file, with zeros in place of the memory that replays show the
+    /// recorded launch can do without. Only the tolerance and time-out of `options` apply.
+    pub fn export(mut self, path: impl AsRef<Path>, options: &Options) -> Result<Exported> {
+        let Options { tolerance, timeout, .. } = *options;
+        let capture = self.stage.capture;
+        let options = Options { repeat: 1, tolerance, timeout, ..Options::default() };
+        let reason = match self.run(&options) {
+            Ok(outcome) if outcome.verified() => {
+                let spare = spare_chunks(&mut self, &options, outcome.median())?;
+                let needed = |region, chunk| !spare.contains(&(region, chunk));
+                let size = export::write(capture, path.as_ref(), &needed)?;
+                return Ok(Exported { size, untrimmed: None });
+            }
+            Ok(Outcome { verdict: Verdict::Unchecked(why), .. }) => why,
+            Ok(_) => "the replay does not give the recorded output".into(),
+            Err(failure @ Error::Kernel(_)) => failure.to_string(),
+            Err(error) => return Err(error),
+        };
+        Ok(Exported { size: capture.export(path)?, untrimmed: Some(reason) })
+    }
+}
+
 /// The chunks, as region and number, without which the output is still the recorded one.
 ///
 /// Pieces are tried largest first, and one that turns out to be needed is halved. Every accepted
 /// trial had all earlier ones in force, so the answer as a whole has been seen to verify.
-pub(super) fn spare_chunks(
+fn spare_chunks(
     replay: &mut Replay,
     options: &Options,
     usual_time: Duration,

@@ -36,13 +36,11 @@ use std::time::Duration;
 
 use crate::counters::{Counted, Session};
 pub use results::{Measured, Outcome, Results, Times};
+pub use stopwatch::Failure;
 use stopwatch::Stopwatch;
 
 /// The longest wait for one kernel's counters.
 const COUNTER_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Any error of the program's, or of rocinstr's.
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// The program's side of tuning. An error fails the candidate at hand, and tuning goes on.
 pub trait Benchmark {

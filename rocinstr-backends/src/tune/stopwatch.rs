@@ -1,14 +1,16 @@
 //! Device times for the program itself, taken from the records on their way to the journal.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, Once};
 
 use rocinstr_core::clock::{self, Reading, Ticks};
-use rocinstr_core::recorder::{self, Work};
+use rocinstr_core::recorder::{self, Tap, Work};
 
-use super::Failure;
 use rocinstr_core::sync::lock;
+
+/// Any error of the program's, or of rocinstr's.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Each stopwatch's id, and the device work since it was reset.
 static HEARD: Mutex<Vec<(usize, Vec<Work>)>> = Mutex::new(Vec::new());
@@ -22,9 +24,13 @@ pub(super) struct Stopwatch {
     laps: Vec<Range<Ticks>>,
 }
 
-fn hear(work: &Work) {
-    if LISTENING.load(Relaxed) > 0 {
-        lock(&HEARD).iter_mut().for_each(|(_, heard)| heard.push(*work));
+struct Hearing;
+
+impl Tap for Hearing {
+    fn device_work(&self, work: &Work) {
+        if LISTENING.load(Relaxed) > 0 {
+            lock(&HEARD).iter_mut().for_each(|(_, heard)| heard.push(*work));
+        }
     }
 }
 
@@ -32,7 +38,8 @@ impl Stopwatch {
     pub fn new() -> Result<Self, Failure> {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         recorder::settings().ok_or("tuning needs device times, but recording is off")?;
-        recorder::tap_work(hear);
+        static TAPPED: Once = Once::new();
+        TAPPED.call_once(|| recorder::tap(&Hearing));
         let id = NEXT_ID.fetch_add(1, Relaxed);
         lock(&HEARD).push((id, Vec::new()));
         LISTENING.fetch_add(1, Relaxed);
@@ -53,10 +60,7 @@ impl Stopwatch {
 
     /// The device's busy time for each lap, in nanoseconds. The device must have finished.
     pub fn read(&mut self) -> Result<Vec<f64>, Failure> {
-        #[cfg(feature = "cuda")]
-        crate::nvidia::trace::activity::flush();
-        #[cfg(feature = "rocprofiler")]
-        crate::amd::counters::flush();
+        crate::vendors::flush();
         let tick_ns = Reading::now().tick_ns_since(self.started);
         let busy = busy_ticks(&self.laps, self.take());
         if busy.is_empty() {

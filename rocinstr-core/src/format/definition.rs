@@ -158,6 +158,17 @@ pub enum Vendor {
     Amd,
     /// NVIDIA.
     Nvidia,
+    /// One that rocinstr has no back end for: see [`Device::vendor_name`].
+    Other,
+}
+
+impl Vendor {
+    const NAMES: [(Self, &str); 2] = [(Self::Amd, "AMD"), (Self::Nvidia, "NVIDIA")];
+
+    /// Its name; [`Vendor::Other`] has none.
+    pub fn name(self) -> Option<&'static str> {
+        Self::NAMES.into_iter().find(|it| it.0 == self).map(|it| it.1)
+    }
 }
 
 /// A GPU.
@@ -176,6 +187,26 @@ pub struct Device {
 }
 
 impl Device {
+    /// The property that names a [`Vendor::Other`].
+    const VENDOR: &str = "vendor";
+
+    /// The name of who made it.
+    pub fn vendor_name(&self) -> &str {
+        let property = self.properties.iter().find(|(key, _)| key == Self::VENDOR);
+        self.vendor.name().or(property.map(|(_, name)| &**name)).unwrap_or("unknown")
+    }
+
+    /// The same device, made by the vendor of this name, known or not.
+    pub fn made_by(mut self, vendor: &str) -> Self {
+        let known = Vendor::NAMES.into_iter().find(|it| it.1.eq_ignore_ascii_case(vendor));
+        self.vendor = known.map_or(Vendor::Other, |it| it.0);
+        self.properties.retain(|(key, _)| key != Self::VENDOR);
+        if known.is_none() {
+            self.properties.push((Self::VENDOR.into(), vendor.into()));
+        }
+        self
+    }
+
     /// What every output calls it, as `GPU 0`.
     pub fn label(&self) -> String {
         format!("GPU {}", self.index)

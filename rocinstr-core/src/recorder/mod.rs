@@ -26,7 +26,6 @@ mod tap;
 mod thread;
 
 use std::path::Path;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Ticks};
@@ -204,16 +203,6 @@ pub fn launch() -> Launch {
 pub fn device_work(work: &Work) {
     with_lane(|lane| lane.device_work(work, clock::now()));
     tap::tell(|tap| tap.device_work(work));
-    if let Some(tap) = WORK_TAP.get() {
-        tap(work);
-    }
-}
-
-static WORK_TAP: OnceLock<fn(&Work)> = OnceLock::new();
-
-/// Shows all later device work to `tap`, on the thread that reports it. The first tap stays.
-pub fn tap_work(tap: fn(&Work)) {
-    let _ = WORK_TAP.set(tap);
 }
 
 /// Records an allocation or a free that this thread is making now. Host memory has no device.

@@ -3,44 +3,22 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_formats::exports;
+use rocinstr_backends::vendors;
 use rocinstr_core::recorder::{self, guard};
 use rocinstr_core::settings::{Mode, Settings};
 
 use super::{catalogue, whole_process};
 
-/// A back end that watches the process.
-struct Watcher {
-    /// Before `main`: a GPU runtime must be hooked before it starts.
-    attach: fn(),
-    /// At exit, before the exports.
-    finish: fn(),
-}
-
-const WATCHERS: &[Watcher] = &[
+/// What watches the process, in the order that they attach. They do so before `main`, since a GPU
+/// runtime must be hooked before it starts.
+const WATCHERS: &[fn()] = &[
     // First, so that it hears of every device.
     #[cfg(feature = "perfetto-live")]
-    Watcher { attach: || rocinstr_backends::live::attach(catalogue::sites()), finish: || {} },
-    // Before `hsa`, which asks the SDK for its table.
+    || rocinstr_backends::live::attach(catalogue::sites()),
+    // Before the vendors, one of whose libraries it needs a table from.
     #[cfg(feature = "markers")]
-    Watcher { attach: rocinstr_backends::markers::attach, finish: || {} },
-    // Before the vendors, so that they find capture switched on.
-    #[cfg(feature = "replay")]
-    Watcher {
-        attach: || rocinstr_backends::replay::attach(cfg!(feature = "cuda"), cfg!(feature = "hsa")),
-        finish: rocinstr_backends::replay::finish,
-    },
-    #[cfg(any(feature = "cuda", feature = "rocprofiler"))]
-    Watcher { attach: || {}, finish: rocinstr_backends::counters::finish },
-    // Before `hsa`, which registers it with the SDK.
-    #[cfg(feature = "rocprofiler")]
-    Watcher {
-        attach: || rocinstr_backends::amd::counters::attach(catalogue::sites()),
-        finish: rocinstr_backends::amd::counters::finish,
-    },
-    #[cfg(feature = "hsa")]
-    Watcher { attach: rocinstr_backends::amd::trace::attach, finish: rocinstr_backends::amd::trace::finish },
-    #[cfg(feature = "cuda")]
-    Watcher { attach: rocinstr_backends::nvidia::trace::attach, finish: rocinstr_backends::nvidia::trace::finish },
+    rocinstr_backends::markers::attach,
+    || vendors::attach(catalogue::sites()),
 ];
 
 /// By this crate's features: a dependency may switch on more in `rocinstr-backends`.
@@ -70,12 +48,13 @@ fn attach() {
     whole_process::start();
     atexit(at_exit);
     let is_on = || recorder::has_memory_for_chores() && Settings::current().0.mode != Mode::Off;
-    if !WATCHERS.is_empty() && recorder::unobserved(is_on) {
+    let is_watched = WATCHERS.len() > 1 || vendors::is_any_chosen();
+    if is_watched && recorder::unobserved(is_on) {
         // Drivers keep the hooks, whether or not a library that is closed ever recorded.
         recorder::stay_loaded();
-        for watcher in WATCHERS {
+        for attach in WATCHERS {
             // Some write a small library to memory, which a limit on file size covers too.
-            recorder::unobserved(|| recorder::without_write_signals(|| guard(watcher.attach)));
+            recorder::unobserved(|| recorder::without_write_signals(|| guard(attach)));
         }
     }
 }
@@ -103,10 +82,9 @@ pub fn has_finished() -> bool {
 
 /// Drains the back ends, writes the exports and says where the run is. Only the first call does.
 pub fn finish() {
-    for watcher in WATCHERS.iter().filter(|_| recorder::unobserved(recorder::has_memory_for_chores))
-    {
-        guard(watcher.finish);
-    }
+    if vendors::is_any_chosen() && recorder::unobserved(recorder::has_memory_for_chores) {
+ vendors::finish();
+}
     recorder::finish(|finished| {
         guard(|| {
             if finished.is_last {

@@ -9,9 +9,10 @@ use super::service::{self, Service};
 use crate::amd::hip::Hip;
 use crate::amd::performance_level;
 use crate::amd::sys::Agent;
+use crate::amd::trace::agents;
 use crate::amd::trace::sdk::gpus::{self, Location};
-use crate::amd::trace::{self, agents};
 use crate::gpu::counters::{Counting, Error, warn};
+use crate::process;
 use crate::process::library::functions;
 
 pub struct Gpu {
@@ -106,19 +107,15 @@ impl Slot {
     }
 }
 
-/// The counters of a HIP device. The match is by PCI location, so the `*_VISIBLE_DEVICES`
-/// variables hold.
-pub(crate) fn device(index: u32) -> Result<&'static Counting, Error> {
-    // A process that records nothing has not hooked the runtime yet, which HIP is about to start.
-    super::ask();
-    trace::attach();
+/// The GPU of a HIP device. The match is by PCI location, so the `*_VISIBLE_DEVICES` variables hold.
+pub fn of_hip_device(index: u32) -> Result<&'static Slot, Error> {
     let location = location_of(index)?;
     let slot = at(location, slots(service::get()?), |slot| slot.location);
     let unlisted = || format!("the HSA runtime does not list the GPU of HIP device {index}");
-    Ok(&slot.ok_or_else(unlisted)?.gpu()?.counting)
+    Ok(slot.ok_or_else(unlisted)?)
 }
 
-fn location_of(index: u32) -> Result<Location, String> {
+fn location_of(index: u32) -> Result<Location, process::Error> {
     functions! {
         struct Functions {
             fn hipDeviceGetPCIBusId(text: *mut c_char, length: c_int, device: c_int) -> c_int;
@@ -127,7 +124,9 @@ fn location_of(index: u32) -> Result<Location, String> {
     let hip = Hip::open()?;
     let devices = hip.devices()?;
     if index as usize >= devices {
-        return Err(format!("there is no HIP device {index}: {devices} can be seen"));
+        return Err(process::Error::Missing(format!(
+            "there is no HIP device {index}: {devices} can be seen"
+        )));
     }
     let mut text = [0u8; 32];
     // SAFETY: the buffer is longer than the length given.
@@ -143,6 +142,8 @@ fn location_of(index: u32) -> Result<Location, String> {
         text.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
     match numbers.as_deref() {
         Some(&[domain, bus, device, function]) => Ok((domain, bus << 8 | device << 3 | function)),
-        _ => Err(format!("HIP gives device {index} the PCI location {text:?}")),
+        _ => Err(process::Error::Missing(format!(
+            "HIP gives device {index} the PCI location {text:?}"
+        ))),
     }
 }

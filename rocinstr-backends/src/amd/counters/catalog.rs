@@ -9,6 +9,7 @@ use crate::amd::sys::sdk_counting as sys;
 use crate::amd::sys::sdk_counting::{Api, Handle};
 use crate::amd::trace::sdk::gpus::Gpu;
 use crate::gpu::counters::{Chip, Counter, Error, Sample, Schedule, lock};
+use crate::process;
 use crate::process::library;
 use rocinstr_formats::reduction::reduction;
 
@@ -48,7 +49,7 @@ impl Catalog {
         gpu: &'static Gpu,
         compute_units: u32,
         listen: Listen,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, process::Error> {
         let (agent, architecture) = (gpu.id, &*gpu.architecture);
         // SAFETY: the callback and its data go to a listing function.
         let (status, listed) = unsafe {
@@ -57,8 +58,7 @@ impl Catalog {
             };
             sys::collect(list, |id| *id)
         };
-        api.check(status)
-            .map_err(|status| format!("rocprofiler-sdk lists no counters ({status})"))?;
+        api.check(status).map_err(process::Error::context("no counters are listed"))?;
         let named =
             |id| info(api, id).ok().filter(|info| !info.is_constant).map(|info| (info.name, id));
         let (names, ids) = listed.into_iter().filter_map(named).unzip();
@@ -182,8 +182,10 @@ impl Catalog {
         };
         match self.api.check(status) {
             Ok(()) => Ok(Some(config)),
-            Err(status) if status == "ERROR_EXCEEDS_HW_LIMIT" => Ok(None),
-            Err(status) => Err(format!("rocprofiler-sdk refuses the counters ({status})").into()),
+            Err(process::Error::Call { status, .. }) if status == "ERROR_EXCEEDS_HW_LIMIT" => {
+                Ok(None)
+            }
+            Err(cause) => Err(format!("the counters are refused: {cause}").into()),
         }
     }
 
@@ -305,7 +307,7 @@ struct Info {
     is_constant: bool,
 }
 
-fn info(api: &Api, counter: Handle) -> Result<Info, String> {
+fn info(api: &Api, counter: Handle) -> Result<Info, process::Error> {
     // SAFETY: the struct is that of the version asked for, and its strings are static.
     unsafe {
         let mut info: sys::CounterInfo = std::mem::zeroed();

@@ -1,6 +1,6 @@
 //! Hardware counters of AMD GPUs, through rocprofiler-sdk's dispatch counting.
 //!
-//! `hsa` times every kernel, with or without this module, and the SDK is not loaded until counters
+//! `trace` times every kernel, with or without this module, and the SDK is not loaded until counters
 //! are asked for. A kernel that is chosen is then moved out of the program's queue: `turns` gives
 //! it the device to itself, and `runner` runs it on a side queue, the only one that the SDK sees.
 
@@ -20,12 +20,10 @@ use rocinstr_core::Site;
 use rocinstr_core::recorder::{Launch, Work};
 use rocinstr_core::settings::Settings;
 
-pub(crate) use agents::device;
-
 use super::sys::{Agent, Packet};
 use super::trace::router::{self, Dispatch, ROUTER, Router};
 use super::trace::{self, sdk};
-use crate::gpu::counters::{self, Error, Kernel, Ticket};
+use crate::gpu::counters::{self, Counting, Error, Kernel, Ticket};
 use catalog::Catalog;
 use patience::Watch;
 use runner::Runner;
@@ -36,32 +34,36 @@ const PATIENCE_AT_EXIT: Duration = Duration::from_millis(200);
 
 static HAS_ASKED: AtomicBool = AtomicBool::new(false);
 
-/// Lets launches be counted. `trace::attach` must follow. `sites` are the program's annotations.
-pub fn attach(sites: impl IntoIterator<Item = &'static Site>) {
-    let is_annotated = sites.into_iter().any(|site| !site.info().counters.is_empty());
-    HAS_ASKED.fetch_or(is_annotated, Relaxed);
-    let has_asked = || HAS_ASKED.load(Relaxed) || Settings::current().0.counters.is_some();
-    let initialize = service::initialize;
-    sdk::CLIENT.get_or_init(|| sdk::Client { initialize, has_asked, on_unseen_kernel });
-    let is_wanted = |work: &Work| counters::is_wanted(site_of(work));
-    ROUTER.get_or_init(|| Router { route, is_wanted, unfinished });
+/// Lets launches be counted. `trace::attach` must follow. `has_asked` loads the SDK at the start.
+pub(super) fn attach(has_asked: bool) {
+    static AS_CLIENT: sdk::Client = sdk::Client {
+        initialize: service::initialize,
+        has_asked: || HAS_ASKED.load(Relaxed) || Settings::current().0.counters.is_some(),
+        on_unseen_kernel,
+    };
+    static AS_ROUTER: Router =
+        Router { route, is_wanted: |work| counters::is_wanted(site_of(work)), unfinished };
+    HAS_ASKED.fetch_or(has_asked, Relaxed);
+    sdk::CLIENT.give_to(&AS_CLIENT);
+    ROUTER.give_to(&AS_ROUTER);
 }
 
-/// As [`attach`], for a program that opens a device itself.
-fn ask() {
-    HAS_ASKED.store(true, Relaxed);
-    attach([]);
+/// The counters of a HIP device.
+pub(super) fn device(index: u32) -> Result<&'static Counting, Error> {
+    // A process that records nothing has not hooked the runtime yet, which HIP is about to start.
+    attach(true);
+    trace::attach();
+    Ok(&agents::of_hip_device(index)?.gpu()?.counting)
 }
 
 /// Waits briefly for the last counted kernels.
-pub fn finish() {
+pub(super) fn finish() {
     wait(PATIENCE_AT_EXIT);
 }
 
-/// Records the kernels and copies that the device has finished.
+/// Waits for the counted kernels to be recorded.
 pub(crate) fn flush() {
     wait(PATIENCE);
-    trace::collector::collect(usize::MAX);
 }
 
 fn runners() -> impl Iterator<Item = &'static Runner> {

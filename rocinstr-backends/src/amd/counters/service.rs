@@ -16,11 +16,12 @@ use crate::amd::sys::sdk_tracing as base;
 use crate::amd::sys::sdk_tracing::{Callback, Data, Release};
 use crate::amd::trace::sdk::{self, QueueFunctions};
 use crate::gpu::counters::Error;
+use crate::process;
 use crate::process::fork::Birthplace;
 use crate::process::signal_mask;
 
 /// Made when the SDK initialises us.
-static CONTEXT: OnceLock<Result<Handle, String>> = OnceLock::new();
+static CONTEXT: OnceLock<Result<Handle, process::Error>> = OnceLock::new();
 static SERVICE: OnceLock<Service> = OnceLock::new();
 
 thread_local! {
@@ -74,7 +75,10 @@ pub fn get() -> Result<&'static Service, Error> {
         return Some(service).filter(|it| it.birthplace.is_here()).ok_or_else(forked);
     }
     let (base, queues) = sdk::for_counting()?;
-    let context = CONTEXT.get().cloned().unwrap_or_else(|| Err("it did not call us".into()));
+    let context = CONTEXT
+        .get()
+        .cloned()
+        .unwrap_or_else(|| Err(process::Error::Refused("it did not call us".into())));
     let context = context.map_err(|cause| format!("rocprofiler-sdk refuses to count: {cause}"))?;
     let (api, started, birthplace) = (Api::load(base)?, OnceLock::new(), Birthplace::here());
     Ok(SERVICE.get_or_init(|| Service { api, queues, context, started, birthplace }))
@@ -98,8 +102,8 @@ impl Service {
             }
             // SAFETY: the context is ours.
             let start = || unsafe { self.api.functions.rocprofiler_start_context(self.context) };
-            self.api.check(signal_mask::blocked(start)).map_err(|status| match &*status {
-                "ERROR_CONTEXT_CONFLICT" => {
+            self.api.check(signal_mask::blocked(start)).map_err(|status| match &status {
+                process::Error::Call { status, .. } if status == "ERROR_CONTEXT_CONFLICT" => {
                     "another tool is reading counters in this process".into()
                 }
                 _ => format!("rocprofiler-sdk does not start counting ({status})"),

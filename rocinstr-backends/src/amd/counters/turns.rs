@@ -19,7 +19,7 @@ use rocinstr_core::{Site, SiteInfo, SiteKind};
 use super::patience::Watch;
 use super::side_queue::barrier_on;
 use crate::amd::sys::{Agent, Packet, Signal};
-use crate::amd::trace::{original, router};
+use crate::amd::trace::{original, queues, router};
 use crate::gpu::counters::Error;
 
 /// How long the device may go without ending a kernel. It halves with each wait that is given up,
@@ -98,7 +98,7 @@ impl Turns {
         if self.at_gate.is_done() {
             return watch.restart();
         }
-        let stalled = watch.stalled_for(router::in_flight(self.agent, |_| true));
+        let stalled = watch.stalled_for(queues::in_flight(self.agent, |_| true));
         let mut state = lock(&self.state);
         if state.is_closed && stalled > state.patience {
             state.forced += 1;
@@ -179,13 +179,13 @@ impl Admission<'_> {
         // A barrier of this queue that is still at the gate would be shut out by our own turn.
         !is_counting_another
             && turns.at_gate.is_done()
-            && router::in_flight(turns.agent, |queue| queue != self.queue) == 0
+            && queues::in_flight(turns.agent, |queue| queue != self.queue) == 0
     }
 
     fn wait_until_quiet(&self) -> bool {
         let (turns, mut watch) = (self.turns, Watch::new());
         while !self.is_quiet() {
-            let unfinished = router::in_flight(turns.agent, |_| true) + turns.unfinished();
+            let unfinished = queues::in_flight(turns.agent, |_| true) + turns.unfinished();
             let mut state = lock(&turns.state);
             if watch.stalled_for(unfinished) > state.patience {
                 state.lose_patience();

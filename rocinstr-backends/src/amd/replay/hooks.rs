@@ -5,10 +5,9 @@ use super::program::{self, FOLLOWED};
 use super::runtime::duration;
 use super::subject::HsaSubject;
 use crate::amd::sys::{Agent, Times};
-use crate::amd::trace::batch::Batch;
+use crate::amd::trace::batch::{self, Batch, Sender};
 use crate::amd::trace::callback::{self, Operation, Phase, Record};
-use crate::amd::trace::listener::{LISTENER, Listener};
-use crate::amd::trace::{code, original};
+use crate::amd::trace::{code, finished, original};
 use crate::gpu::capture::error::Error;
 use crate::gpu::capture::ranges;
 use crate::gpu::capture::select::{self, Shape};
@@ -79,7 +78,9 @@ impl Drop for Hold {
 }
 
 pub(crate) fn attach() {
-    LISTENER.get_or_init(|| Listener { around_packets, on_finished: see });
+    static AS_SENDER: Sender = around_packets;
+    batch::SENDER.give_to(&AS_SENDER);
+    finished::ON_TIMES.add(see);
     let operations = FOLLOWED.iter().chain(&COPYING).filter_map(|name| Operation::from_name(name));
     std::mem::forget(callback::subscribe(operations, on_call));
 }

@@ -2,7 +2,7 @@
 
 mod address;
 mod device;
-pub(crate) mod hooks;
+mod hooks;
 mod kernel;
 mod memory;
 mod program;
@@ -10,3 +10,5 @@ mod runtime;
 mod subject;
 
 pub(crate) use device::open;
+
+pub(crate) use hooks::attach;

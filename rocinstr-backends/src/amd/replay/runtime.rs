@@ -2,8 +2,9 @@
 //! and uses the unhooked ones of `hsa::original`.
 
 use crate::amd::sys::{self, Agent, Handle, Pointer, Queue, STATUS_SUCCESS, Signal, Status, Times};
-use crate::gpu::capture::descriptor::{Chip, Vendor};
+use crate::gpu::capture::descriptor::Chip;
 use crate::gpu::capture::error::{Error, Result};
+use crate::process;
 use crate::process::library::{Library, functions};
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
@@ -64,7 +65,7 @@ functions! {
 }
 
 pub(super) fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: LazyLock<Result<Runtime, String>> =
+    static RUNTIME: LazyLock<Result<Runtime, process::Error>> =
         LazyLock::new(|| Runtime::load(&Library::open_rocm(crate::amd::trace::RUNTIME)?));
     let missing = |cause| Error::Driver(format!("the capture needs an AMD GPU and ROCm ({cause})"));
     RUNTIME.as_ref().map_err(missing)
@@ -104,7 +105,12 @@ pub(super) fn chip(get: impl Fn(u32, Pointer) -> Status) -> Chip {
     let text = |attribute| sys::query_text(64, |out| get(attribute, out));
     let (architecture, name) = (text(sys::AGENT_INFO_NAME), text(sys::AMD_AGENT_INFO_PRODUCT_NAME));
     let compute_units = sys::query(|out| get(sys::AMD_AGENT_INFO_COMPUTE_UNIT_COUNT, out));
-    Chip { vendor: Vendor::Hsa, name, architecture, compute_units: compute_units.unwrap_or(0) }
+    Chip {
+        backend: crate::amd::FEATURE.into(),
+        name,
+        architecture,
+        compute_units: compute_units.unwrap_or(0),
+    }
 }
 
 /// The length of an interval of the system clock, whose attributes `get` reads.

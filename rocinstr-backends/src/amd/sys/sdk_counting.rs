@@ -8,6 +8,7 @@ use std::ops::Deref;
 use super::sdk_tracing as base;
 use super::sdk_tracing::{Callback, Data, DispatchInfo, Listed, Release, Status};
 pub use super::sdk_tracing::{Handle, collect};
+use crate::process::Error;
 use crate::process::library::functions;
 
 pub const COUNTER_INFO_VERSION_0: u32 = 1;
@@ -95,7 +96,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn load(base: &'static base::Api) -> Result<Self, String> {
+    pub fn load(base: &'static base::Api) -> Result<Self, Error> {
         let (service, noun) = match base.release {
             Release::V0_4 => ("dispatch_profile_counting", "profile"),
             Release::V0_5 => ("dispatch_counting", "profile"),

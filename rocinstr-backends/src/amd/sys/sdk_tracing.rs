@@ -9,6 +9,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
 
+use crate::process::Error;
 use crate::process::library::{Library, functions, text};
 
 pub type Status = u32;
@@ -150,7 +151,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn load(library: Library) -> Result<Self, String> {
+    pub fn load(library: Library) -> Result<Self, Error> {
         let has = |name| library.symbol(name).is_ok();
         let release = if has("rocprofiler_create_counter_config") {
             Release::V1
@@ -163,13 +164,15 @@ impl Api {
     }
 
     /// A status as its name, such as `ERROR_EXCEEDS_HW_LIMIT`: the numbers differ between releases.
-    pub fn check(&self, status: Status) -> Result<(), String> {
+    pub fn check(&self, status: Status) -> Result<(), Error> {
         if status == SUCCESS {
             return Ok(());
         }
         // SAFETY: the result is a static string, or null for an unknown status.
         let name = unsafe { text(self.functions.rocprofiler_get_status_name(status)) };
-        Err(name.strip_prefix("ROCPROFILER_STATUS_").map_or(format!("status {status}"), Into::into))
+        let status =
+            name.strip_prefix("ROCPROFILER_STATUS_").map_or(format!("status {status}"), Into::into);
+        Err(Error::Call { function: "rocprofiler-sdk", status })
     }
 }
 

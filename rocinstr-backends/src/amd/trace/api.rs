@@ -3,10 +3,9 @@
 //! `Fast` calls are recorded on request, and the others by default. What follows `=>` runs
 //! in place of the call, and is given the call itself as one more argument.
 
-use super::{borrowed_signals, code, copy, create, managed, memory, places, pooled_queues, queues};
-use crate::amd::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
-
-super::wrap::declare! {
+/// Gives the list to the macro `$user`: `functions` makes a table of it, and `wrappers` the wrappers.
+#[rustfmt::skip]
+macro_rules! with_functions { ($user:ident) => { $user! {
     Core {
         Fast hsa_init() -> Status;
         Slow hsa_shut_down() -> Status;
@@ -401,4 +400,6 @@ super::wrap::declare! {
         Fast hsa_ext_sampler_create_v2(agent: Agent, sampler_descriptor: Pointer,
             sampler: Pointer) -> Status;
     }
-}
+}}}
+
+pub(super) use with_functions;

@@ -5,7 +5,7 @@
 
 use rocinstr_core::format::{Id, OperationKind};
 
-use super::{copy, places};
+use super::{places, transfers};
 use crate::amd::sys::Packet;
 
 /// Enough for the longest list of arguments.
@@ -73,10 +73,10 @@ impl Blit {
             End::Image => Some(gpu),
         };
         Some(match (self.decode)(&words, packet)? {
-            Transfer::Fill { bytes } => (copy::operation(OperationKind::Fill, "fill"), bytes),
+            Transfer::Fill { bytes } => (transfers::operation(OperationKind::Fill, "fill"), bytes),
             Transfer::Copy { from, to, bytes } => {
-                let name = copy::direction(place(from), place(to));
-                (copy::operation(OperationKind::Copy, name), bytes)
+                let name = transfers::direction(place(from), place(to));
+                (transfers::operation(OperationKind::Copy, name), bytes)
             }
         })
     }

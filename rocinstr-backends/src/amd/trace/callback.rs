@@ -14,79 +14,13 @@
 
 use std::sync::LazyLock;
 
-use rocinstr_core::Site;
 pub use rocinstr_core::Value;
 
 pub use super::agents::{Agent, agents};
-use super::api::{COUNT, FUNCTIONS};
-use super::events::EVENTS;
+pub use super::events::Operation;
+pub use super::functions::Domain;
 use super::subscribers::Subscribers;
 pub use super::timebase::timestamp;
-
-/// A group of operations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Domain {
-    /// The functions of `hsa.h`.
-    Core,
-    /// The functions of `hsa_ext_amd.h`.
-    Amd,
-    /// The functions of `hsa_ext_image.h`.
-    Image,
-    /// What calls bring about: allocations, copies, packets, and code that loads and unloads.
-    Event,
-}
-
-impl Domain {
-    /// Every operation of the domain.
-    pub fn operations(self) -> impl Iterator<Item = Operation> {
-        Operation::all().filter(move |operation| operation.domain() == self)
-    }
-}
-
-/// A function of the API, or a kind of event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Operation(pub(super) u16);
-
-impl Operation {
-    pub(super) const COUNT: usize = COUNT + EVENTS.len();
-
-    /// Every operation, in the order of their ids.
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..Self::COUNT as u16).map(Self)
-    }
-
-    /// The operation with this C name, or this event name.
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::all().find(|operation| operation.name() == name)
-    }
-
-    /// The operation with this id.
-    pub fn from_id(id: u32) -> Option<Self> {
-        Self::all().nth(id as usize)
-    }
-
-    /// A small number that is the same on every release of ROCm, but not of rocinstr.
-    pub fn id(self) -> u32 {
-        self.0.into()
-    }
-
-    /// The function's C name, or the event's name.
-    pub fn name(self) -> &'static str {
-        self.site().name()
-    }
-
-    /// The group it is in.
-    pub fn domain(self) -> Domain {
-        FUNCTIONS.get(usize::from(self.0)).map_or(Domain::Event, |function| function.domain)
-    }
-
-    #[inline]
-    pub(super) fn site(self) -> &'static Site {
-        let index = usize::from(self.0);
-        FUNCTIONS.get(index).map_or_else(|| &EVENTS[index - COUNT].site, |function| &function.site)
-    }
-}
 
 /// When a callback comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use rocinstr_core::Value::{Address, Int, Text, Uint};
 use rocinstr_core::format::{CodeObject, Definition, Id, Mode, Operation, OperationKind};
 use rocinstr_core::recorder;
 
+use super::allocation::Allocation;
 use super::blit::Blit;
-use super::memory::Allocation;
 use super::{agents, events, held, loader, observe, original};
 use crate::amd::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 

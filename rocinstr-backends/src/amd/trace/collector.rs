@@ -6,14 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rocinstr_core::format::Lost;
-use rocinstr_core::recorder::{self, Work};
+use rocinstr_core::recorder;
 
+use super::dispatch::PATIENCE;
 use super::{borrowed_signals, held, managed, polled, queues, timebase};
-use crate::amd::sys::Times;
 use crate::process::signal_mask;
 
-/// How far past a queue's oldest running kernel to look for ones that overtook it.
-pub(super) const PATIENCE: usize = 64;
 /// The longest that finished work waits to be recorded, and so what a kill can lose.
 const INTERVAL: Duration = Duration::from_millis(10);
 /// How often it looks while it has copies to time from the host.
@@ -37,6 +35,7 @@ pub(super) fn start() {
     let spawned =
         signal_mask::blocked(|| thread::Builder::new().name("rocinstr hsa".into()).spawn(run));
     // Without the thread, launchers and the exit handler still collect.
+    polled::wake_with(Some(wake.clone()));
     *held(THREAD.lock()) = spawned.ok().map(|_| (wake, is_done));
 }
 
@@ -55,17 +54,11 @@ fn run(woken: &Receiver<()>) {
     recorder::guard(last_look);
 }
 
-/// Has the thread look at `polled` now.
-pub(super) fn wake() {
-    if let Some((wake, _)) = &*held(THREAD.lock()) {
-        let _ = wake.send(());
-    }
-}
-
 /// Records what has finished and counts the rest. It waits for no device. The thread does it, so
 /// that a lock which is never released, ours or the runtime's, cannot hang the exit.
 pub(super) fn stop() {
     let Some((wake, is_done)) = held(THREAD.lock()).take() else { return last_look() };
+    polled::wake_with(None);
     drop(wake);
     if is_done.recv_timeout(LONGEST_LAST_LOOK) == Err(RecvTimeoutError::Timeout) {
         recorder::say(format_args!("the HSA runtime did not give its last times in time"));
@@ -84,7 +77,6 @@ fn last_look() {
 }
 
 /// Records what has finished now, and not at the thread's next look.
-#[cfg(feature = "perfetto-live")]
 pub(crate) fn collect_if_running() {
     let is_running = held(IS_RUNNING.lock());
     if *is_running {
@@ -98,15 +90,4 @@ pub(crate) fn collect(patience: usize) -> usize {
     #[cfg(feature = "rocprofiler")]
     let kernels = kernels + super::router::ROUTER.get().map_or(0, |router| (router.unfinished)());
     kernels + borrowed_signals::collect() + polled::collect()
-}
-
-pub(crate) fn record(work: &Work, times: Option<Times>) {
-    #[cfg(feature = "replay")]
-    if let Some(listener) = super::listener::LISTENER.get() {
-        (listener.on_finished)(times);
-    }
-    match times.filter(|times| times.start <= times.end).and_then(timebase::to_ticks) {
-        Some((start, end)) => recorder::device_work(&Work { start, end, ..*work }),
-        None => recorder::lose(Lost::WorkUntimed, 1),
-    }
 }

@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rocinstr_core::Value::{Address, Bool, Uint};
 use rocinstr_core::format::Lost;
-use rocinstr_core::format::{Definition, Id, Operation, OperationKind, Queue};
+use rocinstr_core::format::{Definition, Id, OperationKind, Queue};
 use rocinstr_core::recorder::{self, Work};
 
+use super::launcher::launcher;
 use super::table::Slots;
-use super::{agents, borrowed_signals, events, held, observe, original, places, polled, queues};
+use super::transfers::{TO_DEVICE, TO_HOST, direction, operation};
+use super::{agents, borrowed_signals, events, held, observe, original, places, polled};
 use crate::amd::sys::{self, Agent, CopyOperation, Pointer, STATUS_SUCCESS, Signal, Status};
-
-const TO_DEVICE: &str = "copy host to device";
-const TO_HOST: &str = "copy device to host";
 
 /// How many signals a copy waits for, and where their list is.
 type Dependencies = (u32, Pointer);
@@ -40,26 +39,6 @@ pub(super) fn prepare(slots: &Slots) {
 /// The program may not turn the timestamps off.
 pub(super) fn keep_timestamps(_set: impl FnOnce() -> Status) -> Status {
     STATUS_SUCCESS
-}
-
-/// A copy's name, as on NVIDIA. Each end is a GPU, or else the host.
-pub(super) fn direction(from: Option<Agent>, to: Option<Agent>) -> &'static str {
-    match (from, to) {
-        (None, None) => "copy host to host",
-        (None, Some(_)) => TO_DEVICE,
-        (Some(_), None) => TO_HOST,
-        _ if from == to => "copy device to device",
-        _ => "copy peer to peer",
-    }
-}
-
-/// The operation of the copies or fills of that name.
-pub(super) fn operation(kind: OperationKind, name: &'static str) -> Id {
-    static OPERATIONS: Mutex<BTreeMap<&str, Id>> = Mutex::new(BTreeMap::new());
-    *held(OPERATIONS.lock()).entry(name).or_insert_with(|| {
-        let operation = Operation { kind, name: name.into(), ..Operation::default() };
-        recorder::define(&Definition::Operation(operation)).unwrap_or_default()
-    })
 }
 
 /// Each end is an address and its agent. `None` between CPUs: a thread of the runtime does it, and
@@ -262,7 +241,7 @@ fn submit(timers: impl IntoIterator<Item = Timer>, copy: impl FnOnce() -> Status
 fn describe((route, bytes): (Route, u64)) -> Work {
     static COPIES: AtomicU64 = AtomicU64::new(0);
     let (operation, queue) = (operation(OperationKind::Copy, route.1), track(route));
-    let (launch, correlation) = (queues::launcher(), COPIES.fetch_add(1, Relaxed));
+    let (launch, correlation) = (launcher(), COPIES.fetch_add(1, Relaxed));
     Work { operation, queue, launch, correlation, bytes, ..Work::default() }
 }
 

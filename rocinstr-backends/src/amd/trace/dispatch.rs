@@ -12,9 +12,11 @@ use rocinstr_core::recorder::{self, Launch, Work};
 use super::code::{self, Kernel};
 use super::own_signals::Pool;
 use super::pace::Pace;
-use super::{agents, batch, borrowed_signals, collector, events, held, observe, original, queues};
+use super::{agents, borrowed_signals, events, finished, held, observe, original};
 use crate::amd::sys::{self, Agent, Packet, Signal, Times};
 
+/// How far past a queue's oldest running kernel to look for ones that overtook it.
+pub(super) const PATIENCE: usize = 64;
 /// With this many launches not yet looked at, the collector is starved and the launcher helps.
 const BACKLOG: usize = 8192;
 
@@ -28,7 +30,7 @@ pub(super) enum Setting {
     AboveTool,
 }
 
-/// The definitions of destroyed queues, by device. Later queues take them, so that a program that
+/// The definitions of destroyed by device. Later queues take them, so that a program that
 /// keeps making queues does not fill the journal.
 static VACANT: Mutex<Vec<(Agent, Id)>> = Mutex::new(Vec::new());
 
@@ -55,11 +57,14 @@ pub(super) struct Queue {
     pub number: u64,
     pub doorbell: Signal,
     pub setting: Setting,
+    /// Whether a handler may write only once, as before ROCm 6.
+    #[cfg(feature = "replay")]
+    pub is_written_once: bool,
     /// Whether another tool's handler comes before ours.
     pub has_tool_above: AtomicBool,
     /// The packets before this index have reached our handler.
     pub seen: AtomicU64,
-    pub memory: Mutex<batch::Memory>,
+    pub memory: Mutex<Memory>,
     pub pace: Option<Arc<Pace>>,
     id: OnceLock<Id>,
     /// The latest ones, by index.
@@ -68,19 +73,21 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new(agent: Agent, queue: &sys::Queue, setting: Setting) -> Self {
-        let (doorbell, is_paced) = (queue.doorbell_signal, queues::before_rocm_6());
+    pub fn new(agent: Agent, queue: &sys::Queue, setting: Setting, before_rocm_6: bool) -> Self {
+        let doorbell = queue.doorbell_signal;
         Self {
             handle: std::ptr::from_ref(queue).expose_provenance(),
             agent,
             number: queue.id,
             doorbell,
             setting,
+            #[cfg(feature = "replay")]
+            is_written_once: before_rocm_6,
             has_tool_above: AtomicBool::new(false),
             seen: AtomicU64::new(0),
             memory: Mutex::default(),
             // Below us, a tool's own packets would not be counted.
-            pace: (is_paced && setting != Setting::AboveTool)
+            pace: (before_rocm_6 && setting != Setting::AboveTool)
                 .then(|| Pace::new(queue.size, doorbell)),
             id: OnceLock::new(),
             // Producers reserve first and then wait for room, so they run ahead of a full ring.
@@ -251,7 +258,7 @@ impl Queue {
             out.extend(has_signal.then(|| Packet::barrier(bits, theirs)));
         }
         if backlog >= BACKLOG {
-            self.collect(collector::PATIENCE);
+            self.collect(PATIENCE);
         }
     }
 
@@ -260,7 +267,7 @@ impl Queue {
         self.pool.collect(patience, |ours, work| {
             let finished = ours.done.is_done() && ours.before.is_none_or(Signal::is_done);
             if finished {
-                collector::record(work, self.times(ours));
+                finished::record(work, self.times(ours));
                 ours.signals().for_each(Signal::rearm);
             }
             finished
@@ -296,4 +303,18 @@ impl Stamps {
     fn signals(self) -> impl Iterator<Item = Signal> {
         self.before.into_iter().chain([self.done])
     }
+}
+
+/// What a queue's handler keeps between calls.
+#[derive(Default)]
+pub(super) struct Memory {
+    /// What the packets become.
+    pub out: Vec<Packet>,
+    /// Each packet's index in the program's ring, and a kernel's launcher.
+    pub origins: Vec<Reservation>,
+    /// The program's kernels before this index have been matched.
+    pub unmatched: u64,
+    /// The address of the device's own queue, once known.
+    #[cfg(feature = "replay")]
+    pub hardware: Option<usize>,
 }

@@ -1,9 +1,9 @@
-//! What calls bring about. Each event is a mark in the journal, and a callback.
+//! What calls bring about, and the numbers that these events share with the functions. Each event
+//! is a mark in the journal, and a callback.
 
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
-use super::api;
-use super::callback::Operation;
+use super::functions::{COUNT, Domain, FUNCTIONS};
 
 pub(super) struct Event {
     pub site: Site,
@@ -16,7 +16,7 @@ macro_rules! events {
         enum Index { $($constant),* }
 
         $(pub(super) const $constant: Operation =
-            Operation(api::COUNT as u16 + Index::$constant as u16);)*
+            Operation(COUNT as u16 + Index::$constant as u16);)*
 
         pub(super) static EVENTS: [Event; $count] = [$(Event {
             site: Site::new(SiteInfo {
@@ -40,4 +40,55 @@ events! { 9:
     KERNEL_UNLOAD = "hsa.kernel_unload", false, [name, kernel_object];
     CODE_OBJECT_LOAD = "hsa.code_object_load", true, [uri, base, size, delta, agent];
     CODE_OBJECT_UNLOAD = "hsa.code_object_unload", true, [uri, base, size, delta, agent];
+}
+
+impl Domain {
+    /// Every operation of the domain.
+    pub fn operations(self) -> impl Iterator<Item = Operation> {
+        Operation::all().filter(move |operation| operation.domain() == self)
+    }
+}
+
+/// A function of the API, or a kind of event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operation(pub(super) u16);
+
+impl Operation {
+    pub(super) const COUNT: usize = COUNT + EVENTS.len();
+
+    /// Every operation, in the order of their ids.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..Self::COUNT as u16).map(Self)
+    }
+
+    /// The operation with this C name, or this event name.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::all().find(|operation| operation.name() == name)
+    }
+
+    /// The operation with this id.
+    pub fn from_id(id: u32) -> Option<Self> {
+        Self::all().nth(id as usize)
+    }
+
+    /// A small number that is the same on every release of ROCm, but not of rocinstr.
+    pub fn id(self) -> u32 {
+        self.0.into()
+    }
+
+    /// The function's C name, or the event's name.
+    pub fn name(self) -> &'static str {
+        self.site().name()
+    }
+
+    /// The group it is in.
+    pub fn domain(self) -> Domain {
+        FUNCTIONS.get(usize::from(self.0)).map_or(Domain::Event, |function| function.domain)
+    }
+
+    #[inline]
+    pub(super) fn site(self) -> &'static Site {
+        let index = usize::from(self.0);
+        FUNCTIONS.get(index).map_or_else(|| &EVENTS[index - COUNT].site, |function| &function.site)
+    }
 }

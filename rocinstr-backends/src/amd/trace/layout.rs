@@ -5,8 +5,8 @@ use std::mem::offset_of;
 use std::path::Path;
 use std::process::Command;
 
-use super::api::SIGNATURES;
 use super::callback::Domain;
+use super::functions::SIGNATURES;
 use super::table::layout;
 use crate::amd::sys::{self, ApiTable, CopyOperation, LoaderTable, Marker, Packet, PointerInfo};
 use crate::amd::sys::{Queue, QueueDescriptor, TableVersion, Times};

@@ -10,7 +10,7 @@ use std::sync::{Mutex, Once};
 
 use rocinstr_core::recorder;
 
-use super::memory::Allocation;
+use super::allocation::Allocation;
 use super::{agents, held, original};
 use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 

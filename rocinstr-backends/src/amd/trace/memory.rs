@@ -4,43 +4,13 @@ use std::collections::BTreeMap;
 use std::slice;
 use std::sync::Mutex;
 
-use rocinstr_core::Value::{Address, Bool, Text, Uint};
-use rocinstr_core::format::Id;
-use rocinstr_core::recorder;
+use rocinstr_core::Value::{Address, Bool};
 
+use super::allocation::Allocation;
 use super::{agents, events, held, managed, observe};
 use crate::amd::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 
-#[derive(Clone, Copy)]
-pub(super) struct Allocation {
-    pub address: u64,
-    pub size: u64,
-    pub agent: Agent,
-    pub device: Option<Id>,
-    pub segment: &'static str,
-    pub flags: u32,
-    pub is_code: bool,
-}
-
 static LIVE: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
-
-impl Allocation {
-    pub fn report(&self, freed: bool) {
-        let Self { address, size, agent, device, segment, flags, is_code } = *self;
-        recorder::memory(freed, device, address, size);
-        observe::event(
-            if freed { events::FREE } else { events::ALLOCATE },
-            &[
-                Address(address),
-                Uint(size),
-                Address(agent.0),
-                Text(segment),
-                Uint(flags.into()),
-                Bool(is_code),
-            ],
-        );
-    }
-}
 
 /// `out` receives the address, or for virtual memory the handle that stands in for one.
 pub(super) unsafe fn allocate(

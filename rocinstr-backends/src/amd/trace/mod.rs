@@ -1,11 +1,13 @@
-//! AMD GPUs, through the HSA runtime that HIP and every ROCm library run on.
+//! Tracing through the HSA runtime.
 //!
 //! The runtime lets tools replace the entries of its API table. `tool` is given that table, and
-//! `table` puts the wrappers of `api` into it. Some wrappers follow what a call does (`memory`,
-//! `code`, `create`, `queues`, `copy`). A queue's packets pass through `batch` and `dispatch`, and
-//! `collector` records the device work that has finished. `sdk` loads rocprofiler-sdk on demand.
+//! `hook` puts our `wrappers` into it, one for each function in `api`. Some wrappers follow what a
+//! call does (`memory`, `code`, `create`, `queues`, `copy`). A queue's packets pass through `batch`
+//! and `dispatch`, and `collector` records the device work that has finished. `sdk` loads
+//! rocprofiler-sdk on demand.
 
 pub(crate) mod agents;
+mod allocation;
 mod api;
 pub(crate) mod batch;
 mod blit;
@@ -18,10 +20,13 @@ mod copy;
 mod create;
 pub(crate) mod dispatch;
 mod events;
+mod field;
+pub(crate) mod finished;
+mod functions;
+mod hook;
+pub(crate) mod launcher;
 #[cfg(all(test, not(loom)))]
 mod layout;
-#[cfg(feature = "replay")]
-pub(crate) mod listener;
 pub(crate) mod loader;
 mod managed;
 mod memory;
@@ -37,39 +42,31 @@ pub(crate) mod queues;
 pub(crate) mod router;
 pub(crate) mod sdk;
 mod signal;
+mod state;
 mod subscribers;
 mod table;
 pub(crate) mod timebase;
 pub(crate) mod tool;
-mod wrap;
+mod transfers;
+mod wrappers;
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::Once;
+use std::sync::atomic::Ordering;
 
 use rocinstr_core::recorder;
 use rocinstr_core::sync::held;
 
-pub(crate) use api::original;
+pub(crate) use functions::original;
+use hook::{CALLED, FAILURE, give_up};
+pub(crate) use state::RUNTIME;
 
 use super::sys;
 use crate::process::library::{Library, functions};
 
-/// The runtime's soname, the same in every release.
-pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
-
-static HOOKED: AtomicBool = AtomicBool::new(false);
-/// Recording has ended, but the program still holds the queues that we gave it.
-static EXITING: AtomicBool = AtomicBool::new(false);
-/// A runtime has been hooked, now or earlier.
-static CALLED: AtomicBool = AtomicBool::new(false);
-/// Why none will be, once the user has been told.
-static FAILURE: OnceLock<String> = OnceLock::new();
-static SLOTS: Mutex<Option<table::Slots>> = Mutex::new(None);
-
 /// Arranges to be called when the runtime starts. Call it before that does; a second call does
 /// nothing.
-pub fn attach() {
+pub(crate) fn attach() {
     static ONCE: Once = Once::new();
     ONCE.call_once(offer);
 }
@@ -85,17 +82,17 @@ fn offer() {
 }
 
 /// Collects the last device work, or says why there is none.
-pub fn finish() {
-    at_exit();
+pub(crate) fn finish(has_other_gpu: bool) {
+    hook::at_exit();
     if CALLED.load(Ordering::Relaxed) || recorder::journal_path().is_none() {
         return;
     }
-    if Path::new("/dev/kfd").exists() {
+    if has_driver() {
         give_up(match Library::loaded(RUNTIME) {
             Some(_) => "the HSA runtime did not start, or another profiler kept it from us",
             None => "the program did not load the HSA runtime",
         });
-    } else if !(cfg!(feature = "cuda") && Path::new("/dev/nvidiactl").exists()) {
+    } else if !has_other_gpu {
         give_up("this machine has no ROCm driver (/dev/kfd)");
     }
     if let Some(failure) = FAILURE.get() {
@@ -103,12 +100,8 @@ pub fn finish() {
     }
 }
 
-fn give_up(reason: &str) {
-    FAILURE.get_or_init(|| {
-        let message = format!("AMD GPU work is not recorded: {reason}");
-        recorder::say(format_args!("{message}; see `cargo rocinstr doctor`"));
-        message
-    });
+pub(crate) fn has_driver() -> bool {
+    Path::new("/dev/kfd").exists()
 }
 
 fn runtime_is_up() -> bool {
@@ -125,120 +118,4 @@ fn runtime_is_up() -> bool {
         system.hsa_system_get_info(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY, it)
     })
     .is_some()
-}
-
-/// Whether HIP has been told to submit work from threads of its own.
-pub(crate) fn hip_submits_indirectly() -> bool {
-    // As HIP reads it: anything but `true` or a number other than zero is off.
-    let is_on =
-        |value: &str| value == "true" || value.trim().parse().is_ok_and(|number: i64| number != 0);
-    std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| !is_on(&value))
-}
-
-/// Whether wrappers do more than pass calls on.
-#[inline]
-pub(crate) fn is_hooked() -> bool {
-    HOOKED.load(Ordering::Acquire)
-}
-
-/// Whether the wrappers that take back a queue must still do so.
-fn is_exiting() -> bool {
-    EXITING.load(Ordering::Acquire)
-}
-
-/// Hooks a runtime that is starting, unless that is done.
-///
-/// # Safety
-/// `table` is the runtime's `HsaApiTable`.
-unsafe fn install(table: sys::Pointer) {
-    let mut installed = held(SLOTS.lock());
-    let is_wanted =
-        recorder::settings().is_some() || callback::has_subscribers() || sdk::has_client();
-    if installed.is_some() || !is_wanted {
-        return;
-    }
-    // SAFETY: the table is a static of the runtime, and we let go of it at shutdown.
-    let found = unsafe { table::Slots::find(table.cast()) };
-    let is_newer = found.as_ref().map_or(true, |slots| slots.has_more);
-    let covers_unseen = is_newer && sdk::trace_unknown_queues(table);
-    let slots = match found {
-        Ok(slots) => slots,
-        Err(reason) if covers_unseen => return record_kernels_only(&reason),
-        Err(reason) => return give_up(&format!("this ROCm is not one of 5.2 to 10: {reason}")),
-    };
-    CALLED.store(true, Ordering::Relaxed);
-    slots.save();
-    observe::choose();
-    agents::discover();
-    queues::prepare(&slots, covers_unseen);
-    create::prepare(&slots);
-    copy::prepare(&slots);
-    collector::start();
-    static ONCE: Once = Once::new();
-    // SAFETY: both handlers are plain functions. Registered this late, the exit handler runs
-    // before the runtime's own destructors.
-    ONCE.call_once(|| unsafe {
-        libc::atexit(at_exit);
-        libc::pthread_atfork(None, None, Some(in_forked_child));
-    });
-    HOOKED.store(true, Ordering::Release);
-    slots.hook();
-    recorder::debug(format_args!("hsa: hooked {} functions", slots.len()));
-    *installed = Some(slots);
-}
-
-fn record_kernels_only(reason: &str) {
-    CALLED.store(true, Ordering::Relaxed);
-    let message = format!(
-        "this ROCm is newer than rocinstr ({reason}), so its calls, copies and allocations are not \
-         recorded"
-    );
-    recorder::say(format_args!("{message}"));
-    recorder::note("hsa", &message);
-}
-
-/// The runtime's `HsaApiTable`, while it is hooked.
-fn table() -> Option<sys::Pointer> {
-    held(SLOTS.lock()).as_ref().map(|slots| slots.root as sys::Pointer)
-}
-
-/// Takes back the slots that a library has written to since.
-fn rehook() {
-    if let Some(slots) = &*held(SLOTS.lock()) {
-        slots.hook();
-    }
-}
-
-/// Lets go of a runtime that is shutting down.
-fn uninstall() {
-    if !HOOKED.swap(false, Ordering::AcqRel) {
-        return;
-    }
-    collector::stop();
-    queues::forget();
-    cooperative::forget();
-    pooled_queues::forget();
-    dispatch::forget();
-    code::forget();
-    memory::forget();
-    managed::forget();
-    places::forget();
-    if let Some(slots) = held(SLOTS.lock()).take() {
-        slots.unhook();
-    }
-}
-
-extern "C" fn at_exit() {
-    if is_hooked() {
-        EXITING.store(true, Ordering::Release);
-    }
-    if HOOKED.swap(false, Ordering::AcqRel) {
-        recorder::guard(collector::stop);
-    }
-}
-
-/// The runtime does not work in a child, and a thread that is not there may hold our locks.
-extern "C" fn in_forked_child() {
-    EXITING.store(false, Ordering::Release);
-    HOOKED.store(false, Ordering::Release);
 }

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rocinstr_core::format::Lost;
 use rocinstr_core::{Filter, Value, recorder, settings};
 
-use super::api::FUNCTIONS;
 use super::callback::{Callback, Operation, Phase, Record, SUBSCRIBERS};
 use super::events::EVENTS;
-use super::wrap::{Class, Field};
+use super::field::Field;
+use super::functions::{Class, FUNCTIONS};
 
 const SETTING: &str = "ROCINSTR_HSA_API";
 

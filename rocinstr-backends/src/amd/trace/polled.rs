@@ -6,12 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::Sender;
 use std::sync::{Mutex, Once};
 
 use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 
-use super::{collector, held, timebase};
+use super::{finished, held, timebase};
 use crate::amd::sys::{Signal, Times};
 
 /// Work that finishes on one signal.
@@ -39,6 +40,13 @@ static STATE: Mutex<State> =
 /// submission of the copy orders it after this is set.
 static IS_USED: AtomicBool = AtomicBool::new(false);
 
+static COLLECTOR: Mutex<Option<Sender<()>>> = Mutex::new(None);
+
+/// Sets where to send word when there is a first copy to poll.
+pub(super) fn wake_with(collector: Option<Sender<()>>) {
+    *held(COLLECTOR.lock()) = collector;
+}
+
 /// Call before the work is submitted. False unless the signal counts just these `copies`.
 pub(super) fn start(signal: Signal, copies: i64, dependencies: &[Signal], work: Vec<Work>) -> bool {
     IS_USED.store(true, Relaxed);
@@ -52,8 +60,10 @@ pub(super) fn start(signal: Signal, copies: i64, dependencies: &[Signal], work: 
     state.signals.extend(dependencies.iter().chain([&signal]));
     let (is_alone, ready) = (copies == 1, timebase::now());
     state.groups.push(Group { signal, is_alone, dependencies, ready, work });
-    if state.groups.len() == 1 {
-        collector::wake();
+    if state.groups.len() == 1
+        && let Some(collector) = &*held(COLLECTOR.lock())
+    {
+        let _ = collector.send(());
     }
     true
 }
@@ -132,7 +142,7 @@ impl Group {
                 let start = ends.insert(work.queue.0, end).unwrap_or(0).max(self.ready);
                 Times { start, end }
             });
-            collector::record(work, Some(times));
+            finished::record(work, Some(times));
         }
     }
 }

@@ -9,38 +9,28 @@ use rocinstr_core::format::Lost;
 use rocinstr_core::recorder;
 
 use super::dispatch::{Queue, Setting};
+use super::launcher::{self, launcher};
+use super::state::STATE;
 use super::table::Slots;
 use super::{batch, borrowed_signals, held, original};
 use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Signal, Status};
 
 static QUEUES: RwLock<Vec<Arc<Queue>>> = RwLock::new(Vec::new());
 static BEFORE_ROCM_6: AtomicBool = AtomicBool::new(false);
-/// HIP was told to submit from threads of its own, whose call stacks say nothing.
-static SUBMITS_INDIRECTLY: AtomicBool = AtomicBool::new(false);
 /// The program has a queue whose packets do not pass through us.
 static HAS_UNSEEN: AtomicBool = AtomicBool::new(false);
 /// While the SDK is expected to time such queues, what would have been counted as dropped.
 static EXCUSED: Mutex<Option<BTreeMap<Lost, u64>>> = Mutex::new(None);
-/// The SDK has seen a kernel of the program's.
-static IS_COVERED: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn prepare(slots: &Slots, covers_unseen: bool) {
     BEFORE_ROCM_6.store(slots.before_rocm_6, Relaxed);
     HAS_UNSEEN.store(false, Relaxed);
     *held(EXCUSED.lock()) = covers_unseen.then(BTreeMap::new);
-    if super::hip_submits_indirectly() {
-        SUBMITS_INDIRECTLY.store(true, Relaxed);
-        recorder::note("hsa", "AMD_DIRECT_DISPATCH is off, so who launched GPU work is unknown");
-    }
+    launcher::prepare();
 }
 
 pub(super) fn before_rocm_6() -> bool {
     BEFORE_ROCM_6.load(Relaxed)
-}
-
-/// This thread's call stack, unless it may only be submitting for another.
-pub(super) fn launcher() -> Option<recorder::Launch> {
-    (!SUBMITS_INDIRECTLY.load(Relaxed)).then(recorder::launch)
 }
 
 pub(super) fn all() -> Vec<Arc<Queue>> {
@@ -81,15 +71,10 @@ pub(super) fn miss(what: Lost, count: u64) {
     }
 }
 
-/// The SDK does see queues that we do not.
-pub(super) fn confirm_cover() {
-    IS_COVERED.store(true, Relaxed);
-}
-
 /// Counts the work that was left to the SDK, if that has seen none of it either.
 pub(super) fn count_uncovered() {
     let excused = held(EXCUSED.lock()).as_mut().map(std::mem::take);
-    if !IS_COVERED.load(Relaxed) {
+    if !super::sdk::HAS_TIMED_A_KERNEL.load(Relaxed) {
         excused.into_iter().flatten().for_each(|(what, count)| recorder::lose(what, count));
     }
 }
@@ -104,7 +89,7 @@ pub(super) fn miss_copy_queue() {
 pub(super) unsafe fn adopt(agent: Agent, handle: *mut sys::Queue, setting: Setting) -> bool {
     // SAFETY: the queue is valid. `QUEUES` keeps our state for as long as the queue exists.
     unsafe {
-        let queue = Arc::new(Queue::new(agent, &*handle, setting));
+        let queue = Arc::new(Queue::new(agent, &*handle, setting, before_rocm_6()));
         let (handler, data) = (batch::on_packets as Pointer, Arc::as_ptr(&queue) as Pointer);
         if original::hsa_amd_queue_intercept_register(handle.cast(), handler, data)
             != STATUS_SUCCESS
@@ -133,7 +118,7 @@ pub(super) fn destroy(handle: Pointer, destroy: impl FnOnce() -> Status) -> Stat
     let status = destroy();
     // Only now is the device done with our signals, and the runtime with our state.
     // After the exit its work has been counted already.
-    if super::is_hooked() {
+    if STATE.is_hooked() {
         queue.close(unsent);
     }
     status
@@ -217,4 +202,13 @@ unsafe fn reserve<R>(handle: Pointer, advance: impl FnOnce() -> (R, Range<u64>))
         None => {}
     }
     result
+}
+
+/// How many kernels that were sent on the agent's queues with these ids have not ended.
+#[cfg(feature = "rocprofiler")]
+pub(crate) fn in_flight(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
+    let queues = all();
+    let kept = queues.iter().filter(|queue| queue.agent == agent && keep(queue.number));
+    kept.map(|queue| queue.collect(usize::MAX)).sum::<usize>()
+        + borrowed_signals::running(agent, &keep)
 }

@@ -1,11 +1,10 @@
 //! Lets hardware counting move a kernel to a queue of its own.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use rocinstr_core::hooks::Role;
 use rocinstr_core::recorder::Work;
 
-use super::{borrowed_signals, queues};
 use crate::amd::sys::{self, Agent, Packet};
 
 /// A kernel on its way to the device.
@@ -37,7 +36,7 @@ pub(crate) struct Router {
     pub unfinished: fn() -> usize,
 }
 
-pub(crate) static ROUTER: OnceLock<Router> = OnceLock::new();
+pub(crate) static ROUTER: Role<Router> = Role::new();
 /// While it is set, every kernel goes to the router.
 pub(crate) static IS_ARMED: AtomicBool = AtomicBool::new(false);
 
@@ -46,12 +45,4 @@ pub(crate) static IS_ARMED: AtomicBool = AtomicBool::new(false);
 pub(super) fn of(work: &Work) -> Option<&'static Router> {
     let has_site = || work.launch.is_some_and(|launch| launch.kernel_site().is_some());
     ROUTER.get().filter(|router| IS_ARMED.load(Relaxed) || has_site() && (router.is_wanted)(work))
-}
-
-/// How many kernels that were sent on the agent's queues with these ids have not ended.
-pub(crate) fn in_flight(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
-    let queues = queues::all();
-    let kept = queues.iter().filter(|queue| queue.agent == agent && keep(queue.number));
-    kept.map(|queue| queue.collect(usize::MAX)).sum::<usize>()
-        + borrowed_signals::running(agent, &keep)
 }

@@ -1,12 +1,13 @@
 //! Puts our wrappers into the runtime's tables, and takes them out again.
 
 use std::ffi::c_void;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::api::FUNCTIONS;
-use super::callback::Domain;
-use super::wrap::Function;
+use super::functions::{Domain, FUNCTIONS, Function};
+use super::held;
 use crate::amd::sys::{ApiTable, TableVersion};
+use crate::process::Error;
 use crate::process::library::file_of;
 
 /// AMD's table did not only grow at its end. These went into its middle, each group with the
@@ -33,10 +34,26 @@ pub(super) struct Slots {
     pub root: usize,
 }
 
+/// The tables of the runtime that is hooked.
+pub(super) static HOOKED: Mutex<Option<Slots>> = Mutex::new(None);
+
+/// That runtime's `HsaApiTable`.
+pub(super) fn root() -> Option<*mut c_void> {
+    held(HOOKED.lock()).as_ref().map(|slots| slots.root as *mut c_void)
+}
+
+/// Takes back the slots that a library has written to since.
+pub(super) fn rehook() {
+    if let Some(slots) = &*held(HOOKED.lock()) {
+        slots.hook();
+    }
+}
+
 /// What a wrapper of ours passes its calls to. Any other address is its own answer.
 #[cfg(feature = "rocprofiler")]
 pub(super) fn without_hooks(address: *mut c_void) -> *mut c_void {
-    let ours = FUNCTIONS.iter().find(|function| (function.wrapper)() == address);
+    let ours =
+        FUNCTIONS.iter().find(|function| function.wrapper.load(Ordering::Acquire) == address);
     ours.map_or(address, |function| function.next.load(Ordering::Acquire))
 }
 
@@ -57,13 +74,13 @@ impl Slots {
     ///
     /// # Safety
     /// `root` is an `HsaApiTable` that outlives the result.
-    pub unsafe fn find(root: *const ApiTable) -> Result<Self, String> {
+    pub unsafe fn find(root: *const ApiTable) -> Result<Self, Error> {
         // SAFETY: every release's table starts with its version.
         let version = unsafe { *root.cast::<TableVersion>() };
         if !(1..=NEWEST_ROOT).contains(&version.major_id)
             || (version.minor_id as usize) < size_of::<ApiTable>()
         {
-            return Err(format!("its API table has version {}", version.major_id));
+            return Err(Error::Missing(format!("its API table has version {}", version.major_id)));
         }
         // SAFETY: the table is at least this large.
         let root = unsafe { &*root };
@@ -79,7 +96,9 @@ impl Slots {
             let bytes = known.map_or(0, |it| it.minor_id as usize);
             let count = bytes.saturating_sub(size_of::<TableVersion>()) / size_of::<usize>();
             if count < fewest {
-                return Err(format!("its {domain:?} table is of a size or version not known"));
+                return Err(Error::Missing(format!(
+                    "its {domain:?} table is of a size or version not known"
+                )));
             }
             has_more |= domain != Domain::Image && layout(domain, count).count() < count;
             let first = table.wrapping_add(1).cast::<*mut c_void>();
@@ -114,7 +133,7 @@ impl Slots {
     pub fn save(&self) {
         for (function, slot) in &self.slots {
             let present = slot.load(Ordering::Acquire);
-            if present != (function.wrapper)() {
+            if present != function.wrapper.load(Ordering::Acquire) {
                 function.next.store(present, Ordering::Release);
             }
         }
@@ -123,7 +142,7 @@ impl Slots {
     pub fn hook(&self) {
         for (function, slot) in &self.slots {
             if !function.next.load(Ordering::Acquire).is_null() {
-                slot.store((function.wrapper)(), Ordering::Release);
+                slot.store(function.wrapper.load(Ordering::Acquire), Ordering::Release);
             }
         }
     }
@@ -131,7 +150,8 @@ impl Slots {
     /// Puts back what was there, except where a later tool has taken the slot and calls us.
     pub fn unhook(&self) {
         for (function, slot) in &self.slots {
-            let (ours, next) = ((function.wrapper)(), function.next.load(Ordering::Acquire));
+            let (ours, next) =
+                (function.wrapper.load(Ordering::Acquire), function.next.load(Ordering::Acquire));
             let _ = slot.compare_exchange(ours, next, Ordering::AcqRel, Ordering::Acquire);
         }
     }
@@ -150,7 +170,7 @@ mod tests {
         words
     }
 
-    fn find(major: u32, core: &mut [usize], amd: &mut [usize]) -> Result<Slots, String> {
+    fn find(major: u32, core: &mut [usize], amd: &mut [usize]) -> Result<Slots, Error> {
         let none = std::ptr::null_mut();
         let root = ApiTable {
             version: TableVersion { major_id: major, minor_id: 48, step_id: 0, reserved: 0 },
@@ -169,6 +189,7 @@ mod tests {
             let (mut core, mut amd) = (part(2, 125), part(2, stated));
             let slots = find(3, &mut core, &mut amd).unwrap();
             assert_eq!(slots.has_more, stated > known);
+            crate::amd::trace::wrappers::publish();
             slots.save();
             slots.hook();
             let changed: Vec<_> = (2..300).filter(|&word| amd[word] != UNTOUCHED).collect();

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use rocinstr_core::clock::Ticks;
 
+use super::state::STATE;
 use super::{held, original};
 use crate::amd::sys::{self, Times};
 use crate::process::clock_map::{Line, Pair};
@@ -18,7 +19,7 @@ fn system(attribute: u32) -> u64 {
 /// Nanoseconds on the runtime's system clock, the one its profiling calls use. `None` while the
 /// runtime is not up.
 pub fn timestamp() -> Option<u64> {
-    let frequency = super::is_hooked().then(|| *held(LINE.lock())).flatten()?.frequency;
+    let frequency = STATE.is_hooked().then(|| *held(LINE.lock())).flatten()?.frequency;
     let now = u128::from(now());
     Some((now * 1_000_000_000).checked_div(frequency.into())? as u64)
 }

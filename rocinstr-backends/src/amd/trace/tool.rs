@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use rocinstr_core::recorder;
 
-use super::RUNTIME;
+use super::{RUNTIME, hook};
 use crate::amd::sys::Pointer;
+use crate::process::Error;
 use crate::process::library::{Library, file_of};
 use crate::process::trampoline_so::{self, Export};
 
@@ -24,7 +25,7 @@ const RECENT_FUNCTION: &str = "hsa_amd_memory_async_copy_on_engine";
 /// The byte of the environment at which our addition starts, and its value.
 static ADDITION: OnceLock<(&AtomicU8, u8)> = OnceLock::new();
 
-pub(super) fn offer() -> Result<(), String> {
+pub(super) fn offer() -> Result<(), Error> {
     let name = name();
     let stub = trampoline_so::load(
         &name,
@@ -36,7 +37,7 @@ pub(super) fn offer() -> Result<(), String> {
     )?;
     // Only now: before the stub is there, the loader would take the name for the C library's.
     if Library::open(&name)?.symbol("OnLoad") != stub.symbol("OnLoad") {
-        return Err("another copy of rocinstr in this process already has".into());
+        return Err(Error::Taken("another copy of rocinstr in this process already has".into()));
     }
     if Library::loaded(RUNTIME).is_none_or(|it| it.symbol(RECENT_FUNCTION).is_err()) {
         add_to_environment(&name);
@@ -78,12 +79,12 @@ fn show_addition(shown: bool) {
 unsafe extern "C" fn on_load(table: Pointer) -> bool {
     show_addition(false);
     // SAFETY: the runtime passes its table.
-    recorder::guard(|| unsafe { super::install(table) });
+    recorder::guard(|| unsafe { hook::install(table) });
     true
 }
 
 extern "C" fn on_unload() {
-    recorder::guard(super::uninstall);
+    recorder::guard(hook::uninstall);
     // The program may start the runtime again.
     show_addition(true);
 }

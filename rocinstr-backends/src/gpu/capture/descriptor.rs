@@ -22,17 +22,11 @@ const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 const MAX_MEMORY: u64 = 1 << 40;
 const ADDRESSES: std::ops::Range<u64> = 1 << 16..1 << 57;
 
-/// The driver interface that a capture was made on, and replays on.
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Vendor {
-    Cuda,
-    Hsa,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Chip {
-    pub vendor: Vendor,
+    /// The back end that a capture was made by, and replays on, by the name of its feature.
+    #[serde(rename = "vendor")]
+    pub backend: String,
     pub name: String,
     /// `sm_90`, `gfx942`.
     pub architecture: String,

@@ -36,10 +36,16 @@ pub enum Error {
     Busy(std::time::Duration),
     /// Hardware counters could not be read.
     #[error(transparent)]
-    Counters(#[from] crate::counters::Error),
+    Counters(#[from] crate::gpu::counters::Error),
     /// The store has reached its size limit.
     #[error("{0}")]
     Full(String),
+}
+
+impl From<crate::process::Error> for Error {
+    fn from(cause: crate::process::Error) -> Self {
+        Self::Driver(cause.to_string())
+    }
 }
 
 impl Error {

@@ -119,12 +119,6 @@ impl Capture {
         self.descriptor.summary()
     }
 
-    /// Writes the whole capture as one file, and returns the file's size. For a smaller one, see
-    /// [`Replay::export`](crate::replay::Replay::export).
-    pub fn export(&self, path: impl AsRef<Path>) -> Result<u64> {
-        single::write(self, path.as_ref(), &|_, _| true)
-    }
-
     pub(crate) fn image(&self) -> Result<Vec<u8>> {
         self.store.content(self.descriptor.image.size, &self.descriptor.image.pages)
     }

@@ -6,6 +6,7 @@
 pub(crate) mod address_range;
 pub(crate) mod descriptor;
 pub(crate) mod digest;
+pub(crate) mod export;
 pub(crate) mod file;
 pub(crate) mod packs;
 pub(crate) mod single;

@@ -12,6 +12,7 @@ use super::select::{self, Instance, LIMITS};
 use super::snapshot::{Archive, Snapshot};
 use super::store::Keep;
 use crate::gpu::launch_gate::{Closed, Gate};
+use crate::process::fork::Birthplace;
 use rocinstr_core::recorder::{self, Launch};
 use rocinstr_core::symbol;
 use rocinstr_core::sync::lock;
@@ -20,6 +21,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
@@ -264,7 +266,7 @@ fn publish(descriptor: &Descriptor, folder: &Path, mut number: u64) -> Result<Pa
 }
 
 /// Says what was asked for and not captured.
-pub(crate) fn sum_up() {
+fn sum_up() {
     // Held by a capture in progress on another thread, which exit does not wait for.
     let Ok(mut progress) = PROGRESS.try_lock() else { return };
     let mut messages = select::conclude();
@@ -277,4 +279,21 @@ pub(crate) fn sum_up() {
     }
     progress.told.clear();
     messages.into_iter().for_each(|message| progress.tell(message));
+}
+
+/// The process that capture was switched on in.
+static SWITCHED_ON: OnceLock<Birthplace> = OnceLock::new();
+
+/// Call it before a vendor passes launches to [`begin`].
+pub(crate) fn switch_on() {
+    SWITCHED_ON.get_or_init(Birthplace::here);
+}
+
+/// Says what was asked for and not captured. Called at exit.
+pub(crate) fn finish() {
+    // A forked child may have inherited a held lock.
+    if SWITCHED_ON.get().is_some_and(|it| it.is_here()) && recorder::journal_path().is_some() {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(sum_up);
+    }
 }

@@ -46,3 +46,21 @@ pub(crate) struct Schedule {
     /// The launches needed to read every counter once: a round.
     pub passes: usize,
 }
+
+/// A kernel as it is about to be launched.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Kernel<'a> {
+    pub name: &'a str,
+    /// Tells apart kernels of one name from different modules.
+    pub handle: u64,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+impl Kernel<'_> {
+    /// Whether it waits for its peers on other devices, and so would never end alone.
+    pub(super) fn is_collective(&self) -> bool {
+        ["nccl", "rccl", "nvshmem", "rocshmem"].iter().any(|library| self.name.contains(library))
+    }
+}

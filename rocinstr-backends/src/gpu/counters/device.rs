@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use rocinstr_core::{Site, recorder, settings};
 
-use super::chip::Chip;
+use super::chip::{Chip, Kernel};
 use super::mailbox::Mailbox;
 use super::plan::Plan;
 use super::sampler::{Choice, Client, Extent, MOST_CONFIGURATIONS, Sampler};
+use super::ticket::Issuer;
 use super::{Counted, Error, Ticket, lock, warn};
 
 const SAMPLES_SETTING: &str = "ROCINSTR_COUNTER_SAMPLES";
@@ -30,24 +31,6 @@ static EXTENT: LazyLock<Extent> = LazyLock::new(|| {
         }
     }
 });
-
-/// A kernel as it is about to be launched.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Kernel<'a> {
-    pub name: &'a str,
-    /// Tells apart kernels of one name from different modules.
-    pub handle: u64,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-}
-
-impl Kernel<'_> {
-    /// Whether it waits for its peers on other devices, and so would never end alone.
-    fn is_collective(&self) -> bool {
-        ["nccl", "rccl", "nvshmem", "rocshmem"].iter().any(|library| self.name.contains(library))
-    }
-}
 
 /// Why a launch has no ticket.
 #[derive(PartialEq, Eq)]
@@ -213,8 +196,10 @@ impl Counting {
     pub(crate) fn forget(&self, client: Client) {
         lock(&self.state).sampler.forget(client);
     }
+}
 
-    pub(super) fn give_up(&self, cause: &Error) {
+impl Issuer for Counting {
+    fn give_up(&self, cause: &Error) {
         lock(&self.state).broken = true;
         warn(format!("no counters on {}: {cause}", self.name));
     }

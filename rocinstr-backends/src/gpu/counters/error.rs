@@ -45,3 +45,9 @@ impl From<String> for Error {
         Self::Unavailable(cause)
     }
 }
+
+impl From<crate::process::Error> for Error {
+    fn from(cause: crate::process::Error) -> Self {
+        Self::Unavailable(cause.to_string())
+    }
+}

@@ -14,6 +14,7 @@ mod readings;
 mod request;
 mod round;
 mod sampler;
+mod suggest;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod ticket;
@@ -21,10 +22,10 @@ mod ticket;
 pub use error::Error;
 pub use readings::Counted;
 
-pub(crate) use chip::{Chip, Schedule};
+pub(crate) use chip::{Chip, Kernel, Schedule};
 #[cfg(feature = "rocprofiler")]
 pub(crate) use device::asks;
-pub(crate) use device::{Counting, Enabled, Kernel, is_wanted, warn_if_unused};
+pub(crate) use device::{Counting, Enabled, is_wanted, warn_if_unused};
 #[cfg(feature = "cuda")]
 pub(crate) use device::{Skipped, has_session};
 pub(crate) use journal::warn;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::chip::{Chip, Schedule};
-use super::presets::{self, Quantity, Terms};
-use super::{Counter, Error, Reading, lookup, request};
+use super::presets;
+use super::quantities::{Quantity, Terms};
+use super::{Counter, Error, Reading, lookup, request, suggest};
 
 /// A set of counters, ready to be counted.
 pub(crate) struct Plan {
@@ -79,7 +80,7 @@ impl Builder<'_> {
         let name = lookup::spelling(self.chip, typed)?.ok_or_else(|| Error::Unknown {
             name: typed.into(),
             chip: self.architecture.into(),
-            near: lookup::near(self.chip, typed),
+            near: suggest::near(self.chip, typed),
         })?;
         if let Some(known) = self.inputs.iter().position(|counter| counter.name == name) {
             return Ok(known);

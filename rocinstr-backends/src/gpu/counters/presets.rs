@@ -1,7 +1,7 @@
 //! Presets, the portable quantities in them, and the choice of a chip's recipe for each.
 
 use super::chip::Chip;
-pub(crate) use super::quantities::QUANTITIES;
+pub(crate) use super::quantities::{QUANTITIES, Quantity, Recipe};
 use super::{Counter, Reduce, lookup};
 
 /// Each preset and its quantities. A chip gives those that it has a recipe for.
@@ -17,28 +17,6 @@ pub const PRESETS: [(&str, &[&str]); 4] = [
         &["dram_read_bytes", "dram_write_bytes", "fp32_flops", "fp64_flops", "matrix16_flops"],
     ),
 ];
-
-/// Something that has one name, unit and meaning on every chip.
-pub(crate) struct Quantity {
-    pub name: &'static str,
-    pub(super) unit: &'static str,
-    pub(super) description: &'static str,
-    /// The first that suits a chip is the chip's.
-    pub(super) recipes: &'static [Recipe],
-}
-
-/// Counters, each reduced to one value, with their weights.
-pub(super) type Terms = &'static [(f64, &'static str)];
-
-/// A weighted sum, divided by a second one unless that is empty.
-pub(crate) struct Recipe {
-    pub sum: Terms,
-    pub over: Terms,
-    /// Whether it is divided by the number of compute units too.
-    pub is_per_unit: bool,
-    /// How the names of the architectures start for which it is right; empty for any.
-    pub(super) chips: &'static [&'static str],
-}
 
 /// AMD's own names for quantities that we make from raw counters.
 const DERIVED: [(&str, &str); 4] = [

@@ -4,7 +4,27 @@
 //! AMD's derived counters have been wrong, by factors of up to eight, on some chips in some
 //! releases. So ours start from the raw ones, and name the chips on which their meaning is known.
 
-use super::presets::{Quantity, Recipe, Terms};
+/// Something that has one name, unit and meaning on every chip.
+pub(crate) struct Quantity {
+    pub name: &'static str,
+    pub(super) unit: &'static str,
+    pub(super) description: &'static str,
+    /// The first that suits a chip is the chip's.
+    pub(super) recipes: &'static [Recipe],
+}
+
+/// Counters, each reduced to one value, with their weights.
+pub(super) type Terms = &'static [(f64, &'static str)];
+
+/// A weighted sum, divided by a second one unless that is empty.
+pub(crate) struct Recipe {
+    pub sum: Terms,
+    pub over: Terms,
+    /// Whether it is divided by the number of compute units too.
+    pub is_per_unit: bool,
+    /// How the names of the architectures start for which it is right; empty for any.
+    pub(super) chips: &'static [&'static str],
+}
 
 const fn sum(sum: Terms) -> Recipe {
     ratio(sum, &[])

@@ -7,13 +7,19 @@ use rocinstr_core::recorder::{self, Work};
 
 use super::mailbox::Mailbox;
 use super::sampler::Pass;
-use super::{Counted, Counting, Error, Kernel, Sample, Schedule, journal};
+use super::{Counted, Error, Kernel, Sample, Schedule, journal};
 
 /// A session's mailbox, and the slot in it.
 type Slot = (Arc<Mailbox<Counted>>, u64);
 
+/// The device that gave a ticket out.
+pub(super) trait Issuer: Sync {
+    /// Its profiler has failed, so annotations should no longer try it.
+    fn give_up(&self, cause: &Error);
+}
+
 pub(crate) struct Ticket {
-    device: &'static Counting,
+    device: &'static dyn Issuer,
     pass: Pass,
     counted: Counted,
     slot: Option<Slot>,
@@ -21,7 +27,7 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     pub(super) fn new(
-        device: &'static Counting,
+        device: &'static dyn Issuer,
         pass: Pass,
         kernel: &Kernel,
         slot: Option<Slot>,

@@ -8,10 +8,10 @@ use std::time::Duration;
 use rocinstr_core::recorder::{Launch, Work};
 use rocinstr_core::{Site, clock};
 
+use super::gpus::{Gpu, end_profilers, gpu};
 use super::pass::{self, Pass};
 use super::profiler::Profiler;
 use super::sampled::{self, Fingerprint};
-use super::{Gpu, end_profilers, gpu};
 use crate::gpu::counters::{self, Error, Kernel, Skipped, Ticket};
 use crate::gpu::launch_gate::{self, Closed, Gate};
 use crate::nvidia::sys::profiler::Api;
@@ -172,7 +172,8 @@ fn gpu_of(context: Context) -> Result<Option<&'static Gpu>, Error> {
     let mut ordinal = 0;
     // SAFETY: the context is that of the call in flight, and the pointer is valid.
     let status = unsafe { Api::get()?.ids.cuptiGetDeviceId(context, &mut ordinal) };
-    (status == sys::SUCCESS).then(|| gpu(ordinal)).transpose()
+    let is_listening_already = || Ok(());
+    (status == sys::SUCCESS).then(|| gpu(ordinal, is_listening_already)).transpose()
 }
 
 impl Gpu {

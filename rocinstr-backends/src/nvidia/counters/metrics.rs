@@ -17,6 +17,7 @@ const DEFAULT_VARIANTS: [(u32, &str); 3] = [
 ];
 
 pub struct Metrics {
+    listen: Listen,
     api: &'static Api,
     chip: CString,
     availability: Option<Vec<u8>>,
@@ -85,6 +86,7 @@ impl Metrics {
         api: &'static Api,
         chip: &str,
         availability: Option<Vec<u8>>,
+        listen: Listen,
     ) -> Result<Self, Error> {
         let chip = c_string(chip);
         let host = Host::new(api, &chip, availability.as_deref())?;
@@ -105,7 +107,7 @@ impl Metrics {
             types.resize(names.len(), entry);
         }
         let (host, configurations) = (Mutex::new(host), Mutex::default());
-        Ok(Self { api, chip, availability, host, names, types, configurations })
+        Ok(Self { listen, api, chip, availability, host, names, types, configurations })
     }
 
     pub fn configuration(&self, schedule: Schedule) -> Arc<Configuration> {
@@ -236,6 +238,9 @@ impl Chip for Metrics {
     }
 
     fn listen(&self) -> Result<(), Error> {
-        super::listen()
+        (self.listen)()
     }
 }
+
+/// Makes sure that launches are heard of.
+pub(super) type Listen = fn() -> Result<(), Error>;

@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex};
 
 use rocinstr_core::recorder::{self, Work};
 
-use super::Gpu;
+use super::gpus::Gpu;
 use super::profiler::{MOST_LAUNCHES, Profiler};
 use crate::gpu::counters::{self, Error, Sample, Schedule, Ticket, lock};
 use crate::nvidia::sys::Context;
 use crate::nvidia::trace::subscriber::quiet;
-use crate::nvidia::trace::{activity, tracer};
+use crate::nvidia::trace::{activity, subscriber};
 
 /// Locked until a pass that is taken from it has closed, so that no launch slips in before.
 static LINGERING: Mutex<Option<Pass>> = Mutex::new(None);
@@ -88,7 +88,7 @@ impl Pass {
     fn read(&self) -> Result<Vec<Vec<Sample>>, Error> {
         extern "C" fn at_exit() {
             // A forked child inherits this handler and the parent's pass, but no working CUPTI.
-            if !tracer::is_forked() {
+            if !subscriber::is_forked() {
                 recorder::guard(settle);
             }
         }

@@ -27,7 +27,7 @@ fn api() -> Api {
 
 fn chip(name: &str) -> Device {
     static API: LazyLock<Api> = LazyLock::new(api);
-    let metrics = Box::leak(Box::new(Metrics::new(&API, name, None).unwrap()));
+    let metrics = Box::leak(Box::new(Metrics::new(&API, name, None, || Ok(())).unwrap()));
     Device(Box::leak(Box::new(Counting::new(metrics, name.into(), name.into()))))
 }
 

@@ -31,7 +31,7 @@ pub(super) struct CudaDevice {
 }
 
 pub(crate) fn open(request: &Request) -> Result<Box<dyn Device>> {
-    let basics = &libraries::driver().map_err(Error::Driver)?.functions;
+    let basics = &libraries::driver()?.functions;
     let (mut count, mut context) = (0, 0);
     // SAFETY: the pointer is valid.
     unsafe {

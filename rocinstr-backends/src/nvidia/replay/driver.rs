@@ -1,12 +1,13 @@
 //! The part of the CUDA driver's interface that capture and replay use (CUDA 12.4 or newer).
 
-use crate::gpu::capture::descriptor::{Chip, Vendor};
+use crate::gpu::capture::descriptor::Chip;
 use crate::gpu::capture::error::{Error, Result};
 use crate::nvidia::device::{Description, describe};
 use crate::nvidia::libraries;
 pub(super) use crate::nvidia::sys::POINTER_ATTRIBUTE_DEVICE_ORDINAL;
 use crate::nvidia::sys::{SUCCESS, Status};
 pub(super) use crate::nvidia::trace::launch::{LaunchAttribute, LaunchConfig};
+use crate::process;
 use crate::process::library::functions;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
@@ -108,11 +109,12 @@ functions! {
 }
 
 pub(super) fn driver() -> Result<&'static Driver> {
-    static DRIVER: LazyLock<Result<Driver, String>> = LazyLock::new(|| {
-        Driver::load(&libraries::driver()?.library)
-            .map_err(|cause| format!("a driver for CUDA 12.4 or newer is needed ({cause})"))
+    static DRIVER: LazyLock<Result<Driver, process::Error>> = LazyLock::new(|| {
+        Driver::load(&libraries::driver()?.library).map_err(|cause| {
+            process::Error::Missing(format!("a driver for CUDA 12.4 or newer is needed ({cause})"))
+        })
     });
-    DRIVER.as_ref().map_err(|cause| Error::Driver(cause.clone()))
+    DRIVER.as_ref().map_err(|cause| cause.clone().into())
 }
 
 /// Calls a driver function, unheard by tracing, and turns its failure into an error that names
@@ -167,9 +169,13 @@ impl Drop for Current {
 }
 
 pub(super) fn chip(device: i32) -> Result<Chip> {
-    let Description { name, architecture, multiprocessors } =
-        describe(device).map_err(Error::Driver)?;
-    Ok(Chip { vendor: Vendor::Cuda, name, architecture, compute_units: multiprocessors })
+    let Description { name, architecture, multiprocessors } = describe(device)?;
+    Ok(Chip {
+        backend: crate::nvidia::FEATURE.into(),
+        name,
+        architecture,
+        compute_units: multiprocessors,
+    })
 }
 
 /// The offset and size of each of a function's parameters.

@@ -13,7 +13,7 @@ use crate::gpu::launch_gate::Pass;
 use crate::nvidia::sys::{self, ResourceData};
 use crate::nvidia::trace::launch::KernelLaunch;
 use crate::nvidia::trace::subscriber::{self, Call, Listener};
-use crate::nvidia::trace::{AFTER_TRACER, chores, graph_capture, tracer};
+use crate::nvidia::trace::{chores, graph_capture, tracer};
 use rocinstr_core::recorder;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -50,12 +50,7 @@ thread_local! {
     static IN_FLIGHT: Cell<Option<ManuallyDrop<InFlight>>> = const { Cell::new(None) };
 }
 
-/// Has `cuda::attach`, which must follow, add capture to the tracer.
 pub(crate) fn attach() {
-    AFTER_TRACER.get_or_init(|| listen);
-}
-
-fn listen() {
     if let Err(cause) = graph_capture::watch().and_then(|()| subscriber::listen(&Hooks)) {
         recorder::say(format_args!("CUDA kernels cannot be captured: {cause}"));
     }

@@ -1,12 +1,12 @@
 //! The device's own time for one launch, from the records that CUPTI gives the tracer.
 
 use super::driver::Handle;
-use crate::gpu::capture::error::{Error, Result};
-use crate::nvidia::trace::{ON_KERNEL, activity};
+use crate::gpu::capture::error::Result;
+use crate::nvidia::trace::{activity, correlate};
 use crate::nvidia::{libraries, sys};
 use crate::process::library::functions;
 use std::ffi::CStr;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use rocinstr_core::sync::lock;
@@ -49,16 +49,17 @@ impl Stopwatch {
 
     /// For the next launch on an idle stream of ours.
     pub fn for_stream(context: Handle, stream: Handle) -> Result<Self> {
-        let cupti = libraries::cupti().map_err(Error::Driver)?;
-        let (ids, mut id) = (Ids::load(&cupti.library).map_err(Error::Driver)?, 0);
+        let cupti = libraries::cupti()?;
+        let (ids, mut id) = (Ids::load(&cupti.library)?, 0);
         // SAFETY: the handles are live, and the pointer is valid.
         let status = unsafe { ids.cuptiGetStreamIdEx(context, stream, 0, &mut id) };
-        cupti.functions.check("cuptiGetStreamIdEx", status).map_err(Error::Driver)?;
+        cupti.functions.check("cuptiGetStreamIdEx", status)?;
         Ok(Self::start(Key::Stream(id)))
     }
 
     fn start(key: Key) -> Self {
-        ON_KERNEL.get_or_init(|| see);
+        static HOOKED: Once = Once::new();
+        HOOKED.call_once(|| correlate::ON_KERNEL.add(see));
         watched().push((key, None));
         Self(key)
     }

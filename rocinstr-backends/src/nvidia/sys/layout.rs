@@ -134,7 +134,7 @@ fn the_libraries_have_our_functions_and_name_the_launches() {
         let file = format!("lib/libcupti.so.{}", release.major);
         Cupti::load(&Library::open(release.folders().next().unwrap().join(file)).unwrap()).unwrap()
     });
-    assert!(oldest.check("call", 39).unwrap_err().contains("MULTIPLE_SUBSCRIBERS"));
+    assert!(oldest.check("call", 39).unwrap_err().to_string().contains("MULTIPLE_SUBSCRIBERS"));
     let names = (0..FUNCTION_IDS as u32).map(|id| function_name(&oldest, id));
     let mut launches: Vec<_> =
         names.filter(|name| role(name).yields == Some(Yields::Kernel)).collect();

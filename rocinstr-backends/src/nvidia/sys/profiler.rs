@@ -5,11 +5,10 @@
 #![allow(non_snake_case, reason = "fields carry the headers' names")]
 
 use std::ffi::{c_char, c_void};
-use std::sync::LazyLock;
 
 use super::{Context, Cupti, SUCCESS, Status};
 use crate::gpu::counters::Error;
-use crate::nvidia::libraries;
+use crate::process;
 use crate::process::library::{Library, functions};
 
 pub const METRIC_TYPE_COUNTER: u32 = 0;
@@ -183,22 +182,18 @@ pub struct Api {
 }
 
 impl Api {
-    /// Those of the library that tracing uses.
-    pub fn get() -> Result<&'static Self, Error> {
-        static API: LazyLock<Result<Api, String>> =
-            LazyLock::new(|| Api::load(&libraries::cupti()?.library));
-        Ok(API.as_ref().map_err(Clone::clone)?)
-    }
-
-    pub fn load(library: &Library) -> Result<Self, String> {
+    pub fn load(library: &Library) -> Result<Self, process::Error> {
         let function = |name: &&str| {
-            let too_old =
-                |_| format!("counters need the CUPTI of CUDA 12.6.2 or newer, with {name}");
+            let too_old = |_| {
+                process::Error::Missing(format!(
+                    "counters need the CUPTI of CUDA 12.6.2 or newer, with {name}"
+                ))
+            };
             let address = library.symbol(name).map_err(too_old)?;
             // SAFETY: the address is not null, and each of these takes one pointer.
             Ok(unsafe { std::mem::transmute::<Object, unsafe extern "C" fn(_) -> _>(address) })
         };
-        let functions = FUNCTIONS.iter().map(function).collect::<Result<_, String>>()?;
+        let functions = FUNCTIONS.iter().map(function).collect::<Result<_, process::Error>>()?;
         Ok(Self { cupti: Cupti::load(library)?, ids: Ids::load(library)?, functions })
     }
 
@@ -221,7 +216,7 @@ impl Api {
             }
             _ => "",
         };
-        let failure = self.cupti.check(P::FUNCTION, status).err().unwrap_or_default();
-        Err(Error::Unavailable(failure + advice))
+        let failure = self.cupti.check(P::FUNCTION, status).err();
+        Err(Error::Unavailable(failure.map(|it| it.to_string()).unwrap_or_default() + advice))
     }
 }

@@ -9,14 +9,16 @@ use std::{iter, ptr, thread};
 
 use rocinstr_core::clock::{self, Reading};
 use rocinstr_core::format::Lost;
+use rocinstr_core::hooks::Hooks;
 use rocinstr_core::recorder;
 
 use super::correlate::{self, Tally};
-use super::subscriber::quiet;
+use super::subscriber::{self, quiet};
 use super::trace_setting::Extent;
-use super::{buffers, catalog, tracer};
+use super::{buffers, catalog};
 use crate::nvidia::libraries;
 use crate::nvidia::sys::{self, Cupti};
+use crate::process::Error;
 use crate::process::signal_mask;
 
 const COPY_KINDS: [u32; 3] =
@@ -35,13 +37,15 @@ const RECORD_BYTES: usize = 256;
 const FEWEST_RECORDS: usize = 8;
 const MOST_RECORDS: usize = buffers::FULL_BYTES / RECORD_BYTES;
 
+/// Called on the flusher's thread before each of its flushes.
+pub(crate) static BEFORE_FLUSH: Hooks<fn()> = Hooks::new();
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static STARTED: OnceLock<Reading> = OnceLock::new();
 static BUFFER_RECORDS: AtomicUsize = AtomicUsize::new(FEWEST_RECORDS);
 /// Dropping the sender asks the flusher for its last flush, and it drops its own when done.
 static FLUSHER: Mutex<Option<(Sender<()>, Receiver<()>)>> = Mutex::new(None);
 
-pub(crate) fn start() -> Result<(), String> {
+pub(crate) fn start() -> Result<(), Error> {
     extern "C" fn now() -> u64 {
         clock::now().0
     }
@@ -74,8 +78,8 @@ pub(crate) fn start() -> Result<(), String> {
 
 /// For a replay, which needs kernel times whether or not the tracer is attached.
 #[cfg(feature = "replay")]
-pub(crate) fn start_alone() -> Result<(), String> {
-    static ALONE: OnceLock<Result<(), String>> = OnceLock::new();
+pub(crate) fn start_alone() -> Result<(), Error> {
+    static ALONE: OnceLock<Result<(), Error>> = OnceLock::new();
     let start_once = || if is_running() { Ok(()) } else { start().map(|()| stop_at_exit()) };
     ALONE.get_or_init(start_once).clone()
 }
@@ -87,15 +91,15 @@ pub(crate) fn tick_ns() -> f64 {
 
 /// Whether device work is being recorded.
 pub(crate) fn is_running() -> bool {
-    RUNNING.load(Relaxed) && !tracer::is_forked()
+    RUNNING.load(Relaxed) && !subscriber::is_forked()
 }
 
 /// Switches the timing of kernels, on all threads. It adds instructions that counters would see.
-pub(crate) fn trace_kernels(on: bool) -> Result<(), String> {
+pub(crate) fn trace_kernels(on: bool) -> Result<(), Error> {
     if is_running() { switch(sys::ACTIVITY_KIND_CONCURRENT_KERNEL, on) } else { Ok(()) }
 }
 
-fn switch(kind: u32, on: bool) -> Result<(), String> {
+fn switch(kind: u32, on: bool) -> Result<(), Error> {
     let cupti = &libraries::cupti()?.functions;
     // SAFETY: neither call takes a pointer.
     let status = unsafe {
@@ -112,25 +116,25 @@ pub(crate) fn flush() {
     }
 }
 
-fn start_flusher(cupti: &'static Cupti) -> Result<(), String> {
+fn start_flusher(cupti: &'static Cupti) -> Result<(), Error> {
     let ((stop, stopped), (done, is_done)) = (mpsc::channel(), mpsc::channel());
     let flush_until_stopped = move || {
         while stopped.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
             recorder::guard(|| {
-                crate::nvidia::counters::settle();
+                BEFORE_FLUSH.each(|hook| hook());
                 flush();
                 // Launches without records, as in a long capture, must not pile up.
                 correlate::enter(iter::empty());
             });
         }
-        recorder::guard(crate::nvidia::counters::settle);
+        recorder::guard(|| BEFORE_FLUSH.each(|hook| hook()));
         // SAFETY: the call takes no pointer.
         unsafe { cupti.cuptiActivityFlushAll(sys::ACTIVITY_FLAG_FLUSH_FORCED) };
         drop(done);
     };
     let flusher = thread::Builder::new().name("rocinstr-cuda".into());
     signal_mask::blocked(|| flusher.spawn(|| quiet(flush_until_stopped)))
-        .map_err(|error| format!("cannot start a thread: {error}"))?;
+        .map_err(|error| Error::Refused(format!("cannot start a thread: {error}")))?;
     if let Ok(mut flusher) = FLUSHER.lock() {
         *flusher = Some((stop, is_done));
     }

@@ -9,10 +9,9 @@ use rocinstr_core::format::Id;
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 
-use super::calls::Change;
+use super::calls::{Change, role_of};
 use super::catalog;
 use super::subscriber::{Call, quiet};
-use super::tracer::role_of;
 use crate::nvidia::{libraries, sys};
 use crate::process::system_heap::{self, Map};
 

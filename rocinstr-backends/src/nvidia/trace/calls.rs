@@ -2,6 +2,10 @@
 //!
 //! Calls are chosen by name, so that a newer CUPTI's variants are covered without a new table.
 
+use std::sync::OnceLock;
+
+use super::subscriber::{Call, FUNCTION_IDS};
+
 /// The device records that a call gives rise to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Yields {
@@ -77,6 +81,13 @@ pub(crate) fn role(name: &str) -> Role {
         _ => (is_slow || change.is_some()).then_some(Shown::Api),
     };
     Role { yields, change, shown }
+}
+
+/// The same for a call, worked out once for each function.
+pub(crate) fn role_of(call: &Call) -> Role {
+    // By callback id.
+    static ROLES: [OnceLock<Role>; FUNCTION_IDS] = [const { OnceLock::new() }; FUNCTION_IDS];
+    *ROLES[call.id as usize].get_or_init(|| role(call.name))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, Mutex};
 use rocinstr_core::clock::Ticks;
 use rocinstr_core::format::Lost;
 use rocinstr_core::format::{Id, OperationKind};
+use rocinstr_core::hooks::Hooks;
 use rocinstr_core::recorder::{self, Launch, Work};
 use rocinstr_core::sync::lock;
 
@@ -35,6 +36,8 @@ struct Ledger {
     spare_inbox: List<(u32, Parked)>,
 }
 
+/// Shown every kernel's record, with the kernel's name.
+pub(crate) static ON_KERNEL: Hooks<fn(&sys::Kernel, &CStr)> = Hooks::new();
 /// Launching threads hold this lock for one push, and never wait for records to be written.
 static INBOX: Mutex<List<(u32, Parked)>> = Mutex::new(system_heap::list());
 static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(|| {
@@ -87,10 +90,7 @@ impl Ledger {
     }
 
     fn kernel(&mut self, kernel: &sys::Kernel, name: &CStr) -> Option<u64> {
-        #[cfg(feature = "replay")]
-        if let Some(see) = super::ON_KERNEL.get() {
-            see(kernel, name);
-        }
+        ON_KERNEL.each(|see| see(kernel, name));
         let is_programs = !name.to_bytes().starts_with(b"rocinstr_");
         let work = Work {
             start: Ticks(kernel.start),

@@ -7,6 +7,7 @@ use rocinstr_core::sync::lock;
 
 use super::subscriber::{self, Call, Listener};
 use crate::nvidia::sys::{SUCCESS, Status};
+use crate::process::Error;
 use crate::process::system_heap::{self, List};
 
 const STREAM_PER_THREAD: u64 = 2;
@@ -17,8 +18,8 @@ const NOT_ENDED: [Status; 2] = [903, 908];
 static OPEN: Mutex<List<(u64, usize)>> = Mutex::new(system_heap::list());
 
 /// Starts to watch. Call it before adding a listener that asks [`any_open`].
-pub(crate) fn watch() -> Result<(), String> {
-    static WATCHING: OnceLock<Result<(), String>> = OnceLock::new();
+pub(crate) fn watch() -> Result<(), Error> {
+    static WATCHING: OnceLock<Result<(), Error>> = OnceLock::new();
     WATCHING.get_or_init(|| subscriber::listen(&Captures)).clone()
 }
 

@@ -10,6 +10,8 @@ use rocinstr_core::recorder;
 
 use crate::nvidia::libraries;
 use crate::nvidia::sys::{self, CallbackData, Cupti, ResourceData};
+use crate::process::Error;
+use crate::process::fork::Birthplace;
 use crate::process::signal_mask;
 
 /// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
@@ -54,6 +56,7 @@ const RIVAL_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NV_NSIGHT_INJECTIO
 struct Subscriber {
     cupti: &'static Cupti,
     handle: usize,
+    birthplace: Birthplace,
     /// By callback id.
     functions: Vec<Function>,
 }
@@ -64,7 +67,7 @@ struct Function {
     listeners: AtomicU8,
 }
 
-static SUBSCRIBER: OnceLock<Result<Subscriber, String>> = OnceLock::new();
+static SUBSCRIBER: OnceLock<Result<Subscriber, Error>> = OnceLock::new();
 static LISTENERS: [OnceLock<&dyn Listener>; 8] = [const { OnceLock::new() }; 8];
 
 thread_local! {
@@ -73,10 +76,10 @@ thread_local! {
 }
 
 /// Adds a listener for the rest of the process, subscribing on first use.
-pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), String> {
+pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), Error> {
     let subscriber = SUBSCRIBER.get_or_init(subscribe).as_ref().map_err(Clone::clone)?;
     let slot = LISTENERS.iter().position(|slot| slot.set(listener).is_ok());
-    let slot = slot.ok_or("too many CUPTI listeners")?;
+    let slot = slot.ok_or(Error::Refused("too many CUPTI listeners".into()))?;
     for (id, function) in (0..).zip(&subscriber.functions) {
         if !function.name.is_empty() && listener.wants(function.name) {
             function.listeners.fetch_or(1 << slot, Relaxed);
@@ -86,8 +89,14 @@ pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), String> {
     Ok(())
 }
 
+/// Whether this process was forked after subscribing. It then has CUPTI's state without its worker
+/// thread, so a flush would never return.
+pub(crate) fn is_forked() -> bool {
+    matches!(SUBSCRIBER.get(), Some(Ok(subscriber)) if !subscriber.birthplace.is_here())
+}
+
 /// Stops the callbacks that their listeners no longer want. Even an empty one costs the program.
-pub(crate) fn narrow() -> Result<(), String> {
+pub(crate) fn narrow() -> Result<(), Error> {
     let Some(Ok(subscriber)) = SUBSCRIBER.get() else { return Ok(()) };
     for (id, function) in (0..).zip(&subscriber.functions) {
         for (slot, listener) in LISTENERS.iter().enumerate() {
@@ -125,11 +134,11 @@ pub(crate) fn calls_cuda(work: impl FnOnce()) -> bool {
     HEARD_QUIETLY.get()
 }
 
-fn subscribe() -> Result<Subscriber, String> {
+fn subscribe() -> Result<Subscriber, Error> {
     let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
     libraries::driver()?;
     if let Some(variable) = RIVAL_VARIABLES.into_iter().find(is_set) {
-        return Err(format!("another profiler is attached ({variable} is set)"));
+        return Err(Error::Taken(format!("another profiler is attached ({variable} is set)")));
     }
     let cupti = &libraries::cupti()?.functions;
     let mut handle = 0;
@@ -138,13 +147,15 @@ fn subscribe() -> Result<Subscriber, String> {
     // It starts CUPTI's worker thread.
     match signal_mask::blocked(subscribe) {
         sys::ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
-            return Err("another profiler is attached (it holds CUPTI's one slot)".into());
+            return Err(Error::Taken(
+                "another profiler is attached (it holds CUPTI's one slot)".into(),
+            ));
         }
         status => cupti.check("cuptiSubscribe", status)?,
     }
     let function = |id| Function { name: function_name(cupti, id), listeners: AtomicU8::new(0) };
     let functions = (0..FUNCTION_IDS as u32).map(function).collect();
-    let subscriber = Subscriber { cupti, handle, functions };
+    let subscriber = Subscriber { cupti, handle, birthplace: Birthplace::here(), functions };
     for id in RESOURCE_EVENTS {
         subscriber.switch(sys::CB_DOMAIN_RESOURCE, id, true)?;
     }
@@ -165,7 +176,7 @@ pub(crate) fn function_name(cupti: &Cupti, id: u32) -> &'static str {
 }
 
 impl Subscriber {
-    fn switch(&self, domain: u32, id: u32, on: bool) -> Result<(), String> {
+    fn switch(&self, domain: u32, id: u32, on: bool) -> Result<(), Error> {
         // SAFETY: the handle came from `cuptiSubscribe` and is never released.
         let status = unsafe { self.cupti.cuptiEnableCallback(on.into(), self.handle, domain, id) };
         self.cupti.check("cuptiEnableCallback", status)

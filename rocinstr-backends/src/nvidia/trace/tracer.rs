@@ -1,21 +1,21 @@
 //! What happens on the program's threads: launches are noted, and waits become spans.
 
 use std::cell::Cell;
+use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Once, OnceLock};
 
 use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Frame, Launch};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
-use super::calls::{Role, Shown, role, runs_kernels};
+use super::calls::{Role, Shown, role, role_of, runs_kernels};
 use super::chores::Chores;
 use super::correlate::{self, Parked};
-use super::subscriber::{self, Call, FUNCTION_IDS, Listener};
+use super::subscriber::{self, Call, Listener};
 use super::trace_setting::Extent;
-use super::{activity, allocations, catalog};
+use super::{activity, allocations, catalog, failure};
 use crate::nvidia::sys::{self, ResourceData};
-use crate::process::fork::Birthplace;
+use crate::process::Error;
 
 const fn call_site(kind: SiteKind) -> Site {
     Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
@@ -23,10 +23,6 @@ const fn call_site(kind: SiteKind) -> Site {
 
 static WAIT: Site = call_site(SiteKind::Wait);
 static API: Site = call_site(SiteKind::Api);
-/// By callback id.
-static ROLES: [OnceLock<Role>; FUNCTION_IDS] = [const { OnceLock::new() }; FUNCTION_IDS];
-/// A forked child has CUPTI's state without its worker thread, so a flush would never return.
-static ATTACHED: OnceLock<Birthplace> = OnceLock::new();
 static FIRST_CALL: Chores = Chores::new();
 /// The calls that came before those chores could be done.
 static UNTRACED: AtomicU64 = AtomicU64::new(0);
@@ -37,15 +33,8 @@ thread_local! {
     static SPAN: Cell<Option<(Frame, u32)>> = const { Cell::new(None) };
 }
 
-pub(crate) fn attach() -> Result<(), String> {
-    subscriber::listen(&Tracer)?;
-    ATTACHED.get_or_init(Birthplace::here);
-    Ok(())
-}
-
-/// Whether this process was forked after CUPTI was attached, and so cannot use it.
-pub(crate) fn is_forked() -> bool {
-    ATTACHED.get().is_some_and(|birthplace| !birthplace.is_here())
+pub(crate) fn attach() -> Result<(), Error> {
+    subscriber::listen(&Tracer)
 }
 
 /// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.
@@ -59,15 +48,17 @@ fn start(is_launch: bool) {
     let start = || {
         let started = match recorder::settings() {
             None => Ok(()),
-            Some(_) if is_forked() => Err("this process was forked without an exec".into()),
+            Some(_) if subscriber::is_forked() => {
+                Err(Error::Refused("this process was forked without an exec".into()))
+            }
             Some(_) => {
                 Extent::choose();
                 subscriber::narrow().and_then(|()| activity::start())
             }
         };
         if let Err(cause) = started {
-            super::say_not_recorded(&cause);
-            super::note_not_recorded(&cause);
+            failure::say(&cause);
+            failure::note(&cause);
         }
     };
     START.finish(|| is_launch, start);
@@ -94,10 +85,6 @@ fn is_ready_for(call: &Call) -> bool {
 /// Moves their count to the journal.
 pub(crate) fn count_untraced() {
     recorder::lose(Lost::CudaInAllocator, UNTRACED.swap(0, Relaxed));
-}
-
-pub(crate) fn role_of(call: &Call) -> Role {
-    *ROLES[call.id as usize].get_or_init(|| role(call.name))
 }
 
 fn records_allocations() -> bool {

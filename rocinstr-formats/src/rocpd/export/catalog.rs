@@ -4,7 +4,7 @@ use crate::rocpd::conventions::{self, Role};
 use crate::rocpd::{self, *};
 use crate::timeline::names;
 use rocinstr_core::SiteKind;
-use rocinstr_core::format::{self, Definition, Id, Vendor};
+use rocinstr_core::format::{self, Definition, Id};
 use rocinstr_core::reader::{Cut, Nanos, Process, SiteId};
 use rustc_hash::FxHashMap;
 
@@ -146,7 +146,7 @@ impl<'a> Catalog<'a> {
                 logical_index: index.saturating_add(1),
                 type_index: index,
                 name: known.map(|it| &*it.architecture),
-                vendor: known.map(|it| if it.vendor == Vendor::Amd { "AMD" } else { "NVIDIA" }),
+                vendor: known.map(format::Device::vendor_name),
                 product: known.map(|it| &*it.name),
                 extdata: known.map(|it| extdata(&it.properties)).as_ref(),
                 ..Default::default()

@@ -141,13 +141,19 @@ impl<'a> Definitions<'a> {
     pub fn device(&mut self, agent: Link) -> Option<Id> {
         self.once(Key::Device(agent), |it| {
             let agent = follow(&it.entities.agents, agent).filter(|agent| agent.is_gpu)?;
-            Some(Definition::Device(format::Device {
-                vendor: if agent.vendor == "NVIDIA" { Vendor::Nvidia } else { Vendor::Amd },
+            let device = format::Device {
+                vendor: Vendor::Amd,
                 index: agent.index,
                 name: if agent.product.is_empty() { &agent.architecture } else { &agent.product }
                     .clone(),
                 architecture: agent.architecture.clone(),
                 properties: Vec::new(),
+            };
+            // The format is AMD's own, and a database need not name its vendor.
+            Some(Definition::Device(if agent.vendor.is_empty() {
+                device
+            } else {
+                device.made_by(&agent.vendor)
             }))
         })
     }

@@ -265,7 +265,9 @@ impl Program {
 /// Tries variants of a capture of `affine` through the library, as a tuner would.
 fn tune(capture: &str, wrong_module: &str) -> Result<(), Error> {
     let capture = Capture::open(capture)?;
-    let mut replay = Replay::new(&capture, None)?;
+    // SAFETY: the kernels are the tests' own, and this program has one thread.
+    let open = || unsafe { Replay::new(&capture, None) };
+    let mut replay = open()?;
     let recorded = Options { repeat: 2, ..Options::default() };
     let variants = [
         Options { grid: Some([3, 1, 1]), block: Some([64, 1, 1]), ..recorded.clone() },
@@ -276,9 +278,10 @@ fn tune(capture: &str, wrong_module: &str) -> Result<(), Error> {
         let outcome = replay.run(options)?;
         println!("{} {} {}", outcome.verified(), outcome.times.len(), !outcome.median().is_zero());
     }
-    println!("{}", Replay::new(&capture, None).err().expect("the first holds the addresses"));
+    println!("{}", open().err().expect("the first holds the addresses"));
     drop(replay);
-    println!("{}", capture.replay(&variants[2])?.verified());
+    // SAFETY: as above.
+    println!("{}", unsafe { capture.replay(&variants[2]) }?.verified());
     Ok(())
 }
 

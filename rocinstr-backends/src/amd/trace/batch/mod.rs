@@ -7,25 +7,19 @@ mod parts;
 use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rocinstr_core::hooks::Role;
 use rocinstr_core::recorder;
 
-use super::dispatch::{Queue, Reservation};
+use super::dispatch::{Memory, Queue};
 use super::held;
-use crate::amd::sys::{Packet, PacketWriter};
+use super::state::STATE;
+use crate::amd::sys::{Agent, Packet, PacketWriter};
 
-/// What a queue's handler keeps between calls.
-#[derive(Default)]
-pub(super) struct Memory {
-    /// What the packets become.
-    out: Vec<Packet>,
-    /// Each packet's index in the program's ring, and a kernel's launcher.
-    origins: Vec<Reservation>,
-    /// The program's kernels before this index have been matched.
-    unmatched: u64,
-    /// The address of the device's own queue, once known.
-    #[cfg(feature = "replay")]
-    hardware: Option<usize>,
-}
+/// Sends on all the packets of a batch for a queue of the agent.
+pub(crate) type Sender = fn(Agent, &mut Batch);
+
+/// Capture takes this role, before the runtime starts.
+pub(crate) static SENDER: Role<Sender> = Role::new();
 
 pub(crate) struct Batch<'a> {
     pub packets: &'a [Packet],
@@ -49,7 +43,7 @@ pub(super) unsafe extern "C" fn on_packets(
     let packets = unsafe { slice::from_raw_parts(packets, count as usize) };
     let memory = &mut *held(queue.memory.lock());
     let mut batch = Batch { packets, first_index, queue, memory, writer, sent: 0 };
-    if super::is_hooked() {
+    if STATE.is_hooked() {
         recorder::guard(|| batch.follow());
     }
     // After the exit, or a fault of ours, the packets go on as they are.
@@ -73,11 +67,10 @@ impl Batch<'_> {
             }
         };
         self.queue.seen.store(end, Relaxed);
-        #[cfg(feature = "replay")]
-        if let Some(listener) = super::listener::LISTENER.get() {
-            return (listener.around_packets)(self.queue.agent, self);
+        match SENDER.get() {
+            Some(send) => send(self.queue.agent, self),
+            None => self.send_until(self.packets.len()),
         }
-        self.send_until(self.packets.len());
     }
 
     /// A tool above us adds packets of its own and may pass a batch on in parts, always with the

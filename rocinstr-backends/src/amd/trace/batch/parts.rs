@@ -8,7 +8,7 @@ use rocinstr_core::recorder::Launch;
 use super::Batch;
 use crate::amd::sys::{self, Marker, Packet};
 use crate::amd::trace::dispatch::Setting;
-use crate::amd::trace::{original, queues};
+use crate::amd::trace::original;
 
 impl Batch<'_> {
     /// Who launched a packet.
@@ -31,7 +31,7 @@ impl Batch<'_> {
 
     /// Whether that many of the program's packets surely fit in the device's ring now.
     fn has_room_for(&mut self, count: usize) -> bool {
-        if queues::before_rocm_6() {
+        if self.queue.is_written_once {
             return false;
         }
         if self.memory.hardware.is_none() {

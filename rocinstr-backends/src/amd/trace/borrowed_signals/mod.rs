@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Work};
 
-use super::{collector, polled};
+use super::{finished, polled};
 use crate::amd::sys::{Agent, Signal};
 use loans::Loans;
 
@@ -74,6 +74,6 @@ impl Watch {
     fn record(&self, signal: Signal) {
         let times =
             self.queue.map_or_else(|| signal.copy_times(), |(agent, _)| signal.packet_times(agent));
-        collector::record(&self.work, times);
+        finished::record(&self.work, times);
     }
 }

@@ -7,23 +7,30 @@
 //! table all the same, we make the program's queues past it, unless another tool needs them.
 
 pub(crate) mod gpus;
+mod shared;
 mod tables;
 mod tracing;
 
-use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use rocinstr_core::recorder::{self, Launch};
+use rocinstr_core::hooks::Role;
+use rocinstr_core::recorder;
 
+use super::state::STATE;
 use super::{RUNTIME, original, table};
 use crate::amd::sys::sdk_tracing::{Api, HSA_TABLE, Tool};
 use crate::amd::sys::{Pointer, Status};
+use crate::process::Error;
 use crate::process::library::{Library, file_of};
 use crate::process::signal_mask;
+use shared::{API, HAS_PROGRAMS_QUEUES};
+pub(crate) use shared::{CLIENT, HAS_TIMED_A_KERNEL, is_our_thread};
+#[cfg(feature = "rocprofiler")]
+pub(crate) use shared::{Client, claim_thread};
 pub(crate) use tables::QueueFunctions;
 
 const NAMES: [&str; 3] =
@@ -32,16 +39,6 @@ const NAMES: [&str; 3] =
 const KEEP_ON_LOAD: &str = "HSA_TOOLS_ROCPROFILER_V1_TOOLS";
 /// The SDK sets this when it is configured, so that each runtime that starts gives it its table.
 const FORCE_LOAD: &std::ffi::CStr = c"ROCPROFILER_REGISTER_FORCE_LOAD";
-
-/// What counts through the SDK.
-pub(crate) struct Client {
-    /// Called while the SDK initialises its tools, the only time that it takes new contexts.
-    pub initialize: fn(&'static Api),
-    /// Whether counters have been asked for so far.
-    pub has_asked: fn() -> bool,
-    /// Told of each kernel on a queue that only the SDK sees. True if counting slows it.
-    pub on_unseen_kernel: fn(&Launch) -> bool,
-}
 
 /// What wants a table of the SDK's besides the runtime's.
 pub(crate) struct TableUser {
@@ -53,20 +50,13 @@ pub(crate) struct TableUser {
     pub wrap: unsafe fn(Pointer),
 }
 
-/// Each is set by its back end, before [`offer`].
-pub(crate) static CLIENT: OnceLock<Client> = OnceLock::new();
-pub(crate) static TABLE_USER: OnceLock<TableUser> = OnceLock::new();
+/// It must be given before [`offer`].
+pub(crate) static TABLE_USER: Role<TableUser> = Role::new();
 
-static API: OnceLock<Api> = OnceLock::new();
 /// As they were once the SDK had wrapped them, in the runtime's table or in our copy.
 static SDKS_QUEUES: OnceLock<QueueFunctions> = OnceLock::new();
 /// As they were before, if we saw that.
 static RUNTIMES_QUEUES: OnceLock<QueueFunctions> = OnceLock::new();
-static HAS_PROGRAMS_QUEUES: AtomicBool = AtomicBool::new(false);
-
-thread_local! {
-    static IS_OUR_THREAD: Cell<bool> = const { Cell::new(false) };
-}
 
 /// Keeps our way into the runtime open, and registers with the SDK if that cannot wait: once
 /// another tool has started it, it takes no more.
@@ -106,16 +96,18 @@ pub(crate) fn open() -> Option<Library> {
 }
 
 /// The SDK, with us as one of its tools.
-fn configured() -> Result<&'static Api, String> {
-    static OUTCOME: OnceLock<Result<&'static Api, String>> = OnceLock::new();
+fn configured() -> Result<&'static Api, Error> {
+    static OUTCOME: OnceLock<Result<&'static Api, Error>> = OnceLock::new();
     // It starts threads.
     OUTCOME.get_or_init(|| signal_mask::blocked(configure)).clone()
 }
 
-fn configure() -> Result<&'static Api, String> {
-    let absent = "librocprofiler-sdk was not found; install ROCm 6.2 or newer, or set ROCM_PATH";
+fn configure() -> Result<&'static Api, Error> {
+    let absent = Error::Missing(
+        "librocprofiler-sdk was not found; install ROCm 6.2 or newer, or set ROCM_PATH".into(),
+    );
     let api = Api::load(open().ok_or(absent)?)
-        .map_err(|cause| format!("this rocprofiler-sdk is not one of 0.4 to 1.x: {cause}"))?;
+        .map_err(Error::context("this rocprofiler-sdk is not one of 0.4 to 1.x"))?;
     let api = API.get_or_init(|| api);
     // SAFETY: the name is a C string, and only whether it has a value is used.
     let was_forced = unsafe { !libc::getenv(FORCE_LOAD.as_ptr()).is_null() };
@@ -127,7 +119,10 @@ fn configure() -> Result<&'static Api, String> {
         unsafe { libc::unsetenv(FORCE_LOAD.as_ptr()) };
     }
     api.check(status).map(|()| api).map_err(|_| {
-        "another tool, such as rocprofv3 or PyTorch's profiler, has started rocprofiler-sdk".into()
+        Error::Taken(
+            "another tool, such as rocprofv3 or PyTorch's profiler, has started rocprofiler-sdk"
+                .into(),
+        )
     })
 }
 
@@ -174,8 +169,8 @@ unsafe extern "C" fn on_table(
             let (table, queues) = unsafe { (*tables, QueueFunctions::of(*tables)) };
             SDKS_QUEUES.get_or_init(|| queues);
             // An SDK of 2026 that is configured late wraps the table of the running runtime.
-            if super::is_hooked() && super::table() == Some(table) {
-                super::rehook();
+            if STATE.is_hooked() && table::root() == Some(table) {
+                table::rehook();
             }
         } else if let Some(user) = TABLE_USER.get().filter(|user| kind == user.kind && count > 0) {
             // SAFETY: the first table is the one of that kind.
@@ -204,17 +199,23 @@ unsafe fn give_table(api: &Api, table: impl FnOnce() -> Pointer) -> Option<Queue
 
 /// The SDK, ready to count on the queues that the functions make. The runtime must be hooked.
 #[cfg(feature = "rocprofiler")]
-pub(crate) fn for_counting() -> Result<(&'static Api, QueueFunctions), String> {
+pub(crate) fn for_counting() -> Result<(&'static Api, QueueFunctions), Error> {
     static KEPT_UP: OnceLock<Status> = OnceLock::new();
     let api = configured()?;
-    let too_late = "the HSA runtime started before rocinstr could hook it; with recording off, \
-                    open the device before the first HIP call";
-    let live = super::table().ok_or(too_late)?;
+    let too_late = Error::Refused(
+        "the HSA runtime started before rocinstr could hook it; with recording off, \
+                    open the device before the first HIP call"
+            .into(),
+    );
+    let live = table::root().ok_or(too_late)?;
     // SAFETY: the runtime is up. The SDK uses it until the process ends, so this keeps it up.
     KEPT_UP.get_or_init(|| unsafe { original::hsa_init() });
     // SAFETY: it is the runtime's table, and the copy is never freed.
     let queues = unsafe { give_table(api, || tables::copy(live, table::without_hooks)) };
-    Ok((api, queues.ok_or("rocprofiler-sdk refuses the HSA runtime's table")?))
+    Ok((
+        api,
+        queues.ok_or(Error::Missing("rocprofiler-sdk refuses the HSA runtime's table".into()))?,
+    ))
 }
 
 /// Has the SDK time the kernels on queues that are made in ways that we do not know. False if it
@@ -273,14 +274,4 @@ pub(super) unsafe fn destroy_bypassed(queue: Pointer) -> Status {
 #[cfg(feature = "rocprofiler")]
 pub(crate) fn has_programs_queues() -> bool {
     HAS_PROGRAMS_QUEUES.load(Relaxed)
-}
-
-/// From now on, the queues and packets of this thread are ours and not the program's.
-#[cfg(feature = "rocprofiler")]
-pub(crate) fn claim_thread() {
-    IS_OUR_THREAD.set(true);
-}
-
-pub(crate) fn is_our_thread() -> bool {
-    IS_OUR_THREAD.get()
 }

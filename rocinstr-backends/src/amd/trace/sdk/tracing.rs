@@ -17,7 +17,7 @@ use crate::amd::sys::sdk_tracing as sys;
 use crate::amd::sys::sdk_tracing::{
     Api, Callback, Data, DispatchInfo, Handle, Release, TracingRecord,
 };
-use crate::amd::trace::{agents, queues};
+use crate::amd::trace::agents;
 use crate::process::library;
 
 static CONTEXT: OnceLock<Handle> = OnceLock::new();
@@ -111,7 +111,7 @@ unsafe extern "C" fn on_event<const CORRELATION: usize>(
 
 fn enqueue(info: &DispatchInfo) {
     HAS_PROGRAMS_QUEUES.store(true, Relaxed);
-    queues::confirm_cover();
+    super::HAS_TIMED_A_KERNEL.store(true, Relaxed);
     let launch = recorder::launch();
     let counted = CLIENT.get().is_some_and(|client| (client.on_unseen_kernel)(&launch));
     let (grid, block) = geometry(info.grid_size, info.workgroup_size);
