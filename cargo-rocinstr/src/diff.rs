@@ -26,6 +26,9 @@ pub struct Args {
     /// Another run of the new program
     #[arg(long, value_name = "PATH")]
     also_new: Vec<PathBuf>,
+    /// Compare only the calls of this function, with their callees and the device work they launched
+    #[arg(long, value_name = "NAME")]
+    within: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -48,8 +51,10 @@ fn parse_percentage(text: &str) -> Result<f64, String> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let inputs = || [&args.old, &args.new].into_iter().chain(&args.also_old).chain(&args.also_new);
     args.output.output.iter().try_for_each(|file| destination::check(file, inputs()))?;
+    let mut options = Options::default();
+    options.cut.within = input::within(args.within.as_deref())?;
     let side = |first, more: &Vec<PathBuf>| -> anyhow::Result<Vec<_>> {
-        [first].into_iter().chain(more).map(|path: &PathBuf| load(path)).collect()
+        [first].into_iter().chain(more).map(|path: &PathBuf| load(path, &options)).collect()
     };
     let diff = Diff::new(&side(&args.old, &args.also_old)?, &side(&args.new, &args.also_new)?);
     let title = format!("{} → {}", args.old.display(), args.new.display());
@@ -60,12 +65,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The results of a run, or of a report that was saved as JSON.
-fn load(path: &Path) -> anyhow::Result<Results> {
+fn load(path: &Path, options: &Options) -> anyhow::Result<Results> {
     let is_json = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
     if !(is_json && path.is_file()) {
-        let run = input::open(Some(path))?;
-        return Ok(Report::new(&run, &Options::default(), &Progress::of_reading(&run))?.results);
+        let run = input::open_to_cut(Some(path), &options.cut)?;
+        return Ok(Report::new(&run, options, &Progress::of_reading(&run))?.results);
     }
+    anyhow::ensure!(
+        options.cut.is_whole(),
+        "--within cannot cut the saved report {path:?}; save both reports with `report --within`, and compare those"
+    );
     let mut json = Vec::new();
     let file = std::fs::File::open(path).map(encoding_rs_io::DecodeReaderBytes::new);
     file.and_then(|mut file| file.read_to_end(&mut json))

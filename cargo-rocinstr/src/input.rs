@@ -63,15 +63,17 @@ pub fn is_trace(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("pftrace"))
 }
 
-/// As [`open`], with a warning for each part of the cut that is probably a slip.
+/// As [`open`], with an error or a warning for each part of the cut that is probably a slip.
 pub fn open_to_cut(path: Option<&Path>, cut: &Cut) -> Result<Input> {
     let input = open(path)?;
-    if cut.from.is_none() && cut.filter.is_empty() {
+    if cut.from.is_none() && cut.filter.is_empty() && cut.within.is_empty() {
         return Ok(input);
     }
     let (mut end, mut names) = (Nanos(0), BTreeSet::new());
+    let mut has_calls = cut.within.is_empty();
     for process in input.processes() {
         let process = process?;
+        has_calls |= cut.paths_within(&process).contains(&true);
         end = end.max(process.end);
         names.extend(process.sites.iter().map(|it| (it.name.to_string(), it.category.to_string())));
         let operations: BTreeSet<_> = process.work_totals.iter().map(|it| it.operation).collect();
@@ -79,6 +81,7 @@ pub fn open_to_cut(path: Option<&Path>, cut: &Cut) -> Result<Input> {
             names.extend([short_name(&name), &name].map(|name| (name.to_owned(), String::new())));
         }
     }
+    ensure!(has_calls, "--within matches no function that was called in {:?}", input.path);
     if let Some(from) = cut.from.filter(|from| *from > end) {
         let [from, end] = [from, end].map(|time| Unit::Nanoseconds.of(time.0 as f64));
         eprintln!("warning: --from is {from}, but the run ends at {end}");
@@ -102,6 +105,9 @@ pub struct CutArgs {
     /// Names or categories to keep; - drops, * matches anything
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     filter: Option<String>,
+    /// Keep only the calls of this function, with their callees and the device work they launched
+    #[arg(long, value_name = "NAME")]
+    within: Option<String>,
 }
 
 impl CutArgs {
@@ -109,8 +115,15 @@ impl CutArgs {
         let is_ordered = self.from.zip(self.to).is_none_or(|(from, to)| from < to);
         ensure!(is_ordered, "--from must be earlier than --to");
         let filter = Filter::new(self.filter.as_deref().unwrap_or_default());
-        Ok(Cut { from: self.from, to: self.to, filter })
+        Ok(Cut { from: self.from, to: self.to, filter, within: within(self.within.as_deref())? })
     }
+}
+
+/// The argument of `--within`.
+pub fn within(name: Option<&str>) -> Result<Filter> {
+    let within = Filter::new(name.unwrap_or_default());
+    ensure!(name.is_none() || !within.is_empty(), "--within needs the name of a function");
+    Ok(within)
 }
 
 /// A time with a unit; a bare number is seconds.

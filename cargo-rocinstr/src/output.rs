@@ -41,6 +41,12 @@ pub struct Output {
 }
 
 impl Output {
+    /// Whether it asks for an HTML page with its pictures.
+    pub fn is_page(&self) -> bool {
+        let format = self.format.or_else(|| destination::format_of(self.output.as_deref()?));
+        format == Some(Format::Html) && self.table.is_empty()
+    }
+
     pub fn write(&self, mut document: Document) -> anyhow::Result<()> {
         if !self.table.is_empty() {
             document.keep_only(&self.table)?;

@@ -4,7 +4,7 @@ use crate::destination;
 use crate::input::{self, CutArgs};
 use crate::output::Output;
 use crate::progress::Progress;
-use rocinstr_analysis::{Options, Report};
+use rocinstr_analysis::{By, Options, Report};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -17,6 +17,9 @@ pub struct Args {
     pub output: Output,
     #[command(flatten)]
     pub cut: CutArgs,
+    /// Split functions and kernels by the value of a field, or kernels by `shape`
+    #[arg(long, value_name = "FIELD|shape")]
+    pub by: Option<String>,
     /// The device's memory bandwidth in GB/s, for the page's roofline
     #[arg(long, value_name = "GB/S", requires = "peak_tflops", value_parser = parse_peak)]
     pub peak_gbps: Option<f64>,
@@ -33,6 +36,11 @@ fn parse_peak(text: &str) -> Result<f64, &'static str> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut options = Options::default();
     options.cut = args.cut.cut()?;
+    options.by = args.by.as_deref().map(str::trim).map(|by| match by {
+        "shape" => By::Shape,
+        field => By::Field(field.to_owned()),
+    });
+    options.draws_step = args.output.is_page();
     options.peaks =
         args.peak_gbps.zip(args.peak_tflops).map(|(gb, tflop)| (gb * 1e9, tflop * 1e12));
     args.output.output.iter().try_for_each(|file| destination::check(file, &args.path))?;

@@ -40,6 +40,17 @@ pub enum Error {
         /// The names of its tables.
         known: Vec<&'static str>,
     },
+    /// No span of the run has the field.
+    #[error("no span has a field {name:?}; the run's fields are [{}]", known.join(", "))]
+    NoField {
+        /// The name that was asked for.
+        name: String,
+        /// The names that there are.
+        known: Vec<String>,
+    },
+    /// Splitting takes the timeline.
+    #[error("this run was recorded in summary mode, so it has no fields or shapes to split by")]
+    NothingToSplit,
     /// Two runs cannot be held to a limit.
     #[error("the runs have no finished function or kernel in common, so there is nothing to check")]
     NothingInCommon,

@@ -21,7 +21,7 @@ pub use diff::Diff;
 pub use document::{Document, Finding, Format};
 pub use error::Error;
 pub use progress::Progress;
-pub use report::{Options, Report};
+pub use report::{By, Options, Report};
 pub use results::Results;
 pub use rocinstr_core::Filter;
 pub use rocinstr_core::reader::{Cut, Nanos, Run};

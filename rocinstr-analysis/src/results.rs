@@ -29,12 +29,37 @@ pub struct Results {
     /// By rank, then by start.
     #[serde(default)]
     pub processes: Vec<Process>,
+    /// The steady state of each process that has one. That which did most of the work comes first.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// What each function of that process takes in one steady step.
+    #[serde(default)]
+    pub step_functions: Vec<StepFunction>,
+    /// Likewise for each kernel.
+    #[serde(default)]
+    pub step_kernels: Vec<StepKernel>,
 }
 
 impl Results {
     /// Reads what `report --format json` wrote.
     pub fn from_json(json: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Split {
+            split_by: String,
+        }
+        if let Ok(Split { split_by }) = serde_json::from_slice(json) {
+            return Err(Error::NotAReport(format!(
+                "its rows are split by {split_by:?}; save it without --by"
+            )));
+        }
         serde_json::from_slice(json).map_err(|error| Error::NotAReport(error.to_string()))
+    }
+
+    /// The steady state of the process that did most of the work, if it repeats a step.
+    pub fn steady(&self) -> Option<&Step> {
+        self.steps
+            .first()
+            .filter(|_| !self.step_functions.is_empty() || !self.step_kernels.is_empty())
     }
 
     /// The function with this name, or else the only one that it matches as a filter's pattern:
@@ -146,6 +171,115 @@ pub struct Recursive {
     /// As [`Function::name`].
     pub name: String,
     /// The lengths of its outermost calls.
+    #[serde(flatten)]
+    pub spread: Option<Spread>,
+}
+
+/// A process's steady state: its repeating step, after the warm-up.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The function or kernel that marks it. A step runs from one of its calls to the next.
+    pub name: String,
+    /// As [`Process::name`].
+    pub process: String,
+    /// How many steady steps there are.
+    pub steps: u64,
+    /// How many slower ones came before them.
+    pub warm_up_steps: u64,
+    /// When the first steady step began.
+    pub from_ns: u64,
+    /// When the device had finished the last.
+    pub to_ns: u64,
+    /// The mean time for a step, with stretched launches counted as usual ones.
+    pub step_ns: u64,
+    /// What limits it, if one thing does.
+    pub limit: Option<Limit>,
+    /// The most that a step would save without that limit.
+    pub gain_ns: Option<u64>,
+    /// The share of the time that its busiest device is idle.
+    pub idle_share: Option<f64>,
+    /// Whether the shares and the times by function come from every event, and not from a sample.
+    #[serde(deserialize_with = "one_is_true")]
+    pub is_exact: bool,
+    /// The time from each of the first 4,096 steps to the next on the host; or the length of each,
+    /// if they overlap.
+    #[serde(flatten)]
+    pub spread: Option<Spread>,
+}
+
+fn one_is_true<'de, D: serde::Deserializer<'de>>(number: D) -> Result<bool, D::Error> {
+    Ok(u8::deserialize(number)? == 1)
+}
+
+/// What limits a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// Kernels keep the device busy.
+    Gpu,
+    /// The device idles between many short launches.
+    Launching,
+    /// Copies run with no kernel beside them.
+    Copies,
+    /// The program's own code on the host.
+    HostWork,
+    /// Another thread or process, I/O, a lock or an `.await`.
+    Waiting,
+}
+
+impl Limit {
+    /// As a report's JSON has it.
+    pub(crate) fn key(self) -> &'static str {
+        match self {
+            Self::Gpu => "gpu",
+            Self::Launching => "launching",
+            Self::Copies => "copies",
+            Self::HostWork => "host_work",
+            Self::Waiting => "waiting",
+        }
+    }
+}
+
+/// A function's own time in one steady step, without annotated callees.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct StepFunction {
+    /// As [`Function::name`].
+    pub name: String,
+    /// Its calls in a step.
+    pub calls: f64,
+    /// In its own code, as far as is known. A sleep or a lock looks the same.
+    pub running_ns: u64,
+    /// In calls into runtimes that do not block.
+    pub runtime_ns: u64,
+    /// In calls that wait for a device or another process.
+    pub blocked_ns: u64,
+    /// Blocked on a full launch queue, as inferred from the timing.
+    pub queue_full_ns: u64,
+    /// Waiting for another thread, as inferred from contexts and the timing.
+    pub joining_ns: u64,
+    /// A future's time between polls, less that of the annotated futures that it awaits.
+    pub awaiting_ns: u64,
+    /// The device time of what it launched itself.
+    pub device_ns: u64,
+    /// The lengths of its calls in the steady state, with their callees.
+    #[serde(flatten)]
+    pub spread: Option<Spread>,
+}
+
+/// A kernel in one steady step.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct StepKernel {
+    /// As [`Kernel::name`].
+    pub name: String,
+    /// Its launches in a step.
+    pub launches: f64,
+    /// Their time, with stretched launches counted as usual ones.
+    pub device_ns: u64,
+    /// The times of its launches in the steady state.
     #[serde(flatten)]
     pub spread: Option<Spread>,
 }

@@ -14,7 +14,7 @@ pub fn write(document: &Document, top: Option<usize>, out: &mut impl Write) -> i
     for finding in &document.findings {
         writeln!(out, "- {}", prose(&finding.text))?;
     }
-    for table in document.brief_tables() {
+    for table in document.brief_tables(top) {
         let excerpt = table.excerpt(top);
         writeln!(out, "\n### {}\n", table.title)?;
         let columns = || excerpt.columns.iter();

@@ -6,14 +6,18 @@
 mod csv;
 mod html;
 mod json;
+mod labels;
 mod markdown;
 mod picture;
 mod text;
 
-pub(crate) use picture::{Flame, Frame, Picture, Point, Roofline};
+pub(crate) use picture::{Bar, Flame, Frame, Picture, Point, Roofline, StepPicture, Track};
 pub use rocinstr_formats::table::{Cell, Column, Table, Unit, printable};
 
 use crate::Error;
+use rocinstr_core::symbol::short_name;
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 /// A conclusion drawn from the numbers.
@@ -41,6 +45,12 @@ pub struct Document {
     pub tables: Vec<Table>,
     /// Drawn only in HTML. The numbers behind them are in the tables.
     pub(crate) pictures: Vec<Picture>,
+    /// Shorter forms of some tables, which people are shown unless they ask for every row.
+    pub(crate) abridged: Vec<Table>,
+    /// What people are shown for each long C++ name.
+    labels: HashMap<String, String>,
+    /// The kernels whose name without arguments is theirs alone.
+    distinct: HashMap<String, bool>,
 }
 
 impl Document {
@@ -65,6 +75,58 @@ impl Document {
         self.tables.iter().find(|table| table.key == key)
     }
 
+    /// Puts a table in the place of the one with its key.
+    pub(crate) fn replace_table(&mut self, table: Table) {
+        if let Some(place) = self.tables.iter_mut().find(|it| it.key == table.key) {
+            *place = table;
+        }
+    }
+
+    /// Gives people this in place of the table with its key.
+    pub(crate) fn abridge(&mut self, table: Table) {
+        self.abridged.push(table);
+    }
+
+    /// Chooses the labels of all the run's kernels together, so that no two are alike.
+    pub(crate) fn label_kernels<'a>(&mut self, names: impl Iterator<Item = &'a str> + Clone) {
+        for name in names.clone() {
+            self.distinct
+                .entry(short_name(name).into())
+                .and_modify(|it| *it = false)
+                .or_insert(true);
+        }
+        self.labels = labels::labels(names);
+    }
+
+    /// A kernel's name as a sentence gives it.
+    pub(crate) fn label<'a>(&'a self, name: &'a str) -> &'a str {
+        let is_distinct = self.distinct.get(short_name(name)) != Some(&false);
+        self.labels
+            .get(name)
+            .map_or(if is_distinct { short_name(name) } else { name }, String::as_str)
+    }
+
+    /// Any name as a table or a picture gives it to people.
+    fn readable<'a>(&'a self, name: &'a str) -> &'a str {
+        self.labels.get(name).map_or(name, String::as_str)
+    }
+
+    /// A table as people are shown it. `top` is as in [`Layout`].
+    fn for_people<'a>(&'a self, table: &'a Table, top: Option<usize>) -> Cow<'a, Table> {
+        let abridged = self.abridged.iter().find(|it| it.key == table.key && top != Some(0));
+        let mut table = Cow::Borrowed(abridged.unwrap_or(table));
+        if !self.labels.is_empty() {
+            for cell in table.to_mut().rows.iter_mut().flatten() {
+                if let Cell::Text(name) = cell
+                    && let Some(label) = self.labels.get(name)
+                {
+                    name.clone_from(label);
+                }
+            }
+        }
+        table
+    }
+
     /// Writes it, in many small pieces: give it a buffered writer.
     pub fn write(&self, format: Format, layout: &Layout, out: &mut impl Write) -> io::Result<()> {
         let width = layout.width.unwrap_or(text::DEFAULT_WIDTH).max(text::LEAST_WIDTH);
@@ -87,8 +149,10 @@ impl Document {
     }
 
     /// The tables that text and Markdown show.
-    fn brief_tables(&self) -> impl Iterator<Item = &Table> {
-        self.tables.iter().filter(|table| !table.rows.is_empty() && table.brief_rows > 0)
+    fn brief_tables(&self, top: Option<usize>) -> impl Iterator<Item = Cow<'_, Table>> {
+        let shown =
+            self.tables.iter().filter(|table| !table.rows.is_empty() && table.brief_rows > 0);
+        shown.map(move |table| self.for_people(table, top)).filter(|table| !table.rows.is_empty())
     }
 
     /// The facts that people are shown, as a heading and a value each.
@@ -106,7 +170,10 @@ impl Document {
             return Err(Error::NoTable { name: key.clone(), known });
         }
         self.tables.retain(|table| wanted.iter().any(|key| key == table.key));
-        self.tables.iter_mut().for_each(|table| table.brief_rows = table.brief_rows.max(100));
+        self.tables
+            .iter_mut()
+            .chain(&mut self.abridged)
+            .for_each(|table| table.brief_rows = table.brief_rows.max(100));
         self.findings.clear();
         self.facts.clear();
         self.pictures.clear();

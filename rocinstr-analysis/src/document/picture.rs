@@ -1,8 +1,31 @@
 //! What the pictures of a page are drawn from.
 
 pub enum Picture {
+    Step(StepPicture),
     Flame(Flame),
     Roofline(Roofline),
+}
+
+/// One step on a time axis.
+pub struct StepPicture {
+    pub length_ns: u64,
+    /// The host's threads, then the devices.
+    pub tracks: Vec<Track>,
+}
+
+pub struct Track {
+    pub title: String,
+    pub is_device: bool,
+    pub bars: Vec<Bar>,
+}
+
+/// A span, or a piece of device work.
+pub struct Bar {
+    pub row: usize,
+    /// From the step's start.
+    pub start_ns: u64,
+    pub length_ns: u64,
+    pub name: String,
 }
 
 /// Time by call stack.

@@ -32,7 +32,7 @@ pub fn write(
     for finding in &document.findings {
         writeln!(out, "{}", paragraph(&finding.text, "- ", "  "))?;
     }
-    for table in document.brief_tables() {
+    for table in document.brief_tables(top) {
         writeln!(out, "\n{}", paragraph(table.title, "", ""))?;
         let excerpt = table.excerpt(top);
         if table.columns.last().is_some_and(|column| column.unit == Unit::Sentence) {

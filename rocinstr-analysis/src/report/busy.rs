@@ -1,11 +1,10 @@
 //! When a device was busy: the union of its work over all queues, in bounded space.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::cmp::Reverse;
+use std::ops::Range;
 
-/// This many gaps are kept. Past that the shortest are closed, and only their sum and a sample
-/// of them are remembered.
+/// This many gaps are kept. Past that the shortest are closed, and only their sum is remembered.
 const MOST_GAPS: usize = 1 << 17;
-const SAMPLED_GAPS: usize = 1 << 15;
 
 /// A stretch of work with no gap that is worth keeping.
 #[derive(Clone, Copy)]
@@ -14,15 +13,9 @@ struct Stretch {
     end: u64,
     /// The time in gaps that were closed.
     idle: u64,
-    /// The thread that launched its first work.
-    tid: u32,
 }
 
 impl Stretch {
-    fn gap_to(&self, next: &Self) -> Gap {
-        Gap { start: self.end, end: next.start, tid: next.tid }
-    }
-
     /// Takes in a stretch that starts no earlier.
     fn absorb(&mut self, next: Self) {
         let overlap = self.end.min(next.end).saturating_sub(next.start) as f64;
@@ -41,32 +34,30 @@ impl Stretch {
 pub struct Gap {
     pub start: u64,
     pub end: u64,
-    /// The thread whose launch ended it.
-    pub tid: u32,
 }
 
 #[derive(Default)]
 pub struct Busy {
     stretches: Vec<Stretch>,
-    /// A uniform sample of the gaps that were closed, and how many those were.
-    sample: Vec<Gap>,
-    closed: u64,
 }
 
 /// A device's time, from the start of its first work to the end of its last.
 pub struct Usage {
     pub busy_ns: u64,
     pub idle_ns: u64,
-    /// In order. If there were very many, the shortest are missing.
-    pub gaps: Vec<Gap>,
-    /// A sample of the missing ones.
-    pub sample: Vec<Gap>,
+    pub extent: Range<u64>,
+    /// Longest first.
+    pub longest: Vec<Gap>,
+}
+
+impl Usage {
+    pub const LONGEST_GAPS: usize = 10;
 }
 
 impl Busy {
     /// Adds work, in any order.
-    pub fn add(&mut self, start: u64, end: u64, tid: u32) {
-        self.stretches.push(Stretch { start, end, idle: 0, tid });
+    pub fn add(&mut self, start: u64, end: u64) {
+        self.stretches.push(Stretch { start, end, idle: 0 });
         if self.stretches.len() >= 2 * MOST_GAPS {
             self.merge();
             self.close_short_gaps();
@@ -92,18 +83,6 @@ impl Busy {
             let closes = length < limit || length == limit && surplus > 0;
             surplus -= usize::from(closes && length == limit);
             if closes {
-                // Reservoir sampling, with a fixed hash for chance so that a report is repeatable.
-                self.closed += 1;
-                let place = BuildHasherDefault::<DefaultHasher>::default().hash_one(self.closed)
-                    % self.closed;
-                match self.sample.len() < SAMPLED_GAPS {
-                    true => self.sample.push(kept.gap_to(next)),
-                    false => self
-                        .sample
-                        .get_mut(place as usize)
-                        .into_iter()
-                        .for_each(|it| *it = kept.gap_to(next)),
-                }
                 kept.absorb(*next);
             }
             closes
@@ -113,11 +92,15 @@ impl Busy {
 
     pub fn usage(mut self) -> Option<Usage> {
         self.merge();
-        let length = self.stretches.last()?.end - self.stretches.first()?.start;
+        let extent = self.stretches.first()?.start..self.stretches.last()?.end;
         let busy_ns =
             self.stretches.iter().map(|it| (it.end - it.start).saturating_sub(it.idle)).sum();
-        let gaps = self.stretches.windows(2).map(|pair| pair[0].gap_to(&pair[1])).collect();
-        Some(Usage { busy_ns, idle_ns: length - busy_ns, gaps, sample: self.sample })
+        let gaps =
+            self.stretches.windows(2).map(|pair| Gap { start: pair[0].end, end: pair[1].start });
+        let mut longest: Vec<_> = gaps.collect();
+        longest.sort_by_key(|gap| Reverse(gap.end - gap.start));
+        longest.truncate(Usage::LONGEST_GAPS);
+        Some(Usage { busy_ns, idle_ns: extent.end - extent.start - busy_ns, extent, longest })
     }
 }
 
@@ -129,7 +112,7 @@ mod tests {
         let mut busy = Busy::default();
         for index in 0..600_000 {
             let start = 10 * index + if index > 1000 { 500 } else { 0 };
-            busy.add(start, start + 7, 1);
+            busy.add(start, start + 7);
             assert!(busy.stretches.len() < 2 * MOST_GAPS);
         }
         busy
@@ -139,13 +122,13 @@ mod tests {
     fn busy_time_and_the_longest_gap_outlive_the_limit_on_gaps() {
         let usage = many_short_kernels().usage().unwrap();
         assert_eq!((usage.busy_ns, usage.idle_ns), (600_000 * 7, 599_999 * 3 + 500));
-        assert!(usage.gaps.contains(&Gap { start: 10_007, end: 10_510, tid: 1 }));
+        assert_eq!(usage.longest[0], Gap { start: 10_007, end: 10_510 });
     }
 
     #[test]
     fn a_long_kernel_that_is_reported_last_fills_closed_gaps() {
         let mut busy = many_short_kernels();
-        busy.add(0, 7_000_000, 2);
+        busy.add(0, 7_000_000);
         let usage = busy.usage().unwrap();
         assert_eq!((usage.busy_ns, usage.idle_ns), (7_000_000, 0));
     }

@@ -1,8 +1,8 @@
 //! The call tree of a whole run: every process's, merged by name.
 
+use rocinstr_core::SiteKind;
 use rocinstr_core::format::SiteDefinition;
-use rocinstr_core::reader::{CallPath, Owner, Process};
-use rocinstr_core::{Filter, SiteKind};
+use rocinstr_core::reader::{CallPath, Cut, Owner, PathId, Process};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -88,6 +88,7 @@ pub struct Folded {
 }
 
 /// A line of the call tree.
+#[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub depth: usize,
     /// `None` for the calls that were folded.
@@ -154,17 +155,19 @@ pub fn add(sum: &mut u64, amount: u64) {
 }
 
 impl Calls {
-    pub fn add_process(&mut self, process: &Process, filter: &Filter) {
+    pub fn add_process(&mut self, process: &Process, cut: &Cut) {
         self.node_of_path.clear();
         self.is_outer.clear();
         let mut function_of_site = vec![None; process.sites.len()];
-        for path in &process.paths {
+        for (path, is_within) in process.paths.iter().zip(cut.paths_within(process)) {
             let parent = path.parent.and_then(|parent| self.node_of_path[parent.0 as usize].0);
-            let function = *function_of_site[path.site.0 as usize].get_or_insert_with(|| {
-                let site = process.site(path.site);
-                filter.keeps(&site.name, &site.category).then(|| self.function(site))
+            let function = is_within.then(|| {
+                *function_of_site[path.site.0 as usize].get_or_insert_with(|| {
+                    let site = process.site(path.site);
+                    cut.filter.keeps(&site.name, &site.category).then(|| self.function(site))
+                })
             });
-            let Some(function) = function else {
+            let Some(function) = function.flatten() else {
                 self.node_of_path.push((parent, false));
                 self.is_outer.push(false);
                 continue;
@@ -343,6 +346,12 @@ impl Calls {
         self.functions[node.function].is_annotation()
             && !node.is_folded
             && node.parent.is_none_or(|parent| self.nodes[parent].annotation.is_none())
+    }
+
+    /// The node of a path in the latest process, unless the cut drops it.
+    pub fn kept_node(&self, path: PathId) -> Option<usize> {
+        let (node, is_kept) = self.node_of_path[path.0 as usize];
+        node.filter(|_| is_kept)
     }
 
     /// The node of an owner in the latest process.

@@ -49,6 +49,18 @@ impl Distribution {
         }
     }
 
+    /// Adds a duration from a sample, which stands for `count` of them.
+    pub fn add_many(&mut self, duration: u64, count: f64) {
+        match count.round() as u64 {
+            0 => {}
+            1 => self.add(duration),
+            count => {
+                self.buckets.resize(self.buckets.len().max(bucket_of(duration) + 1), 0);
+                self.buckets[bucket_of(duration)] += count;
+            }
+        }
+    }
+
     /// Adds the durations of another.
     pub fn merge(&mut self, other: &Self) {
         self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);

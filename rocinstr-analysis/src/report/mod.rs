@@ -4,20 +4,27 @@ mod busy;
 mod calls;
 mod dispatch;
 mod distribution;
-mod idle;
+mod findings;
 mod outcome;
 mod section;
 mod sections;
+mod slowest;
+mod split;
 mod stacks;
+mod timeline;
+
+pub use split::By;
 
 use crate::document::{Document, Frame, Picture};
 use crate::{Error, Progress, Results};
 use calls::{Calls, add};
-use dispatch::Dispatcher;
+use dispatch::{Dispatcher, Seen};
 use rocinstr_core::reader::{Cut, Process, Run};
 use section::{Reading, Totals};
+use split::Split;
 use stacks::Stacks;
 use std::path::Path;
+use timeline::{Sketch, Timeline};
 
 /// The findings that a report opens with, apart from those about missing or suspect data.
 const MOST_FINDINGS: usize = 4;
@@ -28,6 +35,10 @@ const MOST_FINDINGS: usize = 4;
 pub struct Options {
     /// The part of the run.
     pub cut: Cut,
+    /// Splits the document's rows. The typed results stay whole.
+    pub by: Option<By>,
+    /// Whether to draw a typical step for HTML. In a long run that takes another pass.
+    pub draws_step: bool,
     /// The device's bytes and FLOPs a second, for the roofline.
     pub peaks: Option<(f64, f64)>,
 }
@@ -59,32 +70,61 @@ impl Report {
     pub fn new(run: &Run, options: &Options, progress: &dyn Progress) -> Result<Self, Error> {
         let cut = &options.cut;
         let mut sections = sections::all(run);
-        let (calls, durations, outer_durations) = Default::default();
-        let mut outer_and_inner = Vec::new();
-        let mut totals =
-            Totals { calls, durations, outer_durations, process_ns: 0, unannotated_ns: Some(0) };
+        let is_one_of_many = run.process_count() > 1;
+        let mut totals = Totals {
+            unannotated_ns: Some(0),
+            is_of_several_processes: is_one_of_many,
+            ..Totals::default()
+        };
+        let (mut outer_and_inner, mut picture) = (Vec::new(), None);
+        let mut split = options.by.clone().map(Split::new);
         for process in run.processes() {
             let process = process?;
             sections.iter_mut().for_each(|section| section.before_cut(&process, cut));
             let process = cut_to(cut, process, progress)?;
-            totals.calls.add_process(&process, &cut.filter);
-            let is_one_of_many = run.process_count() > 1;
+            totals.calls.add_process(&process, cut);
             let reading =
                 Reading { process: &process, calls: &totals.calls, cut, progress, is_one_of_many };
             sections.iter_mut().for_each(|section| section.begin(&reading));
-            let mut dispatcher = Dispatcher::new(&reading, &mut sections, &mut outer_and_inner);
+            let mut sketch = Sketch::new(&process, run.journals.len());
+            timeline::passes::add_others_work(&reading, &mut sketch)?;
+            let mut dispatcher = Dispatcher::new(
+                &reading,
+                &mut sections,
+                &mut outer_and_inner,
+                &mut totals.slowest,
+                sketch,
+            );
             let coverage = process.replay(cut, &mut dispatcher)?;
-            let annotated_ns = dispatcher.annotated_ns.filter(|_| coverage.complete);
-            let idle = dispatcher.idle.explanations(&totals.calls);
+            let Seen { sketch, steps, usage, annotated_ns } = dispatcher.finish();
+            let timeline = Timeline::new(&reading, sketch);
+            let idle = timeline.explain(usage);
             for section in &mut sections {
                 section.idle(&reading, &idle);
                 section.end(&reading, &coverage);
+            }
+            split.iter_mut().try_for_each(|split| split.add_process(&reading))?;
+
+            let phases = timeline.phases(steps, coverage.complete);
+            let is_lead = totals.lead.as_ref().is_none_or(|lead| phases.weight() > lead.weight());
+            if let Some(step) = sections::steps::step(&totals, &phases) {
+                totals.steps.insert(if is_lead { 0 } else { totals.steps.len() }, step);
+            }
+            if is_lead {
+                let steady = phases.steady.as_ref().filter(|_| options.draws_step);
+                picture = steady.map(|it| timeline.picture(&it.repeats)).transpose()?;
+                totals.lead = Some(phases);
             }
 
             if reading.is_repeat() {
                 continue;
             }
-            let length = reading.traced_ns().unwrap_or(process.end.since(process.start));
+            let within_ns = Some(timeline.time_in_calls())
+                .filter(|_| !cut.within.is_empty() && coverage.complete);
+            totals.within_ns = totals.within_ns.max(within_ns);
+            let lifetime = process.end.since(process.start).saturating_add(reading.unrecorded_ns());
+            let length = within_ns.or(reading.traced_ns()).unwrap_or(lifetime);
+            let annotated_ns = annotated_ns.filter(|_| coverage.complete && cut.within.is_empty());
             add(&mut totals.process_ns, length);
             totals.unannotated_ns = (totals.unannotated_ns.zip(annotated_ns))
                 .map(|(sum, annotated)| sum.saturating_add(length.saturating_sub(annotated)));
@@ -93,13 +133,18 @@ impl Report {
         for [mut durations, inner] in outer_and_inner {
             totals.outer_durations.push((!inner.is_empty()).then(|| durations.clone()));
             durations.merge(&inner);
-            totals.durations.push(durations);
+            totals.spreads.push(durations.spread());
         }
+        totals.per_step = sections::steps::per_step(&totals);
 
         let mut results = Results::default();
         sections.iter().for_each(|section| section.results(&totals, &mut results));
+        totals.wall_ns = results.wall_ns;
         let mut document = Document::new(title(run));
+        document.label_kernels(results.kernels.iter().map(|it| it.name.as_str()));
+        document.pictures.extend(picture.map(Picture::Step));
         sections.into_iter().for_each(|section| section.write(&totals, &mut document));
+        split.into_iter().try_for_each(|split| split.write(&totals.calls, &mut document))?;
         let about_data = document.findings.partition_point(|finding| finding.weight >= 1.0);
         document.findings.truncate(about_data + MOST_FINDINGS);
         for picture in &mut document.pictures {
@@ -132,7 +177,7 @@ pub fn stacks(run: &Run, cut: &Cut, progress: &dyn Progress) -> Result<[Vec<Fram
     let (mut calls, mut stacks) = (Calls::default(), Stacks::default());
     for process in run.processes() {
         let process = cut_to(cut, process?, progress)?;
-        calls.add_process(&process, &cut.filter);
+        calls.add_process(&process, cut);
         stacks.add_process(&process, &calls);
     }
     calls.sum();

@@ -5,12 +5,14 @@
 
 use super::calls::Calls;
 use super::distribution::Distribution;
-use super::idle::Explanation;
+use super::slowest::Slowest;
+use super::timeline::{Explanation, Phases};
 use crate::document::Document;
 use crate::progress::Progress;
-use crate::results::Results;
+use crate::results::{Results, Spread, Step, StepFunction, StepKernel};
+use rocinstr_core::SiteKind;
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::{Coverage, Cut, Held, Memory, Nanos, Process, SiteId, Work};
+use rocinstr_core::reader::{Coverage, Cut, Held, Memory, Nanos, PathId, Process, SiteId, Work};
 use std::collections::BTreeMap;
 
 /// One process, while it is being read.
@@ -42,8 +44,27 @@ impl Reading<'_> {
 
     /// If another profiler recorded the process, the time from its first row to its last.
     pub fn traced_ns(&self) -> Option<u64> {
-        let traced = self.process.usage().find(|it| it.name == rocinstr_formats::TRACED_TIME)?;
-        Some(traced.value as u64).filter(|_| self.cut.from.or(self.cut.to).is_none())
+        self.usage(rocinstr_formats::TRACED_TIME).map(|ns| ns as u64)
+    }
+
+    /// An amount that the whole process used, such as `cpu_time`. A cut by time has none.
+    pub fn usage(&self, name: &str) -> Option<f64> {
+        let usage = self.process.usage().find(|it| it.name == name)?;
+        Some(usage.value).filter(|_| self.cut.from.or(self.cut.to).is_none())
+    }
+
+    /// How long the process had run before its first event made the journal, if that matters.
+    pub fn unrecorded_ns(&self) -> u64 {
+        let recorded = self.process.end.since(self.process.start);
+        let lifetime = self.usage("wall_time").filter(|_| self.cut.is_whole() && !self.is_repeat());
+        let earlier = (lifetime.unwrap_or(0.0) as u64).saturating_sub(recorded);
+        if earlier > (recorded / 50).max(1_000_000) { earlier } else { 0 }
+    }
+
+    /// Whether a path's calls go on after their first slice has ended, as spans of `tracing` may.
+    pub fn is_lengthened(&self, path: PathId) -> bool {
+        let path = self.process.path(path);
+        path.waiting_ns > 0 && self.process.site(path.site).kind == SiteKind::Span
     }
 
     /// The device that a queue feeds.
@@ -59,16 +80,29 @@ impl Reading<'_> {
 }
 
 /// The whole run, once it has been read.
+#[derive(Default)]
 pub struct Totals {
     pub calls: Calls,
     /// The durations of each function's calls, in the order of [`Calls::functions`].
-    pub durations: Vec<Distribution>,
+    pub spreads: Vec<Option<Spread>>,
     /// Likewise, of the calls that were inside no other of that function, if any was.
     pub outer_durations: Vec<Option<Distribution>>,
     /// The sum of the processes' lengths.
     pub process_ns: u64,
     /// The time that the main threads spent in no annotation, if the timeline is whole.
     pub unannotated_ns: Option<u64>,
+    /// For a cut to some calls, the time in them, in the process that spent most there.
+    pub within_ns: Option<u64>,
+    /// As [`Results::wall_ns`], by the time that the sections write.
+    pub wall_ns: u64,
+    pub is_of_several_processes: bool,
+    /// The process that did most of the work, which the findings are about.
+    pub lead: Option<Phases>,
+    /// The steady state of each process that has one, the lead's first.
+    pub steps: Vec<Step>,
+    /// What the lead does in one steady step.
+    pub per_step: (Vec<StepFunction>, Vec<StepKernel>),
+    pub slowest: Slowest,
 }
 
 /// A part of the report. For each process it is given `begin`, the timeline's events, `idle` and

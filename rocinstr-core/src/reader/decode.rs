@@ -43,7 +43,7 @@ pub struct LaneReader {
 impl LaneReader {
     pub fn new(index: usize, lane: Id, shared: &Shared) -> Self {
         let kept =
-            |step: &Step| Step { path: step.path.filter(|_| shared.keeps(step.site)), ..*step };
+            |step: &Step| Step { path: step.path.filter(|path| shared.keeps_path(*path)), ..*step };
         Self {
             steps: shared.process.ids.steps.get(&lane).into_iter().flatten().map(kept).collect(),
             clock: shared.process.clock,
@@ -219,7 +219,13 @@ impl LaneReader {
             return;
         };
         let process = shared.process;
-        let shown = |site| process.ids.site(site).filter(|s| self.inside_cut && shared.keeps(*s));
+        let shown = |site| {
+            let is_within = shared.is_within(self.stack.iter().filter_map(|open| open.step.path));
+            process
+                .ids
+                .site(site)
+                .filter(|site| self.inside_cut && is_within && shared.keeps(*site))
+        };
         match *record {
             Record::Thread { tid, name, ref innermost, .. } => {
                 self.restate(tid, name, innermost, shared, sink)
@@ -262,13 +268,14 @@ impl LaneReader {
             Record::Lengthened { node, length, added, waited } => {
                 let ago = |ticks| process.moment(Ticks(self.ticks.0.saturating_sub(ticks)));
                 if let Owner::Path(path) = process.owner(node)
-                    && shared.keeps(process.path(path).site)
+                    && shared.keeps_path(path)
                 {
                     let (start, earlier_end) = (ago(length), ago(added));
                     let whole = |end: Nanos| shared.holds(start, end).then(|| end.since(start));
                     let waited = shared.clip(earlier_end, ago(added.saturating_sub(waited)));
                     sink.lengthened(&Lengthened {
                         path,
+                        end: self.now,
                         earlier_ns: whole(earlier_end),
                         length_ns: whole(self.now),
                         waited_ns: waited.map_or(0, |(from, to)| to.since(from)),

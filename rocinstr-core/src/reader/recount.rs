@@ -9,23 +9,31 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 impl Process {
-    /// The same process with the totals, start and end of a cut. Unless the cut is whole, that takes
+    /// The journal's totals are by call path, so those of some calls are exact in every mode.
+    fn within(mut self, cut: &Cut) -> Self {
+        let kept = cut.paths_within(&self);
+        let keeps = |owner| matches!(owner, Owner::Path(path) if kept[path.0 as usize]);
+        self.work_totals.retain(|total| keeps(total.owner));
+        self.value_totals.retain(|total| keeps(total.owner));
+        self.folded.retain(|it| it.inside.is_some_and(|path| keeps(Owner::Path(path))));
+        for (path, _) in self.paths.iter_mut().zip(&kept).filter(|(_, is_kept)| !**is_kept) {
+            *path = empty(path);
+        }
+        self
+    }
+
+    /// The same process with the totals, start and end of a cut. A cut by time or by filter takes
     /// a pass over the journal, of which `progress` is told in bytes.
     pub fn cut(mut self, cut: &Cut, mut progress: impl FnMut(u64)) -> Result<Self, Error> {
         if cut.is_whole() {
             return Ok(self);
         }
+        if cut.from.or(cut.to).is_none() && cut.filter.is_empty() {
+            return Ok(self.within(cut));
+        }
         if self.info.mode == Mode::Summary {
             return Err(Error::NoTimeline);
         }
-        let empty = |path: &CallPath| CallPath {
-            parent: path.parent,
-            site: path.site,
-            recursive: path.recursive,
-            folded: path.folded,
-            finished_ns: path.finished_ns.map(|_| 0),
-            ..Default::default()
-        };
         let mut recount = Recount {
             from: cut.from,
             progress: &mut progress,
@@ -45,6 +53,18 @@ impl Process {
         self.end = self.end.min(cut.to.unwrap_or(self.end));
         self.start = self.start.max(cut.from.unwrap_or_default()).min(self.end);
         Ok(self)
+    }
+}
+
+/// The path with no calls.
+fn empty(path: &CallPath) -> CallPath {
+    CallPath {
+        parent: path.parent,
+        site: path.site,
+        recursive: path.recursive,
+        folded: path.folded,
+        finished_ns: path.finished_ns.map(|_| 0),
+        ..Default::default()
     }
 }
 

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::memory::Blocks;
 use super::output::Output;
-use super::{Cut, Ending, KeptWork, Launch, Nanos, Owner, Process, SiteId, Task};
+use super::{Cut, Ending, KeptWork, Launch, Nanos, Owner, PathId, Process, SiteId, Task};
 use crate::format::{Id, LaunchRecord, Ticks, Work};
 
 pub struct Shared<'p> {
@@ -62,6 +62,17 @@ impl<'p> Shared<'p> {
         self.from <= start && end <= self.to
     }
 
+    /// Whether the cut keeps the spans of a path.
+    #[inline]
+    pub fn keeps_path(&self, path: PathId) -> bool {
+        self.keeps(self.process.path(path).site) && self.kept_work.is_within(Owner::Path(path))
+    }
+
+    /// Whether something that happens inside these spans is in the calls that the cut asks for.
+    pub fn is_within(&self, mut open: impl Iterator<Item = PathId>) -> bool {
+        self.kept_work.is_within(Owner::Outside) || open.next().is_some()
+    }
+
     /// The part of an interval inside the cut.
     pub fn clip(&self, start: Nanos, end: Nanos) -> Option<(Nanos, Nanos)> {
         Some((start.max(self.from), end.max(start).min(self.to)))
@@ -115,7 +126,7 @@ impl<'p> Shared<'p> {
         ending: Ending,
     ) -> Option<Task> {
         let Owner::Path(path) = self.process.owner(node) else { return None };
-        let site = Some(self.process.path(path).site).filter(|site| self.keeps(*site))?;
+        let site = Some(self.process.path(path).site).filter(|_| self.keeps_path(path))?;
         let (start, clipped_end) = self.clip(self.process.moment(start), end)?;
         let ending = if clipped_end < end { Ending::Clipped } else { ending };
         Some(Task { path, site, start, end: clipped_end, busy_ns, ending })

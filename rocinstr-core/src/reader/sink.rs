@@ -175,6 +175,8 @@ pub struct Task {
 pub struct Lengthened {
     /// The call path of its first slice.
     pub path: PathId,
+    /// When its new slice ended.
+    pub end: Nanos,
     /// How long it was until now; `None` if that was not all inside the cut.
     pub earlier_ns: Option<u64>,
     /// How long it is now; `None` likewise.

@@ -30,12 +30,29 @@ pub struct Cut {
     pub to: Option<Nanos>,
     /// Sites to keep. Device work is kept by its own name or by any of its callers'.
     pub filter: Filter,
+    /// Unless it is empty, only the calls that this matches, with their callees and the device work
+    /// that they launched.
+    pub within: Filter,
 }
 
 impl Cut {
     /// Whether it keeps everything.
     pub fn is_whole(&self) -> bool {
-        self.from.is_none() && self.to.is_none() && self.filter.is_empty()
+        self.from.is_none() && self.to.is_none() && self.filter.is_empty() && self.within.is_empty()
+    }
+
+    /// For each of a process's paths, whether [`within`](Self::within) keeps it.
+    pub fn paths_within(&self, process: &Process) -> Vec<bool> {
+        if self.within.is_empty() {
+            return vec![true; process.paths.len()];
+        }
+        let sites = process.sites.iter().map(|site| self.within.keeps(&site.name, &site.category));
+        let (sites, mut paths) = (Vec::from_iter(sites), Vec::new());
+        for path in &process.paths {
+            let is_callee = path.parent.is_some_and(|parent| paths[parent.0 as usize]);
+            paths.push(is_callee || sites[path.site.0 as usize]);
+        }
+        paths
     }
 }
 
@@ -46,6 +63,8 @@ pub struct KeptWork<'a> {
     /// For each call path, with its callers.
     paths: Vec<Verdict>,
     operations: FxHashMap<Id, Verdict>,
+    /// As [`Cut::paths_within`], if the cut has a `within`.
+    within: Option<Vec<bool>>,
 }
 
 /// Whether the filter keeps any of some names, and whether it drops any.
@@ -67,7 +86,7 @@ impl Verdict {
 
 impl<'a> KeptWork<'a> {
     /// Matches each of the process's names at most once, however deep its stacks are.
-    pub fn new(Cut { filter, .. }: &'a Cut, process: &'a Process) -> Self {
+    pub fn new(cut @ Cut { filter, .. }: &'a Cut, process: &'a Process) -> Self {
         let mut paths: Vec<Verdict> = Vec::new();
         if !filter.is_empty() {
             let sites = process.sites.iter();
@@ -78,12 +97,23 @@ impl<'a> KeptWork<'a> {
                 paths.push(callers.and(sites[path.site.0 as usize]));
             }
         }
-        Self { filter, process, paths, operations: FxHashMap::default() }
+        let within = (!cut.within.is_empty()).then(|| cut.paths_within(process));
+        Self { filter, process, paths, operations: FxHashMap::default(), within }
+    }
+
+    /// Whether the cut's `within` keeps what belongs to this owner.
+    #[inline]
+    pub fn is_within(&self, owner: Owner) -> bool {
+        let Some(within) = &self.within else { return true };
+        matches!(owner, Owner::Path(path) if within[path.0 as usize])
     }
 
     /// Whether this operation is kept when launched by this owner.
     #[inline]
     pub fn keeps(&mut self, operation: Id, owner: Owner) -> bool {
+        if !self.is_within(owner) {
+            return false;
+        }
         if self.filter.is_empty() {
             return true;
         }

@@ -62,7 +62,12 @@ fn a_ring_holds_the_latest_spans_and_the_totals() {
 fn a_cut_clips_to_its_times_and_keeps_its_names() {
     let end = written(Mode::Summary, u64::MAX, 4, 5000, &Cut::default()).0.end;
     let (from, to) = (end / 3, end / 2);
-    let cut = Cut { from: Some(Nanos(from)), to: Some(Nanos(to)), filter: Filter::new("-b") };
+    let cut = Cut {
+        from: Some(Nanos(from)),
+        to: Some(Nanos(to)),
+        filter: Filter::new("-b"),
+        ..Cut::default()
+    };
     let (expected, seen, _) = written(Mode::Timeline, u64::MAX, 4, 5000, &cut);
     let inside =
         expected.spans.iter().filter(|span| span.3 != "b" && span.1 <= to && span.2 >= from);

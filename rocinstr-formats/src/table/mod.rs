@@ -150,6 +150,7 @@ impl Column {
 }
 
 /// A table, with its most important rows first. People are not shown one that has no rows.
+#[derive(Clone)]
 pub struct Table {
     /// Its name in JSON, in CSV and after `--table`.
     pub key: &'static str,

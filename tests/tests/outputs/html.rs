@@ -93,3 +93,40 @@ fn hostile_names_are_text() {
         assert!(found["names"].as_array().unwrap().contains(&json!(name)), "{name}: {found}");
     }
 }
+
+#[test]
+fn a_typical_step_has_the_host_above_the_device_and_zooms_as_one() {
+    let sandbox = recorded(|it| {
+        for step in 0..10 {
+            it.call("step", |it| {
+                it.leaf("load", if step == 0 { 500 * MS } else { 6 * MS });
+                it.call("forward", |it| {
+                    it.kernel(0, "gemm", 3 * MS);
+                    it.kernel(0, "relu", MS);
+                    it.synchronize();
+                });
+            });
+        }
+    });
+    let found = in_browser(
+        &sandbox,
+        "const bar = name => all('#typical_step button').find(it => it.textContent.startsWith(name));
+        const box = name => bar(name).getBoundingClientRect();
+        const track = all('#typical_step .flame')[0].getBoundingClientRect();
+        const places = () => ['load', 'forward', 'gemm', 'relu'].map(name =>
+            box(name).width < 5 ? null : [box(name).left - track.left, box(name).width].map(it => Math.round(100 * it / track.width)));
+        const first = places();
+        const isInOrder = box('step').top < box('load').top && box('load').top < box('gemm').top;
+        bar('forward').click();
+        const zoomed = places();
+        bar('whole step').click();
+        return { first, isInOrder, zoomed, again: places(), axis: bar('whole').textContent };",
+    );
+    let whole = json!([[0, 60], [60, 40], [60, 30], [90, 10]]);
+    let zoomed = json!([null, [0, 100], [0, 75], [75, 25]]);
+    let axis = "whole step, 10.0 ms";
+    assert_eq!(
+        found,
+        json!({"first": whole, "isInOrder": true, "zoomed": zoomed, "again": whole, "axis": axis})
+    );
+}

@@ -95,6 +95,24 @@ impl Script {
         self.journal.release(std::mem::replace(&mut self.lane, own), Ticks(self.now));
     }
 
+    /// Runs `body` on a thread that has no context, from now. This thread's time does not move.
+    pub fn beside(&mut self, tid: u32, body: impl FnOnce(&mut Self)) {
+        let start = self.now;
+        let lane = self.journal.lane(Thread::new(tid, "worker"), Ticks(start)).unwrap();
+        let own = std::mem::replace(&mut self.lane, lane);
+        body(self);
+        (self.lane, self.now) = (own, start);
+    }
+
+    /// Says what the process used, as a normal exit does.
+    pub fn used(&mut self, amounts: &[(&str, u64)]) {
+        for &(name, value) in amounts {
+            let usage =
+                format::Usage { name: name.into(), unit: String::new(), value: value as f64 };
+            self.journal.define(&Definition::Usage(usage)).unwrap();
+        }
+    }
+
     fn ensure_gpu(&mut self) {
         if self.streams.is_empty() {
             let device = format::Device {

@@ -1,14 +1,14 @@
 //! A flame graph, with callers above their callees.
 
-use super::escaped;
-use crate::document::{Flame, Unit};
+use super::{escaped, tint};
+use crate::document::{Document, Flame, Unit};
 use std::io::{self, Write};
 
 /// Narrower frames would not be seen even after a zoom or two.
 const NARROWEST: f64 = 1e-4;
 const DEEPEST: usize = 200;
 
-pub fn write(flame: &Flame, out: &mut impl Write) -> io::Result<()> {
+pub fn write(flame: &Flame, document: &Document, out: &mut impl Write) -> io::Result<()> {
     let roots = flame.frames.iter().filter(|frame| frame.depth == 0);
     let whole: f64 = roots.map(|frame| frame.total_ns as f64).sum();
     if whole == 0.0 {
@@ -22,7 +22,7 @@ pub fn write(flame: &Flame, out: &mut impl Write) -> io::Result<()> {
         next.truncate(frame.depth);
         next.extend([left + width, left]);
         if width / whole >= NARROWEST && frame.depth < DEEPEST {
-            boxes.push((frame.depth + 1, left, width, &frame.name));
+            boxes.push((frame.depth + 1, left, width, document.readable(&frame.name)));
         }
     }
     let rows = boxes.iter().map(|&(depth, ..)| depth + 1).max().unwrap_or(0);
@@ -30,9 +30,7 @@ pub fn write(flame: &Flame, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "<div class=\"flame\" style=\"--rows:{rows}\">")?;
     for (depth, left, width, name) in boxes {
         let (time, share) = (Unit::Nanoseconds.of(width), Unit::Share.of(width / whole));
-        // A name keeps its colour wherever it appears.
-        let tint =
-            name.bytes().fold(0u8, |tint, byte| tint.wrapping_mul(31).wrapping_add(byte)) % 50;
+        let tint = tint(name);
         let (name, left, width) = (escaped(name), left / whole, width / whole);
         writeln!(
             out,

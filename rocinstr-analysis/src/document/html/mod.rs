@@ -2,6 +2,7 @@
 
 mod flame;
 mod roofline;
+mod step;
 
 use super::{Cell, Document, Picture, Table, Unit, printable};
 use std::io::{self, Write};
@@ -29,12 +30,13 @@ pub fn write(document: &Document, out: &mut impl Write) -> io::Result<()> {
     }
     for picture in &document.pictures {
         match picture {
-            Picture::Flame(flame) => flame::write(flame, out)?,
+            Picture::Step(step) => step::write(step, document, out)?,
+            Picture::Flame(flame) => flame::write(flame, document, out)?,
             Picture::Roofline(roofline) => roofline::write(roofline, out)?,
         }
     }
     for table in document.tables.iter().filter(|table| !table.rows.is_empty()) {
-        write_table(table, out)?;
+        write_table(&document.for_people(table, None), out)?;
     }
     writeln!(out, "<script>\n{}</script>\n</html>", include_str!("page.js"))
 }
@@ -87,6 +89,11 @@ fn prose(text: &str) -> String {
         _ => escaped(piece),
     };
     text.split('`').enumerate().map(piece).collect()
+}
+
+/// A name keeps its colour wherever it appears.
+fn tint(name: &str) -> u8 {
+    name.bytes().fold(0u8, |tint, byte| tint.wrapping_mul(31).wrapping_add(byte)) % 50
 }
 
 /// Text that is safe in an element and in a quoted attribute.

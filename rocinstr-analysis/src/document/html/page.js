@@ -75,10 +75,11 @@ for (const table of document.querySelectorAll("table")) {
   });
 }
 
-for (const flame of document.querySelectorAll("div.flame")) {
-  flame.addEventListener("click", ({ target }) => {
-    if (!(flame instanceof HTMLElement && target instanceof HTMLButtonElement)) return;
-    flame.style.setProperty("--from", variable(target, "--left"));
-    flame.style.setProperty("--span", variable(target, "--width"));
+// The tracks of a step zoom together.
+for (const picture of document.querySelectorAll(".zoom, section > .flame")) {
+  picture.addEventListener("click", ({ target }) => {
+    if (!(picture instanceof HTMLElement && target instanceof HTMLButtonElement)) return;
+    picture.style.setProperty("--from", variable(target, "--left"));
+    picture.style.setProperty("--span", variable(target, "--width"));
   });
 }

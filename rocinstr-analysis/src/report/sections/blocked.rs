@@ -47,18 +47,5 @@ impl Section for Blocked {
             ]);
         }
         report.tables.push(table.sorted_by("total_ns").showing(5));
-
-        // Several threads may wait at once, so the share is of all the time that threads recorded.
-        let host_ns: f64 = calls.functions.iter().map(|it| it.cost.self_ns as f64).sum();
-        let share = blocked_ns as f64 / host_ns.max(*process_ns as f64);
-        if let Some((&(caller, call), _)) =
-            waits.iter().max_by_key(|&(_, &(_, ns))| ns).filter(|_| share >= 0.25)
-        {
-            let text = format!(
-                "The host is blocked {} of the time, longest in `{call}` from `{caller}`.",
-                Unit::percent(share)
-            );
-            report.finding("host_blocked", share * 0.75, text);
-        }
     }
 }

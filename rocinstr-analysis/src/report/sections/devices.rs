@@ -2,8 +2,8 @@
 
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
-use crate::report::idle::{self, Explanation};
 use crate::report::section::{Reading, Section, Totals};
+use crate::report::timeline::Explanation;
 use rocinstr_core::format::Id;
 use std::collections::BTreeMap;
 
@@ -50,31 +50,6 @@ impl Section for Devices {
 
     fn write(self: Box<Self>, _: &Totals, report: &mut Document) {
         report.tables.extend([self.usage_table(), self.cause_table(), self.gap_table()]);
-        let idlest = self.all.iter().max_by_key(|device| device.idle_ns());
-        if let Some(device) = idlest
-            && let (Some(share @ 0.25..), Some(time)) = (device.idle_share(), &device.time)
-        {
-            let subject = if self.all.len() == 1 { "The GPU" } else { &device.name };
-            let idle_ns = time.idle_ns;
-            let cause = match time.overall.first() {
-                Some((name, _)) if name == idle::NO_SPAN => {
-                    ", mostly while no annotated function runs".into()
-                }
-                Some((name, ns)) if *ns > idle_ns / 2 => format!(", mostly while `{name}` runs"),
-                Some((name, ns)) => {
-                    format!(
-                        ", {} of that while `{name}` runs",
-                        Unit::percent(*ns as f64 / idle_ns as f64)
-                    )
-                }
-                None => String::new(),
-            };
-            report.finding(
-                "gpu_idle",
-                share,
-                format!("{subject} idles {} of the time{cause}.", Unit::percent(share)),
-            );
-        }
     }
 }
 

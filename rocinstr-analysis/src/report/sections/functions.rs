@@ -13,9 +13,9 @@ const MANY_CALLS: u64 = 100_000;
 pub struct Functions;
 
 impl Section for Functions {
-    fn results(&self, Totals { calls, durations, .. }: &Totals, results: &mut Results) {
-        let used = calls.functions.iter().zip(durations).filter(|(it, _)| it.cost.is_used());
-        for (Function { name, cost, .. }, durations) in used.filter(|(it, _)| it.is_annotation()) {
+    fn results(&self, Totals { calls, spreads, .. }: &Totals, results: &mut Results) {
+        let used = calls.functions.iter().zip(spreads).filter(|(it, _)| it.cost.is_used());
+        for (Function { name, cost, .. }, spread) in used.filter(|(it, _)| it.is_annotation()) {
             results.functions.push(results::Function {
                 name: name.clone(),
                 calls: cost.calls,
@@ -28,7 +28,7 @@ impl Section for Functions {
                 mean_ns: mean(cost, calls.lacks_lengths),
                 outer_calls: Some(cost.outer.calls),
                 outer_ns: cost.outer.ns(),
-                spread: durations.spread(),
+                spread: *spread,
             });
         }
         results.functions.sort_by_key(|it| Reverse(it.self_ns));
@@ -39,13 +39,11 @@ impl Section for Functions {
         let mut api_calls = Table::new("api_calls", "Runtime calls", columns("call")).showing(5);
         let host_ns: f64 = totals.calls.functions.iter().map(|it| it.cost.self_ns as f64).sum();
         let mean = |cost: &Cost| mean(cost, totals.calls.lacks_lengths);
-        for (function, durations) in totals.calls.functions.iter().zip(&totals.durations) {
+        for (function, &spread) in totals.calls.functions.iter().zip(&totals.spreads) {
             let Function { name, category, source, cost, .. } = function;
             if !cost.is_used() {
                 continue;
             }
-            let spread = durations.spread();
-            find_uneven_calls(function, spread.as_ref(), host_ns, report);
             let first = [
                 name.as_str().into(),
                 cost.calls.into(),
@@ -69,17 +67,6 @@ impl Section for Functions {
         report.tables.extend([functions, api_calls].map(|table| table.sorted_by("self_ns")));
 
         let annotated = || totals.calls.functions.iter().filter(|it| it.is_annotation());
-        if let Some(hottest) = annotated().max_by_key(|it| it.cost.self_ns) {
-            let share = hottest.cost.self_ns as f64 / host_ns;
-            if share >= 0.25 && annotated().count() > 1 {
-                let text = format!(
-                    "`{}` itself takes {} of the host time.",
-                    hottest.name,
-                    Unit::percent(share)
-                );
-                report.finding("hot_function", share / 2.0, text);
-            }
-        }
         let is_too_short =
             |it: &&Function| it.cost.calls >= MANY_CALLS && mean(&it.cost) < Some(TOO_SHORT_NS);
         if let Some(it) = annotated().filter(is_too_short).max_by_key(|it| it.cost.calls) {
@@ -90,7 +77,11 @@ impl Section for Functions {
                 Unit::Count.of(it.cost.calls as f64),
                 Unit::Nanoseconds.of(mean(&it.cost).unwrap_or(0) as f64),
             );
-            report.finding("short_spans", it.cost.total_ns as f64 / host_ns, text);
+            report.finding(
+                "short_spans",
+                it.cost.total_ns as f64 / host_ns.max(totals.process_ns as f64),
+                text,
+            );
         }
     }
 }
@@ -121,28 +112,5 @@ fn mean(cost: &Cost, lacks_lengths: bool) -> Option<u64> {
     match lacks_lengths {
         true => cost.total_ns.saturating_add(cost.waiting_ns).checked_div(cost.calls),
         false => cost.finished.ns()?.checked_div(cost.finished.calls),
-    }
-}
-
-/// Says so if a few slow calls hold most of a function's time, and that time matters.
-fn find_uneven_calls(
-    function: &Function,
-    spread: Option<&Spread>,
-    host_ns: f64,
-    report: &mut Document,
-) {
-    let Some(&Spread { samples: 20.., p50_ns: p50, p90_ns: p90, max_ns: max, .. }) = spread else {
-        return;
-    };
-    let Cost { calls, total_ns, self_ns, .. } = function.cost;
-    let beyond_usual = total_ns.saturating_sub(p90.saturating_mul(calls));
-    let share = beyond_usual.min(self_ns) as f64 / host_ns;
-    if beyond_usual >= total_ns / 2 && share >= 0.1 && function.is_annotation() {
-        let [p50, max] = [p50, max].map(|ns| Unit::Nanoseconds.of(ns as f64));
-        let text = format!(
-            "A few slow calls hold most of the time of `{}`: the median is {p50}, the slowest {max}.",
-            function.name
-        );
-        report.finding("uneven_calls", share, text);
     }
 }

@@ -14,6 +14,8 @@ mod outermost;
 mod overview;
 mod ranks;
 mod saved;
+mod slowest_calls;
+pub mod steps;
 mod throughput;
 mod unfinished;
 mod values;
@@ -25,9 +27,11 @@ use rocinstr_core::reader::Run;
 /// Every section, in the order its tables are shown.
 pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
     vec![
+        Box::new(steps::Steps),
         Box::<call_tree::CallTree>::default(),
         Box::new(functions::Functions),
         Box::<interleaving::Interleavings>::default(),
+        Box::new(slowest_calls::SlowestCalls::new(run)),
         Box::new(outermost::Outermost),
         Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),

@@ -8,13 +8,8 @@ use crate::report::section::{Reading, Section, Totals};
 use crate::results::{Kernel, Results, Spread};
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::reader::Work;
-use rocinstr_core::symbol::short_name;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-
-/// A kernel this short takes about as long to launch as to run.
-const TINY_KERNEL_NS: u64 = 5_000;
-const MANY_LAUNCHES: u64 = 1_000;
 
 #[derive(Default)]
 pub struct Operations {
@@ -109,7 +104,6 @@ impl Section for Operations {
         self.throughput.write(report);
         report.tables.push(copy_table(&copies, device_ns));
         report.tables.push(caller_table(&self.all));
-        find_faults(&kernels, &copies, device_ns, report);
 
         let outside = totals.calls.outside_device_ns as f64 / device_ns;
         let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).copied();
@@ -118,7 +112,7 @@ impl Section for Operations {
                 "{} of the device time is launched outside any annotation, most by `{}`. \
                  If a library launches from a thread of its own, enter the caller's `Context` there.",
                 Unit::percent(outside),
-                short_name(&most.name)
+                report.label(&most.name)
             );
             report.finding("outside_annotations", outside / 2.0, text);
         }
@@ -207,49 +201,4 @@ fn caller_table(operations: &[Operation]) -> Table {
         }
     }
     table.sorted_by("device_ns").showing(0)
-}
-
-fn find_faults(
-    kernels: &[&Operation],
-    copies: &[&Operation],
-    device_ns: f64,
-    report: &mut Document,
-) {
-    let longest = |it: &&&Operation| it.device_ns;
-    if let Some(it) = kernels.iter().max_by_key(longest).filter(|_| kernels.len() > 1) {
-        let share = it.device_ns as f64 / device_ns;
-        if share >= 0.4 {
-            let text = format!(
-                "The kernel `{}` takes {} of the device time.",
-                short_name(&it.name),
-                Unit::percent(share)
-            );
-            report.finding("hot_kernel", share / 2.0, text);
-        }
-    }
-    let share = copies.iter().map(|it| it.device_ns as f64).sum::<f64>() / device_ns;
-    if let Some(it) = copies.iter().max_by_key(longest).filter(|_| share >= 0.25) {
-        let text = format!(
-            "Copies take {} of the device time, most of it `{}`.",
-            Unit::percent(share),
-            it.name
-        );
-        report.finding("copy_bound", share, text);
-    }
-    let tiny =
-        || kernels.iter().filter(|it| it.mean_ns().is_some_and(|mean| mean < TINY_KERNEL_NS));
-    let tiny_launches: f64 = tiny().map(|it| it.count as f64).sum();
-    let tiny_share = tiny().map(|it| it.device_ns as f64).sum::<f64>() / device_ns;
-    if let Some(it) = tiny().max_by_key(|it| it.count)
-        && tiny_launches >= MANY_LAUNCHES as f64
-        && tiny_share >= 0.25
-    {
-        let text = format!(
-            "{} launches are of kernels that run for under {}, most often `{}`. Fusing them saves a launch each.",
-            Unit::Count.of(tiny_launches),
-            Unit::Nanoseconds.of(TINY_KERNEL_NS as f64),
-            short_name(&it.name),
-        );
-        report.finding("tiny_kernels", tiny_share, text);
-    }
 }

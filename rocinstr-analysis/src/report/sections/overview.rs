@@ -14,20 +14,25 @@ const FIRST: f64 = 2.0;
 #[derive(Default)]
 pub struct Overview {
     extent: Option<(Nanos, Nanos)>,
+    /// How long before the first journal began its process did.
+    unrecorded_ns: u64,
     /// The longest of those of the processes that another profiler recorded.
     traced_ns: Option<u64>,
     processes: Vec<[Cell; 10]>,
     outcomes: Vec<results::Process>,
     is_end_unknown: bool,
     notes: BTreeSet<(String, String)>,
-    losses: BTreeMap<String, u64>,
+    /// By reason and key.
+    losses: BTreeMap<(String, &'static str), u64>,
 }
 
 impl Overview {
     /// Starts from the journals of the run that cannot be read.
     pub fn new(unreadable: &[Error]) -> Self {
-        let losses =
-            unreadable.iter().map(|error| (format!("whole journals: {error}"), 1)).collect();
+        let losses = unreadable
+            .iter()
+            .map(|error| ((format!("whole journals: {error}"), "journals"), 1))
+            .collect();
         Self { losses, ..Self::default() }
     }
 }
@@ -37,6 +42,8 @@ impl Section for Overview {
         let (process, info) = (reading.process, &reading.process.info);
         let (start, end) = self.extent.unwrap_or((process.start, process.end));
         self.extent = Some((start.min(process.start), end.max(process.end)));
+        self.unrecorded_ns =
+            self.unrecorded_ns.max(reading.unrecorded_ns().saturating_sub(process.start.0));
         self.traced_ns = self.traced_ns.max(reading.traced_ns());
         self.is_end_unknown |= !process.is_end_known();
         let exit = match process.exit {
@@ -72,12 +79,13 @@ impl Section for Overview {
         // A cut's own pass has counted what the timeline lacks, against the whole run's totals.
         let losses = if reading.cut.is_whole() { &coverage.losses } else { &process.losses };
         for loss in losses {
-            add(self.losses.entry(loss.reason.clone()).or_default(), loss.count);
+            add(self.losses.entry((loss.reason.clone(), loss.kind.key())).or_default(), loss.count);
         }
     }
 
     fn results(&self, totals: &Totals, results: &mut Results) {
-        results.wall_ns = self.wall_ns();
+        results.wall_ns =
+            totals.within_ns.unwrap_or(self.recorded_ns().saturating_add(self.unrecorded_ns));
         results.device_ns = totals.calls.device_ns;
         results.dropped = self.dropped();
         results.processes = self.outcomes.clone();
@@ -112,10 +120,14 @@ impl Section for Overview {
         let mut losses = Table::new(
             "losses",
             "Dropped",
-            [Column::count("count", "count"), Column::new("reason", "what", Unit::Sentence)],
+            [
+                Column::count("count", "count"),
+                Column::text("key", "key").data_only(),
+                Column::new("reason", "what", Unit::Sentence),
+            ],
         );
-        for (reason, &count) in &self.losses {
-            losses.push([count.into(), reason.as_str().into()]);
+        for ((reason, key), &count) in &self.losses {
+            losses.push([count.into(), (*key).into(), reason.as_str().into()]);
         }
         report.tables.extend([
             processes.showing(if count > 1 { 10 } else { 0 }),
@@ -123,7 +135,7 @@ impl Section for Overview {
             losses.sorted_by("count"),
         ]);
 
-        if let Some((reason, &count)) = self.losses.iter().max_by_key(|&(_, count)| count) {
+        if let Some(((reason, _), &count)) = self.losses.iter().max_by_key(|&(_, count)| count) {
             let more = if self.losses.len() > 1 { ", and more" } else { "" };
             report.finding(
                 "dropped",
@@ -135,7 +147,7 @@ impl Section for Overview {
 }
 
 impl Overview {
-    fn wall_ns(&self) -> u64 {
+    fn recorded_ns(&self) -> u64 {
         self.extent.map_or(0, |(start, end)| end.since(start))
     }
 
@@ -154,7 +166,11 @@ impl Overview {
         report.fact(Column::time("traced_ns", "traced"), self.traced_ns);
         let time = if self.is_end_unknown { Cell::AtLeast } else { Cell::Integer };
         let wall = self.traced_ns.map_or("wall", |_| "wall with the profiler's set-up");
-        report.fact(Column::time("wall_ns", wall), time(self.wall_ns()));
+        report.fact(Column::time("wall_ns", wall), time(totals.wall_ns));
+        report.fact(
+            Column::time("recorded_ns", "recorded"),
+            (self.unrecorded_ns > 0).then(|| self.recorded_ns()),
+        );
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
         report.fact(Column::count("spans", "spans"), spans);
         report.fact(

@@ -33,13 +33,12 @@ impl Section for WholeProcess {
         results.involuntary_switches = self.amount("involuntary_switches");
     }
 
-    fn write(self: Box<Self>, _: &Totals, report: &mut Document) {
+    fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
         let amount = |name| self.amount(name);
-        let share = amount("cpu_time").zip(amount("wall_time"));
         report.fact(Column::time("cpu_ns", "CPU"), amount("cpu_time"));
         report.fact(
             Column::new("cpu_share", "CPU use", Unit::Share),
-            share.map(|(cpu, wall)| Cell::ratio(cpu as f64, wall as f64)),
+            amount("cpu_time").map(|cpu| Cell::ratio(cpu as f64, totals.wall_ns as f64)),
         );
         report.fact(Column::new("peak_rss_bytes", "peak memory", Unit::Bytes), amount("peak_rss"));
         for name in ["minor_faults", "major_faults", "voluntary_switches", "involuntary_switches"] {

@@ -15,7 +15,16 @@ use std::collections::HashMap;
 /// Heavier than missing data: this is what the reader came for.
 const FIRST: f64 = 3.0;
 /// The findings that rest on a share of the host's time.
-const OF_HOST_TIME: [&str; 3] = ["hot_function", "host_blocked", "uneven_calls"];
+const OF_HOST_TIME: &[&str] = &[
+    "hot_function",
+    "off_cpu",
+    "host_blocked",
+    "uneven_calls",
+    "latency",
+    "unannotated_step",
+    "start_up",
+    "after_steps",
+];
 
 #[derive(Default)]
 pub struct Unfinished {
@@ -68,10 +77,10 @@ impl Section for Unfinished {
         if self.processes.iter().any(|it| !it.is_end_known && !it.places.is_empty()) {
             // What was open may have taken any share of the run.
             report.findings.retain(|finding| !OF_HOST_TIME.contains(&finding.kind));
-            report.tables.iter_mut().for_each(mark_lower_bounds);
+            report.tables.iter_mut().chain(&mut report.abridged).for_each(mark_lower_bounds);
         }
         if !self.can_blame_the_hottest(totals) {
-            report.findings.retain(|finding| finding.kind != "hot_function");
+            report.findings.retain(|finding| !matches!(finding.kind, "hot_function" | "off_cpu"));
         }
         report.tables.push(self.table().showing(if is_all_told { 0 } else { 10 }));
     }

@@ -1,0 +1,151 @@
+//! What only the order of events can tell: the repeating step, who waited for whom, and why a
+//! device was idle.
+//!
+//! The report's one pass over a journal fills a [`Sketch`] and some [`StepLogs`]. The rest works on
+//! those, so neither its time nor its memory grows with the run.
+
+mod clock;
+mod device;
+mod launch_queue;
+pub mod passes;
+mod picture;
+mod profile;
+mod sketch;
+mod steps;
+mod threads;
+mod waits;
+
+pub use device::{Cause, DeviceTime, Explanation};
+pub use profile::{FunctionTime, OperationTime, Profile};
+pub use sketch::{Sketch, Span};
+pub use steps::{Loop, StepLogs};
+
+use super::busy::Usage;
+use super::section::Reading;
+use crate::Error;
+use crate::document::StepPicture;
+use clock::Clock;
+use rocinstr_core::format::Id;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use threads::Threads;
+
+/// A loop that takes less of its process than this is a detail, unless it has most of the device time.
+const LEAST_LOOP_SHARE: f64 = 0.02;
+
+/// One process's sketch, in the order of time.
+pub struct Timeline<'a> {
+    reading: &'a Reading<'a>,
+    sketch: Sketch,
+    clock: Clock,
+    threads: Threads,
+}
+
+/// Where one process's time went.
+pub struct Phases {
+    /// Its place among the run's journals.
+    pub index: usize,
+    pub process: String,
+    pub length_ns: u64,
+    /// The steady state if there is one, and else the whole process.
+    pub main: Profile,
+    pub steady: Option<Steady>,
+}
+
+/// A loop, and what surrounds it.
+pub struct Steady {
+    pub repeats: Loop,
+    /// The warm-up steps and all before them, if the timeline starts with the process.
+    pub before: Option<Profile>,
+    pub after: Profile,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(reading: &'a Reading, mut sketch: Sketch) -> Self {
+        sketch.sort();
+        let clock = Clock::new(&sketch, !reading.cut.within.is_empty());
+        let mut threads = Threads::new(&sketch);
+        waits::find(reading, &sketch, &clock, &mut threads);
+        launch_queue::find(reading, &sketch, &mut threads);
+        Self { reading, sketch, clock, threads }
+    }
+
+    /// The time in the calls that a cut asks for with `within`; calls that overlap count once.
+    pub fn time_in_calls(&self) -> u64 {
+        self.clock.in_calls_ns()
+    }
+
+    /// For each device, what the host did while it was idle.
+    pub fn explain(&self, usage: BTreeMap<Id, Usage>) -> BTreeMap<Id, Explanation> {
+        usage.into_iter().map(|(id, usage)| (id, device::explain(self, id, usage))).collect()
+    }
+
+    /// A typical step of a loop. It may take another pass over the journal.
+    pub fn picture(&self, repeats: &Loop) -> Result<StepPicture, Error> {
+        picture::of(self, repeats)
+    }
+
+    /// `is_complete` says whether the timeline has every event of the process.
+    pub fn phases(&self, logs: StepLogs, is_complete: bool) -> Phases {
+        let Reading { process, cut, .. } = self.reading;
+        let whole = process.start.0..process.end.0;
+        let has_start = is_complete && cut.from.is_none() && cut.within.is_empty();
+        let found = logs.best(self).and_then(|repeats| self.around(repeats, &whole, has_start));
+        let (main, steady) = match found {
+            Some((main, steady)) => (main, Some(steady)),
+            None if is_complete => (Profile::of_window(self, whole.clone(), None), None),
+            None => (Profile::of_totals(self.reading), None),
+        };
+        let length_ns =
+            self.clock.between(whole.start, whole.end).saturating_add(self.reading.unrecorded_ns());
+        Phases {
+            index: process.index,
+            process: self.reading.process_name(),
+            length_ns,
+            main,
+            steady,
+        }
+    }
+
+    /// The profiles in and around a loop, unless the process's time went elsewhere.
+    fn around(
+        &self,
+        repeats: Loop,
+        whole: &Range<u64>,
+        has_start: bool,
+    ) -> Option<(Profile, Steady)> {
+        let main = Profile::of_window(self, repeats.window.clone(), Some(&repeats));
+        let mut before = Profile::of_window(self, whole.start..repeats.window.start, None);
+        let after = Profile::of_window(self, repeats.window.end..whole.end, None);
+        let length = before.length_ns as f64 + main.length_ns as f64 + after.length_ns as f64;
+        let has_most_device_time = main.device_ns() > before.device_ns().max(after.device_ns());
+        let with_warm_up = self.clock.between(repeats.warm_up_from, repeats.window.end);
+        let is_large = with_warm_up as f64 >= LEAST_LOOP_SHARE * length || has_most_device_time;
+        let longest_after =
+            after.hottest().map_or(0, |(_, it)| it.running_ns).max(after.device_ns());
+        // A timer's callback repeats too, beside the one long call that is the program.
+        let is_beside_the_work = main.hottest().is_some_and(|(function, it)| {
+            it.calls < 2.0
+                && it.running_ns > main.length_ns / 2
+                && !repeats.callers.contains(&function)
+                && main.off_cpu_share(function).is_none()
+        });
+        if !is_large
+            || longest_after > with_warm_up
+            || is_beside_the_work && !repeats.is_overlapping
+        {
+            return None;
+        }
+        before.length_ns = before.length_ns.saturating_add(self.reading.unrecorded_ns());
+        Some((main, Steady { repeats, before: has_start.then_some(before), after }))
+    }
+}
+
+impl Phases {
+    /// How much of the run's work this process did. The findings are about the one that did most.
+    pub fn weight(&self) -> u64 {
+        let host =
+            self.main.functions.values().map(|it| it.running_ns.saturating_add(it.awaiting_ns));
+        host.fold(self.main.device_ns(), u64::saturating_add)
+    }
+}

@@ -1,0 +1,87 @@
+//! Findings on runs that release 0.1.1 recorded on an H100: PyTorch through the C library, and Burn.
+
+use rocinstr_analysis::results::Limit;
+use rocinstr_analysis::{Filter, Format, Options, Report, Run};
+use std::path::PathBuf;
+
+fn path(name: &str) -> PathBuf {
+    format!("{}/recordings/{name}.journal", env!("CARGO_MANIFEST_DIR")).into()
+}
+
+fn open(name: &str) -> Report {
+    Report::open(path(name)).unwrap()
+}
+
+fn kinds(report: &Report) -> Vec<&str> {
+    report.document.findings.iter().map(|it| it.kind).collect()
+}
+
+fn fact(report: &Report, key: &str) -> f64 {
+    report.document.facts.iter().find(|(column, _)| column.key == key).unwrap().1.number().unwrap()
+}
+
+#[test]
+fn a_training_loop_is_limited_by_the_gpu_once_it_has_started() {
+    let report = open("train-1");
+    let step = report.steady().unwrap();
+    assert_eq!(kinds(&report), ["gpu_bound", "start_up"]);
+    assert_eq!((&*step.name, step.warm_up_steps, step.steps), ("step", 3, 30));
+    // The program itself printed 15.95 ms a step.
+    assert!(step.step_ns.abs_diff(15_950_000) < 50_000, "{step:?}");
+    assert!(report.document.findings[0].text.contains("idles 2.7%"));
+    // Until the queue was full, the host took 6 ms a step.
+    let running: u64 = report.step_functions.iter().map(|it| it.running_ns).sum();
+    assert!((5_000_000..7_000_000).contains(&running), "{:#?}", report.step_functions);
+    assert_eq!(fact(&report, "cpu_share"), fact(&report, "cpu_ns") / fact(&report, "wall_ns"));
+    assert!((fact(&report, "cpu_share") - 1.071).abs() < 0.001);
+}
+
+#[test]
+fn within_the_loop_the_device_idles_as_little() {
+    let mut options = Options::default();
+    options.cut.within = Filter::new("train");
+    let report = Report::new(&Run::open(path("train-1")).unwrap(), &options, &()).unwrap();
+    let devices = report.document.table("devices").unwrap();
+    assert!((devices.rows[0][4].number().unwrap() - 0.027).abs() < 0.001);
+    assert_eq!((report.wall_ns / 1_000_000, report.function("step").unwrap().calls), (478, 30));
+}
+
+#[test]
+fn what_ran_only_before_a_graph_was_replayed_is_not_blamed() {
+    let report = open("graph");
+    let step = report.steady().unwrap();
+    assert_eq!((&*step.name, step.limit), ("replay", Some(Limit::Gpu)));
+    assert_eq!(kinds(&report), ["gpu_bound", "start_up"]);
+    assert!(report.document.findings.iter().all(|it| !it.text.contains("attention")));
+}
+
+#[test]
+fn a_launch_that_another_process_stretched_makes_no_hot_kernel() {
+    let report = open("shapes");
+    let naming = report.document.findings.iter().filter(|it| it.text.contains("splitK_bias"));
+    assert_eq!(Vec::from_iter(naming.map(|it| it.kind)), ["stretched_launch"]);
+    assert_eq!(report.steady().unwrap().limit, Some(Limit::Launching));
+}
+
+#[test]
+fn compiling_is_start_up_and_idle_time_goes_back_through_the_context() {
+    let report = open("burn");
+    assert_eq!(kinds(&report)[..2], ["start_up", "gpu_idle"]);
+    assert_eq!(report.steady().unwrap().warm_up_steps, 2);
+    assert!(report.document.findings[1].text.contains("while `backward` runs"));
+}
+
+#[test]
+fn people_get_short_kernel_names_and_a_tree_without_clutter() {
+    let report = open("train-1");
+    let written = |format| {
+        let mut out = Vec::new();
+        report.document.write(format, &Default::default(), &mut out).unwrap();
+        String::from_utf8(out).unwrap()
+    };
+    let (text, json) = (written(Format::Text), written(Format::Json));
+    assert!(text.contains("vectorized_elementwise<add, bf16>") && !text.contains("at::native"));
+    let tree = text.split("\n\n").find(|part| part.starts_with("Call tree")).unwrap();
+    assert!(tree.contains("(runtime calls)") && !tree.contains("cuMemAlloc"), "{tree}");
+    assert!(json.contains("at::native::CUDAFunctor_add") && !json.contains("(runtime calls)"));
+}
