@@ -1,6 +1,6 @@
 //! ROCm: what is there, and the self-test's kernel on it.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::CStr;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::ptr::{null, null_mut};
@@ -9,21 +9,17 @@ use std::{env, fs};
 
 use super::hip::{self, Function, Hip, Stream};
 use super::performance_level;
-use super::sys::{Pointer, STATUS_SUCCESS};
+use super::sys::STATUS_SUCCESS;
+use super::sys::hiprtc::Compiler;
+use super::sys::signatures::Runtime;
 use super::trace::{self, callback};
 use crate::gpu::survey::Verdict::{Fine, Note, Problem};
 use crate::gpu::survey::{Doctor, Gpu};
 use crate::gpu::survey::{Survey, has_card, location};
 use crate::process::Error;
-use crate::process::library::{Library, functions};
+use crate::process::library::Library;
 
 const DRIVER: &str = "/dev/kfd";
-
-functions! {
-    struct Runtime {
-        fn hsa_init() -> u32;
-    }
-}
 
 fn survey(survey: &mut Survey) {
     // Before the runtime starts, since we add to one of these ourselves.
@@ -61,7 +57,7 @@ fn start_runtime() -> Result<String, Error> {
     let _subscription = callback::subscribe(callback::Operation::from_name("hsa_init"), |_, _| ());
     trace::attach();
     // SAFETY: the function has no preconditions.
-    match unsafe { runtime.hsa_init() } {
+    match unsafe { (runtime.hsa_init)() } {
         STATUS_SUCCESS if callback::agents().is_empty() => Err(Error::Taken(format!(
             "{path} started without rocinstr's hook; run without other profilers"
         ))),
@@ -166,18 +162,6 @@ const SPIN: &CStr = c"extern \"C\" __global__ void spin(unsigned long long nanos
   const unsigned long long start = NOW;
   while ((NOW - start) * 10 < nanoseconds) {}
 }";
-
-functions! {
-    struct Compiler {
-        fn hiprtcCreateProgram(
-            program: *mut Pointer, source: *const c_char, name: *const c_char, header_count: c_int,
-            headers: *const Pointer, header_names: *const Pointer,
-        ) -> c_int;
-        fn hiprtcCompileProgram(program: Pointer, count: c_int, options: *const Pointer) -> c_int;
-        fn hiprtcGetCodeSize(program: Pointer, size: *mut usize) -> c_int;
-        fn hiprtcGetCode(program: Pointer, code: *mut u8) -> c_int;
-    }
-}
 
 /// Compiles the kernel for this thread's device, with HIP's run-time compiler.
 fn compile() -> Result<Vec<u8>, Error> {

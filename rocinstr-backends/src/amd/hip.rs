@@ -5,16 +5,13 @@ use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
 
 use super::sys::Pointer;
-use super::sys::hip::Functions;
+use super::sys::hip::{DEVICE_TO_HOST, Functions, HOST_TO_DEVICE, NON_BLOCKING};
 use crate::process::Error;
 use crate::process::library::Library;
 
 /// The sonames of ROCm 7, 6 and 5, and the name that a development package adds.
 pub(crate) const NAMES: [&str; 4] =
     ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
-const HOST_TO_DEVICE: c_int = 1;
-const DEVICE_TO_HOST: c_int = 2;
-const NON_BLOCKING: u32 = 1;
 
 /// The HIP runtime. What it creates lives until the process ends.
 pub struct Hip {
@@ -55,8 +52,8 @@ impl Hip {
     }
 
     #[cfg(feature = "rocprofiler")]
-    pub(crate) fn library(&self) -> &Library {
-        &self.library
+    pub(crate) fn functions(&self) -> &Functions {
+        &self.api
     }
 
     /// How many GPUs there are.

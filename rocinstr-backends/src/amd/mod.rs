@@ -11,7 +11,7 @@ pub mod hip;
 mod performance_level;
 #[cfg(feature = "replay")]
 mod replay;
-mod sys;
+pub(crate) mod sys;
 pub(crate) mod trace;
 
 pub use trace::callback;

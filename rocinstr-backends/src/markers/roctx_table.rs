@@ -8,21 +8,8 @@ use rocinstr_core::recorder::{self, c_name, guard};
 
 use super::inward::Domain;
 use super::roctx;
+use crate::amd::sys::roctx::{Functions, MARKER_CORE_TABLE};
 use crate::amd::trace::sdk::{TABLE_USER, TableUser};
-
-/// `ROCPROFILER_MARKER_CORE_TABLE`.
-const KIND: c_int = 1 << 3;
-
-/// The start of `roctxCoreApiTable_t`, after its size.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Functions {
-    mark: unsafe extern "C" fn(*const c_char),
-    push: unsafe extern "C" fn(*const c_char) -> c_int,
-    pop: unsafe extern "C" fn() -> c_int,
-    start: unsafe extern "C" fn(*const c_char) -> u64,
-    stop: unsafe extern "C" fn(u64),
-}
 
 /// Its ids are not the older library's.
 static ROCTX: Domain = Domain::new("roctx");
@@ -30,7 +17,7 @@ static WRAPPED: OnceLock<Functions> = OnceLock::new();
 
 /// Has AMD's back end, which must attach later, ask for the table.
 pub(super) fn attach() {
-    static AS_USER: TableUser = TableUser { kind: KIND, is_wanted, wrap };
+    static AS_USER: TableUser = TableUser { kind: MARKER_CORE_TABLE, is_wanted, wrap };
     TABLE_USER.give_to(&AS_USER);
 }
 
@@ -42,10 +29,10 @@ fn is_wanted() -> bool {
 /// `table` is a `roctxCoreApiTable_t` that the SDK is handing to its tools.
 unsafe fn wrap(table: *mut c_void) {
     // SAFETY: every release has had these five functions, and none is in use yet.
-    let functions = unsafe { &mut *table.cast::<u64>().add(1).cast::<Functions>() };
+    let functions = unsafe { &mut *table.cast::<Functions>() };
     if !roctx::has_tool() && WRAPPED.set(*functions).is_ok() {
         recorder::stay_loaded();
-        *functions = Functions { mark, push, pop, start, stop };
+        *functions = Functions { size: functions.size, mark, push, pop, start, stop };
     }
 }
 

@@ -1,39 +1,17 @@
 //! CUDA: what is there, and the self-test's kernel on it.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::CStr;
 use std::fs;
 use std::ptr::null_mut;
 use std::time::Duration;
 
 use super::device::describe;
 use super::libraries::{cupti, driver, driver_version};
+use super::sys::{Driver, Handle};
 use crate::gpu::survey::Verdict::{Fine, Note, Problem};
 use crate::gpu::survey::{Doctor, Gpu};
 use crate::gpu::survey::{Survey, has_card, location};
 use crate::process::Error;
-use crate::process::library::functions;
-
-type Handle = *mut c_void;
-
-functions! {
-    struct Launcher {
-        fn cuInit(flags: u32) -> u32;
-        fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32) -> u32;
-        fn cuCtxSetCurrent(context: Handle) -> u32;
-        fn cuCtxSynchronize() -> u32;
-        fn cuModuleLoadData(module: *mut Handle, image: *const c_char) -> u32;
-        fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char) -> u32;
-        fn cuLaunchKernel(
-            function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
-            block_z: u32, shared_bytes: u32, stream: Handle, arguments: *mut Handle,
-            extra: *mut Handle,
-        ) -> u32;
-        fn cuMemAlloc_v2(address: *mut u64, bytes: usize) -> u32;
-        fn cuMemFree_v2(address: u64) -> u32;
-        fn cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize) -> u32;
-        fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize) -> u32;
-    }
-}
 
 /// Calls a function of the driver, and makes its failure an error that names it.
 macro_rules! call {
@@ -130,19 +108,19 @@ impl Doctor for Checks {
         let (driver, mut count) = (driver()?, 0);
         // SAFETY: the pointer is valid.
         unsafe {
-            call!(Launcher::load(&driver.library)?, cuInit(0))?;
+            call!(driver.functions, cuInit(0))?;
             call!(driver.functions, cuDeviceGetCount(&mut count)).map(|()| count as usize)
         }
     }
 
     fn select(&self, index: usize) -> Result<Box<dyn Gpu>, Error> {
-        let cuda = Launcher::load(&driver()?.library)?;
-        let [mut context, mut module, mut spin] = [null_mut(); 3];
+        let cuda = &driver()?.functions;
+        let [mut context, mut module, mut spin] = [0; 3];
         // SAFETY: the pointers are valid, and the texts are C strings.
         unsafe {
             call!(cuda, cuDevicePrimaryCtxRetain(&mut context, index as i32))?;
             call!(cuda, cuCtxSetCurrent(context))?;
-            call!(cuda, cuModuleLoadData(&mut module, SPIN.as_ptr()))?;
+            call!(cuda, cuModuleLoadData(&mut module, SPIN.as_ptr().cast()))?;
             call!(cuda, cuModuleGetFunction(&mut spin, module, c"spin".as_ptr()))?;
         }
         Ok(Box::new(Card { cuda, spin }))
@@ -150,14 +128,14 @@ impl Doctor for Checks {
 }
 
 struct Card {
-    cuda: Launcher,
+    cuda: &'static Driver,
     spin: Handle,
 }
 
 impl Gpu for Card {
     fn spin(&self, (blocks, size): (u32, u32), time: Duration) -> Result<(), Error> {
         let mut nanoseconds = time.as_nanos() as u64;
-        let (mut arguments, none) = ([(&raw mut nanoseconds).cast()], null_mut());
+        let (mut arguments, none) = ([(&raw mut nanoseconds).cast()], 0);
         // SAFETY: the kernel takes one number, and touches no memory.
         unsafe {
             call!(

@@ -73,11 +73,12 @@ pub(crate) fn file_of(address: *mut c_void) -> Option<String> {
 }
 
 /// Declares a table of C functions: `Table::load(&library)` finds them all or names the one that
-/// is missing, and each becomes an unsafe method of the same name.
+/// is missing, and each becomes an unsafe method of the same name. Tests check each against the
+/// library's headers, as `declare.rs` describes.
 macro_rules! functions {
     (
         $(#[$meta:meta])*
-        $vis:vis struct $table:ident {
+        $vis:vis struct $table:ident $(if $when:literal)? {
             $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*
         }
     ) => {
@@ -106,6 +107,12 @@ macro_rules! functions {
                 }
             )*
         }
+
+        $crate::process::declare::check!($(if $when:)? |_| vec![$(
+            $crate::process::headers::signature!(
+                concat!("decltype(&", stringify!($name), ")"), ($($type),*) $(-> $result)?
+            )
+        ),*]);
     };
 }
 pub(crate) use functions;

@@ -3,9 +3,13 @@
 #[cfg(any(feature = "hsa", feature = "perfetto-live"))]
 pub(crate) mod clock_map;
 #[cfg(opens_libraries)]
+pub(crate) mod declare;
+#[cfg(opens_libraries)]
 mod error;
 #[cfg(any(counters, feature = "markers", feature = "perfetto-live"))]
 pub(crate) mod fork;
+#[cfg(all(test, opens_libraries))]
+pub(crate) mod headers;
 #[cfg(opens_libraries)]
 #[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
 pub(crate) mod library;

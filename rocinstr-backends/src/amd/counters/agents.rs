@@ -1,6 +1,6 @@
 //! The GPUs that can count, and which of them a HIP device index or an HSA agent means.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 
 use super::catalog::Catalog;
@@ -13,7 +13,6 @@ use crate::amd::trace::agents;
 use crate::amd::trace::sdk::gpus::{self, Location};
 use crate::gpu::counters::{Counting, Error, warn};
 use crate::process;
-use crate::process::library::functions;
 
 pub struct Gpu {
     pub catalog: &'static Catalog,
@@ -116,11 +115,6 @@ pub fn of_hip_device(index: u32) -> Result<&'static Slot, Error> {
 }
 
 fn location_of(index: u32) -> Result<Location, process::Error> {
-    functions! {
-        struct Functions {
-            fn hipDeviceGetPCIBusId(text: *mut c_char, length: c_int, device: c_int) -> c_int;
-        }
-    }
     let hip = Hip::open()?;
     let devices = hip.devices()?;
     if index as usize >= devices {
@@ -130,13 +124,7 @@ fn location_of(index: u32) -> Result<Location, process::Error> {
     }
     let mut text = [0u8; 32];
     // SAFETY: the buffer is longer than the length given.
-    unsafe {
-        Functions::load(hip.library())?.hipDeviceGetPCIBusId(
-            text.as_mut_ptr().cast(),
-            31,
-            index as c_int,
-        )
-    };
+    unsafe { hip.functions().hipDeviceGetPCIBusId(text.as_mut_ptr().cast(), 31, index as c_int) };
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
     let numbers: Option<Vec<_>> =
         text.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();

@@ -21,7 +21,7 @@ use rocinstr_core::sync::lock;
 use super::catalog::Catalog;
 use super::patience::Watch;
 use super::service::{self, Records, Service};
-use super::side_queue::{self, FENCED, Mask, SideQueue, barrier_on};
+use super::side_queue::{self, Mask, SideQueue, barrier_on};
 use super::turns::{Admission, Turn, Turns};
 use crate::amd::sys::{Agent, Packet, Signal};
 use crate::amd::trace::router::Dispatch;
@@ -118,7 +118,7 @@ impl Runner {
         };
         let kernel = *dispatch.packet;
         out.extend([
-            Packet::barrier(FENCED, signals.ready),
+            Packet::barrier(Packet::FENCED, signals.ready),
             barrier_on(signals.done, kernel.completion_signal),
             Packet::barrier(Packet::IN_ORDER, signals.passed),
         ]);

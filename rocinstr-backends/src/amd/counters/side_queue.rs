@@ -3,22 +3,15 @@
 use std::ptr::{from_mut, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::amd::sys::{self, Agent, Packet, Pointer, Signal, Status};
+use crate::amd::sys::{self, Agent, Packet, Pointer, QUEUE_TYPE_MULTI, Signal, Status};
 use crate::amd::trace::original;
 use crate::amd::trace::sdk::QueueFunctions;
 
 /// One kernel is in it at a time, which the SDK makes about ten packets of.
 const SIZE: u32 = 256;
-const QUEUE_TYPE_MULTI: u32 = 0;
-
-/// Holds a packet back until all before it have ended, and makes memory agree with other queues
-/// on both sides of it: the acquire and release fences at system scope.
-pub const FENCED: u16 = Packet::IN_ORDER | 2 << 9 | 2 << 11;
 
 /// The compute units that a queue may use, a bit for each.
 pub type Mask = [u32; 32];
-
-type Create = unsafe extern "C" fn(Agent, u32, u32, Pointer, Pointer, u32, u32, Pointer) -> Status;
 
 pub struct SideQueue {
     queue: *mut sys::Queue,
@@ -28,7 +21,7 @@ pub struct SideQueue {
 
 /// A barrier that waits until `dependency` is zero, and then takes one from `completion`.
 pub fn barrier_on(dependency: Signal, completion: Signal) -> Packet {
-    let mut barrier = Packet::barrier(FENCED, completion);
+    let mut barrier = Packet::barrier(Packet::FENCED, completion);
     // SAFETY: the packet is eight words, of which a barrier's second is its first dependency.
     unsafe { from_mut(&mut barrier).cast::<Signal>().add(1).write(dependency) };
     barrier
@@ -45,12 +38,10 @@ pub unsafe fn mask_of(queue: *mut sys::Queue) -> Option<Mask> {
 impl SideQueue {
     /// A queue whose kernels the SDK counts. It is never destroyed.
     pub fn counted(agent: Agent, functions: QueueFunctions) -> Result<Self, Status> {
-        // SAFETY: that entry of the table is `hsa_queue_create`.
-        let create = unsafe { std::mem::transmute::<Pointer, Create>(functions.create) };
         Self::new(functions, |out| {
             let (none, any) = (null_mut(), u32::MAX);
             // SAFETY: `out` is valid, and the other pointers may be null.
-            unsafe { create(agent, SIZE, QUEUE_TYPE_MULTI, none, none, any, any, out) }
+            unsafe { (functions.create)(agent, SIZE, QUEUE_TYPE_MULTI, none, none, any, any, out) }
         })
     }
 
@@ -87,22 +78,19 @@ impl SideQueue {
             unsafe { original::hsa_amd_queue_cu_set_mask(queue, bits, wanted.as_mut_ptr().cast()) };
             self.mask = mask;
         }
-        let (header, completion_signal) = (kernel.kind() | FENCED, Signal::default());
+        let (header, completion_signal) = (kernel.kind() | Packet::FENCED, Signal::default());
         self.submit(Packet { header, completion_signal, ..*kernel });
-        self.submit(Packet::barrier(FENCED, done));
+        self.submit(Packet::barrier(Packet::FENCED, done));
     }
 
     fn submit(&mut self, packet: Packet) {
-        type Add = unsafe extern "C" fn(*mut sys::Queue, u64) -> u64;
-        type Store = unsafe extern "C" fn(Signal, i64);
-        // SAFETY: the functions have these types. We are the queue's only producer, and the slot
+        // SAFETY: we are the queue's only producer, and the slot
         // is free, since the last kernel has ended.
         unsafe {
-            let add = std::mem::transmute::<Pointer, Add>(self.functions.add_write_index);
-            let store = std::mem::transmute::<Pointer, Store>(self.functions.store_signal);
-            let (queue, index) = (&*self.queue, add(self.queue, 1));
+            let queue = &*self.queue;
+            let index = (self.functions.add_write_index)(self.queue.cast(), 1);
             packet.publish(queue, index);
-            store(queue.doorbell_signal, index as i64);
+            (self.functions.store_signal)(queue.doorbell_signal, index as i64);
         }
     }
 }

@@ -24,13 +24,6 @@ use std::time::Duration;
 const ALIGNMENT: u64 = 2 << 20;
 /// Room for that alignment and for guard pages.
 const SLACK: u64 = 2 * ALIGNMENT;
-const POOL_INFO_SIZE: u32 = 2;
-const POOL_FLAG_KERNARG: u32 = 1;
-const POOL_FLAG_COARSE_GRAINED: u32 = 4;
-const SEGMENT_GROUP: u32 = 3;
-const STATUS_ERROR_MEMORY_FAULT: Status = 43;
-/// In order, and acquiring and releasing at the scope of the system.
-const FENCED: u16 = Packet::IN_ORDER | 2 << 9 | 2 << 11;
 
 /// The last error that the runtime reported from the device.
 static FAULT: AtomicU32 = AtomicU32::new(STATUS_SUCCESS);
@@ -41,7 +34,7 @@ extern "C" fn on_queue_error(status: Status, _queue: Pointer, _data: Pointer) {
 
 /// Without a handler that answers, the runtime aborts the process.
 extern "C" fn on_memory_fault(_event: Pointer, _data: Pointer) -> Status {
-    FAULT.store(STATUS_ERROR_MEMORY_FAULT, Ordering::Relaxed);
+    FAULT.store(sys::STATUS_ERROR_MEMORY_FAULT, Ordering::Relaxed);
     STATUS_SUCCESS
 }
 
@@ -104,17 +97,19 @@ pub(crate) fn open(request: &Request) -> Result<Box<dyn Device>> {
         module: Module::default(),
         memory: AgentMemory::new(|to, from, size| {
             // SAFETY: as for the function itself.
-            self::runtime().map_or(!0, |it| unsafe { it.hsa_memory_copy(to, from, size) })
+            self::runtime().map_or(!0, |it| unsafe { (it.hsa_memory_copy)(to, from, size) })
         }),
         stuck: false,
     };
     let pool = device.start(request)?;
     for place in places {
         let place = place?;
-        let (wanted, mut at) = (place.span(), 0);
+        let (wanted, mut at) = (place.span(), 0u64);
         let size = wanted.size - SLACK;
         // SAFETY: the pool is the agent's, and the pointer is valid.
-        let allocate = || unsafe { call!(hsa_amd_memory_pool_allocate(pool, size, 0, &mut at)) };
+        let allocate = || unsafe {
+            call!(hsa_amd_memory_pool_allocate(pool, size as usize, 0, sys::out(&mut at)))
+        };
         place.funnel(size, allocate)?;
         device.allocations.push(at);
         if !(wanted.address..=wanted.address + SLACK).contains(&at) {
@@ -132,7 +127,7 @@ impl HsaDevice {
         // SAFETY: the runtime is up, and no attribute here is wider than its little-endian place.
         unsafe {
             let get = |pool, attribute| -> u64 {
-                sys::query(|out| runtime.hsa_amd_memory_pool_get_info(pool, attribute, out))
+                sys::query(|out| (runtime.hsa_amd_memory_pool_get_info)(pool, attribute, out))
                     .unwrap_or(0u64)
             };
             let suits = |&pool: &Handle| {
@@ -140,9 +135,12 @@ impl HsaDevice {
                     && get(pool, sys::AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS) as u32 & flags == flags
             };
             let pools = sys::list(|each, data| {
-                runtime.hsa_amd_agent_iterate_memory_pools(agent, each, data)
+                (runtime.hsa_amd_agent_iterate_memory_pools)(agent, each, data)
             });
-            let found = pools.into_iter().find(suits).map(|pool| (pool, get(pool, POOL_INFO_SIZE)));
+            let found = pools
+                .into_iter()
+                .find(suits)
+                .map(|pool| (pool, get(pool, sys::AMD_MEMORY_POOL_INFO_SIZE)));
             found.ok_or_else(|| {
                 Error::Driver("the runtime lacks a memory pool that a replay needs".into())
             })
@@ -156,30 +154,42 @@ impl HsaDevice {
         // are valid.
         unsafe {
             let get =
-                |agent| move |attribute, out| runtime.hsa_agent_get_info(agent, attribute, out);
+                |agent| move |attribute, out| (runtime.hsa_agent_get_info)(agent, attribute, out);
             let is_gpu = |&agent: &Agent| {
                 sys::query(|out| get(agent)(sys::AGENT_INFO_DEVICE, out))
                     == Some(sys::DEVICE_TYPE_GPU)
             };
-            let agents = sys::list(|each, data| runtime.hsa_iterate_agents(each, data));
+            let agents = sys::list(|each, data| (runtime.hsa_iterate_agents)(each, data));
             let (gpus, cpus): (Vec<_>, Vec<_>) = agents.into_iter().map(Agent).partition(is_gpu);
             let chips: Vec<_> = gpus.iter().map(|&gpu| runtime::chip(get(gpu))).collect();
             let agent = gpus[request.choose(&chips)?];
-            let (pool, size) =
-                self.pool(agent, sys::AMD_SEGMENT_GLOBAL, POOL_FLAG_COARSE_GRAINED)?;
+            let (pool, size) = self.pool(
+                agent,
+                sys::AMD_SEGMENT_GLOBAL,
+                sys::AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
+            )?;
             request.check_fits(size)?;
-            (self.agent, self.lds) = (agent, self.pool(agent, SEGMENT_GROUP, 0)?.1);
+            (self.agent, self.lds) = (agent, self.pool(agent, sys::AMD_SEGMENT_GROUP, 0)?.1);
 
             let cpu = cpus.first().copied().unwrap_or(agent);
-            let (host, _) = self.pool(cpu, sys::AMD_SEGMENT_GLOBAL, POOL_FLAG_KERNARG)?;
+            let (host, _) = self.pool(
+                cpu,
+                sys::AMD_SEGMENT_GLOBAL,
+                sys::AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT,
+            )?;
             call!(hsa_amd_memory_pool_allocate(
                 host,
-                MAX_ARGUMENTS as u64,
+                MAX_ARGUMENTS,
                 0,
-                &mut self.arguments
+                sys::out(&mut self.arguments)
             ))?;
             self.allocations.push(self.arguments);
-            call!(hsa_amd_agents_allow_access(1, &agent, null_mut(), self.arguments))?;
+            call!(hsa_amd_agents_allow_access(
+                1,
+                sys::out(&mut { agent }),
+                null_mut(),
+                self.arguments as Pointer
+            ))?;
             Ok(pool)
         }
     }
@@ -189,10 +199,19 @@ impl HsaDevice {
         // SAFETY: the pointers are valid, and the handler is a plain function.
         unsafe {
             let (on_error, any) = (on_queue_error as Pointer, u32::MAX);
-            call!(hsa_queue_create(agent, 64, 0, on_error, null_mut(), any, any, &mut self.queue))?;
-            call!(hsa_amd_profiling_set_profiler_enabled(self.queue, 1))?;
+            call!(hsa_queue_create(
+                agent,
+                64,
+                sys::QUEUE_TYPE_MULTI,
+                on_error,
+                null_mut(),
+                any,
+                any,
+                sys::out(&mut self.queue)
+            ))?;
+            call!(hsa_amd_profiling_set_profiler_enabled(self.queue.cast(), 1))?;
             for signal in &mut self.signals {
-                call!(hsa_signal_create(1, 0, null_mut(), signal))?;
+                call!(hsa_signal_create(1, 0, null_mut(), sys::out(signal)))?;
             }
         }
         Ok(())
@@ -203,9 +222,9 @@ impl HsaDevice {
         // SAFETY: each handle is ours and idle, and the image outlives both.
         unsafe {
             (module.executable != 0)
-                .then(|| self.runtime.hsa_executable_destroy(module.executable));
+                .then(|| (self.runtime.hsa_executable_destroy)(module.executable));
             (module.reader != 0)
-                .then(|| self.runtime.hsa_code_object_reader_destroy(module.reader));
+                .then(|| (self.runtime.hsa_code_object_reader_destroy)(module.reader));
         }
     }
 
@@ -213,7 +232,7 @@ impl HsaDevice {
     fn packet(&self, launch: &Launch, kernel: &Kernel) -> Result<Packet> {
         let Launch { grid, block, .. } = *launch;
         let mut packet = Packet {
-            header: sys::PACKET_TYPE_KERNEL_DISPATCH | FENCED,
+            header: sys::PACKET_TYPE_KERNEL_DISPATCH | Packet::FENCED,
             setup: 3,
             workgroup_size: block.map(|side| side as u16),
             private_segment_size: kernel.scratch,
@@ -264,14 +283,14 @@ impl HsaDevice {
         // is valid, which is written last.
         unsafe {
             let Queue { base_address, size, doorbell_signal, .. } = *self.queue;
-            self.runtime.hsa_signal_store_screlease(packet.completion_signal, 1);
-            let index = self.runtime.hsa_queue_add_write_index_relaxed(self.queue, 1);
+            (self.runtime.hsa_signal_store_screlease)(packet.completion_signal, 1);
+            let index = (self.runtime.hsa_queue_add_write_index_relaxed)(self.queue.cast(), 1);
             let slot =
                 base_address.cast::<Packet>().add((index % u64::from(size)) as usize).cast::<u32>();
             let words = (&raw const packet).cast::<u32>();
             slot.add(1).copy_from_nonoverlapping(words.add(1), size_of::<Packet>() / 4 - 1);
             AtomicU32::from_ptr(slot).store(*words, Ordering::Release);
-            self.runtime.hsa_signal_store_screlease(doorbell_signal, index as i64);
+            (self.runtime.hsa_signal_store_screlease)(doorbell_signal, index as i64);
         }
     }
 
@@ -279,7 +298,7 @@ impl HsaDevice {
         let ended = wait_until(patience, || match FAULT.swap(STATUS_SUCCESS, Ordering::Relaxed) {
             STATUS_SUCCESS => {
                 // SAFETY: the signal is ours.
-                (unsafe { self.runtime.hsa_signal_load_scacquire(signal) } < 1).then_some(Ok(()))
+                (unsafe { (self.runtime.hsa_signal_load_scacquire)(signal) } < 1).then_some(Ok(()))
             }
             status => Some(Err(Error::Kernel(runtime::status_name(status)))),
         });
@@ -288,7 +307,9 @@ impl HsaDevice {
             .inspect_err(|_| self.stuck = true)?;
         let mut times = Times::default();
         // SAFETY: the signal's packet has run on this agent, and the pointer is valid.
-        unsafe { call!(hsa_amd_profiling_get_dispatch_time(self.agent, signal, &mut times)) }?;
+        unsafe {
+            call!(hsa_amd_profiling_get_dispatch_time(self.agent, signal, sys::out(&mut times)))
+        }?;
         Ok(times)
     }
 }
@@ -302,11 +323,15 @@ impl Device for HsaDevice {
         let symbols = Image::parse(image)?;
         let kernel = Kernel::find(&symbols, name)?;
         let (name, mut symbol, mut object) =
-            (CString::new(&*kernel.symbol).unwrap_or_default(), 0, 0u64);
+            (CString::new(&*kernel.symbol).unwrap_or_default(), 0u64, 0u64);
         // SAFETY: the pointers are valid, and the image stays until `unload`.
         let mut load = || unsafe {
-            call!(hsa_code_object_reader_create_from_memory(image.as_ptr(), image.len(), reader))?;
-            call!(hsa_executable_create_alt(0, 0, null_mut(), executable))?;
+            call!(hsa_code_object_reader_create_from_memory(
+                image.as_ptr() as Pointer,
+                image.len(),
+                sys::out(reader)
+            ))?;
+            call!(hsa_executable_create_alt(0, 0, null_mut(), sys::out(executable)))?;
             call!(hsa_executable_load_agent_code_object(
                 *executable,
                 agent,
@@ -317,9 +342,9 @@ impl Device for HsaDevice {
             call!(hsa_executable_freeze(*executable, null_mut()))?;
             call!(hsa_executable_get_symbol_by_name(
                 *executable,
-                name.as_ptr(),
-                &agent,
-                &mut symbol
+                name.as_ptr() as Pointer,
+                sys::out(&mut { agent }),
+                sys::out(&mut symbol)
             ))?;
             let attribute = sys::EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT;
             call!(hsa_executable_symbol_get_info(symbol, attribute, (&raw mut object).cast()))
@@ -352,11 +377,11 @@ impl Device for HsaDevice {
         unsafe {
             (self.arguments as *mut u8).copy_from_nonoverlapping(block.as_ptr(), block.len())
         };
-        self.submit(Packet::barrier(FENCED, before));
+        self.submit(Packet::barrier(Packet::FENCED, before));
         self.submit(packet);
         let times = self.wait(done, patience)?;
         // SAFETY: `duration` reads the attribute as its documented type.
-        let clock = |attribute, out| unsafe { self.runtime.hsa_system_get_info(attribute, out) };
+        let clock = |attribute, out| unsafe { (self.runtime.hsa_system_get_info)(attribute, out) };
         Ok(runtime::duration(times, clock))
     }
 
@@ -373,12 +398,14 @@ impl Drop for HsaDevice {
         let runtime = self.runtime;
         // SAFETY: all of this is ours and idle.
         unsafe {
-            (!self.queue.is_null()).then(|| runtime.hsa_queue_destroy(self.queue));
+            (!self.queue.is_null()).then(|| (runtime.hsa_queue_destroy)(self.queue.cast()));
             self.unload();
             for signal in self.signals.into_iter().filter(|signal| signal.0 != 0) {
-                runtime.hsa_signal_destroy(signal);
+                (runtime.hsa_signal_destroy)(signal);
             }
-            self.allocations.iter().for_each(|&at| _ = runtime.hsa_amd_memory_pool_free(at));
+            self.allocations
+                .iter()
+                .for_each(|&at| _ = (runtime.hsa_amd_memory_pool_free)(at as Pointer));
         }
     }
 }

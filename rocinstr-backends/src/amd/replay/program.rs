@@ -184,20 +184,16 @@ impl Program {
 
 /// The allocation that holds `address`, according to the runtime.
 pub(super) fn identify(address: u64, agent: Agent) -> Option<Allocation> {
-    const ALLOCATED: u32 = 1;
-    const LOCKED: u32 = 2;
-    const GRAPHICS: u32 = 3;
-    const SHARED: u32 = 4;
     let info = places::describe(address);
     let residence = match info.kind {
-        ALLOCATED if info.owner == agent => Residence::Device,
-        ALLOCATED => match agents::find(info.owner)?.gpu_index {
+        sys::EXT_POINTER_TYPE_HSA if info.owner == agent => Residence::Device,
+        sys::EXT_POINTER_TYPE_HSA => match agents::find(info.owner)?.gpu_index {
             Some(_) => Residence::Foreign(PEER),
             None => Residence::Host,
         },
-        LOCKED => Residence::Foreign(REGISTERED),
-        GRAPHICS => Residence::Foreign("memory of a graphics interface"),
-        SHARED => Residence::Foreign(IPC),
+        sys::EXT_POINTER_TYPE_LOCKED => Residence::Foreign(REGISTERED),
+        sys::EXT_POINTER_TYPE_GRAPHICS => Residence::Foreign("memory of a graphics interface"),
+        sys::EXT_POINTER_TYPE_IPC => Residence::Foreign(IPC),
         _ => return None,
     };
     let span = AddressRange { address: info.agent_address, size: info.bytes };

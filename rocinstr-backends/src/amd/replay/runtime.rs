@@ -1,68 +1,15 @@
 //! The HSA runtime's exported functions, for a replay. Capture runs inside the program's calls,
-//! and uses the unhooked ones of `hsa::original`.
+//! and uses the unhooked ones of `trace::original`.
 
-use crate::amd::sys::{self, Agent, Handle, Pointer, Queue, STATUS_SUCCESS, Signal, Status, Times};
+pub(super) use crate::amd::sys::signatures::Runtime;
+use crate::amd::sys::{self, Pointer, STATUS_SUCCESS, Status, Times};
 use crate::gpu::capture::descriptor::Chip;
 use crate::gpu::capture::error::{Error, Result};
 use crate::process;
-use crate::process::library::{Library, functions};
+use crate::process::library::Library;
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
 use std::time::Duration;
-
-functions! {
-    pub(super) struct Runtime {
-        fn hsa_init() -> Status;
-        fn hsa_status_string(status: Status, text: *mut *const c_char) -> Status;
-        fn hsa_system_get_info(attribute: u32, value: Pointer) -> Status;
-        fn hsa_iterate_agents(each: Pointer, data: Pointer) -> Status;
-        fn hsa_agent_get_info(agent: Agent, attribute: u32, value: Pointer) -> Status;
-        fn hsa_amd_register_system_event_handler(handler: Pointer, data: Pointer) -> Status;
-        fn hsa_amd_agent_iterate_memory_pools(agent: Agent, each: Pointer, data: Pointer) -> Status;
-        fn hsa_amd_memory_pool_get_info(pool: Handle, attribute: u32, value: Pointer) -> Status;
-        fn hsa_amd_memory_pool_allocate(pool: Handle, size: u64, flags: u32, at: *mut u64) -> Status;
-        fn hsa_amd_memory_pool_free(address: u64) -> Status;
-        fn hsa_amd_agents_allow_access(count: u32, of: *const Agent, flags: Pointer, at: u64) -> Status;
-        fn hsa_memory_copy(to: Pointer, from: Pointer, size: usize) -> Status;
-        fn hsa_code_object_reader_create_from_memory(at: *const u8, size: usize, reader: *mut Handle) -> Status;
-        fn hsa_code_object_reader_destroy(reader: Handle) -> Status;
-        fn hsa_executable_create_alt(profile: u32, rounding: u32, options: Pointer, made: *mut Handle) -> Status;
-        fn hsa_executable_load_agent_code_object(
-            executable: Handle,
-            agent: Agent,
-            reader: Handle,
-            options: Pointer,
-            loaded: Pointer,
-        ) -> Status;
-        fn hsa_executable_freeze(executable: Handle, options: Pointer) -> Status;
-        fn hsa_executable_destroy(executable: Handle) -> Status;
-        fn hsa_executable_get_symbol_by_name(
-            executable: Handle,
-            name: *const c_char,
-            agent: *const Agent,
-            symbol: *mut Handle,
-        ) -> Status;
-        fn hsa_executable_symbol_get_info(symbol: Handle, attribute: u32, value: Pointer) -> Status;
-        fn hsa_queue_create(
-            agent: Agent,
-            size: u32,
-            kind: u32,
-            on_error: Pointer,
-            data: Pointer,
-            scratch: u32,
-            lds: u32,
-            queue: *mut *mut Queue,
-        ) -> Status;
-        fn hsa_queue_destroy(queue: *mut Queue) -> Status;
-        fn hsa_queue_add_write_index_relaxed(queue: *mut Queue, count: u64) -> u64;
-        fn hsa_amd_profiling_set_profiler_enabled(queue: *mut Queue, on: i32) -> Status;
-        fn hsa_amd_profiling_get_dispatch_time(agent: Agent, of: Signal, times: *mut Times) -> Status;
-        fn hsa_signal_create(value: i64, consumers: u32, list: Pointer, signal: *mut Signal) -> Status;
-        fn hsa_signal_destroy(signal: Signal) -> Status;
-        fn hsa_signal_store_screlease(signal: Signal, value: i64);
-        fn hsa_signal_load_scacquire(signal: Signal) -> i64;
-    }
-}
 
 pub(super) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<Result<Runtime, process::Error>> =
@@ -76,7 +23,7 @@ pub(super) fn runtime() -> Result<&'static Runtime> {
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
         $crate::amd::replay::runtime::runtime().and_then(|runtime| {
-            $crate::amd::replay::runtime::check(stringify!($function), runtime.$function($($argument),*))
+            $crate::amd::replay::runtime::check(stringify!($function), (runtime.$function)($($argument),*))
         })
     };
 }
@@ -90,10 +37,10 @@ pub(super) fn check(function: &str, status: Status) -> Result<()> {
 }
 
 pub(super) fn status_name(status: Status) -> String {
-    let mut text = std::ptr::null();
+    let mut text = std::ptr::null::<c_char>();
     // SAFETY: the runtime stores a static string, or nothing for a code it does not know.
     let text = unsafe {
-        let _ = runtime().map(|runtime| runtime.hsa_status_string(status, &mut text));
+        let _ = runtime().map(|runtime| (runtime.hsa_status_string)(status, sys::out(&mut text)));
         (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
     };
     let name = text.as_deref().and_then(|text| text.split(':').next());

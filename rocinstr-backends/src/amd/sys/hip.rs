@@ -1,13 +1,21 @@
-//! HIP's functions. A test of the HIP example checks this file against `hip-sys`.
+//! HIP's functions. A test of the HIP example also checks them against `hip-sys`.
 
 use std::ffi::{c_char, c_int, c_void};
 
 type Pointer = *mut c_void;
 
+crate::process::declare::constants! {
+    "":
+    HOST_TO_DEVICE: c_int = 1 => "hipMemcpyHostToDevice";
+    DEVICE_TO_HOST: c_int = 2 => "hipMemcpyDeviceToHost";
+    NON_BLOCKING: u32 = 1 => "hipStreamNonBlocking";
+}
+
 crate::process::library::functions! {
     pub(crate) struct Functions {
         fn hipGetErrorName(error: c_int) -> *const c_char;
         fn hipGetDeviceCount(count: *mut c_int) -> c_int;
+        fn hipDeviceGetPCIBusId(text: *mut c_char, length: c_int, device: c_int) -> c_int;
         fn hipSetDevice(device: c_int) -> c_int;
         fn hipModuleLoadData(module: *mut Pointer, image: *const u8) -> c_int;
         fn hipModuleGetFunction(function: *mut Pointer, module: Pointer, name: *const c_char) -> c_int;

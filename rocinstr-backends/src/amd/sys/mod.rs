@@ -1,11 +1,23 @@
-//! The types and constants of HSA that rocinstr uses. `layout` checks them against the headers.
+//! All that we declare of AMD's libraries. This file has HSA's types and constants, and `api.rs`
+//! its functions. The tests in `layout.rs` check every declaration against AMD's headers.
+#![cfg_attr(not(all(feature = "doctor", feature = "replay")), allow(dead_code))]
 
+pub(crate) mod api;
 pub(crate) mod hip;
+#[cfg(feature = "doctor")]
+pub(crate) mod hiprtc;
+#[cfg(all(test, not(loom)))]
+mod layout;
+#[cfg(feature = "markers")]
+pub(crate) mod roctx;
 #[cfg(feature = "rocprofiler")]
 pub(crate) mod sdk_counting;
 pub(crate) mod sdk_tracing;
+pub(crate) mod signatures;
 
 use std::ffi::c_void;
+
+use crate::process::declare::{callbacks, check, constants, structs};
 
 /// `hsa_status_t`.
 pub(crate) type Status = u32;
@@ -24,18 +36,10 @@ pub(crate) struct Agent(pub u64);
 #[repr(transparent)]
 pub(crate) struct Signal(pub u64);
 
-macro_rules! constants {
-    ($($name:ident: $type:ty = $value:expr;)*) => {
-        $(pub(crate) const $name: $type = $value;)*
-
-        #[cfg(all(test, not(loom)))]
-        pub(crate) const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
-    };
-}
-
-// Named as in the headers, less `HSA_`.
 constants! {
+    "HSA_":
     STATUS_SUCCESS: Status = 0;
+    STATUS_ERROR_MEMORY_FAULT: Status = 43;
     SYSTEM_INFO_TIMESTAMP: u32 = 2;
     SYSTEM_INFO_TIMESTAMP_FREQUENCY: u32 = 3;
     AGENT_INFO_NAME: u32 = 0;
@@ -56,15 +60,23 @@ constants! {
     DEVICE_TYPE_GPU: u32 = 1;
     AMD_MEMORY_POOL_INFO_SEGMENT: u32 = 0;
     AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
+    AMD_MEMORY_POOL_INFO_SIZE: u32 = 2;
+    AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT: u32 = 1;
+    AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED: u32 = 4;
     AMD_SEGMENT_GLOBAL: u32 = 0;
     AMD_SEGMENT_READONLY: u32 = 1;
     AMD_SEGMENT_PRIVATE: u32 = 2;
+    AMD_SEGMENT_GROUP: u32 = 3;
     AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
     AMD_SVM_ATTRIB_AGENT_ACCESSIBLE: u64 = 0x200;
     AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE: u64 = 0x201;
     AMD_SVM_ATTRIB_ACCESS_QUERY: u64 = 0x203;
     EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
+    EXT_POINTER_TYPE_HSA: u32 = 1;
     EXT_POINTER_TYPE_LOCKED: u32 = 2;
+    EXT_POINTER_TYPE_GRAPHICS: u32 = 3;
+    EXT_POINTER_TYPE_IPC: u32 = 4;
+    QUEUE_TYPE_MULTI: u32 = 0;
     QUEUE_TYPE_COOPERATIVE: u32 = 2;
     QUEUE_FEATURE_KERNEL_DISPATCH: u32 = 1;
     PACKET_TYPE_VENDOR_SPECIFIC: u16 = 0;
@@ -72,7 +84,9 @@ constants! {
     PACKET_TYPE_KERNEL_DISPATCH: u16 = 2;
     PACKET_TYPE_BARRIER_AND: u16 = 3;
     PACKET_HEADER_BARRIER: u16 = 8;
+    PACKET_HEADER_SCACQUIRE_FENCE_SCOPE: u16 = 9;
     PACKET_HEADER_SCRELEASE_FENCE_SCOPE: u16 = 11;
+    FENCE_SCOPE_SYSTEM: u16 = 2;
     SYMBOL_KIND_KERNEL: u32 = 1;
     EXECUTABLE_SYMBOL_INFO_TYPE: u32 = 0;
     EXECUTABLE_SYMBOL_INFO_NAME_LENGTH: u32 = 1;
@@ -86,71 +100,111 @@ constants! {
     VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE: u32 = 10;
     VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH: u32 = 11;
     VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI: u32 = 12;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE: u32 = 5;
+    VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE: u32 = 6;
+    HOST_TO_DEVICE: u32 = 1 => "hsaHostToDevice";
+    DEVICE_TO_HOST: u32 = 2 => "hsaDeviceToHost";
+    /// Where `read_dispatch_id` is in `amd_queue_t`, which starts with the `hsa_queue_t`.
+    READ_INDEX_OFFSET: usize = 128 => "offsetof(amd_queue_t, read_dispatch_id)";
 }
 
-/// New in ROCm 6.4; earlier releases refuse the bit.
-pub(crate) const AMD_MEMORY_POOL_EXECUTABLE_FLAG: u32 = 1 << 2;
-/// Values of `hsa_amd_copy_direction_t`.
-pub(crate) const HOST_TO_DEVICE: u32 = 1;
-pub(crate) const DEVICE_TO_HOST: u32 = 2;
-
-/// The offset of `read_dispatch_id` in `amd_queue_t`, which starts with the `hsa_queue_t`.
-pub(crate) const READ_INDEX_OFFSET: usize = 128;
-/// The format of a vendor packet that dispatches clusters of workgroups. New in ROCm 10.
-pub(crate) const AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH: u16 = 3;
-/// That of a [`Marker`]. New in ROCm 6.
-#[cfg(any(feature = "replay", all(test, not(loom))))]
-pub(crate) const AMD_AQL_FORMAT_INTERCEPT_MARKER: u16 = 0xfe;
-
-/// `ApiTableVersion`, which starts every table.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct TableVersion {
-    pub major_id: u32,
-    /// The table's size in bytes.
-    pub minor_id: u32,
-    pub step_id: u32,
-    pub reserved: u32,
+constants! {
+    "HSA_" if "ROCM >= 6":
+    /// The format of a [`Marker`].
+    AMD_AQL_FORMAT_INTERCEPT_MARKER: u8 = 0xfe => "AMD_AQL_FORMAT_INTERCEPT_MARKER";
 }
 
-/// The start of `HsaApiTable`.
-#[repr(C)]
-pub(crate) struct ApiTable {
-    pub version: TableVersion,
-    pub core_: *mut TableVersion,
-    pub amd_ext_: *mut TableVersion,
-    pub finalizer_ext_: *mut TableVersion,
-    pub image_ext_: *mut TableVersion,
+constants! {
+    "HSA_" if "ROCM >= 10":
+    /// New in ROCm 6.4; earlier releases refuse the bit.
+    AMD_MEMORY_POOL_EXECUTABLE_FLAG: u32 = 1 << 2;
+    /// The format of a vendor packet that dispatches clusters of workgroups.
+    AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH: u16 = 3;
 }
 
-/// `hsa_queue_t`.
-#[repr(C)]
-pub(crate) struct Queue {
-    pub kind: u32,
-    pub features: u32,
-    pub base_address: Pointer,
-    pub doorbell_signal: Signal,
-    pub size: u32,
-    pub reserved1: u32,
-    pub id: u64,
-}
+// One struct of ours serves for several of HSA's.
+check!(|_| {
+    use crate::process::headers::{is, offset, offsets};
+    [
+        offsets!(
+            Packet,
+            "hsa_barrier_and_packet_t",
+            header = "header",
+            completion_signal = "completion_signal"
+        ),
+        offsets!(Times, "hsa_amd_profiling_async_copy_time_t", start = "start", end = "end"),
+        vec![is("hsa_amd_profiling_async_copy_time_t", size_of::<Times>())],
+        vec![is("hsa_dim3_t", size_of::<[u32; 3]>()), offset("hsa_pitched_ptr_t", "base", 0)],
+    ]
+    .concat()
+});
 
-/// `hsa_kernel_dispatch_packet_t`. Other packets share its size, header and signal.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub(crate) struct Packet {
-    pub header: u16,
-    pub setup: u16,
-    pub workgroup_size: [u16; 3],
-    pub reserved0: u16,
-    /// In work-items.
-    pub grid_size: [u32; 3],
-    pub private_segment_size: u32,
-    pub group_segment_size: u32,
-    pub kernel_object: u64,
-    pub kernarg_address: u64,
-    pub reserved2: u64,
-    pub completion_signal: Signal,
+check!(if "ROCM >= 10": |_| {
+    use crate::process::headers::{constant, offsets};
+    let constants = [
+        ("QUEUE_CREATE_DESC_VERSION", QueueDescriptor::VERSION),
+        ("QUEUE_ENGINE_COMPUTE", QueueDescriptor::COMPUTE.into()),
+        ("MEMORY_COPY_OP_VERSION", CopyOperation::VERSION),
+        ("MEMORY_COPY_OP_LINEAR_BROADCAST", CopyOperation::BROADCAST),
+        ("MEMORY_COPY_OP_LINEAR_SWAP", CopyOperation::SWAP),
+        ("MEMORY_COPY_OP_LINEAR_INDIRECT_SRCDST", CopyOperation::LAST_KIND),
+    ];
+    [
+        constants.map(|(name, value)| constant(&format!("HSA_AMD_{name}"), value.into())).into(),
+        offsets!(Packet, "hsa_amd_ext_kernel_dispatch_packet_t", header = "header",
+            setup = "amd_format", workgroup_size = "workgroup_size_x",
+            grid_size = "cluster_count_x", private_segment_size = "private_segment_size",
+            group_segment_size = "group_segment_size", kernel_object = "kernel_object",
+            kernarg_address = "kernarg_address", completion_signal = "completion_signal"),
+    ]
+    .concat()
+});
+
+structs! {
+    /// What starts every table.
+    #[derive(Clone, Copy)]
+    pub(crate) struct TableVersion is "ApiTableVersion" {
+        pub major_id: u32,
+        /// The table's size in bytes.
+        pub minor_id: u32,
+        pub step_id: u32,
+        pub reserved: u32,
+    }
+
+    pub(crate) struct ApiTable starts "HsaApiTable" {
+        pub version: TableVersion,
+        pub core_: *mut TableVersion,
+        pub amd_ext_: *mut TableVersion,
+        pub finalizer_ext_: *mut TableVersion,
+        pub image_ext_: *mut TableVersion,
+    }
+
+    pub(crate) struct Queue is "hsa_queue_t" {
+        pub kind: u32 = "type",
+        pub features: u32,
+        pub base_address: Pointer,
+        pub doorbell_signal: Signal,
+        pub size: u32,
+        pub reserved1: u32,
+        pub id: u64,
+    }
+
+    /// Other packets share its size, header and signal.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub(crate) struct Packet is "hsa_kernel_dispatch_packet_t" {
+        pub header: u16,
+        pub setup: u16,
+        pub workgroup_size: [u16; 3] = "workgroup_size_x",
+        pub reserved0: u16,
+        /// In work-items.
+        pub grid_size: [u32; 3] = "grid_size_x",
+        pub private_segment_size: u32,
+        pub group_segment_size: u32,
+        pub kernel_object: u64,
+        pub kernarg_address: u64,
+        pub reserved2: u64,
+        pub completion_signal: Signal,
+    }
 }
 
 /// A dispatch's size in workgroups, and the size of each. HSA gives the first in work-items.
@@ -164,6 +218,10 @@ impl Packet {
     pub const IN_ORDER: u16 = 1 << PACKET_HEADER_BARRIER;
     /// The header bits that say who sees the packet's writes when it finishes.
     pub const RELEASE: u16 = 3 << PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
+    /// In order, and making memory agree with other queues before and after the packet.
+    pub const FENCED: u16 = Self::IN_ORDER
+        | FENCE_SCOPE_SYSTEM << PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
+        | FENCE_SCOPE_SYSTEM << PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
 
     pub fn kind(&self) -> u16 {
         self.header & 0xff
@@ -196,36 +254,35 @@ impl Packet {
     }
 }
 
-/// `amd_aql_intercept_marker_t`. The runtime calls it back in place of writing it to the device.
-#[cfg(any(feature = "replay", all(test, not(loom))))]
-#[repr(C)]
-pub(crate) struct Marker {
-    pub header: u16,
-    pub format: u16,
-    pub reserved: u32,
-    /// Given the marker, the device's own queue, and the next index there.
-    pub callback: unsafe extern "C" fn(*const Marker, *const Queue, u64),
-    pub user_data: [usize; 6],
-}
+structs! {
+    /// The runtime calls it back in place of writing it to the device.
+    pub(crate) struct Marker is "amd_aql_intercept_marker_t" if "ROCM >= 6" {
+        pub header: u16,
+        pub format: u8,
+        pub reserved: [u8; 5],
+        /// Given the marker, the device's own queue, and the next index there.
+        pub callback: unsafe extern "C" fn(*const Marker, *const Queue, u64),
+        pub user_data: [usize; 6],
+    }
 
-/// `hsa_amd_queue_create_desc_t`, with the parameters of a compute queue in its union.
-#[repr(C)]
-pub(crate) struct QueueDescriptor {
-    pub version: u16,
-    /// Which parts of the queue are in device memory.
-    pub flags: u16,
-    pub engine_type: u8,
-    pub reserved_header: [u8; 3],
-    pub queue_size_bytes: u32,
-    pub priority: u32,
-    pub callback: Pointer,
-    pub callback_data: Pointer,
-    pub queue: *mut Queue,
-    pub cu_mask: Pointer,
-    pub kind: u32,
-    pub private_segment_size: u32,
-    pub cu_mask_count: u32,
-    pub reserved: [u32; 9],
+    /// With the parameters of a compute queue in its union.
+    pub(crate) struct QueueDescriptor is "hsa_amd_queue_create_desc_t" if "ROCM >= 10" {
+        pub version: u16,
+        /// Which parts of the queue are in device memory.
+        pub flags: u16,
+        pub engine_type: u8,
+        pub reserved_header: [u8; 3],
+        pub queue_size_bytes: u32,
+        pub priority: u32,
+        pub callback: Pointer,
+        pub callback_data: Pointer,
+        pub queue: *mut Queue,
+        pub cu_mask: Pointer = "engine.compute.cu_mask",
+        pub kind: u32 = "engine.compute.type",
+        pub private_segment_size: u32 = "engine.compute.private_segment_size",
+        pub cu_mask_count: u32 = "engine.compute.cu_mask_count",
+        pub reserved: [u32; 9] = "engine.compute.reserved",
+    }
 }
 
 impl QueueDescriptor {
@@ -233,22 +290,22 @@ impl QueueDescriptor {
     pub const COMPUTE: u8 = 0;
 }
 
-/// `hsa_amd_memory_copy_op_t`.
-#[repr(C)]
-pub(crate) struct CopyOperation {
-    pub version: u16,
-    pub kind: u16,
-    /// Unless it is zero, `dst` and `dst_agent` point to lists of that length. So do `src` and
-    /// `size`, but for a broadcast.
-    pub num_entries: u16,
-    pub traffic_class: u16,
-    pub completion_signal: Signal,
-    pub src: u64,
-    pub src_agent: Agent,
-    pub dst_agent: u64,
-    pub dst: u64,
-    pub size: u64,
-    pub rest: [u64; 9],
+structs! {
+    pub(crate) struct CopyOperation is "hsa_amd_memory_copy_op_t" if "ROCM >= 10" {
+        pub version: u16,
+        pub kind: u16 = "type",
+        /// Unless it is zero, `dst` and `dst_agent` point to lists of that length. So do `src` and
+        /// `size`, but for a broadcast.
+        pub num_entries: u16,
+        pub traffic_class: u16,
+        pub completion_signal: Signal,
+        pub src: u64,
+        pub src_agent: Agent,
+        pub dst_agent: u64,
+        pub dst: u64,
+        pub size: u64,
+        pub rest: [u64; 9] = "",
+    }
 }
 
 impl CopyOperation {
@@ -258,43 +315,48 @@ impl CopyOperation {
     pub const LAST_KIND: u16 = 5;
 }
 
-/// `hsa_fabric_handle_t`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct FabricHandle(pub [u8; 16]);
+structs! {
+    #[derive(Clone, Copy)]
+    pub(crate) struct FabricHandle is "hsa_fabric_handle_t" if "ROCM >= 10" {
+        pub handle: [u8; 16],
+    }
 
-/// The start of `hsa_amd_pointer_info_t`.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct PointerInfo {
-    pub size: u32,
-    pub kind: u32,
-    pub agent_address: u64,
-    pub host_address: u64,
-    pub bytes: u64,
-    pub user_data: u64,
-    pub owner: Agent,
+    #[derive(Default)]
+    pub(crate) struct PointerInfo starts "hsa_amd_pointer_info_t" {
+        pub size: u32,
+        pub kind: u32 = "type",
+        pub agent_address: u64 = "agentBaseAddress",
+        pub host_address: u64 = "hostBaseAddress",
+        pub bytes: u64 = "sizeInBytes",
+        pub user_data: u64 = "userData",
+        pub owner: Agent = "agentOwner",
+    }
 }
 
-/// `hsa_amd_queue_intercept_packet_writer`.
-pub(crate) type PacketWriter = unsafe extern "C" fn(*const Packet, u64);
-
-/// `hsa_amd_profiling_dispatch_time_t`, and the same for copies.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Times {
-    pub start: u64,
-    pub end: u64,
+callbacks! {
+    pub(crate) type PacketWriter is "hsa_amd_queue_intercept_packet_writer" = fn(*const Packet, u64);
 }
 
-/// `hsa_ven_amd_loader_1_01_pfn_t`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct LoaderTable {
-    pub queries: [usize; 3],
-    pub iterate_loaded_code_objects:
-        Option<unsafe extern "C" fn(Handle, Pointer, Pointer) -> Status>,
-    pub loaded_code_object_get_info: Option<unsafe extern "C" fn(Handle, u32, Pointer) -> Status>,
+structs! {
+    /// Of a dispatch or a copy.
+    #[derive(Clone, Copy, Default)]
+    pub(crate) struct Times is "hsa_amd_profiling_dispatch_time_t" {
+        pub start: u64,
+        pub end: u64,
+    }
+
+    #[derive(Clone, Copy, Default)]
+    pub(crate) struct LoaderTable is "hsa_ven_amd_loader_1_01_pfn_t" {
+        pub queries: [usize; 3] = "hsa_ven_amd_loader_query_host_address",
+        pub iterate_loaded_code_objects:
+            Option<unsafe extern "C" fn(Handle, Pointer, Pointer) -> Status> = "hsa_ven_amd_loader_executable_iterate_loaded_code_objects",
+        pub loaded_code_object_get_info: Option<unsafe extern "C" fn(Handle, u32, Pointer) -> Status> = "hsa_ven_amd_loader_loaded_code_object_get_info",
+    }
+}
+
+/// Where a function is to write its result.
+pub(crate) fn out<T>(value: &mut T) -> Pointer {
+    std::ptr::from_mut(value).cast()
 }
 
 /// The value that a `get_info` function writes.

@@ -1,5 +1,5 @@
 //! The parts of rocprofiler-sdk's C interface that counting uses, for releases 0.4 to 1.x.
-//! `hsa::sdk::sys` has the rest, and what changed in each release.
+//! `sdk_tracing.rs` has the rest, and what changed in each release.
 
 use std::ffi::c_char;
 use std::mem::transmute;
@@ -9,60 +9,71 @@ use super::sdk_tracing as base;
 use super::sdk_tracing::{Callback, Data, DispatchInfo, Listed, Release, Status};
 pub use super::sdk_tracing::{Handle, collect};
 use crate::process::Error;
+use crate::process::declare::{callbacks, check, constants, structs};
 use crate::process::library::functions;
 
-pub const COUNTER_INFO_VERSION_0: u32 = 1;
-
-/// `rocprofiler_counter_info_v0_t`.
-#[repr(C)]
-pub struct CounterInfo {
-    _id: Handle,
-    pub name: *const c_char,
-    pub description: *const c_char,
-    /// The hardware block; empty for derived counters and constants.
-    pub block: *const c_char,
-    /// How a derived counter is worked out; else empty.
-    pub expression: *const c_char,
-    /// Bit 0 is `is_constant`.
-    pub flags: u8,
+constants! {
+    "ROCPROFILER_":
+    COUNTER_INFO_VERSION_0: u32 = 1;
 }
 
-/// `rocprofiler_counter_record_dimension_info_t`.
-#[repr(C)]
-pub struct DimensionInfo {
-    pub name: *const c_char,
-    pub instance_size: usize,
-    pub id: Handle,
+structs! {
+    pub struct CounterInfo is "rocprofiler_counter_info_v0_t" {
+        _id: Handle,
+        pub name: *const c_char,
+        pub description: *const c_char,
+        /// The hardware block; empty for derived counters and constants.
+        pub block: *const c_char,
+        /// How a derived counter is worked out; else empty.
+        pub expression: *const c_char,
+        /// Bit 0 is `is_constant`.
+        pub flags: u8 = "",
+    }
+
+    pub struct DimensionInfo is "rocprofiler_record_dimension_info_t" {
+        pub name: *const c_char,
+        pub instance_size: usize,
+        pub id: Handle,
+    }
+
+    /// With that many timestamps.
+    pub struct CountingData<const TIMES: usize> is "rocprofiler_dispatch_counting_service_data_t"
+        [2 if "ROCPROFILER_VERSION >= 500"] {
+        _size_and_correlation_id: [u64; 3],
+        pub times: [u64; TIMES] = "start_timestamp",
+        _dispatch_info: DispatchInfo,
+    }
+
+    /// With that many words after the value.
+    pub struct CounterRecord<const REST: usize> is "rocprofiler_record_counter_t"
+        [3 if "ROCPROFILER_VERSION >= 10000"] {
+        pub id: Handle,
+        pub counter_value: f64,
+        _rest: [u64; REST],
+    }
 }
 
-/// `rocprofiler_dispatch_counting_service_data_t`, with that many timestamps.
-#[repr(C)]
-pub struct CountingData<const TIMES: usize> {
-    _size_and_correlation_id: [u64; 3],
-    pub times: [u64; TIMES],
-    _dispatch_info: DispatchInfo,
-}
-
-/// `rocprofiler_counter_record_t`, with that many words after the value.
-#[repr(C)]
-pub struct CounterRecord<const REST: usize> {
-    pub id: Handle,
-    pub counter_value: f64,
-    _rest: [u64; REST],
-}
-
-// As `cc` lays out the headers of 0.4.0, 0.5.0, 0.6.0 and 1.0.0.
+// The sizes in the older releases.
 static_assertions::const_assert!(
-    size_of::<CounterInfo>() == 48
-        && size_of::<CountingData<0>>() == 152
-        && size_of::<CountingData<2>>() == 168
-        && size_of::<CounterRecord<2>>() == 32
-        && size_of::<CounterRecord<3>>() == 40
+    size_of::<CountingData<0>>() == 152 && size_of::<CounterRecord<2>>() == 32
 );
 
-type CreateConfig = unsafe extern "C" fn(Handle, *const Handle, usize, *mut Handle) -> Status;
-type DestroyConfig = unsafe extern "C" fn(Handle) -> Status;
-type ConfigureCounting = unsafe extern "C" fn(Handle, Callback, Data, Callback, Data) -> Status;
+// The field `is_constant` is a bit, which has no offset.
+check!(|_| {
+    let set = "rocprofiler_counter_info_v0_t info{}; info.is_constant = 1;";
+    let at = std::mem::offset_of!(CounterInfo, flags);
+    vec![format!("[] {{ {set} return ((char *)&info)[{at}]; }}() == 1")]
+});
+
+// Earlier releases have the same functions under other names.
+callbacks! {
+    type CreateConfig is "decltype(&rocprofiler_create_counter_config)"
+        if "ROCPROFILER_VERSION >= 10000" = fn(Handle, *const Handle, usize, *mut Handle) -> Status;
+    type DestroyConfig is "decltype(&rocprofiler_destroy_counter_config)"
+        if "ROCPROFILER_VERSION >= 10000" = fn(Handle) -> Status;
+    type ConfigureCounting is "decltype(&rocprofiler_configure_callback_dispatch_counting_service)"
+        if "ROCPROFILER_VERSION >= 500" = fn(Handle, Callback, Data, Callback, Data) -> Status;
+}
 
 functions! {
     /// The functions that have kept their names.

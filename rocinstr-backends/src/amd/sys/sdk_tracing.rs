@@ -1,5 +1,5 @@
 //! The parts of rocprofiler-sdk's C interface that registration and kernel tracing use, for
-//! releases 0.4 to 1.x. `rocprofiler::sys` has those of counting.
+//! releases 0.4 to 1.x. `sdk_counting.rs` has those of counting.
 //!
 //! | release | ROCm | what changed |
 //! |---|---|---|
@@ -7,115 +7,105 @@
 //! | 1.0 | 7.0 | `profile_config` became `counter_config`; an ancestor in [`TracingRecord`] |
 
 use std::ffi::{c_char, c_int, c_void};
-use std::mem::offset_of;
 
 use crate::process::Error;
+use crate::process::declare::{callbacks, constants, structs};
 use crate::process::library::{Library, functions, text};
 
 pub type Status = u32;
 /// Each `…_id_t`: a struct of one 64-bit word.
 pub type Handle = u64;
 
-pub const SUCCESS: Status = 0;
-/// `ROCPROFILER_HSA_TABLE`.
-pub const HSA_TABLE: c_int = 1;
-pub const AGENT_INFO_VERSION_0: u32 = 1;
-pub const AGENT_TYPE_GPU: u32 = 2;
-pub const CALLBACK_TRACING_CODE_OBJECT: u32 = 10;
-pub const CALLBACK_TRACING_KERNEL_DISPATCH: u32 = 12;
-pub const CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER: u32 = 2;
-pub const KERNEL_DISPATCH_ENQUEUE: u32 = 1;
-pub const KERNEL_DISPATCH_COMPLETE: u32 = 2;
-/// Also `…_LOAD`.
-pub const CALLBACK_PHASE_ENTER: u32 = 1;
-
-/// `rocprofiler_tool_configure_result_t`.
-#[repr(C)]
-pub struct Tool {
-    pub size: usize,
-    pub initialize: extern "C" fn(Data, Data) -> c_int,
-    pub finalize: Option<extern "C" fn(Data)>,
-    pub data: usize,
+constants! {
+    "ROCPROFILER_":
+    SUCCESS: Status = 0 => "ROCPROFILER_STATUS_SUCCESS";
+    HSA_TABLE: c_int = 1;
+    AGENT_INFO_VERSION_0: u32 = 1;
+    AGENT_TYPE_GPU: u32 = 2;
+    CALLBACK_TRACING_CODE_OBJECT: u32 = 10;
+    CALLBACK_TRACING_KERNEL_DISPATCH: u32 = 12;
+    CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER: u32 = 2;
+    KERNEL_DISPATCH_ENQUEUE: u32 = 1;
+    KERNEL_DISPATCH_COMPLETE: u32 = 2;
+    /// Also `…_LOAD`.
+    CALLBACK_PHASE_ENTER: u32 = 1;
 }
 
-/// The start of `rocprofiler_agent_v0_t`, which every release shares.
-#[repr(C)]
-pub struct Agent {
-    _size: u64,
-    pub id: Handle,
-    pub r#type: u32,
-    _topology: [u32; 22],
-    /// The PCI bus, device and function in 8, 5 and 3 bits.
-    pub location_id: u32,
-    pub domain: u32,
-    _engines: [u32; 15],
-    _memory: [u64; 9],
-    /// The architecture, as `gfx942`.
-    pub name: *const c_char,
-    _vendor_name: *const c_char,
-    pub product_name: *const c_char,
-}
+structs! {
+    pub struct Tool is "rocprofiler_tool_configure_result_t" {
+        pub size: usize,
+        pub initialize: extern "C" fn(Data, Data) -> c_int,
+        pub finalize: Option<extern "C" fn(Data)>,
+        pub data: usize = "tool_data",
+    }
 
-/// `rocprofiler_kernel_dispatch_info_t`.
-#[repr(C)]
-pub struct DispatchInfo {
-    _size: u64,
-    pub agent_id: Handle,
-    pub queue_id: Handle,
-    pub kernel_id: u64,
-    pub dispatch_id: u64,
-    pub private_segment_size: u32,
-    pub group_segment_size: u32,
-    pub workgroup_size: [u32; 3],
-    /// In threads.
-    pub grid_size: [u32; 3],
-    _reserved: [u8; 56],
-}
+    /// What every release shares.
+    pub struct Agent starts "rocprofiler_agent_v0_t" {
+        _size: u64,
+        pub id: Handle,
+        pub r#type: u32,
+        _topology: [u32; 22],
+        /// The PCI bus, device and function in 8, 5 and 3 bits.
+        pub location_id: u32,
+        pub domain: u32,
+        _engines: [u32; 15],
+        _memory: [u64; 9],
+        /// The architecture, as `gfx942`.
+        pub name: *const c_char,
+        _vendor_name: *const c_char,
+        pub product_name: *const c_char,
+    }
 
-/// `rocprofiler_callback_tracing_kernel_dispatch_data_t`.
-#[repr(C)]
-pub struct DispatchData {
-    _size: u64,
-    pub start_timestamp: u64,
-    pub end_timestamp: u64,
-    pub dispatch_info: DispatchInfo,
-}
+    pub struct DispatchInfo is "rocprofiler_kernel_dispatch_info_t" {
+        _size: u64,
+        pub agent_id: Handle,
+        pub queue_id: Handle,
+        pub kernel_id: u64,
+        pub dispatch_id: u64,
+        pub private_segment_size: u32,
+        pub group_segment_size: u32,
+        pub workgroup_size: [u32; 3],
+        /// In threads.
+        pub grid_size: [u32; 3],
+        _reserved: [u8; 56],
+    }
 
-/// The start of `rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t`.
-#[repr(C)]
-pub struct KernelSymbol {
-    _size: u64,
-    pub kernel_id: u64,
-    _code_object_id: u64,
-    pub kernel_name: *const c_char,
-}
+    pub struct DispatchData is "rocprofiler_callback_tracing_kernel_dispatch_data_t" {
+        _size: u64,
+        pub start_timestamp: u64,
+        pub end_timestamp: u64,
+        pub dispatch_info: DispatchInfo,
+    }
 
-/// `rocprofiler_callback_tracing_record_t`, with a correlation id of that many words.
-#[repr(C)]
-pub struct TracingRecord<const CORRELATION: usize> {
-    _context_and_thread: [u64; 2],
-    _correlation_id: [u64; CORRELATION],
-    pub kind: u32,
-    pub operation: u32,
-    pub phase: u32,
-    pub payload: *const c_void,
-}
+    pub struct KernelSymbol
+        starts "rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t" {
+        _size: u64,
+        pub kernel_id: u64,
+        _code_object_id: u64,
+        pub kernel_name: *const c_char,
+    }
 
-// As `cc` lays out the headers of 0.4.0, 0.5.0, 0.6.0 and 1.0.0.
-const _: () = assert!(
-    offset_of!(Agent, location_id) == 108
-        && offset_of!(Agent, name) == 248
-        && size_of::<DispatchInfo>() == 128
-        && size_of::<TracingRecord<2>>() == 56
-        && size_of::<TracingRecord<3>>() == 64
-);
+    /// With a correlation id of that many words.
+    pub struct TracingRecord<const CORRELATION: usize> is "rocprofiler_callback_tracing_record_t"
+        [2 if "ROCPROFILER_VERSION < 10000", 3 if "ROCPROFILER_VERSION >= 10000"] {
+        _context_and_thread: [u64; 2],
+        _correlation_id: [u64; CORRELATION],
+        pub kind: u32,
+        pub operation: u32,
+        pub phase: u32,
+        pub payload: *const c_void,
+    }
+}
 
 /// A callback whose type depends on the release.
 pub type Callback = *const ();
 pub type Data = *mut c_void;
 pub type Listed<Key, Item> = unsafe extern "C" fn(Key, *const Item, usize, Data) -> Status;
 type Configure = extern "C" fn(u32, *const c_char, u32, Data) -> *const Tool;
-type OnTable = unsafe extern "C" fn(c_int, u64, u64, *const Data, u64, Data);
+
+callbacks! {
+    type OnTable is "rocprofiler_intercept_library_cb_t" = fn(c_int, u64, u64, *const Data, u64, Data);
+}
 
 functions! {
     /// The functions that have kept their names.

@@ -30,6 +30,6 @@ fields! {
     bool => |it| Value::Bool(it);
     Pointer => |it| Value::Address(it as u64);
     Agent, Signal => |it| Value::Address(it.0);
-    FabricHandle => |it| Value::Address(u128::from_le_bytes(it.0) as u64);
+    FabricHandle => |it| Value::Address(u128::from_le_bytes(it.handle) as u64);
     () => |_it| Value::Bool(true);
 }

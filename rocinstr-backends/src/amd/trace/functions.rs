@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicPtr;
 
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
-use super::api::with_functions;
+use crate::amd::sys::api::with_functions;
 use crate::amd::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
 
 /// A group of operations.
@@ -93,12 +93,6 @@ macro_rules! table {
             ),
         )*)*];
 
-        /// Each function's name, result and arguments, for checks against the headers.
-        #[cfg(all(test, not(loom)))]
-        pub(super) const SIGNATURES: [(&str, &str, &[&str]); COUNT] = [$($(
-            (stringify!($name), stringify!($($result)?), &[$(stringify!($type)),*]),
-        )*)*];
-
         /// HSA's functions as they were before we wrapped them, so calls to them leave no trace.
         /// Call only while the runtime is up, and only functions that its release has.
         #[allow(clippy::too_many_arguments)]
@@ -107,7 +101,7 @@ macro_rules! table {
             $($(
                 #[inline]
                 pub(crate) unsafe fn $name($($argument: $type),*) $(-> $result)? {
-                    type Next = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                    type Next = crate::amd::sys::signatures::$name;
                     let next = &FUNCTIONS[Index::$name as usize].next;
                     let next = next.load(std::sync::atomic::Ordering::Acquire);
                     // SAFETY: the address comes from this function's slot, and the caller keeps

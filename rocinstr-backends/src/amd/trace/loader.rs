@@ -49,9 +49,11 @@ impl Loaded {
     /// The address and size of the bytes that it was loaded from. The address may be null.
     #[cfg(feature = "replay")]
     pub fn storage(&self) -> Option<(u64, u64)> {
-        const MEMORY_BASE: u32 = 5;
-        const MEMORY_SIZE: u32 = 6;
-        self.word(MEMORY_BASE).zip(self.word(MEMORY_SIZE))
+        let base =
+            self.word(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE);
+        base.zip(
+            self.word(sys::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE),
+        )
     }
 
     pub fn uri(&self) -> Option<String> {

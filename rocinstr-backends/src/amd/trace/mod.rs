@@ -8,7 +8,6 @@
 
 pub(crate) mod agents;
 mod allocation;
-mod api;
 pub(crate) mod batch;
 mod blit;
 mod borrowed_signals;
@@ -26,7 +25,7 @@ mod functions;
 mod hook;
 pub(crate) mod launcher;
 #[cfg(all(test, not(loom)))]
-mod layout;
+pub(super) mod layout;
 pub(crate) mod loader;
 mod managed;
 mod memory;
@@ -62,7 +61,7 @@ use hook::{CALLED, FAILURE, give_up};
 pub(crate) use state::RUNTIME;
 
 use super::sys;
-use crate::process::library::{Library, functions};
+use crate::process::library::Library;
 
 /// Arranges to be called when the runtime starts. Call it before that does; a second call does
 /// nothing.
@@ -105,17 +104,13 @@ pub(crate) fn has_driver() -> bool {
 }
 
 fn runtime_is_up() -> bool {
-    functions! {
-        struct System {
-            fn hsa_system_get_info(attribute: u32, value: sys::Pointer) -> sys::Status;
-        }
-    }
-    let Some(Ok(system)) = Library::loaded(RUNTIME).map(|it| System::load(&it)) else {
+    let Some(Ok(system)) = Library::loaded(RUNTIME).map(|it| sys::signatures::Runtime::load(&it))
+    else {
         return false;
     };
     // SAFETY: the attribute is a `u64`. A runtime that is not up only answers with an error.
     sys::query::<u64>(|it| unsafe {
-        system.hsa_system_get_info(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY, it)
+        (system.hsa_system_get_info)(sys::SYSTEM_INFO_TIMESTAMP_FREQUENCY, it)
     })
     .is_some()
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Release;
 
 use rocinstr_core::recorder;
 
-use super::api::with_functions;
 use super::events::Operation;
 use super::field::Field;
 use super::functions::{Class, FUNCTIONS, Index, original};
@@ -13,6 +12,7 @@ use super::state::STATE;
 use super::{
     borrowed_signals, code, copy, create, managed, memory, observe, places, pooled_queues, queues,
 };
+use crate::amd::sys::api::with_functions;
 use crate::amd::sys::{Agent, FabricHandle, Handle, Pointer, Signal, Status};
 
 /// The program's call, and its result once it has been made.

@@ -10,6 +10,7 @@ use rocinstr_core::format::Definition;
 
 use crate::gpu::counters::{Counting, Error, lock};
 use crate::nvidia::libraries;
+use crate::nvidia::sys::Driver;
 use crate::nvidia::sys::profiler as sys;
 use crate::nvidia::sys::profiler::Api;
 use crate::nvidia::sys::{Context, SUCCESS};
@@ -20,7 +21,7 @@ use crate::process::library;
 
 pub(super) struct Gpu {
     pub api: &'static Api,
-    driver: sys::Driver,
+    driver: &'static Driver,
     pub ordinal: u32,
     pub metrics: &'static Metrics,
     pub counting: Counting,
@@ -32,11 +33,11 @@ impl Gpu {
     /// Runs `action` with a live context of this device current.
     pub fn within(&self, context: Context, action: impl FnOnce()) {
         // SAFETY: the context is alive: its destruction ends its pass and its profiler first.
-        let was_pushed = unsafe { self.driver.cuCtxPushCurrent_v2(context) } == SUCCESS;
+        let was_pushed = unsafe { self.driver.cuCtxPushCurrent_v2(context as usize) } == SUCCESS;
         action();
         if was_pushed {
             // SAFETY: the pointer is valid.
-            unsafe { self.driver.cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+            unsafe { self.driver.cuCtxPopCurrent_v2(&mut 0) };
         }
     }
 
@@ -68,7 +69,7 @@ pub(super) fn gpu(ordinal: u32, listen: Listen) -> Result<&'static Gpu, Error> {
 }
 
 fn open(ordinal: u32, listen: Listen) -> Result<&'static Gpu, Error> {
-    let (driver, api) = (sys::Driver::load(&libraries::driver()?.library)?, Api::get()?);
+    let (driver, api) = (&libraries::driver()?.functions, Api::get()?);
     // SAFETY: the call takes no pointer.
     if let status @ 1.. = unsafe { driver.cuInit(0) } {
         return Err(format!("CUDA does not start (error {status})").into());

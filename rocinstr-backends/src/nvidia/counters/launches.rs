@@ -171,7 +171,7 @@ fn begin(call: &Call, site: Option<&'static Site>) -> Option<Box<Counted>> {
 fn gpu_of(context: Context) -> Result<Option<&'static Gpu>, Error> {
     let mut ordinal = 0;
     // SAFETY: the context is that of the call in flight, and the pointer is valid.
-    let status = unsafe { Api::get()?.ids.cuptiGetDeviceId(context, &mut ordinal) };
+    let status = unsafe { Api::get()?.cupti.cuptiGetDeviceId(context, &mut ordinal) };
     let is_listening_already = || Ok(());
     (status == sys::SUCCESS).then(|| gpu(ordinal, is_listening_already)).transpose()
 }
@@ -182,7 +182,7 @@ impl Gpu {
         let (mut stream, per_thread) = (0, launch.per_thread_stream.into());
         // SAFETY: the handles are those of the call in flight, and the pointer is valid.
         unsafe {
-            self.api.ids.cuptiGetStreamIdEx(
+            self.api.cupti.cuptiGetStreamIdEx(
                 call.data.context,
                 launch.stream,
                 per_thread,

@@ -1,14 +1,12 @@
-//! Checks against NVIDIA's own headers, and its host library, which needs no GPU.
+//! Checks against NVIDIA's host library, which needs no GPU.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::LazyLock;
 
 use super::metrics::Metrics;
 use crate::counters::{Device, PRESETS, Session};
 use crate::gpu::counters::Counting;
-use crate::nvidia::sys::profiler as sys;
-use crate::nvidia::sys::profiler::Api;
+use crate::nvidia::sys::profiler::{self as sys, Api};
 use crate::process::library::Library;
 
 fn installed(release: &str) -> PathBuf {
@@ -33,39 +31,6 @@ fn chip(name: &str) -> Device {
 
 fn names(session: &Session) -> Vec<&str> {
     session.counters().map(|counter| &*counter.name).collect()
-}
-
-#[test]
-fn declarations_match_the_headers() {
-    let headers = ["cupti_target", "cupti_profiler_host", "cupti_range_profiler"];
-    let mut source = headers.map(|header| format!("#include <{header}.h>\n")).concat();
-    let constants = [
-        ("METRIC_TYPE_COUNTER", sys::METRIC_TYPE_COUNTER),
-        ("METRIC_TYPE_RATIO", sys::METRIC_TYPE_RATIO),
-        ("METRIC_TYPE_THROUGHPUT", sys::METRIC_TYPE_THROUGHPUT),
-        ("PROFILER_TYPE_RANGE_PROFILER", sys::PROFILER_TYPE_RANGE_PROFILER),
-        ("AutoRange", sys::AUTO_RANGE),
-        ("UserReplay", sys::USER_REPLAY),
-        ("ERROR_HARDWARE_BUSY", sys::ERROR_HARDWARE_BUSY),
-        ("ERROR_INSUFFICIENT_PRIVILEGES", sys::ERROR_INSUFFICIENT_PRIVILEGES),
-        (
-            "ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES",
-            sys::ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES,
-        ),
-    ];
-    let constants = constants.map(|(name, value)| format!("CUPTI_{name} == {value}"));
-    for condition in sys::conditions().iter().chain(&constants) {
-        source += &format!("static_assert({condition}, \"\");\n");
-    }
-    let file = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
-    std::fs::write(&file, source).unwrap();
-    let newest = installed("13").join("include");
-    for release in [installed("13.0").join("include"), newest.clone()] {
-        let mut cc = Command::new("c++");
-        cc.args(["-fsyntax-only", "-Werror", "-I"]).arg(release).arg("-I").arg(&newest);
-        let output = cc.arg(file.path()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
 }
 
 #[test]

@@ -2,41 +2,12 @@
 
 use super::driver::{Handle, LIMIT_STACK_SIZE, LaunchAttribute, call};
 use crate::gpu::capture::error::{Result, refuse};
+use crate::nvidia::sys::replay::{MAX_DYNAMIC_SHARED_SIZE, OF_FUNCTION, OF_LAUNCH, UNRELATED};
 use std::collections::BTreeMap;
 
 pub(super) type Attributes = BTreeMap<String, Vec<u32>>;
 
-pub(super) const COOPERATIVE: &str = "cooperative";
 const STACK_SIZE: &str = "stack_size";
-const MAX_DYNAMIC_SHARED_SIZE: u32 = 8;
-
-/// `CUlaunchAttributeID`, name, and the 32-bit words of the value.
-const OF_LAUNCH: [(u32, &str, usize); 11] = [
-    (1, "access_policy_window", 7),
-    (2, COOPERATIVE, 1),
-    (4, "cluster_dimension", 3),
-    (5, "cluster_scheduling_policy_preference", 1),
-    (6, "programmatic_stream_serialization", 1),
-    (8, "priority", 1),
-    (9, "mem_sync_domain_map", 1),
-    (10, "mem_sync_domain", 1),
-    (11, "preferred_cluster_dimension", 3),
-    (14, "preferred_shared_memory_carveout", 1),
-    (16, "nvlink_util_centric_scheduling", 1),
-];
-/// These concern the stream, events or a graph, none of which a replay has.
-const UNRELATED: [u32; 5] = [0, 3, 7, 12, 13];
-
-/// The `CUfunction_attribute`s that a program can set.
-const OF_FUNCTION: [(u32, &str); 7] = [
-    (MAX_DYNAMIC_SHARED_SIZE, "function.max_dynamic_shared_size_bytes"),
-    (9, "function.preferred_shared_memory_carveout"),
-    (11, "function.required_cluster_width"),
-    (12, "function.required_cluster_height"),
-    (13, "function.required_cluster_depth"),
-    (14, "function.non_portable_cluster_size_allowed"),
-    (15, "function.cluster_scheduling_policy_preference"),
-];
 
 fn of_function(function: Handle, id: u32) -> Option<u32> {
     let mut value = 0;

@@ -4,107 +4,21 @@ use crate::gpu::capture::descriptor::Chip;
 use crate::gpu::capture::error::{Error, Result};
 use crate::nvidia::device::{Description, describe};
 use crate::nvidia::libraries;
-pub(super) use crate::nvidia::sys::POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-use crate::nvidia::sys::{SUCCESS, Status};
-pub(super) use crate::nvidia::trace::launch::{LaunchAttribute, LaunchConfig};
+pub(super) use crate::nvidia::sys::launch::{LaunchAttribute, LaunchConfig};
+pub(super) use crate::nvidia::sys::replay::*;
+use crate::nvidia::sys::{self, STREAM_PER_THREAD, SUCCESS, Status};
+pub(super) use crate::nvidia::sys::{Handle, POINTER_ATTRIBUTE_DEVICE_ORDINAL};
 use crate::process;
-use crate::process::library::functions;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::CStr;
 use std::sync::LazyLock;
 
-/// A `CUcontext`, `CUmodule`, `CUlibrary`, `CUfunction`, `CUkernel` or `CUstream`.
-pub(super) type Handle = usize;
+/// Adds the functions that every driver has.
+impl std::ops::Deref for Driver {
+    type Target = sys::Driver;
 
-pub(super) const ERROR_NOT_READY: Status = 600;
-pub(super) const STREAM_NON_BLOCKING: u32 = 1;
-const STREAM_PER_THREAD: Handle = 2;
-pub(super) const LAUNCH_PARAM_BUFFER_POINTER: usize = 1;
-pub(super) const LAUNCH_PARAM_BUFFER_SIZE: usize = 2;
-pub(super) const LIMIT_STACK_SIZE: u32 = 0;
-pub(super) const MEM_ALLOCATION_TYPE_PINNED: u32 = 1;
-pub(super) const MEM_LOCATION_TYPE_DEVICE: u32 = 1;
-pub(super) const MEM_ACCESS_FLAGS_PROT_READWRITE: u32 = 3;
-pub(super) const MEMORYTYPE_HOST: u64 = 1;
-pub(super) const POINTER_ATTRIBUTE_CONTEXT: u32 = 1;
-pub(super) const POINTER_ATTRIBUTE_MEMORY_TYPE: u32 = 2;
-pub(super) const POINTER_ATTRIBUTE_IS_MANAGED: u32 = 8;
-pub(super) const POINTER_ATTRIBUTE_ACCESS_FLAGS: u32 = 16;
-
-/// `CUmemLocation`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Location {
-    pub kind: u32,
-    pub id: i32,
-}
-
-/// `CUmemAllocationProp`.
-#[repr(C)]
-pub(super) struct AllocationProperties {
-    pub kind: u32,
-    pub handle_types: u32,
-    pub location: Location,
-    pub rest: [u64; 2],
-}
-
-/// `CUmemAccessDesc`.
-#[repr(C)]
-pub(super) struct Access {
-    pub location: Location,
-    pub flags: u32,
-}
-
-const _: () = assert!(size_of::<AllocationProperties>() == 32 && size_of::<Access>() == 12);
-
-functions! {
-    pub(super) struct Driver {
-        fn cuInit(flags: u32) -> Status;
-        fn cuGetErrorName(status: Status, name: *mut *const c_char) -> Status;
-        fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32) -> Status;
-        fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Status;
-        fn cuCtxPushCurrent_v2(context: Handle) -> Status;
-        fn cuCtxPopCurrent_v2(context: *mut Handle) -> Status;
-        fn cuCtxGetDevice(device: *mut i32) -> Status;
-        fn cuCtxGetLimit(value: *mut usize, limit: u32) -> Status;
-        fn cuCtxSetLimit(limit: u32, value: usize) -> Status;
-        fn cuCtxSynchronize() -> Status;
-        fn cuStreamCreate(stream: *mut Handle, flags: u32) -> Status;
-        fn cuStreamDestroy_v2(stream: Handle) -> Status;
-        fn cuStreamSynchronize(stream: Handle) -> Status;
-        fn cuStreamQuery(stream: Handle) -> Status;
-        fn cuStreamGetCtx(stream: Handle, context: *mut Handle) -> Status;
-        fn cuStreamIsCapturing(stream: Handle, capturing: *mut u32) -> Status;
-        fn cuModuleLoadData(module: *mut Handle, image: *const u8) -> Status;
-        fn cuModuleUnload(module: Handle) -> Status;
-        fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char) -> Status;
-        fn cuModuleGetGlobal_v2(at: *mut u64, size: *mut u64, of: Handle, name: *const c_char) -> Status;
-        fn cuKernelGetFunction(function: *mut Handle, kernel: Handle) -> Status;
-        fn cuLibraryGetModule(module: *mut Handle, library: Handle) -> Status;
-        fn cuFuncLoad(function: Handle) -> Status;
-        fn cuFuncGetModule(module: *mut Handle, function: Handle) -> Status;
-        fn cuFuncGetParamInfo(of: Handle, index: usize, offset: *mut usize, size: *mut usize) -> Status;
-        fn cuFuncGetAttribute(value: *mut u32, attribute: u32, function: Handle) -> Status;
-        fn cuFuncSetAttribute(function: Handle, attribute: u32, value: u32) -> Status;
-        fn cuLaunchKernelEx(
-            config: *const LaunchConfig,
-            function: Handle,
-            parameters: *const *const u8,
-            extra: *const *const u8,
-        ) -> Status;
-        fn cuPointerGetAttributes(count: u32, of: *const u32, values: *const *mut u64, at: u64) -> Status;
-        fn cuMemGetAddressRange_v2(base: *mut u64, size: *mut u64, address: u64) -> Status;
-        fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64) -> Status;
-        fn cuMemHostAlloc(memory: *mut *mut u8, size: usize, flags: u32) -> Status;
-        fn cuMemFreeHost(memory: *mut c_void) -> Status;
-        fn cuMemcpyAsync(to: u64, from: u64, size: u64, stream: Handle) -> Status;
-        fn cuMemGetAllocationGranularity(size: *mut u64, of: *const AllocationProperties, option: u32) -> Status;
-        fn cuMemAddressReserve(at: *mut u64, size: u64, alignment: u64, hint: u64, flags: u64) -> Status;
-        fn cuMemAddressFree(address: u64, size: u64) -> Status;
-        fn cuMemCreate(handle: *mut u64, size: u64, of: *const AllocationProperties, flags: u64) -> Status;
-        fn cuMemRelease(handle: u64) -> Status;
-        fn cuMemMap(address: u64, size: u64, offset: u64, handle: u64, flags: u64) -> Status;
-        fn cuMemUnmap(address: u64, size: u64) -> Status;
-        fn cuMemSetAccess(address: u64, size: u64, access: *const Access, count: usize) -> Status;
+    fn deref(&self) -> &sys::Driver {
+        // `driver` opened the library before it made `self`.
+        &libraries::driver().expect("the driver is open").functions
     }
 }
 
@@ -202,5 +116,5 @@ pub(super) fn global(
 
 /// A stream as a call meant it, for use with the functions here, whose null stream is the legacy one.
 pub(super) fn explicit_stream(stream: Handle, per_thread: bool) -> Handle {
-    if stream == 0 && per_thread { STREAM_PER_THREAD } else { stream }
+    if stream == 0 && per_thread { STREAM_PER_THREAD as Handle } else { stream }
 }

@@ -5,18 +5,11 @@ use crate::gpu::capture::device::MAX_IMAGES;
 use crate::gpu::capture::error::{Result, refuse};
 use crate::gpu::capture::image::{self, Image};
 use crate::gpu::capture::ranges::next_serial;
+pub(super) use crate::nvidia::sys::replay::Resource;
 use crate::nvidia::trace::subscriber::Call;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rocinstr_core::sync::lock;
-
-/// `CUpti_ModuleResourceData`.
-#[repr(C)]
-pub(super) struct Resource {
-    id: u32,
-    size: usize,
-    cubin: *const u8,
-}
 
 /// The handle that was in use when a cubin was loaded. CUPTI names no handle itself.
 #[derive(Clone, Copy)]

@@ -4,7 +4,6 @@ use super::driver::Handle;
 use crate::gpu::capture::error::Result;
 use crate::nvidia::trace::{activity, correlate};
 use crate::nvidia::{libraries, sys};
-use crate::process::library::functions;
 use std::ffi::CStr;
 use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
@@ -35,12 +34,6 @@ fn see(kernel: &sys::Kernel, name: &CStr) {
 
 pub(super) struct Stopwatch(Key);
 
-functions! {
-    struct Ids {
-        fn cuptiGetStreamIdEx(context: Handle, stream: Handle, per_thread: u8, id: *mut u32) -> sys::Status;
-    }
-}
-
 impl Stopwatch {
     /// For the program's launch in flight.
     pub fn for_call(correlation_id: u32) -> Self {
@@ -50,9 +43,9 @@ impl Stopwatch {
     /// For the next launch on an idle stream of ours.
     pub fn for_stream(context: Handle, stream: Handle) -> Result<Self> {
         let cupti = libraries::cupti()?;
-        let (ids, mut id) = (Ids::load(&cupti.library)?, 0);
+        let (context, stream, mut id) = (context as sys::Context, stream as *mut _, 0);
         // SAFETY: the handles are live, and the pointer is valid.
-        let status = unsafe { ids.cuptiGetStreamIdEx(context, stream, 0, &mut id) };
+        let status = unsafe { cupti.functions.cuptiGetStreamIdEx(context, stream, 0, &mut id) };
         cupti.functions.check("cuptiGetStreamIdEx", status)?;
         Ok(Self::start(Key::Stream(id)))
     }

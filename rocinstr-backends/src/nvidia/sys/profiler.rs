@@ -1,7 +1,7 @@
 //! CUPTI's host and range profiler interfaces, as of CUDA 12.6 Update 2.
 //!
 //! Each function takes one struct that starts with its own size, by which newer releases know what
-//! an older caller has filled in. `tests.rs` checks every field against NVIDIA's headers.
+//! an older caller has filled in.
 #![allow(non_snake_case, reason = "fields carry the headers' names")]
 
 use std::ffi::{c_char, c_void};
@@ -9,17 +9,21 @@ use std::ffi::{c_char, c_void};
 use super::{Context, Cupti, SUCCESS, Status};
 use crate::gpu::counters::Error;
 use crate::process;
-use crate::process::library::{Library, functions};
+use crate::process::declare::{check, constants};
+use crate::process::library::Library;
 
-pub const METRIC_TYPE_COUNTER: u32 = 0;
-pub const METRIC_TYPE_RATIO: u32 = 1;
-pub const METRIC_TYPE_THROUGHPUT: u32 = 2;
-pub const PROFILER_TYPE_RANGE_PROFILER: u32 = 0;
-pub const AUTO_RANGE: u32 = 1;
-pub const USER_REPLAY: u32 = 3;
-pub const ERROR_HARDWARE_BUSY: Status = 26;
-pub const ERROR_INSUFFICIENT_PRIVILEGES: Status = 35;
-pub const ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: Status = 40;
+constants! {
+    "CUPTI_":
+    METRIC_TYPE_COUNTER: u32 = 0;
+    METRIC_TYPE_RATIO: u32 = 1;
+    METRIC_TYPE_THROUGHPUT: u32 = 2;
+    PROFILER_TYPE_RANGE_PROFILER: u32 = 0;
+    AUTO_RANGE: u32 = 1 => "CUPTI_AutoRange";
+    USER_REPLAY: u32 = 3 => "CUPTI_UserReplay";
+    ERROR_HARDWARE_BUSY: Status = 26;
+    ERROR_INSUFFICIENT_PRIVILEGES: Status = 35;
+    ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: Status = 40;
+}
 
 pub type Object = *mut c_void;
 type Names = *const *const c_char;
@@ -62,21 +66,19 @@ macro_rules! calls {
             }
         )*
 
-        /// C conditions that hold if the declarations are the headers'.
-        #[cfg(test)]
-        pub fn conditions() -> Vec<String> {
+        check!(|_| {
             let mut conditions = Vec::new();
             $(
                 let (function, c) = (stringify!($function), concat!(stringify!($c_name), "_Params"));
                 let size = $name::default().structSize;
-                conditions.push(format!("sizeof({function}(({c} *)0)) == 4 && {c}_STRUCT_SIZE >= {size}"));
-                $(conditions.push(format!(
-                    "offsetof({c}, {0}) == {1} && sizeof((({c} *)0)->{0}) == {2}",
-                    stringify!($field), std::mem::offset_of!($name, $field), size_of::<$type>()
+                conditions.push(format!("sizeof({function}(({c} *)0)) == 4"));
+                conditions.push(format!("{c}_STRUCT_SIZE >= {size}"));
+                $(conditions.extend(crate::process::headers::field::<$type>(
+                    c, stringify!($field), std::mem::offset_of!($name, $field),
                 ));)*
             )*
             conditions
-        }
+        });
     };
 }
 
@@ -156,28 +158,9 @@ calls! {
     }),
 }
 
-functions! {
-    /// Functions of `libcuda`.
-    pub struct Driver {
-        fn cuInit(flags: u32) -> Status;
-        fn cuCtxSynchronize() -> Status;
-        fn cuCtxPushCurrent_v2(context: Context) -> Status;
-        fn cuCtxPopCurrent_v2(context: *mut Context) -> Status;
-    }
-}
-
-functions! {
-    /// CUPTI's numbers for the driver's handles.
-    pub struct Ids {
-        fn cuptiGetDeviceId(context: Context, device: *mut u32) -> Status;
-        fn cuptiGetStreamIdEx(of: Context, stream: Object, per_thread: u8, id: *mut u32) -> Status;
-    }
-}
-
 /// The profiler functions of one `libcupti`.
 pub struct Api {
-    cupti: Cupti,
-    pub ids: Ids,
+    pub(crate) cupti: Cupti,
     pub(crate) functions: Vec<unsafe extern "C" fn(*mut c_void) -> Status>,
 }
 
@@ -194,7 +177,7 @@ impl Api {
             Ok(unsafe { std::mem::transmute::<Object, unsafe extern "C" fn(_) -> _>(address) })
         };
         let functions = FUNCTIONS.iter().map(function).collect::<Result<_, process::Error>>()?;
-        Ok(Self { cupti: Cupti::load(library)?, ids: Ids::load(library)?, functions })
+        Ok(Self { cupti: Cupti::load(library)?, functions })
     }
 
     /// Calls the function that takes `params`, and gives them back with its results filled in.

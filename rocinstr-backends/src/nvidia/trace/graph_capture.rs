@@ -10,7 +10,7 @@ use crate::nvidia::sys::{SUCCESS, Status};
 use crate::process::Error;
 use crate::process::system_heap::{self, List};
 
-const STREAM_PER_THREAD: u64 = 2;
+use crate::nvidia::sys::STREAM_PER_THREAD;
 /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` and `…_WRONG_THREAD`, after which the capture goes on.
 const NOT_ENDED: [Status; 2] = [903, 908];
 

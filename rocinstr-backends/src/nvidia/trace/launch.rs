@@ -3,57 +3,13 @@
 use std::ffi::{CStr, c_void};
 
 use super::subscriber::Call;
+use crate::nvidia::sys::launch::{self, Extended, LaunchAttribute, LaunchConfig, Plain};
 use crate::nvidia::sys::{SUCCESS, Status};
-
-/// `CUlaunchAttribute`.
-#[derive(Clone, Copy)]
-#[repr(C, align(8))]
-pub(crate) struct LaunchAttribute {
-    pub id: u32,
-    pub padding: u32,
-    pub value: [u32; 16],
-}
-
-/// `CUlaunchConfig`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct LaunchConfig {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-    pub stream: *mut c_void,
-    pub attributes: *const LaunchAttribute,
-    pub attribute_count: u32,
-}
-
-/// `cuLaunchKernel_params`. `cuLaunchCooperativeKernel_params` ends before `extra`.
-#[repr(C)]
-struct Plain {
-    function: *mut c_void,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u32,
-    stream: *mut c_void,
-    parameters: *const *const u8,
-    extra: *const *const u8,
-}
-
-/// `cuLaunchKernelEx_params`.
-#[repr(C)]
-struct Extended {
-    config: *const LaunchConfig,
-    function: *mut c_void,
-    parameters: *const *const u8,
-    extra: *const *const u8,
-}
-
-const _: () = assert!(size_of::<LaunchAttribute>() == 72 && size_of::<LaunchConfig>() == 56);
-const _: () = assert!(size_of::<Plain>() == 64);
 
 const COOPERATIVE: LaunchAttribute = {
     let mut value = [0; 16];
     value[0] = 1;
-    LaunchAttribute { id: 2, padding: 0, value }
+    LaunchAttribute { id: launch::LAUNCH_ATTRIBUTE_COOPERATIVE, padding: 0, value }
 };
 
 /// A launch, whichever call made it.

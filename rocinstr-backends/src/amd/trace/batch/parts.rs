@@ -62,7 +62,7 @@ impl Batch<'_> {
         let marker = Marker {
             header: sys::PACKET_TYPE_VENDOR_SPECIFIC,
             format: sys::AMD_AQL_FORMAT_INTERCEPT_MARKER,
-            reserved: 0,
+            reserved: [0; 5],
             callback: note,
             user_data: [0; 6],
         };

@@ -233,7 +233,7 @@ pub(super) fn trace_unknown_queues(table: Pointer) -> bool {
 /// Whether the SDK's wrapper is the one below ours, and the next queue should be made past it.
 pub(super) fn may_bypass_queues() -> bool {
     let Some(queues) = SDKS_QUEUES.get() else { return false };
-    if table::below("hsa_queue_create") != Some(queues.create) {
+    if table::below("hsa_queue_create") != Some(queues.create as Pointer) {
         // A tool between us and the SDK passes the queue on to it.
         HAS_PROGRAMS_QUEUES.fetch_or(has_other_tools(), Relaxed);
         return false;

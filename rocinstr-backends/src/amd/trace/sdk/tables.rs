@@ -2,7 +2,12 @@
 
 use std::slice;
 
-use crate::amd::sys::{ApiTable, Pointer, Status, TableVersion};
+use crate::amd::sys::signatures::{
+    hsa_queue_add_write_index_scacq_screl, hsa_queue_create, hsa_queue_destroy,
+    hsa_signal_store_screlease,
+};
+use crate::amd::sys::{ApiTable, Pointer, TableVersion};
+use crate::amd::trace::functions::Index;
 
 /// The words of a table before its first entry.
 const VERSION_WORDS: usize = size_of::<TableVersion>() / size_of::<Pointer>();
@@ -11,35 +16,29 @@ const VERSION_WORDS: usize = size_of::<TableVersion>() / size_of::<Pointer>();
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "rocprofiler"), allow(dead_code))]
 pub struct QueueFunctions {
-    pub create: Pointer,
-    pub destroy: unsafe extern "C" fn(Pointer) -> Status,
-    pub add_write_index: Pointer,
-    pub store_signal: Pointer,
+    pub create: hsa_queue_create,
+    pub destroy: hsa_queue_destroy,
+    pub add_write_index: hsa_queue_add_write_index_scacq_screl,
+    pub store_signal: hsa_signal_store_screlease,
 }
-
-// SAFETY: they are the addresses of functions.
-unsafe impl Send for QueueFunctions {}
-// SAFETY: as above.
-unsafe impl Sync for QueueFunctions {}
 
 impl QueueFunctions {
     /// # Safety
     /// `root` is an `HsaApiTable`.
     pub unsafe fn of(root: Pointer) -> Self {
-        const QUEUE_CREATE: usize = 7;
-        const QUEUE_DESTROY: usize = 9;
-        const QUEUE_ADD_WRITE_INDEX_SCACQ_SCREL: usize = 21;
-        const SIGNAL_STORE_SCRELEASE: usize = 42;
         // SAFETY: as the caller says; every release's core table has these entries.
         unsafe {
             let core = entries((*root.cast::<ApiTable>()).core_.cast());
+            macro_rules! entry {
+                ($name:ident) => {
+                    std::mem::transmute::<Pointer, $name>(core[Index::$name as usize])
+                };
+            }
             Self {
-                create: core[QUEUE_CREATE],
-                destroy: std::mem::transmute::<Pointer, unsafe extern "C" fn(Pointer) -> Status>(
-                    core[QUEUE_DESTROY],
-                ),
-                add_write_index: core[QUEUE_ADD_WRITE_INDEX_SCACQ_SCREL],
-                store_signal: core[SIGNAL_STORE_SCRELEASE],
+                create: entry!(hsa_queue_create),
+                destroy: entry!(hsa_queue_destroy),
+                add_write_index: entry!(hsa_queue_add_write_index_scacq_screl),
+                store_signal: entry!(hsa_signal_store_screlease),
             }
         }
     }

@@ -3,7 +3,7 @@
 //! `Fast` calls are recorded on request, and the others by default. What follows `=>` runs
 //! in place of the call, and is given the call itself as one more argument.
 
-/// Gives the list to the macro `$user`: `functions` makes a table of it, and `wrappers` the wrappers.
+/// Gives the list to the macro `$user`: `signatures` makes types of it, and tracing its wrappers.
 #[rustfmt::skip]
 macro_rules! with_functions { ($user:ident) => { $user! {
     Core {
@@ -402,4 +402,4 @@ macro_rules! with_functions { ($user:ident) => { $user! {
     }
 }}}
 
-pub(super) use with_functions;
+pub(crate) use with_functions;
