@@ -9,6 +9,7 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::heap::Slab;
 use super::lane::{Lane, add};
 use super::node::{Node, address, subkey};
 use super::origin::{INLINE_SITES, Origin, Tail};
@@ -28,7 +29,7 @@ const INNER: usize = 2;
 /// What the lanes share of folding.
 pub struct FoldedSites {
     count: AtomicUsize,
-    by_number: [OnceLock<&'static Path>; INLINE_SITES],
+    by_number: Slab<OnceLock<&'static Path>>,
     tails: Registry<Tail>,
     listed: AtomicUsize,
 }
@@ -37,7 +38,7 @@ impl FoldedSites {
     pub fn new(buckets: usize) -> Option<Self> {
         Some(Self {
             count: 0.into(),
-            by_number: [const { OnceLock::new() }; INLINE_SITES],
+            by_number: Slab::new(INLINE_SITES, |_| OnceLock::new())?,
             tails: Registry::new(buckets)?,
             listed: 0.into(),
         })

@@ -21,6 +21,7 @@ mod lane;
 mod loss;
 #[cfg(all(loom, test))]
 mod models;
+#[cfg_attr(all(loom, test), allow(dead_code))]
 mod native;
 mod nesting;
 mod node;
