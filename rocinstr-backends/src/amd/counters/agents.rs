@@ -90,7 +90,9 @@ impl Slot {
     /// Gets ready to count. From then on every launch on the device must be admitted by its turns.
     pub fn start(&self) -> Result<&Runner, Error> {
         let start = || {
-            performance_level::advice(&self.architecture, self.location).map(warn);
+            if let Some(advice) = performance_level::advice(&self.architecture, self.location) {
+                warn(advice);
+            }
             Runner::start(service::get()?, self.agent)
         };
         self.runner.get_or_init(start).as_ref().map_err(Clone::clone)
