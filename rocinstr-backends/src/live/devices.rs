@@ -38,7 +38,7 @@ struct Devices {
 
 static DEVICES: LazyLock<Mutex<Devices>> = LazyLock::new(|| {
     let (labels, queues, operations) = Default::default();
-    let line = Line::new(Pair::read(super::now), 1_000_000_000);
+    let line = Line::new(Pair::read(super::service::now), 1_000_000_000);
     Mutex::new(Devices { labels, queues, operations, line })
 });
 
@@ -91,6 +91,6 @@ pub(super) fn place(work: &Work) -> Option<Placed> {
 
 impl Devices {
     fn time(&mut self, at: Ticks) -> u64 {
-        self.line.time_at(at, || Pair::read(super::now))
+        self.line.time_at(at, || Pair::read(super::service::now))
     }
 }

@@ -6,6 +6,7 @@
 mod categories;
 mod devices;
 mod service;
+mod session;
 mod source;
 mod writer;
 
@@ -92,9 +93,4 @@ impl Tap for Events {
             }
         });
     }
-}
-
-/// Nanoseconds on `CLOCK_BOOTTIME`, which is what Perfetto takes a timestamp to be.
-fn now() -> u64 {
-    rocinstr_core::clock::kernel_ns(libc::CLOCK_BOOTTIME)
 }

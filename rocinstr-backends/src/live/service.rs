@@ -35,3 +35,9 @@ fn has_service() -> bool {
         || Path::new("/run/perfetto/.").exists()
         || fallback.is_ok_and(|socket| trusted.contains(&socket.uid()))
 }
+
+/// Nanoseconds on `CLOCK_BOOTTIME`, which is what Perfetto takes a timestamp to be.
+#[inline]
+pub(super) fn now() -> u64 {
+    rocinstr_core::clock::kernel_ns(libc::CLOCK_BOOTTIME)
+}

@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -13,6 +12,7 @@ use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, guard};
 
 use super::categories::Categories;
+use super::session::{Packets, Session};
 use super::writer::Writer;
 use crate::process::fork::Birthplace;
 
@@ -81,14 +81,6 @@ pub(super) fn register(descriptor: &[u8]) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// What an instance was asked for. The SDK's lock on the instance guards it.
-#[derive(Clone, Default)]
-pub(super) struct Session {
-    pub categories: Categories,
-    /// When it was set up. Device work that began before is not its business.
-    pub since: u64,
-}
-
 unsafe extern "C" fn on_setup(
     _: *mut Type,
     _: u32,
@@ -99,7 +91,8 @@ unsafe extern "C" fn on_setup(
 ) -> *mut c_void {
     // SAFETY: the SDK lends that many bytes; they hold at least our name.
     let config = unsafe { std::slice::from_raw_parts(config.cast(), size) };
-    let session = || Session { categories: Categories::parse(config), since: super::now() };
+    let session =
+        || Session { categories: Categories::parse(config), since: super::service::now() };
     Box::into_raw(recorder::unobserved(|| Box::new(guard(session).unwrap_or_default()))).cast()
 }
 
@@ -159,7 +152,7 @@ unsafe extern "C" fn new_writer(
                 .inspect(|_| sdk::PerfettoDsImplReleaseInstanceLocked(source, instance))
         };
         // With none, the instance has just stopped, and the service discards what is written.
-        let writer = Writer::new(session.unwrap_or_default(), Packets { tracer, drops: 0 });
+        let writer = Writer::new(session.unwrap_or_default(), Packets::new(tracer));
         Box::into_raw(Box::new(writer))
     };
     guard(new).unwrap_or_default().cast()
@@ -196,39 +189,4 @@ pub(super) fn each_writer(mut write: impl FnMut(&mut Writer)) {
             sdk::PerfettoDsImplTraceIterateNext(source.handle, &mut sessions);
         }
     });
-}
-
-/// A thread's way into a session. Only its [`Writer`] has it, and only in [`each_writer`] uses it.
-pub(super) struct Packets {
-    tracer: *mut Tracer,
-    drops: u64,
-}
-
-impl Packets {
-    /// Sends a `TracePacket`, encoded in parts. When the shared memory is full the SDK drops it, and does not wait.
-    #[inline]
-    pub fn send<const PARTS: usize>(&mut self, packet: [&[u8]; PARTS]) {
-        // SAFETY: the tracer outlives its writer. The SDK fills `out`, whose pointers bound the room.
-        let drops = unsafe {
-            let mut out = MaybeUninit::uninit();
-            sdk::PerfettoDsTracerImplPacketBegin(self.tracer, out.as_mut_ptr());
-            let out = out.assume_init_mut();
-            for part in packet {
-                if part.len() <= out.end.addr() - out.write_ptr.addr() {
-                    ptr::copy_nonoverlapping(part.as_ptr(), out.write_ptr, part.len());
-                    out.write_ptr = out.write_ptr.add(part.len());
-                } else {
-                    sdk::PerfettoPbMsgWriterAppendBytesSlowpath(out, part.as_ptr(), part.len());
-                }
-            }
-            sdk::PerfettoDsTracerImplPacketEnd(self.tracer, out);
-            sdk::PerfettoDsTracerImplGetDropCount(self.tracer)
-        };
-        if drops > self.drops {
-            recorder::lose(
-                Lost::LiveSessionFull,
-                drops - std::mem::replace(&mut self.drops, drops),
-            );
-        }
-    }
 }

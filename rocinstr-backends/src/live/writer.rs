@@ -16,9 +16,10 @@ use rocinstr_formats::timeline::arguments::{self, Arguments};
 use rocinstr_formats::timeline::{Arrows, DEEPEST, names};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::categories;
 use super::devices::Placed;
-use super::source::{Packets, Session};
-use super::{categories, now};
+use super::service::now;
+use super::session::{Packets, Session};
 use crate::nested_ranges::{self, Edge, Mirrored, Token};
 
 /// Tracks in use are described again this often, since the session may have lost a description.

@@ -67,7 +67,6 @@ fn no_crate_has_a_cycle() {
             );
         }
     }
-    found.retain(|cycle| !cycle.starts_with("rocinstr-backends: live"));
     assert!(found.is_empty(), "these use each other:\n{}", found.join("\n"));
 }
 
