@@ -24,6 +24,8 @@ mod packing;
 mod parallel;
 mod record;
 mod run_name;
+#[cfg(feature = "read")]
+mod unpacking;
 pub(crate) mod word;
 
 use serde::{Deserialize, Serialize};

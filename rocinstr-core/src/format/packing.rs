@@ -1,7 +1,7 @@
 //! Writing a [`Record`] straight into a chunk, in postcard's wire format.
 //!
 //! Records are on the path of counters, futures and launches, where going through serde costs more
-//! than the rest of the event. The reader uses postcard itself, and a test compares the two.
+//! than the rest of the event. A test compares the result with postcard's.
 
 use super::{LaunchRecord, Memory, Record, Work};
 use crate::Value;

@@ -111,7 +111,7 @@ impl LaneReader {
                     if head & 0b1111 == word::FIELDS {
                         self.attach(0, event);
                     } else if !(shared.is_work_done && skim::is_work(event)) {
-                        self.record(event, shared, sink);
+                        self.record(event, &events[2 * at..], shared, sink);
                     }
                     length
                 }
@@ -211,8 +211,38 @@ impl LaneReader {
         self.stack[index + 1..].iter_mut().for_each(|open| open.details += bytes.len());
     }
 
+    /// `rest` is the chunk from the event's start on.
     #[inline(never)]
-    fn record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Output) {
+    fn record(&mut self, event: &[u8], rest: &[u8], shared: &mut Shared, sink: &mut impl Output) {
+        match &Record::unpack_frequent(&rest[2..], event.len() - 2) {
+            Some(record) => self.frequent_record(record, shared, sink),
+            None => self.any_record(event, shared, sink),
+        }
+    }
+
+    #[inline(always)]
+    fn frequent_record(&mut self, record: &Record, shared: &mut Shared, sink: &mut impl Output) {
+        match *record {
+            Record::TaskStart => {
+                if let Some(open) = self.stack.last() {
+                    shared.start_task((open.step.node, self.ticks));
+                }
+            }
+            Record::TaskEnd { node, start, busy, cancelled } => {
+                shared.end_task((node, start));
+                let ending = if cancelled { Ending::Cancelled } else { Ending::Finished };
+                let busy_ns = Some(shared.process.clock.length(busy));
+                if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
+                    sink.task(&task);
+                }
+            }
+            Record::Work(ref work) => shared.give_work(work, sink),
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn any_record(&mut self, event: &[u8], shared: &mut Shared, sink: &mut impl Output) {
         // Borrowed, since moving it costs as much as decoding it.
         let Ok(record) = &Record::deserialize(&mut Deserializer::from_bytes(&event[2..])) else {
             shared.unknown += 1;
@@ -252,18 +282,8 @@ impl LaneReader {
                 }
                 shared.values += 1;
             }
-            Record::TaskStart => {
-                if let Some(open) = self.stack.last() {
-                    shared.start_task((open.step.node, self.ticks));
-                }
-            }
-            Record::TaskEnd { node, start, busy, cancelled } => {
-                shared.end_task((node, start));
-                let ending = if cancelled { Ending::Cancelled } else { Ending::Finished };
-                let busy_ns = Some(process.clock.length(busy));
-                if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
-                    sink.task(&task);
-                }
+            Record::TaskStart | Record::TaskEnd { .. } | Record::Work(_) => {
+                self.frequent_record(record, shared, sink)
             }
             Record::Lengthened { node, length, added, waited } => {
                 let ago = |ticks| process.moment(Ticks(self.ticks.0.saturating_sub(ticks)));
@@ -282,7 +302,6 @@ impl LaneReader {
                     });
                 }
             }
-            Record::Work(ref work) => shared.give_work(work, sink),
             Record::Memory(memory) => {
                 shared.values += 1;
                 let at = process.moment(memory.at);

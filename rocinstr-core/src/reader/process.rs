@@ -208,11 +208,13 @@ impl Process {
     }
 
     /// Whom a node in a record or a definition stands for.
+    #[inline]
     pub(super) fn owner(&self, node: Id) -> super::Owner {
         self.ids.owner(node)
     }
 
     /// A time in a record or a definition, on the run's clock.
+    #[inline]
     pub(super) fn moment(&self, at: Ticks) -> Nanos {
         self.clock.moment(at)
     }

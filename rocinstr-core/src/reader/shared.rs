@@ -74,17 +74,20 @@ impl<'p> Shared<'p> {
     }
 
     /// The part of an interval inside the cut.
+    #[inline]
     pub fn clip(&self, start: Nanos, end: Nanos) -> Option<(Nanos, Nanos)> {
         Some((start.max(self.from), end.max(start).min(self.to)))
             .filter(|(start, end)| start <= end)
     }
 
+    #[inline]
     pub fn launch(&self, launch: Option<LaunchRecord>) -> Option<Launch> {
         let LaunchRecord { node, tid, at } = launch?;
         Some(Launch { owner: self.process.owner(node), tid, at: self.process.moment(at) })
     }
 
     /// Gives the sink the part of some work that is inside the cut.
+    #[inline(always)]
     pub fn give_work(&mut self, work: &Work<Ticks, LaunchRecord>, sink: &mut impl Output) {
         self.work += 1;
         let launch = self.launch(work.launch);

@@ -195,6 +195,7 @@ impl Ids {
         self.sites.get(&id).copied()
     }
 
+    #[inline]
     pub fn owner(&self, node: Id) -> Owner {
         match node {
             Id(0) => Owner::Outside,
