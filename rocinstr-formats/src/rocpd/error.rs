@@ -52,6 +52,14 @@ pub enum Error {
     Sqlite(Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl Error {
+    /// A temporary file could not be made, written or read back.
+    #[allow(dead_code, reason = "only a build that can record imports")]
+    pub(super) fn temporary(cause: std::io::Error) -> Self {
+        Self::File { path: std::env::temp_dir(), cause }
+    }
+}
+
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {

@@ -6,7 +6,7 @@ use crate::rocpd::conventions::{self, Provenance};
 use rocinstr_core::format::{self, Definition, Id, OperationKind, Reduce, SiteDefinition, Vendor};
 use rocinstr_core::writer::Journal;
 use rocinstr_core::{Site, SiteInfo, SiteKind};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// Parts of the names of the calls that block until a device or a peer catches up.
 const WAITS: [&str; 3] = ["Synchronize", "hsa_signal_wait", "hsa_amd_signal_wait"];
@@ -19,8 +19,10 @@ pub struct Definitions<'a> {
     /// The sites of the [`Provenance`], if there is one.
     declared: Vec<&'static Site>,
     /// The others, by kind, name, category and the names of their fields.
-    guessed: HashMap<(SiteKind, String, String, Vec<String>), &'static Site>,
-    known: HashMap<Key, Id>,
+    guessed: FxHashMap<Vec<u8>, &'static Site>,
+    /// Room for such a key, so that finding a site allocates nothing.
+    key: Vec<u8>,
+    known: FxHashMap<Key, Id>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -83,8 +85,9 @@ impl<'a> Definitions<'a> {
             entities,
             is_foreign: provenance.is_none(),
             declared,
-            guessed: HashMap::new(),
-            known: HashMap::new(),
+            guessed: FxHashMap::default(),
+            key: Vec::new(),
+            known: FxHashMap::default(),
         }
     }
 
@@ -92,35 +95,40 @@ impl<'a> Definitions<'a> {
         self.declared.get(index).copied()
     }
 
-    pub fn guessed(
+    pub fn guessed<'f>(
         &mut self,
         kind: SiteKind,
         name: &str,
         category: &str,
         unit: &str,
-        fields: Vec<String>,
+        fields: impl Iterator<Item = &'f str> + Clone,
     ) -> &'static Site {
-        self.guessed.entry((kind, name.into(), category.into(), fields)).or_insert_with_key(
-            |(.., fields)| {
-                let (name, category, unit) = (name.into(), category.into(), unit.into());
-                leak(&SiteDefinition {
-                    kind,
-                    name,
-                    category,
-                    file: "".into(),
-                    line: 0,
-                    unit,
-                    fields: fields.clone().into(),
-                })
-            },
-        )
+        self.key.clear();
+        self.key.push(kind as u8);
+        let mut add = |text: &str| {
+            self.key.extend_from_slice(text.as_bytes());
+            // No text has this byte.
+            self.key.push(0xff);
+        };
+        add(name);
+        add(category);
+        fields.clone().for_each(add);
+        if let Some(site) = self.guessed.get(&self.key) {
+            return site;
+        }
+        let (name, category, unit) = (name.into(), category.into(), unit.into());
+        let fields = Vec::from_iter(fields.map(String::from)).into();
+        let site =
+            leak(&SiteDefinition { kind, name, category, file: "".into(), line: 0, unit, fields });
+        self.guessed.insert(self.key.clone(), site);
+        site
     }
 
     /// The site of a counter that is read on the host.
     pub fn value(&mut self, kind: SiteKind, counter: i64) -> Option<&'static Site> {
         let it = self.entities.counters.get(&counter)?;
         let declared = self.declared(it.code).filter(|site| site.name() == it.name);
-        Some(declared.unwrap_or_else(|| self.guessed(kind, &it.name, "", &it.unit, Vec::new())))
+        Some(declared.unwrap_or_else(|| self.guessed(kind, &it.name, "", &it.unit, [].into_iter())))
     }
 
     fn once(

@@ -3,7 +3,7 @@
 //! A profiler writes 0 for a timestamp that it did not get, and a driver may give one on another
 //! clock. A single such row would make the run last for days.
 
-use super::source::{Entities, Link, follow};
+use super::source::{Entities, Event, Link, follow};
 use crate::rocpd::Error;
 use crate::rocpd::v3::reader::TableSet;
 use std::collections::BTreeMap;
@@ -33,14 +33,26 @@ impl Lifetime {
     }
 }
 
-/// The lifetime of each process that is listed or has a row.
+/// The times in each process's rows.
+#[derive(Default)]
+pub struct Survey(BTreeMap<Link, Times>);
+
+impl Survey {
+    pub fn add(&mut self, event: &Event) {
+        self.0.entry(event.process).or_default().add(event.start, event.end);
+    }
+}
+
+/// The lifetime of each process that is listed or has a row. If some rows have impossible times,
+/// `tables` is read again without them.
 pub fn of_processes(
+    Survey(mut times): Survey,
     tables: &TableSet,
     entities: &Entities,
 ) -> Result<BTreeMap<Link, Lifetime>, Error> {
-    let listed = entities.processes.keys().map(|&id| (Some(id), Times::default()));
-    let mut times: BTreeMap<_, _> = listed.collect();
-    tables.times(|process, start, end| times.entry(process).or_default().add(start, end))?;
+    for &id in entities.processes.keys() {
+        times.entry(Some(id)).or_default();
+    }
     let possible = |(&link, times): (&Link, &Times)| {
         let process = follow(&entities.processes, link);
         let (start, end) = process.map_or((None, None), |it| (it.start, it.end));

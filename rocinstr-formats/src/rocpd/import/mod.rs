@@ -2,12 +2,15 @@
 
 mod definitions;
 mod lifetime;
+mod order;
 mod recording;
+mod sorter;
 pub(super) mod source;
 
 use super::Error;
 use super::v3::reader;
-use lifetime::Lifetime;
+use lifetime::{Lifetime, Survey};
+use order::Ordered;
 use recording::Recording;
 use source::{Process, follow};
 use std::collections::BTreeSet;
@@ -23,17 +26,30 @@ const STRIDE: u64 = 1 << 14;
 pub fn import(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<File>, Error> {
     let (db, mut journals) = (reader::open(path)?, Vec::new());
     for tables in reader::table_sets(&db)? {
-        progress(tables.size()?, 0);
+        // Each event is counted as it is read, and again as it is recorded.
+        progress(2 * tables.size()?, 0);
+        let mut done = 0;
+        let mut count = || {
+            done += 1;
+            if done % STRIDE == 0 {
+                progress(0, STRIDE);
+            }
+        };
         let (entities, unknown) = (tables.entities()?, Process::default());
         let process = |link| follow(&entities.processes, link).unwrap_or(&unknown);
-        let lifetimes = lifetime::of_processes(&tables, &entities)?;
+        let mut survey = Survey::default();
+        let events = Ordered::read(&tables, |event| {
+            survey.add(event);
+            count();
+        })?;
+        let lifetimes = lifetime::of_processes(survey, &tables, &entities)?;
         let mut idle: BTreeSet<_> = entities.processes.keys().copied().collect();
-        let (mut current, mut done) = (None::<(_, Recording)>, 0);
+        let mut current = None::<(_, Recording)>;
         let mut start = |link| {
             let lifetime = lifetimes.get(&link).cloned().unwrap_or(Lifetime::UNKNOWN);
             Recording::start(&mut journals, &entities, process(link), lifetime)
         };
-        tables.events(|event| {
+        events.for_each(|event| {
             let (_, recording) = match &mut current {
                 Some(current) if current.0 == event.process => current,
                 other => {
@@ -43,10 +59,7 @@ pub fn import(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<Vec<Fil
                 }
             };
             recording.add(event);
-            done += 1;
-            if done % STRIDE == 0 {
-                progress(0, STRIDE);
-            }
+            count();
             Ok(())
         })?;
         current.into_iter().for_each(|(_, recording)| recording.finish());

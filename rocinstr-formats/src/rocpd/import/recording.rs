@@ -11,8 +11,9 @@ use rocinstr_core::format::{
 };
 use rocinstr_core::writer::{Frame, Journal, Lane, Launch, Options, Origin, Task, Thread};
 use rocinstr_core::{Site, SiteKind, Value};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
@@ -44,18 +45,18 @@ pub struct Recording<'a> {
     entities: &'a Entities,
     process: &'a Process,
     definitions: Definitions<'a>,
-    lanes: HashMap<Link, LaneAndPaths>,
+    lanes: FxHashMap<Link, LaneAndPaths>,
     /// By their ends; of those that end together, the latest to begin comes first.
     open: BTreeMap<(u64, Reverse<u64>), Open>,
     events: u64,
     /// Each call path that has been entered, as a context and as a launch from it.
-    entered: HashMap<u64, (Origin, Launch)>,
+    entered: FxHashMap<u64, (Origin, Launch)>,
     /// Futures in flight, by call path and start.
-    tasks: HashMap<(u64, u64), Vec<Task>>,
+    tasks: FxHashMap<(u64, u64), Vec<Task>>,
     /// The device and size of each live block, which AMD's files do not repeat when it is freed.
-    blocks: HashMap<u64, (Option<Id>, u64)>,
+    blocks: FxHashMap<u64, (Option<Id>, u64)>,
     /// How often each kernel has been counted in each configuration.
-    counted: HashMap<(Id, [u32; 3], [u32; 3]), u64>,
+    counted: FxHashMap<(Id, [u32; 3], [u32; 3]), u64>,
     lifetime: Lifetime,
     /// The time of the latest event.
     now: u64,
@@ -69,7 +70,7 @@ impl<'a> Recording<'a> {
         process: &'a Process,
         lifetime: Lifetime,
     ) -> Result<Self, Error> {
-        let failed = |cause| Error::File { path: std::env::temp_dir(), cause };
+        let failed = Error::temporary;
         let start = lifetime.start;
         let file = tempfile::tempfile().map_err(failed)?;
         journals.push(file.try_clone().map_err(failed)?);
@@ -94,13 +95,13 @@ impl<'a> Recording<'a> {
             entities,
             process,
             definitions: Definitions::new(journal, entities, provenance),
-            lanes: HashMap::new(),
+            lanes: FxHashMap::default(),
             open: BTreeMap::new(),
             events: 0,
-            entered: HashMap::new(),
-            tasks: HashMap::new(),
-            blocks: HashMap::new(),
-            counted: HashMap::new(),
+            entered: FxHashMap::default(),
+            tasks: FxHashMap::default(),
+            blocks: FxHashMap::default(),
+            counted: FxHashMap::default(),
             lifetime,
             now: start,
         })
@@ -125,7 +126,7 @@ impl<'a> Recording<'a> {
         drop(unsafe { OwnedFd::from_raw_fd(self.descriptor) });
     }
 
-    pub fn add(&mut self, mut event: Event) {
+    pub fn add(&mut self, event: &mut Event) {
         let is_launch_possible = self.lifetime.admits(event.at, event.at);
         if event.end < event.start && event.end > 0 {
             return self.journal.lose(Lost::SenselessRow, 1);
@@ -138,7 +139,7 @@ impl<'a> Recording<'a> {
         if !is_launch_possible {
             (event.at, event.is_launch_known) = (self.now, false);
         }
-        let event = &event;
+        let event = &*event;
         self.close_until(event.at);
         self.events += 1;
         self.now = event.at;
@@ -257,7 +258,7 @@ impl<'a> Recording<'a> {
     ) -> &'static Site {
         let (name, category) =
             (event.flags.message.as_deref().unwrap_or(name), self.entities.string(event.category));
-        let fields = event.arguments.iter().map(|(name, ..)| name.clone()).collect();
+        let fields = event.arguments.iter().map(|&(name, ..)| name);
         self.definitions.guessed(kind(name, category), name, category, "", fields)
     }
 
@@ -288,7 +289,6 @@ impl<'a> Recording<'a> {
             }
         }
         metrics.into_iter().for_each(|(metric, value)| lane.measure(None, metric, value));
-        // Taking an origin walks the stack, so it is done once a path.
         let entered = is_new.then(|| (lane.origin(), lane.launch(now)));
         if let Some(path) = path {
             self.entered.extend(entered.map(|it| (event.correlation, it)));
@@ -322,10 +322,9 @@ impl<'a> Recording<'a> {
             _ => None,
         };
         let fields = (length > 0).then_some(("duration_ns", Value::Uint(length))).into_iter();
-        let (names, values): (_, Vec<_>) =
-            fields.chain(detail).map(|(name, value)| (name.to_owned(), value)).unzip();
-        let mark = self.definitions.guessed(SiteKind::Mark, name, category, "", names);
-        let time = self.definitions.guessed(SiteKind::Metric, name, category, "ns", Vec::new());
+        let (names, values): (Vec<_>, Vec<_>) = fields.chain(detail).unzip();
+        let mark = self.definitions.guessed(SiteKind::Mark, name, category, "", names.into_iter());
+        let time = self.definitions.guessed(SiteKind::Metric, name, category, "ns", [].into_iter());
         self.at(event, |lane, now| {
             lane.mark(mark, &values, now);
             if length > 0 {
@@ -362,9 +361,7 @@ impl<'a> Recording<'a> {
     }
 
     fn end_of_future(&mut self, event: &Event) -> Option<()> {
-        let argument = |wanted| {
-            event.arguments.iter().find(|(name, ..)| name == wanted).map(|(.., value)| value)
-        };
+        let argument = |wanted| Some(event.arguments.iter().find(|it| it.0 == wanted)?.2);
         let key = (event.correlation, argument("start_ns")?.parse().ok()?);
         // Its first poll may lie outside a cut.
         let Some(mut same) = self.tasks.remove(&key) else { return Some(()) };

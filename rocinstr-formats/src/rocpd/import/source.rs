@@ -1,28 +1,29 @@
 //! A database's contents, in terms that do not depend on the schema's version.
 
 use crate::rocpd::conventions::{Flags, Provenance, Role};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// A reference to a row, which may be empty or lead nowhere.
 pub type Link = Option<i64>;
 
-pub fn follow<T>(table: &HashMap<i64, T>, link: Link) -> Option<&T> {
+pub fn follow<T>(table: &FxHashMap<i64, T>, link: Link) -> Option<&T> {
     table.get(&link?)
 }
 
 pub struct Entities {
-    pub strings: HashMap<i64, String>,
-    pub processes: HashMap<i64, Process>,
+    pub strings: FxHashMap<i64, String>,
+    pub processes: FxHashMap<i64, Process>,
     /// Each one's id in the system, and its name.
-    pub threads: HashMap<i64, (u32, String)>,
-    pub agents: HashMap<i64, Agent>,
-    pub queues: HashMap<i64, String>,
-    pub streams: HashMap<i64, String>,
-    pub code_objects: HashMap<i64, CodeObject>,
-    pub kernels: HashMap<i64, Kernel>,
-    pub counters: HashMap<i64, Counter>,
+    pub threads: FxHashMap<i64, (u32, String)>,
+    pub agents: FxHashMap<i64, Agent>,
+    pub queues: FxHashMap<i64, String>,
+    pub streams: FxHashMap<i64, String>,
+    pub code_objects: FxHashMap<i64, CodeObject>,
+    pub kernels: FxHashMap<i64, Kernel>,
+    pub counters: FxHashMap<i64, Counter>,
     /// Each one's name, and its role if rocinstr wrote it.
-    pub tracks: HashMap<i64, (Link, Option<Role>)>,
+    pub tracks: FxHashMap<i64, (Link, Option<Role>)>,
 }
 
 impl Entities {
@@ -76,7 +77,8 @@ pub struct Counter {
     pub expression: String,
 }
 
-pub struct Event {
+#[derive(Serialize, Deserialize)]
+pub struct Event<'a> {
     pub process: Link,
     pub thread: Link,
     /// When it happened on its thread: for device work, the launch if that is known.
@@ -87,14 +89,32 @@ pub struct Event {
     pub is_launch_known: bool,
     pub category: Link,
     pub correlation: u64,
+    /// Device work shares it with the call that launched it. 0 is none.
+    pub stack: u64,
+    /// The JSON of its flags; may be empty.
+    pub extdata: &'a str,
+    // The rest is filled in once the events are in order.
+    #[serde(skip)]
     pub flags: Flags,
-    /// Each one's name, type and value.
-    pub arguments: Vec<(String, String, String)>,
+    #[serde(skip)]
+    pub arguments: Vec<Argument<'a>>,
     /// Each one's counter and value.
+    #[serde(skip)]
     pub readings: Vec<(i64, f64)>,
 }
 
-#[derive(Clone, Copy)]
+/// A name, a type and a value.
+pub type Argument<'a> = (&'a str, &'a str, &'a str);
+
+/// A row that belongs to an event.
+#[derive(Serialize, Deserialize)]
+pub enum Attachment<'a> {
+    Argument(#[serde(borrow)] Argument<'a>),
+    /// A counter and its value.
+    Reading(i64, f64),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum What {
     Region {
         name: Link,
@@ -128,7 +148,7 @@ pub enum What {
 }
 
 /// Where device work ran.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Line {
     pub agent: Link,
     pub queue: Link,

@@ -1,4 +1,4 @@
-//! Reads a database: its entities, then all its events in order of process and time.
+//! Reads a database: its entities, and the rows of its events.
 
 use super::VERSION;
 use crate::rocpd::Error;
@@ -8,8 +8,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Statement};
+use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::path::Path;
 
 type Result<T> = std::result::Result<T, Error>;
@@ -18,47 +19,68 @@ type Result<T> = std::result::Result<T, Error>;
 /// an id multiply in the joins.
 const STEPS_PER_BYTE: u64 = 100;
 const STEPS_PER_CHECK: u16 = 10_000;
+/// The most rows that a join may make of each of a table's. In a sound file it makes one.
+const MOST_ROWS_PER_ROW: u64 = 4;
 
-/// Every event that matters, with the same columns. Device work takes its place at its launch:
-/// the region or sample that shares its `stack_id`. `{x}` stands for the table `rocpd_x`.
-const EVENTS: &str = "
-WITH launch AS (
-    SELECT stack_id, min(at) at FROM (
-        SELECT event_id, start at FROM {region} UNION ALL SELECT event_id, timestamp FROM {sample}
-    ) JOIN {event} event ON event.id = event_id
-    WHERE stack_id IN (
-        SELECT stack_id FROM {event} WHERE stack_id != 0 AND id IN (
-            SELECT event_id FROM {kernel_dispatch} UNION ALL SELECT event_id FROM {memory_copy}))
-    GROUP BY stack_id
-), x (kind, pid, tid, start, stop, event_id, subject, detail) AS (
-    SELECT 0, pid, tid, start, \"end\", event_id, name_id, NULL FROM {region}
-    UNION ALL SELECT 1, pid, tid, timestamp, timestamp, event_id, track_id, NULL
-        FROM {sample} JOIN {track} track ON track.id = track_id
-    UNION ALL SELECT 2, pid, tid, start, \"end\", event_id, agent_id, json_array(
-        type IN ('FREE', 'RECLAIM'), coalesce(nullif(address, 0), -1 - queue_id, 0), size)
-        FROM {memory_allocate}
-    UNION ALL SELECT 3, pid, tid, start, \"end\", event_id, kernel_id, json_array(
-        agent_id, queue_id, stream_id, json_array(grid_size_x, grid_size_y, grid_size_z),
-        json_array(workgroup_size_x, workgroup_size_y, workgroup_size_z),
-        ifnull(group_segment_size, 0), ifnull(private_segment_size, 0)) FROM {kernel_dispatch}
-    UNION ALL SELECT 4, pid, tid, start, \"end\", event_id, name_id, json_array(
-        src_agent_id, dst_agent_id, queue_id, stream_id, size) FROM {memory_copy}
-)
-SELECT x.pid, ifnull(launch.at, x.start) at, kind, event.stack_id, stop, x.start, x.tid, subject,
-    detail, launch.at IS NOT NULL, category_id, correlation_id, nullif(event.extdata, '{}'),
-    arguments.list, readings.list
-FROM x
-LEFT JOIN {event} event ON event.id = x.event_id
-LEFT JOIN launch ON kind >= 3 AND launch.stack_id = event.stack_id
-LEFT JOIN (
-    SELECT event_id, json_group_array(json_array(name || '', type || '', ifnull(value, '') || '') ORDER BY position) list
-    FROM {arg} GROUP BY event_id
-) arguments ON arguments.event_id = x.event_id
-LEFT JOIN (
-    SELECT event_id, json_group_array(json_array(pmc_id, quote(value))) list
-    FROM {pmc_event} GROUP BY event_id
-) readings ON readings.event_id = x.event_id
-ORDER BY 1, 2, 3, 4, 5 DESC";
+/// Reads a kind of event from a row whose own columns start at [`OWN`]. `None` if it makes no sense.
+type ReadWhat = fn(&Row) -> Option<What>;
+
+/// What every query for events selects before its own columns. `{x}` stands for the table `rocpd_x`.
+const OF_EVERY_EVENT: &str =
+    "event_id, category_id, stack_id, correlation_id, event.extdata, pid, tid";
+/// A start and an end follow those, and then this column.
+const OWN: usize = 9;
+
+/// Each kind of event: its own columns, its tables, and how to read it.
+const EVENTS: [(&str, &str, ReadWhat); 5] = [
+    ("start, \"end\", name_id", "{region}", |row| Some(What::Region { name: optional(row, OWN) })),
+    (
+        "timestamp, timestamp, track_id",
+        "{sample} JOIN {track} track ON track.id = track_id",
+        |row| Some(What::Sample { track: optional(row, OWN) }),
+    ),
+    (
+        "start, \"end\", agent_id, ifnull(type IN ('FREE', 'RECLAIM'), 0),
+            coalesce(nullif(address, 0), -1 - queue_id, 0), size",
+        "{memory_allocate}",
+        |row| {
+            Some(What::Memory {
+                agent: optional(row, OWN),
+                freed: number(row, OWN + 1) == 1,
+                address: exact::<i64>(row, OWN + 2)? as u64,
+                bytes: exact(row, OWN + 3)?,
+            })
+        },
+    ),
+    (
+        "start, \"end\", kernel_id, agent_id, queue_id, stream_id, grid_size_x, grid_size_y,
+            grid_size_z, workgroup_size_x, workgroup_size_y, workgroup_size_z,
+            ifnull(group_segment_size, 0), ifnull(private_segment_size, 0)",
+        "{kernel_dispatch}",
+        |row| {
+            Some(What::Dispatch {
+                kernel: optional(row, OWN),
+                line: line(row, OWN + 1)?,
+                grid: three(row, OWN + 4)?,
+                workgroup: three(row, OWN + 7)?,
+                shared: exact(row, OWN + 10)?,
+                scratch: exact(row, OWN + 11)?,
+            })
+        },
+    ),
+    (
+        "start, \"end\", name_id, src_agent_id, dst_agent_id, queue_id, stream_id, size",
+        "{memory_copy}",
+        |row| {
+            Some(What::Copy {
+                name: optional(row, OWN),
+                source: link(row, OWN + 1)?,
+                line: line(row, OWN + 2)?,
+                bytes: exact(row, OWN + 5)?,
+            })
+        },
+    ),
+];
 
 /// The process, start and end of each of those events, in no order.
 const TIMES: &str = "
@@ -80,17 +102,20 @@ pub fn open(path: &Path) -> Result<Connection> {
         path,
         OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
     )?;
-    db.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32768")?;
+    db.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cache_size = -8192")?;
     // Only tables are read, and a view that one draws on could run for ever.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-    let bytes = db.query_row(size, [], |row| Ok(number(row, 0)))?;
-    // Lists are made into JSON, where a control character takes six bytes.
-    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, (8 * bytes).try_into().unwrap_or(i32::MAX))?;
+    let bytes = file_bytes(&db)?;
+    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, bytes.max(1 << 16).try_into().unwrap_or(i32::MAX))?;
     let mut checks = 100 + bytes * STEPS_PER_BYTE / u64::from(STEPS_PER_CHECK);
     let is_spent = move || checks.checked_sub(1).map(|left| checks = left).is_none();
     db.progress_handler(STEPS_PER_CHECK.into(), Some(is_spent))?;
     Ok(db)
+}
+
+fn file_bytes(db: &Connection) -> Result<u64> {
+    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    Ok(db.query_row(size, [], |row| Ok(number(row, 0)))?)
 }
 
 /// The database's sets of tables, each checked to be of this version.
@@ -145,7 +170,7 @@ impl TableSet<'_> {
     }
 
     /// A table by its first column.
-    fn load<T>(&self, query: &str, read: impl Fn(&Row) -> T) -> Result<HashMap<i64, T>> {
+    fn load<T>(&self, query: &str, read: impl Fn(&Row) -> T) -> Result<FxHashMap<i64, T>> {
         let mut statement = self.prepare(query)?;
         let rows = statement.query_map([], |row| Ok((row.get(0)?, read(row))))?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
@@ -216,71 +241,89 @@ impl TableSet<'_> {
 
     /// About how many events there are.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.prepare("SELECT count(*) FROM {event}")?.query_row([], |row| Ok(number(row, 0)))?)
+        self.count("{event}")
     }
 
-    /// Shows `visit` each event's process, start and end. It is much quicker than `events`.
+    fn count(&self, table: &str) -> Result<u64> {
+        let mut query = self.prepare(&format!("SELECT count(*) FROM {table}"))?;
+        Ok(query.query_row([], |row| Ok(number(row, 0)))?)
+    }
+
+    /// Shows `visit` each event's process, start and end.
     pub fn times(&self, mut visit: impl FnMut(Link, u64, u64)) -> Result<()> {
-        let mut statement = self.prepare(TIMES)?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
+        self.scan(TIMES, |row| {
             visit(optional(row, 0), number(row, 1), number(row, 2));
+            Ok(())
+        })
+    }
+
+    pub fn file_bytes(&self) -> Result<u64> {
+        file_bytes(self.db)
+    }
+
+    pub fn has_device_work(&self) -> Result<bool> {
+        let any = "SELECT 1 FROM {kernel_dispatch} UNION ALL SELECT 1 FROM {memory_copy}";
+        Ok(self.prepare(any)?.exists([])?)
+    }
+
+    /// Shows `visit` each argument and counter value, with its event and its position there.
+    pub fn attachments(
+        &self,
+        mut visit: impl FnMut(i64, u64, Attachment) -> Result<()>,
+    ) -> Result<()> {
+        self.scan("SELECT event_id, position, name, type, value FROM {arg}", |row| {
+            let Some(event) = optional(row, 0) else { return Ok(()) };
+            let (name, kind, value) = (as_text(row, 2), as_text(row, 3), as_text(row, 4));
+            visit(event, number(row, 1), Attachment::Argument((&name, &kind, &value)))
+        })?;
+        self.scan("SELECT event_id, pmc_id, value FROM {pmc_event}", |row| {
+            let Some((event, counter)) = optional(row, 0).zip(optional(row, 1)) else {
+                return Ok(());
+            };
+            visit(event, 0, Attachment::Reading(counter, row.get(2).unwrap_or(f64::NAN)))
+        })
+    }
+
+    /// Shows `visit` each event and its id, table by table. Device work is still at its own start.
+    pub fn events(&self, mut visit: impl FnMut(Link, Event) -> Result<()>) -> Result<()> {
+        for (columns, tables, what) in EVENTS {
+            let query = format!(
+                "SELECT {OF_EVERY_EVENT}, {columns} FROM {tables}
+                LEFT JOIN {{event}} event ON event.id = event_id"
+            );
+            let own_table = tables.split(' ').next().unwrap_or(tables);
+            let mut allowance = MOST_ROWS_PER_ROW * self.count(own_table)?;
+            self.scan(&query, |row| {
+                allowance = allowance.checked_sub(1).ok_or(Error::Multiplying)?;
+                let extdata = bytes(row, 4).filter(|json| *json != b"{}");
+                let (extdata, start) = (extdata.map(lossy).unwrap_or_default(), number(row, 7));
+                let event = Event {
+                    category: optional(row, 1),
+                    stack: optional(row, 2).unwrap_or(0) as u64,
+                    correlation: number(row, 3),
+                    extdata: &extdata,
+                    process: optional(row, 5),
+                    thread: optional(row, 6),
+                    at: start,
+                    start,
+                    end: number(row, 8),
+                    what: what(row).unwrap_or(What::Malformed),
+                    is_launch_known: false,
+                    flags: Flags::default(),
+                    arguments: Vec::new(),
+                    readings: Vec::new(),
+                };
+                visit(optional(row, 0), event)
+            })?;
         }
         Ok(())
     }
 
-    pub fn events(&self, mut visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
-        let mut statement = self.prepare(EVENTS)?;
+    fn scan(&self, query: &str, mut visit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+        let mut statement = self.prepare(query)?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let subject = optional(row, 7);
-            let what =
-                match number(row, 2) {
-                    0 => Some(What::Region { name: subject }),
-                    1 => Some(What::Sample { track: subject }),
-                    2 => json(row, 8).map(|(freed, address, bytes): (Option<u8>, i64, u64)| {
-                        What::Memory {
-                            agent: subject,
-                            freed: freed == Some(1),
-                            address: address as u64,
-                            bytes,
-                        }
-                    }),
-                    3 => json(row, 8).map(
-                        |(agent, queue, stream, grid, workgroup, shared, scratch)| What::Dispatch {
-                            kernel: subject,
-                            line: Line { agent, queue, stream },
-                            grid,
-                            workgroup,
-                            shared,
-                            scratch,
-                        },
-                    ),
-                    _ => json(row, 8).map(|(source, agent, queue, stream, bytes)| What::Copy {
-                        name: subject,
-                        source,
-                        line: Line { agent, queue, stream },
-                        bytes,
-                    }),
-                };
-            let readings: Vec<(i64, String)> = json(row, 14).unwrap_or_default();
-            visit(Event {
-                process: optional(row, 0),
-                thread: optional(row, 6),
-                at: number(row, 1),
-                start: number(row, 5),
-                end: number(row, 4),
-                what: what.unwrap_or(What::Malformed),
-                is_launch_known: number(row, 9) == 1,
-                category: optional(row, 10),
-                correlation: number(row, 11),
-                flags: json::<Flags>(row, 12).unwrap_or_default(),
-                arguments: json(row, 13).unwrap_or_default(),
-                readings: readings
-                    .into_iter()
-                    .map(|(id, value)| (id, value.parse().unwrap_or(f64::NAN)))
-                    .collect(),
-            })?;
+            visit(row)?;
         }
         Ok(())
     }
@@ -298,6 +341,40 @@ fn optional(row: &Row, column: usize) -> Option<i64> {
 
 fn number(row: &Row, column: usize) -> u64 {
     optional(row, column).unwrap_or(0).max(0) as u64
+}
+
+/// Only an integer that `T` can hold.
+fn exact<T: TryFrom<i64>>(row: &Row, column: usize) -> Option<T> {
+    link(row, column)??.try_into().ok()
+}
+
+fn three<T: TryFrom<i64>>(row: &Row, first: usize) -> Option<[T; 3]> {
+    Some([exact(row, first)?, exact(row, first + 1)?, exact(row, first + 2)?])
+}
+
+/// Only an integer or `NULL`.
+fn link(row: &Row, column: usize) -> Option<Link> {
+    row.get_ref(column).ok()?.as_i64_or_null().ok()
+}
+
+fn line(row: &Row, first: usize) -> Option<Line> {
+    let (agent, queue, stream) = (link(row, first)?, link(row, first + 1)?, link(row, first + 2)?);
+    Some(Line { agent, queue, stream })
+}
+
+/// Text, or a number as text.
+fn as_text<'a>(row: &'a Row, column: usize) -> Cow<'a, str> {
+    match row.get_ref(column) {
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => lossy(bytes),
+        Ok(ValueRef::Integer(value)) => value.to_string().into(),
+        Ok(ValueRef::Real(value)) => value.to_string().into(),
+        Ok(ValueRef::Null) | Err(_) => "".into(),
+    }
+}
+
+/// As `String::from_utf8_lossy`, which is slower on sound text.
+fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 fn bytes<'a>(row: &'a Row, column: usize) -> Option<&'a [u8]> {
