@@ -15,6 +15,9 @@ mod gpu;
 #[cfg(feature = "record")]
 pub mod vendors;
 
+#[cfg(feature = "record")]
+pub mod outside;
+
 #[cfg(feature = "hsa")]
 pub mod amd;
 

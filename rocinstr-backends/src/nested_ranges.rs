@@ -46,8 +46,9 @@ pub(crate) fn begin<T>(
     open.push(Mirrored { token, has_ended: false, range });
 }
 
-/// Ranges that end in the order they began never uncover those that wait to end. So before the
-/// stack grows, they are ended if they are half of it.
+/// A range whose span has ended stays on the stack until the ranges above it end too. If spans keep
+/// ending oldest first, that never happens and the stack grows without bound. So when it is full and
+/// half of it has ended, we end those ranges now.
 #[cold]
 fn make_room<T>(open: &mut Ranges<Mirrored<T>>, show: impl FnMut(Edge, &mut T)) {
     let ended = open.iter().filter(|entry| entry.has_ended).count();

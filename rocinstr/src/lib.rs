@@ -69,6 +69,7 @@ pub use span::Span;
 pub use tracing::TracingLayer;
 
 if_std!({
+    pub mod device;
     mod flight_recorder;
     mod formatted;
     mod settings;

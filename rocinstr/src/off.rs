@@ -155,3 +155,48 @@ if_std!({
         Ok(())
     }
 });
+
+if_std!({
+    pub mod device {
+        use std::time::Instant;
+
+        #[derive(Clone, Copy, Debug)]
+        pub struct Id;
+
+        #[inline(always)]
+        pub fn device(_: &str, _: u32, _: &str) -> Id {
+            Id
+        }
+
+        #[inline(always)]
+        pub fn queue(_: Id, _: &str) -> Id {
+            Id
+        }
+
+        #[inline(always)]
+        pub fn kernel(_: &str) -> Id {
+            Id
+        }
+
+        pub use self::{kernel as copy, kernel as fill};
+
+        #[derive(Debug)]
+        pub struct Pending;
+
+        impl Pending {
+            #[inline(always)]
+            pub fn new(_: Id, _: Id) -> Self {
+                Self
+            }
+
+            #[inline(always)]
+            pub fn shape(&mut self, _: [u32; 3], _: [u32; 3]) {}
+
+            #[inline(always)]
+            pub fn bytes(&mut self, _: u64) {}
+
+            #[inline(always)]
+            pub fn finish(self, _: Instant, _: Instant) {}
+        }
+    }
+});

@@ -7,5 +7,6 @@ pub(crate) mod capture;
 pub(crate) mod counters;
 #[cfg(feature = "cuda")]
 pub(crate) mod launch_gate;
+pub(crate) mod queues;
 #[cfg(feature = "doctor")]
 pub(crate) mod survey;

@@ -18,6 +18,7 @@ pub mod whole_process;
 pub use c_lending::c_calls;
 pub use future::in_context;
 pub use lifecycle::save_recent;
+pub use rocinstr_backends::outside as device;
 pub use rocinstr_core::recorder::{Frame, Origin, leave};
 pub use rocinstr_macros::{profile_kernel, trace};
 pub use span::OpenSpan;

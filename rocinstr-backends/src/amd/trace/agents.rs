@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, OnceLock, RwLock};
 
-use rocinstr_core::format::{Definition, Device, Id, Vendor};
+use rocinstr_core::format::{Definition, Device, Id, Queue, Vendor};
 use rocinstr_core::recorder;
 
 use super::{held, numbering, original};
 use crate::amd::sys::{self, Handle};
+use crate::gpu::queues::{self, SHARED_NUMBER, Use};
 
 /// A CPU or a GPU, as the HSA runtime describes it.
 #[derive(Clone, Debug)]
@@ -148,4 +149,15 @@ fn describe_pool(handle: Handle) -> Pool {
         _ => "group",
     };
     Pool { handle, segment, flags: number(sys::AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS).unwrap_or(0) }
+}
+
+/// The journal's definition for a new queue of a device, which the runtime gives this number.
+pub(super) fn define_queue(device: Id, number: u64) -> Option<(Id, Use)> {
+    queues::open(device, |how| {
+        let (number, name) = match how {
+            Use::Own => (number, format!("queue {number}")),
+            Use::Shared => (SHARED_NUMBER, "later queues".into()),
+        };
+        recorder::define(&Definition::Queue(Queue { device, number, name }))
+    })
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use rocinstr_core::Value::{Address, Text, Uint};
+use rocinstr_core::format::Id;
 use rocinstr_core::format::Lost;
-use rocinstr_core::format::{self, Definition, Id};
 use rocinstr_core::recorder::{self, Launch, Work};
 
 use super::code::{self, Kernel};
@@ -14,6 +14,7 @@ use super::own_signals::Pool;
 use super::pace::Pace;
 use super::{agents, borrowed_signals, events, finished, held, observe, original};
 use crate::amd::sys::{self, Agent, Packet, Signal, Times};
+use crate::gpu::queues::{self, Use};
 
 /// How far past a queue's oldest running kernel to look for ones that overtook it.
 pub(super) const PATIENCE: usize = 64;
@@ -28,15 +29,6 @@ pub(super) enum Setting {
     BelowTool,
     /// A tool that gets the packets after us, and may move a kernel's signal to a later packet.
     AboveTool,
-}
-
-/// The definitions of destroyed by device. Later queues take them, so that a program that
-/// keeps making queues does not fill the journal.
-static VACANT: Mutex<Vec<(Agent, Id)>> = Mutex::new(Vec::new());
-
-/// For a runtime that is shutting down: the next one's agents may have the same handles.
-pub(super) fn forget() {
-    held(VACANT.lock()).clear();
 }
 
 /// Our signals for one kernel. Above a tool they are on barriers before and after it.
@@ -66,7 +58,8 @@ pub(super) struct Queue {
     pub seen: AtomicU64,
     pub memory: Mutex<Memory>,
     pub pace: Option<Arc<Pace>>,
-    id: OnceLock<Id>,
+    /// Its definition in the journal, from its first kernel on.
+    id: OnceLock<Option<(Id, Use)>>,
     /// The latest ones, by index.
     launchers: Box<[Mutex<Reservation>]>,
     pool: Pool<Stamps, Work>,
@@ -160,7 +153,7 @@ impl Queue {
         if !packet.is_kernel() {
             return out.push(*packet);
         }
-        let queue = *self.id.get_or_init(|| self.define());
+        let queue = self.id.get_or_init(|| self.define()).map_or_else(Id::default, |(id, _)| id);
         let work = Work { queue, launch, correlation: index, ..Work::default() };
         let work = code::with_kernel(packet.kernel_object, |it| self.describe(packet, it, work));
         #[cfg(feature = "rocprofiler")]
@@ -216,18 +209,13 @@ impl Queue {
         Work { operation: kernel.operation(), grid, block, shared_bytes, scratch_bytes, ..work }
     }
 
-    fn define(&self) -> Id {
-        let vacant = held(VACANT.lock()).extract_if(.., |it| it.0 == self.agent).next();
-        if let Some((_, id)) = vacant {
-            return id;
-        }
+    fn define(&self) -> Option<(Id, Use)> {
         if self.setting == Setting::AboveTool {
-            recorder::note("hsa", "another tool intercepts kernels; their times include its work");
+            static NOTED: Once = Once::new();
+            let text = "another tool intercepts kernels; their times include its work";
+            NOTED.call_once(|| recorder::note("hsa", text));
         }
-        let device = agents::device(self.agent).unwrap_or_default();
-        let (number, name) = (self.number, format!("queue {}", self.number));
-        recorder::define(&Definition::Queue(format::Queue { device, number, name }))
-            .unwrap_or_default()
+        agents::define_queue(agents::device(self.agent).unwrap_or_default(), self.number)
     }
 
     /// Writes the packets that run the kernel and leave its times in a signal.
@@ -295,7 +283,9 @@ impl Queue {
         if let Some(pace) = &self.pace {
             pace.close();
         }
-        held(VACANT.lock()).extend(self.id.get().map(|&id| (self.agent, id)));
+        if let Some(&Some(id)) = self.id.get() {
+            queues::close(agents::device(self.agent).unwrap_or_default(), id);
+        }
     }
 }
 

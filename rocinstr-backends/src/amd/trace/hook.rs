@@ -6,9 +6,7 @@ use std::sync::{Once, OnceLock};
 use rocinstr_core::recorder;
 
 use super::state::STATE;
-use super::{
-    agents, callback, code, collector, cooperative, copy, create, dispatch, held, managed,
-};
+use super::{agents, callback, code, collector, cooperative, copy, create, held, managed};
 use super::{memory, observe, places, pooled_queues, queues, sdk, table, wrappers};
 use crate::amd::sys;
 use crate::process::Error;
@@ -87,7 +85,6 @@ pub(super) fn uninstall() {
     queues::forget();
     cooperative::forget();
     pooled_queues::forget();
-    dispatch::forget();
     code::forget();
     memory::forget();
     managed::forget();

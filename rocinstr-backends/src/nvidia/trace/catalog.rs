@@ -13,12 +13,9 @@ use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 
 use super::subscriber::quiet;
+use crate::gpu::queues::{self, SHARED_NUMBER, Use};
 use crate::nvidia::libraries;
 use crate::process::system_heap::{self, Map};
-
-/// CUPTI never gives a stream's id again, and each queue has totals of its own. Later streams share
-/// one a device, so that a service with a stream for each request stays in constant space.
-const MOST_STREAMS: usize = 1024;
 
 /// No definition in a journal is longer.
 const LONGEST_NAME: usize = 1 << 20;
@@ -26,7 +23,7 @@ const LONGEST_NAME: usize = 1 << 20;
 struct Ids {
     devices: Map<u32, Option<Id>>,
     /// By device and stream.
-    queues: Map<(u32, Option<u32>), Option<Id>>,
+    queues: Map<(u32, u32), Id>,
     /// By content, as a name's address may be used again once its module is unloaded.
     kernels: Map<&'static [u8], Option<Id>>,
     transfers: Map<&'static str, Option<Id>>,
@@ -98,10 +95,18 @@ pub(crate) fn device(ordinal: u32) -> Option<Id> {
 /// `stream` is CUPTI's id for it, as from `cuptiGetStreamIdEx`.
 pub(crate) fn queue(ordinal: u32, stream: u32) -> Option<Id> {
     let device = device(ordinal)?;
-    let Ids { queues, texts, .. } = &mut *ids();
-    let has_own = queues.len() < MOST_STREAMS || queues.contains_key(&(ordinal, Some(stream)));
-    let stream = has_own.then_some(stream);
-    *queues.entry((ordinal, stream)).or_insert_with(|| texts.define_queue(device, stream))
+    let Ids { queues: known, texts, .. } = &mut *ids();
+    if let Some(&id) = known.get(&(ordinal, stream)) {
+        return Some(id);
+    }
+    // A stream's definition is never closed: it names the stream, whose id CUPTI never gives again.
+    let (id, how) = queues::open(device, |how| {
+        texts.define_queue(device, (how == Use::Own).then_some(stream))
+    })?;
+    if how == Use::Own {
+        known.insert((ordinal, stream), id);
+    }
+    Some(id)
 }
 
 pub(crate) fn kernel(name: &CStr, registers: Option<u16>) -> Option<Id> {
@@ -125,7 +130,7 @@ impl Texts {
             Some(stream) => write!(self.name, "stream {stream}"),
             None => write!(self.name, "later streams"),
         };
-        let (number, name) = (stream.unwrap_or(u32::MAX).into(), mem::take(&mut self.name));
+        let (number, name) = (stream.map_or(SHARED_NUMBER, u64::from), mem::take(&mut self.name));
         self.define(Definition::Queue(Queue { device, number, name }))
     }
 

@@ -1,7 +1,8 @@
-//! Things that the program owns and we must read once before it changes them.
+//! The program's own completion signals. We read each one's timestamps before the program reuses it.
 //!
-//! Most changes are to things that we do not hold, and cost one load: a counter of the loans
-//! whose keys hash alike. It drops only after the read, so a change that skips the lock is later.
+//! The program changes signals all the time, and we are watching few of them. So a change first loads
+//! one counter, of the watched signals whose addresses hash alike, and takes the lock only if that is
+//! not zero. We lower the counter only after reading, so a change that sees zero comes after our read.
 
 use std::collections::HashMap;
 
@@ -13,7 +14,7 @@ use crate::amd::trace::held;
 
 const COUNTERS: usize = if cfg!(loom) { 1 } else { 1024 };
 
-/// Loans by the address of the thing lent.
+/// What we keep about each watched signal, by its address.
 pub(crate) struct Loans<T> {
     open: Mutex<HashMap<u64, T>>,
     counts: [AtomicU32; COUNTERS],
@@ -33,7 +34,7 @@ impl<T> Loans<T> {
         &self.counts[(key >> 7) as usize % COUNTERS]
     }
 
-    /// False if the thing is already lent.
+    /// Starts to watch a signal. False if it is watched already.
     pub fn open(&self, key: u64, loan: T) -> bool {
         let mut open = held(self.open.lock());
         let is_new = !open.contains_key(&key);
@@ -45,7 +46,8 @@ impl<T> Loans<T> {
         is_new
     }
 
-    /// Returns once the thing is the program's again, having given its loan, if any, to `read`.
+    /// Stops watching a signal, and gives what was kept about it to `read`. Once this returns, the
+    /// program may change the signal.
     #[inline]
     pub fn close(&self, key: u64, read: impl FnOnce(T)) {
         if self.count(key).load(Acquire) > 0 {

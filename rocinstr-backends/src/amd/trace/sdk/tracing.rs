@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use rocinstr_core::format::Lost;
-use rocinstr_core::format::{Definition, Device, Id, Operation, Queue, Vendor};
+use rocinstr_core::format::{Definition, Device, Id, Operation, Vendor};
 use rocinstr_core::recorder::{self, Work};
 use rocinstr_core::sync::lock;
 
@@ -18,6 +18,7 @@ use crate::amd::sys::sdk_tracing::{
     Api, Callback, Data, DispatchInfo, Handle, Release, TracingRecord,
 };
 use crate::amd::trace::agents;
+use crate::gpu::queues::Use;
 use crate::process::library;
 
 static CONTEXT: OnceLock<Handle> = OnceLock::new();
@@ -156,10 +157,15 @@ impl Known {
 
     fn queue(&mut self, info: &DispatchInfo) -> Id {
         let (agent, number) = (info.agent_id, info.queue_id);
-        *self.queues.entry(number).or_insert_with(|| {
-            let device = *self.devices.entry(agent).or_insert_with(|| device(agent));
-            define(Definition::Queue(Queue { device, number, name: format!("queue {number}") }))
-        })
+        if let Some(&id) = self.queues.get(&number) {
+            return id;
+        }
+        let device = *self.devices.entry(agent).or_insert_with(|| device(agent));
+        let Some((id, how)) = agents::define_queue(device, number) else { return Id::default() };
+        if how == Use::Own {
+            self.queues.insert(number, id);
+        }
+        id
     }
 }
 
