@@ -89,6 +89,12 @@ fn poll_device() {
     (0..10).for_each(|_| std::thread::sleep(Duration::from_millis(2)));
 }
 
+#[trace]
+fn append_log(log: &std::sync::Mutex<()>) {
+    let _held = log.lock().unwrap();
+    std::thread::sleep(Duration::from_millis(3));
+}
+
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("joined") => joined(),
@@ -102,6 +108,19 @@ fn main() {
                 poll_device();
                 checksum(&[1; 2000]);
             }
+        }
+        Some("contended") => {
+            let log = std::sync::Mutex::new(());
+            std::thread::scope(|threads| {
+                for _ in 0..4 {
+                    threads.spawn(|| {
+                        for _ in 0..25 {
+                            checksum(&[1; 2000]);
+                            append_log(&log);
+                        }
+                    });
+                }
+            });
         }
         other => panic!("no program {other:?}"),
     }

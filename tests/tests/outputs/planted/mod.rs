@@ -1,5 +1,6 @@
 //! Programs with one planted bottleneck each, which the first finding must name; and some with none.
 
+mod mixed;
 mod on_gpu;
 mod on_host;
 
@@ -26,6 +27,17 @@ fn assert_named(report: &Report, kind: &str, words: &[&str]) {
 #[track_caller]
 fn planted(kind: &str, words: &[&str], script: impl FnOnce(&mut Script)) -> Report {
     let report = open(&recorded(script));
+    assert_named(&report, kind, words);
+    report
+}
+
+/// Runs one of the binary `planted`.
+#[track_caller]
+fn real(program: &str, kind: &str, words: &[&str]) -> Report {
+    let sandbox = Sandbox::default();
+    let output = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg(program).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let report = open(&sandbox);
     assert_named(&report, kind, words);
     report
 }

@@ -4,17 +4,6 @@ use super::*;
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::ProcessInfo;
 
-/// Runs one of the binary `planted`.
-#[track_caller]
-fn real(program: &str, kind: &str, words: &[&str]) -> Report {
-    let sandbox = Sandbox::default();
-    let output = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg(program).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let report = open(&sandbox);
-    assert_named(&report, kind, words);
-    report
-}
-
 #[test]
 fn a_hot_function_after_a_slower_first_call_of_another() {
     planted("hot_function", &["host work limits", "`hash` itself takes 7"], |it| {
