@@ -60,7 +60,8 @@ fn a_launch_that_another_process_stretched_makes_no_hot_kernel() {
     let report = open("shapes");
     let naming = report.document.findings.iter().filter(|it| it.text.contains("splitK_bias"));
     assert_eq!(Vec::from_iter(naming.map(|it| it.kind)), ["stretched_launch"]);
-    assert_eq!(report.steady().unwrap().limit, Some(Limit::Launching));
+    // Three launches of another kernel were stretched too.
+    assert_eq!(kinds(&report), ["launch_bound", "start_up", "stretched_launch"]);
 }
 
 #[test]

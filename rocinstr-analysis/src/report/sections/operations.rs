@@ -106,8 +106,17 @@ impl Section for Operations {
         report.tables.push(caller_table(&self.all));
 
         let outside = totals.calls.outside_device_ns as f64 / device_ns;
+        // Weights that are copied once, before the first annotation, are no fault.
+        let is_in_steps =
+            totals.lead.as_ref().filter(|it| it.steady.is_some()).is_none_or(|lead| {
+                let annotated: f64 =
+                    lead.main.functions.values().map(|it| it.device_ns as f64).sum();
+                annotated <= 0.8 * lead.main.device_ns() as f64
+            });
         let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).copied();
-        if let Some(most) = self.all.iter().max_by_key(outside_ns).filter(|_| outside >= 0.2) {
+        if let Some(most) =
+            self.all.iter().max_by_key(outside_ns).filter(|_| outside >= 0.2 && is_in_steps)
+        {
             let text = format!(
                 "{} of the device time is launched outside any annotation, most by `{}`. \
                  If a library launches from a thread of its own, enter the caller's `Context` there.",

@@ -290,7 +290,7 @@ impl Profile {
             let limit = usual.saturating_mul(STRETCHED.0).max(usual.saturating_add(STRETCHED.1));
             let slow = alike.len() - alike.partition_point(|it| length(it) <= limit);
             let is_rare = alike.len() >= 8
-                && slow as f64 <= (count / 20.0).clamp(1.0, 3.0).max(count / 1000.0);
+                && slow as f64 <= (count / 10.0).clamp(1.0, 3.0).max(count / 1000.0);
             for it in alike {
                 let mut ns = clock.between(it.start.max(window.start), it.end.min(window.end));
                 if is_rare && sum.is_kernel && length(it) > limit && ns > usual {

@@ -262,3 +262,14 @@ fn none_where_host_and_device_keep_pace() {
         }
     });
 }
+
+#[test]
+fn weights_copied_before_any_annotation_are_not_blamed() {
+    let report = planted("gpu_bound", &[], |it| {
+        steps(it, 5, |it, _| {
+            forward(it, 5 * MS);
+            it.synchronize();
+        })
+    });
+    assert!(report.document.findings.iter().all(|it| it.kind != "outside_annotations"));
+}
