@@ -4,10 +4,7 @@ use std::cell::Cell;
 use std::num::NonZeroU64;
 
 use rocinstr_core::recorder::Ranges;
-
-/// With more ranges than this open above it, one that ends out of order lasts until they end:
-/// splitting them all each time would be quadratic.
-const MOST_SPLIT: usize = 32;
+use rocinstr_core::writer::MOST_SPLIT;
 
 /// Names a span among its thread's. Later spans have greater ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

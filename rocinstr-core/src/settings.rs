@@ -1,5 +1,7 @@
 //! The `ROCINSTR_*` settings, from the environment or from code.
 
+pub mod back_ends;
+
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -13,12 +15,24 @@ use crate::sync::{lock, lock_briefly};
 pub(crate) const LEAST_MAX_SIZE: u64 = 64 << 10;
 
 const PREFIX: &str = "ROCINSTR_";
-/// Every setting, the back ends' too, without its prefix.
-const NAMES: &str = "BUNDLE COMMAND_LINE COUNTERS COUNTER_SAMPLES CUDA_TRACE CUPTI DEBUG EXPORT \
-    FILTER HSA_API MAX_SIZE MODE MPI MPI_ALL_RANKS OUT RECORD RECORD_MAX_COUNT RECORD_MAX_SIZE \
-    RECORD_OCCURRENCE RECORD_OUTPUT RECORD_TIMEOUT RUN";
+/// Those of [`Settings`], and those whose text only its reader can judge, without their prefix.
+const NAMES: &[&str] = &[
+    "BUNDLE",
+    "COMMAND_LINE",
+    "COUNTERS",
+    "CUPTI",
+    "DEBUG",
+    "EXPORT",
+    "FILTER",
+    "HSA_API",
+    "MAX_SIZE",
+    "MODE",
+    "OUT",
+    "RECORD",
+    "RUN",
+];
 
-/// What the recorder was asked to do. Back ends read their own settings with [`text`].
+/// What the recorder was asked to do. The other settings are in [`back_ends`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
@@ -59,7 +73,7 @@ pub enum SettingError {
         expected: &'static str,
     },
     /// There is no setting of that name.
-    #[error("there is no setting {0:?}; after ROCINSTR_, the names are {NAMES}")]
+    #[error("there is no setting {0:?}; after ROCINSTR_, the names are {names}", names = names())]
     Unknown(String),
     /// Recording has begun, so the settings are fixed.
     #[error("{0} was set after the first span; set it earlier")]
@@ -79,6 +93,9 @@ pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
     let bare = name.strip_prefix(PREFIX).unwrap_or(&name);
     if !is_known(bare) {
         return Err(SettingError::Unknown(name));
+    }
+    if let Some(value) = clean(value.as_ref()) {
+        back_ends::check(bare, value)?;
     }
     let name = format!("{PREFIX}{bare}");
     let entry = (name.clone(), value.as_ref().to_owned());
@@ -136,7 +153,13 @@ fn misspelt(environment: &[u8]) -> impl Iterator<Item = SettingError> {
 }
 
 fn is_known(bare: &str) -> bool {
-    NAMES.split(' ').any(|known| known == bare)
+    NAMES.contains(&bare) || back_ends::NAMES.contains(&bare)
+}
+
+fn names() -> String {
+    let mut names = [NAMES, back_ends::NAMES].concat();
+    names.sort_unstable();
+    names.join(" ")
 }
 
 fn raw(name: &str) -> Option<OsString> {
@@ -296,7 +319,7 @@ mod tests {
         let mut documented: Vec<_> = mentions.filter(|name| *name != "*").collect();
         documented.sort_unstable();
         documented.dedup();
-        assert_eq!(documented.join(" "), NAMES);
+        assert_eq!(documented.join(" "), names());
     }
 
     #[test]

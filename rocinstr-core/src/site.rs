@@ -14,6 +14,8 @@ pub struct Site {
 }
 
 /// What the source says about a [`Site`].
+///
+/// It may gain fields, so build it as `SiteInfo { unit, ..SiteInfo::new(kind, name) }`.
 #[derive(Clone, Copy, Debug)]
 pub struct SiteInfo {
     /// What the site records.
@@ -34,6 +36,9 @@ pub struct SiteInfo {
     pub counters: &'static [&'static str],
     /// Whether this site's launches are captured for replay.
     pub record: bool,
+    /// In place of `#[non_exhaustive]`, which would forbid `..` in the code that macros write.
+    #[doc(hidden)]
+    pub __more: (),
 }
 
 /// A site's name.
@@ -48,6 +53,7 @@ pub enum Name {
 /// What a site records. Stored in journals: append only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "format", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub enum SiteKind {
     /// A function or a block.
     Span,
@@ -87,6 +93,7 @@ impl SiteInfo {
             unit: "",
             counters: &[],
             record: false,
+            __more: (),
         }
     }
 }

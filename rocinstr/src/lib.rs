@@ -63,7 +63,7 @@ pub use parallel::{InContext, ParallelContext};
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 pub use rocinstr_backends::replay;
-pub use rocinstr_core::{Component, Site, Value};
+pub use rocinstr_core::{Component, Name as SiteName, Site, SiteInfo, SiteKind, Value};
 pub use span::Span;
 #[cfg(feature = "tracing")]
 pub use tracing::TracingLayer;

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Mutex;
 
+use rocinstr_core::settings::back_ends::MPI_ALL_RANKS;
 use rocinstr_core::{SiteKind, recorder};
 
 use super::abi::{Mpi, SUCCESS, Word, out};
@@ -59,7 +60,7 @@ enum Company {
 }
 
 fn start(init: impl FnOnce() -> c_int) -> c_int {
-    let company = if recorder::unobserved(|| switch("ROCINSTR_MPI_ALL_RANKS", false)) {
+    let company = if recorder::unobserved(|| switch(&MPI_ALL_RANKS, false)) {
         Some(Company::Everyone)
     } else {
         let meeting = is_wanted().then(recorder::meeting_place).flatten();

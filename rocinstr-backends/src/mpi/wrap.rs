@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use rocinstr_core::format::MPI_CATEGORY;
 use rocinstr_core::recorder::{self, Frame, guard};
-use rocinstr_core::{Site, SiteInfo, SiteKind, Value, settings};
+use rocinstr_core::settings::back_ends::{MPI, Setting};
+use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
 
 use super::abi::{self, Mpi, SUCCESS};
 use super::sizes::Finished;
@@ -18,8 +19,8 @@ static BYTES: Site =
     Site::new(SiteInfo { unit: "B", ..SiteInfo::new(SiteKind::Metric, "mpi_bytes") });
 
 /// A setting that is on or off.
-pub fn switch(name: &str, default: bool) -> bool {
-    let read = || recorder::setting(name, "on or off", settings::parse_switch);
+pub fn switch(setting: &Setting<bool>, default: bool) -> bool {
+    let read = || recorder::setting(setting);
     guard(read).flatten().unwrap_or(default)
 }
 
@@ -27,7 +28,7 @@ pub fn switch(name: &str, default: bool) -> bool {
 #[inline]
 pub fn is_wanted() -> bool {
     static WANTED: OnceLock<bool> = OnceLock::new();
-    *WANTED.get_or_init(|| recorder::unobserved(|| switch("ROCINSTR_MPI", true)))
+    *WANTED.get_or_init(|| recorder::unobserved(|| switch(&MPI, true)))
 }
 
 /// One of MPI's functions.

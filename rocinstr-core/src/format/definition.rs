@@ -9,6 +9,7 @@ use crate::SiteKind;
 
 /// Something described once. Stored in journals: append only.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Definition<'a> {
     /// The recording process; always the first definition.
     Process(Box<ProcessInfo>),
@@ -152,6 +153,7 @@ impl FieldNames<'_> {
 
 /// Who made a GPU. Append only.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Vendor {
     /// AMD.
     #[default]
@@ -226,6 +228,7 @@ pub struct Queue {
 
 /// What a piece of device work does. Append only.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum OperationKind {
     /// Runs a kernel.
     #[default]

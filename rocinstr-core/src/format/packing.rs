@@ -36,7 +36,11 @@ impl Record<'_> {
             }
             Self::Work(ref work) => {
                 let Work { operation, queue, start, end, launch, grid, block, .. } = *work;
-                out.byte(9).number(operation.0).number(queue.0).number(start.0).number(end.0);
+                out.byte(Self::WORK_TAG)
+                    .number(operation.0)
+                    .number(queue.0)
+                    .number(start.0)
+                    .number(end.0);
                 out.launch(launch).number(work.correlation).number(work.bytes);
                 for size in [grid, block].as_flattened() {
                     out.number(*size);

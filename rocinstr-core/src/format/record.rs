@@ -87,6 +87,11 @@ pub(crate) enum Record<'a> {
     },
 }
 
+impl Record<'_> {
+    /// The first byte of a [`Record::Work`]: its place in the enum.
+    pub(crate) const WORK_TAG: u8 = 9;
+}
+
 /// The host's side of a launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LaunchRecord {

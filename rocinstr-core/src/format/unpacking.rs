@@ -18,7 +18,7 @@ impl Record<'_> {
                 busy: from.number()?,
                 cancelled: from.flag()?,
             },
-            9 => Self::Work(Work {
+            Self::WORK_TAG => Self::Work(Work {
                 operation: Id(from.small()?),
                 queue: Id(from.small()?),
                 start: Ticks(from.number()?),

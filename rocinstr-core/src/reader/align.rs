@@ -10,6 +10,7 @@ use crate::format::{ClockLine, ClockMatch, ProcessInfo};
 
 /// How a process's clock was matched with the run's.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Alignment {
     /// How far its wall clock was ahead of the run's as it started. This has been taken out.
     pub offset_ns: i64,
@@ -22,6 +23,7 @@ pub struct Alignment {
 
 /// A fork, seen from the process that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Offspring {
     /// The thread that forked.
     pub tid: u32,

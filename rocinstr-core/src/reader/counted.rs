@@ -9,6 +9,7 @@ use crate::format::{Counter, Definition, Id, Reading, ReadingRecord, Reduce};
 
 /// A launch that was counted.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Counted {
     /// The launch. [`Sink::work`](super::Sink::work) is given the same, by `correlation`.
     pub work: Work,
@@ -24,6 +25,7 @@ pub struct Counted {
 
 /// One counter of one kernel and configuration, on one device and for one owner.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct CounterTotal {
     /// Who launched the kernel.
     pub owner: Owner,

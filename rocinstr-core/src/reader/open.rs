@@ -10,6 +10,7 @@ use crate::sync::own::AtomicU64;
 
 /// The spans that were open on a thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct OpenStack {
     /// The kernel's id of the thread; 0 in a journal of version 1.
     pub tid: u32,
@@ -23,6 +24,7 @@ pub struct OpenStack {
 
 /// One of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct OpenSpan {
     /// Its call path.
     pub path: PathId,
@@ -32,6 +34,7 @@ pub struct OpenSpan {
 
 /// The futures of one call path that had been polled and had not ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pending {
     /// The path of their first polls.
     pub path: PathId,

@@ -25,6 +25,7 @@ pub struct Run {
 
 /// What is known of a journal before it is opened whole.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct JournalEntry {
     /// Its file.
     pub path: PathBuf,

@@ -54,6 +54,7 @@ pub trait Sink {
 
 /// A recording thread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Thread {
     /// A small index that no other thread of the process has until this one's events end.
     pub lane: usize,
@@ -65,6 +66,7 @@ pub struct Thread {
 
 /// The start of a [`Slice`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Begin {
     /// Its call path.
     pub path: PathId,
@@ -79,6 +81,7 @@ pub struct Begin {
 
 /// An unbroken stretch of a span on one thread.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Slice<'a> {
     /// Its call path.
     pub path: PathId,
@@ -99,6 +102,7 @@ pub struct Slice<'a> {
 
 /// Why a slice or a task ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ending {
     /// The call returned or unwound.
     Finished,
@@ -154,6 +158,7 @@ impl<'a> Slice<'a> {
 
 /// A future, from its first poll to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Task {
     /// The call path of its first poll.
     pub path: PathId,
@@ -172,6 +177,7 @@ pub struct Task {
 /// A call that has become longer. Its first slice came as a whole call, perhaps on a thread that is
 /// read later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Lengthened {
     /// The call path of its first slice.
     pub path: PathId,
@@ -205,6 +211,7 @@ pub struct Held {
 
 /// The host's side of a launch. All the work of one graph launch has the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Launch {
     /// The call stack.
     pub owner: Owner,

@@ -1,14 +1,11 @@
 //! Finding a chunk's device work without following its spans or its clock.
 
-use crate::format::word;
-
-/// The first byte of a `Record::Work`: its place in that enum, which is append-only.
-const WORK: u8 = 9;
+use crate::format::{Record, word};
 
 /// Whether an event is a record of device work.
 #[inline]
 pub fn is_work(event: &[u8]) -> bool {
-    matches!(event, [head, _, WORK, ..] if u16::from(*head) & 0b111 == word::RECORD)
+    matches!(event, [head, _, Record::WORK_TAG, ..] if u16::from(*head) & 0b111 == word::RECORD)
 }
 
 /// The chunk's records of device work, up to where it breaks off.
@@ -43,6 +40,6 @@ mod tests {
     fn work_has_that_first_byte() {
         let mut room = [0; 64];
         let bytes = postcard::to_slice(&Record::Work(Work::default()), &mut room).unwrap();
-        assert_eq!(bytes[0], super::WORK);
+        assert_eq!(bytes[0], Record::WORK_TAG);
     }
 }

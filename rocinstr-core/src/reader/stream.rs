@@ -13,6 +13,7 @@ use crate::format::{Id, Mode, Record, Ticks};
 
 /// What a replay found missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Coverage {
     /// Whether the events are all there, as in timeline mode under the size cap.
     pub complete: bool,

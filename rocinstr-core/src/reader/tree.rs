@@ -21,6 +21,7 @@ pub struct PathId(pub u32);
 /// children. Spans inside an entered context are children of where the context was taken. A site
 /// that calls itself is its own child once, and the deeper calls have that child's parent too.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct CallPath {
     /// The caller.
     pub parent: Option<PathId>,
@@ -49,6 +50,7 @@ pub struct CallPath {
 
 /// Calls that were past the budget of paths. A path may have several of these, to be added up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Folded {
     /// The path that they were inside, unless they were in a context that was folded too.
     pub inside: Option<PathId>,
@@ -62,6 +64,7 @@ pub struct Folded {
 
 /// Work that ran inside a path's spans without being called by them. A pair may have several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Interleaved {
     /// Why.
     pub cause: Interleaving,
@@ -86,6 +89,7 @@ pub enum Owner {
 
 /// All runs of one operation on one queue for one owner.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct WorkTotal {
     /// Who launched them.
     pub owner: Owner,
@@ -109,6 +113,7 @@ pub struct WorkTotal {
 
 /// Values of one counter, mark or metric for one owner. A pair may have several, to be added up.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct ValueTotal {
     /// The span they were recorded in; counters are always outside.
     pub owner: Owner,

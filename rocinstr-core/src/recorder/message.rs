@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use crate::errno::Errno;
-use crate::settings::{self, SettingError};
+use crate::settings::{self, SettingError, back_ends::Setting};
 
 /// Writes one line to standard error. It takes no lock, so it is safe after a fork, and a
 /// closed stream is no error. Control characters are escaped; a very long line is cut.
@@ -27,17 +27,9 @@ pub fn debug(message: fmt::Arguments) {
     }
 }
 
-/// A back end's own setting. `None` if it is unset, or if `parse` refuses it, which is said.
-pub fn setting<T>(
-    name: &str,
-    expected: &'static str,
-    parse: impl Fn(&str) -> Option<T>,
-) -> Option<T> {
-    let value = settings::text(name)?;
-    parse(&value).or_else(|| {
-        refuse(&SettingError::Invalid { name: name.into(), value, expected });
-        None
-    })
+/// A back end's own setting. `None` if it is unset, or if its value is wrong, which is said.
+pub fn setting<T>(setting: &Setting<T>) -> Option<T> {
+    setting.read().inspect_err(refuse).ok()?
 }
 
 pub(super) fn refuse(error: &SettingError) {

@@ -42,6 +42,13 @@ impl Default for Options {
     }
 }
 
+/// Why a definition is not in the journal.
+enum Undefined {
+    TooLong,
+    NoMemory,
+    NoRoom(Stop),
+}
+
 pub(super) struct KnownSite {
     site: &'static Site,
     /// The default if the filter drops it.
@@ -91,14 +98,11 @@ impl Journal {
             start: Reading { ticks: process.start, raw_ns: process.start_raw_ns },
             calibrate_at: AtomicU64::new(if options.tick_ns.is_some() { u64::MAX } else { 0 }),
         };
-        let defined = journal.try_define(&Definition::Process(Box::new(process)));
-        let defined = defined.map_err(|why| match why {
-            Unencoded::TooLong => io::Error::other("the process's description is over 1 MiB"),
-            Unencoded::NoMemory => no_memory(),
-        });
-        defined?.map_err(|stop| match stop {
-            Stop::Storage(error) => error,
-            _ => io::Error::other(stop),
+        journal.try_define(&Definition::Process(Box::new(process))).map_err(|why| match why {
+            Undefined::TooLong => io::Error::other("the process's description is over 1 MiB"),
+            Undefined::NoMemory => no_memory(),
+            Undefined::NoRoom(Stop::Storage(error)) => error,
+            Undefined::NoRoom(stop) => io::Error::other(stop),
         })?;
         let header = journal.space.header;
         header[header::TICK_NS].store(options.tick_ns.unwrap_or(1.0).to_bits(), Ordering::Relaxed);
@@ -137,24 +141,28 @@ impl Journal {
     /// Describes something for events to refer to.
     pub fn define(&self, definition: &Definition) -> Option<Id> {
         match self.try_define(definition) {
-            Ok(defined) => self.checked(defined).or_else(|| self.lose_one()),
-            Err(Unencoded::NoMemory) => self.lose_one(),
-            Err(Unencoded::TooLong) => {
+            Ok(id) => Some(id),
+            Err(Undefined::NoRoom(stop)) => self.checked(Err(stop)).or_else(|| self.lose_one()),
+            Err(Undefined::NoMemory) => self.lose_one(),
+            Err(Undefined::TooLong) => {
                 self.lose(Lost::LongDefinition, 1);
                 None
             }
         }
     }
 
-    fn try_define(&self, definition: &Definition) -> Result<Result<Id, Stop>, Unencoded> {
+    fn try_define(&self, definition: &Definition) -> Result<Id, Undefined> {
         let write = |bytes: &[u8]| {
             let cells = (1 + bytes.len().div_ceil(8)).div_ceil(cell::WORDS);
-            let entry = self.tables.claim(&self.space, cells)?;
+            let entry = self.tables.claim(&self.space, cells).map_err(Undefined::NoRoom)?;
             bytes::store(&entry.words[1..], bytes);
             entry.publish(cell::DEFINITION, bytes.len() as u32);
             Ok(entry.id)
         };
-        bytes::with_encoding(definition, MAX_DEFINITION, write)
+        bytes::with_encoding(definition, MAX_DEFINITION, write).map_err(|why| match why {
+            Unencoded::TooLong => Undefined::TooLong,
+            Unencoded::NoMemory => Undefined::NoMemory,
+        })?
     }
 
     /// A site's id, defining it on first use. A site that the filter drops is turned off.

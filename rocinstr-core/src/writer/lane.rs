@@ -20,7 +20,7 @@ use crate::sync::own::{AtomicU64, Ordering::Relaxed};
 
 /// With more spans than this open above it, a span that ends out of order lasts until they end, or
 /// until half of the stack is overdue: splitting them all each time would be quadratic.
-const MOST_SPLIT: usize = 32;
+pub const MOST_SPLIT: usize = 32;
 /// The token of such a span.
 pub(super) const OVERDUE: u64 = 0;
 /// Marks the token of a span whose end may need more than the fast path does.

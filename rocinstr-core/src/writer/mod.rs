@@ -38,6 +38,8 @@ mod task;
 mod totals;
 
 pub use journal::{Journal, Options};
+#[doc(hidden)]
+pub use lane::MOST_SPLIT;
 pub use lane::{Frame, Lane, Thread};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
 pub(crate) use native::{guard_pointer, stack_pointer};

@@ -145,10 +145,10 @@ pub fn field_name(process: &Process, site: SiteId, index: usize) -> &str {
 #[inline]
 fn of_ending(ending: Ending, out: &mut impl Arguments) {
     let flag = match ending {
-        Ending::Finished | Ending::Paused => return,
         Ending::Cancelled => "cancelled",
         Ending::Unfinished => "unfinished",
         Ending::Clipped => "clipped",
+        _ => return,
     };
     out.add(flag, Value::Bool(true));
 }

@@ -149,7 +149,7 @@ impl Ranks {
         let mut ranks: Vec<_> = self.ranks.iter().collect();
         ranks.sort_by_key(|(_, rank)| rank.mpi_ns);
         for (number, rank) in ranks {
-            let Alignment { offset_ns, drift, error_ns } = rank.alignment;
+            let Alignment { offset_ns, drift, error_ns, .. } = rank.alignment;
             table.push([
                 u64::from(*number).into(),
                 rank.host.as_str().into(),

@@ -2,9 +2,9 @@
 //! block and amount of shared memory.
 
 use rocinstr_core::format::{self, Definition};
-use rocinstr_core::settings::{self, parse_size, parse_switch};
+use rocinstr_core::settings::{self, back_ends, parse_switch};
 use rocinstr_core::sync::lock;
-use rocinstr_core::{Filter, Site, parse_time, recorder, symbol};
+use rocinstr_core::{Filter, Site, recorder, symbol};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
@@ -21,26 +21,13 @@ pub(crate) struct Limits {
     pub patience: Duration,
 }
 
-pub(crate) static LIMITS: LazyLock<Limits> = LazyLock::new(|| {
-    let number = |text: &str| text.replace('_', "").parse::<u64>().ok();
-    let positive = |text: &str| number(text).filter(|n| *n > 0);
-    let time = |text: &str| parse_time(text).filter(|time| !time.is_zero());
-    Limits {
-        occurrence: setting("OCCURRENCE", "a number from 1 up", positive).unwrap_or(1),
-        count: setting("MAX_COUNT", "a number", number).unwrap_or(128),
-        size: setting("MAX_SIZE", "a size such as 20GiB", parse_size),
-        output: setting("OUTPUT", "on or off", parse_switch).unwrap_or(true),
-        patience: setting("TIMEOUT", "a time such as 10s", time).unwrap_or(Duration::from_secs(10)),
-    }
+pub(crate) static LIMITS: LazyLock<Limits> = LazyLock::new(|| Limits {
+    occurrence: recorder::setting(&back_ends::RECORD_OCCURRENCE).unwrap_or(1),
+    count: recorder::setting(&back_ends::RECORD_MAX_COUNT).unwrap_or(128),
+    size: recorder::setting(&back_ends::RECORD_MAX_SIZE),
+    output: recorder::setting(&back_ends::RECORD_OUTPUT).unwrap_or(true),
+    patience: recorder::setting(&back_ends::RECORD_TIMEOUT).unwrap_or(Duration::from_secs(10)),
 });
-
-fn setting<T>(
-    suffix: &str,
-    expected: &'static str,
-    parse: impl Fn(&str) -> Option<T>,
-) -> Option<T> {
-    recorder::setting(&format!("ROCINSTR_RECORD_{suffix}"), expected, parse)
-}
 
 /// What tells one launch from another, short of its arguments.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

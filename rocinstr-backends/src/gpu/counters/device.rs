@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use rocinstr_core::{Site, recorder, settings};
+use rocinstr_core::settings::back_ends::COUNTER_SAMPLES;
+use rocinstr_core::{Site, recorder};
 
 use super::chip::{Chip, Kernel};
 use super::mailbox::Mailbox;
@@ -13,24 +14,17 @@ use super::sampler::{Choice, Client, Extent, MOST_CONFIGURATIONS, Sampler};
 use super::ticket::Issuer;
 use super::{Counted, Error, Ticket, lock, warn};
 
-const SAMPLES_SETTING: &str = "ROCINSTR_COUNTER_SAMPLES";
+const SAMPLES_SETTING: &str = COUNTER_SAMPLES.name;
 const DEFAULT_SAMPLES: u64 = 4;
 
 static ENABLED_SESSIONS: AtomicUsize = AtomicUsize::new(0);
 static SITE_HAS_ASKED: AtomicBool = AtomicBool::new(false);
 
-static EXTENT: LazyLock<Extent> = LazyLock::new(|| {
-    let typed = settings::text(SAMPLES_SETTING);
-    match typed.map(|typed| (typed.replace('_', "").parse(), typed)) {
-        None => Extent::Rounds(DEFAULT_SAMPLES),
-        Some((Ok(rounds @ 1..), _)) => Extent::Rounds(rounds),
-        Some((_, typed)) if typed.eq_ignore_ascii_case("all") => Extent::All,
-        Some((_, typed)) => {
-            warn(format!("{SAMPLES_SETTING} is {typed:?}, but must be `all` or a number above 0"));
-            Extent::Rounds(DEFAULT_SAMPLES)
-        }
-    }
-});
+static EXTENT: LazyLock<Extent> =
+    LazyLock::new(|| match COUNTER_SAMPLES.read().inspect_err(|error| warn(error.to_string())) {
+        Ok(Some(rounds)) => rounds.map_or(Extent::All, Extent::Rounds),
+        Ok(None) | Err(_) => Extent::Rounds(DEFAULT_SAMPLES),
+    });
 
 /// Why a launch has no ticket.
 #[derive(PartialEq, Eq)]
