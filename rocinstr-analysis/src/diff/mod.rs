@@ -10,6 +10,7 @@ use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::results::{Outcome, Results};
 use noise::{Comparison, Estimate};
 use side::{Progress, Side};
+use std::collections::BTreeSet;
 
 /// A change that moves the run by less than this share of its time is not worth a verdict.
 const NEGLIGIBLE: f64 = 0.001;
@@ -52,6 +53,9 @@ impl Diff {
         let Self { changes, old, new } = self;
         let did_the_same = old.progress == new.progress;
         let mut document = Document::new(title);
+        let kernels = old.rows.keys().chain(new.rows.keys()).filter(|it| it.0 == Subject::Kernel);
+        let kernels: BTreeSet<_> = kernels.map(|(_, name)| name.as_str()).collect();
+        document.label_kernels(kernels.iter().copied());
         let count = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
         document.fact(Column::count("slower", "slower"), count(Verdict::Slower));
         document.fact(Column::count("faster", "faster"), count(Verdict::Faster));
@@ -69,7 +73,7 @@ impl Diff {
             document.finding(kind, if did_the_same { 0.0 } else { 2.0 }, text);
         }
         for change in limit.into_iter().flat_map(|limit| self.above(limit)).take(MOST_FINDINGS) {
-            document.finding("above_limit", 1.0, change.sentence());
+            document.finding("above_limit", 1.0, change.sentence(&document));
         }
         if old.dropped > 0 || new.dropped > 0 {
             let text =
@@ -165,10 +169,10 @@ pub struct Change {
 }
 
 impl Change {
-    fn sentence(&self) -> String {
+    fn sentence(&self, document: &Document) -> String {
         format!(
             "`{}` ({}) is {} slower: its {} went from {} to {}.",
-            self.name,
+            document.readable(&self.name),
             self.subject.label(),
             Unit::Share.of(self.change),
             self.statistic,

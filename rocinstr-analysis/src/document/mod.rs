@@ -107,7 +107,7 @@ impl Document {
     }
 
     /// Any name as a table or a picture gives it to people.
-    fn readable<'a>(&'a self, name: &'a str) -> &'a str {
+    pub(crate) fn readable<'a>(&'a self, name: &'a str) -> &'a str {
         self.labels.get(name).map_or(name, String::as_str)
     }
 
