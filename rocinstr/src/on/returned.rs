@@ -1,7 +1,7 @@
 //! Carries the call of a plain `fn` on into the future that it returns.
 
+use super::OpenSpan;
 use super::future::{Call, OpenCall, Scoped, open_task};
-use crate::Span;
 use rocinstr_core::{Component, Site};
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -81,23 +81,32 @@ pub trait NoFuture: Sized {
     /// Begins an ordinary call.
     #[inline(always)]
     fn open<B: Component>(self, site: &'static Site) -> Plain<B> {
-        Plain(crate::span::open(site))
+        Plain(OpenSpan::open(site))
     }
 }
 
 impl<T> NoFuture for Returns<T> {}
 
 /// A call that ends when its function returns.
-pub struct Plain<B: Component>(Span<B>);
+pub struct Plain<B: Component>(Option<OpenSpan<B>>);
 
 impl<B: Component> Plain<B> {
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
-        self.0.is_recording()
+        self.0.is_some()
     }
 
     #[inline(always)]
     pub fn give<T>(self, value: T) -> T {
-        crate::span::close(self.0, value)
+        value
+    }
+}
+
+impl<B: Component> Drop for Plain<B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(open) = &mut self.0 {
+            open.close();
+        }
     }
 }
