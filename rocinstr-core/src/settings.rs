@@ -30,6 +30,8 @@ const NAMES: &[&str] = &[
     "OUT",
     "RECORD",
     "RUN",
+    "SAMPLE_RATE",
+    "STACKS",
 ];
 
 /// What the recorder was asked to do. The other settings are in [`back_ends`].
@@ -56,6 +58,8 @@ pub struct Settings {
     pub command_line: bool,
     /// `ROCINSTR_DEBUG`.
     pub debug: bool,
+    /// `ROCINSTR_STACKS`: whether each launch notes its native stack.
+    pub stacks: bool,
 }
 
 /// Why a setting was not taken.
@@ -215,6 +219,7 @@ impl Settings {
             export: source.text("ROCINSTR_EXPORT"),
             command_line: source.is_on("ROCINSTR_COMMAND_LINE"),
             debug: source.is_on("ROCINSTR_DEBUG"),
+            stacks: source.is_on("ROCINSTR_STACKS"),
         };
         (settings, source.errors)
     }

@@ -40,6 +40,15 @@ pub enum Definition<'a> {
     ClockMatch(super::ClockMatch),
     /// A kernel and launch configuration that was selected for capture.
     Instance(Instance),
+    /// The path of the executable or of a library.
+    Image(Cow<'a, [u8]>),
+    /// The native stack of some launches, whose records and totals name this in place of `node`.
+    LaunchStack {
+        /// The innermost open node; the default outside any span.
+        node: Id,
+        /// Innermost first: each call's [`Image`](Self::Image), and its address in that file.
+        frames: Cow<'a, [(Id, u64)]>,
+    },
 }
 
 /// A kernel with one launch configuration, selected for capture.

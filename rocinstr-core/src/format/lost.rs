@@ -62,6 +62,7 @@ kinds! {
     FieldWithoutMemory = "field_without_memory": "formatted fields with no memory to be written in",
     ComponentWithoutMemory = "component_without_memory": "components with no memory to start in",
     Panic = "panic": "calls into rocinstr that panicked, and whatever they would have recorded",
+    LaunchStack = "launch_stack": "native stacks of launches, past 32,768 different ones or out of memory",
     // Other interfaces.
     CSpanAfterEnd = "c_span_after_end": "C spans begun after the recording was finalized",
     CSpanReentered = "c_span_reentered": "C spans begun inside another C call, as by a signal handler",

@@ -24,6 +24,7 @@ mod packing;
 mod parallel;
 mod record;
 mod run_name;
+pub mod samples;
 #[cfg(feature = "read")]
 mod unpacking;
 pub(crate) mod word;

@@ -38,12 +38,26 @@ impl LoadedObject {
         if self.0.dlpi_name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.0.dlpi_name) } }
     }
 
+    /// Its addresses in memory less those in its file.
+    pub fn bias(&self) -> usize {
+        self.0.dlpi_addr as usize
+    }
+
+    /// Whether the address is in one of its segments.
+    pub fn holds(&self, address: usize) -> bool {
+        let address = address.wrapping_sub(self.bias()) as u64;
+        let mut loaded = self.segments().iter().filter(|it| it.p_type == libc::PT_LOAD);
+        loaded.any(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
+    }
+
+    fn segments(&self) -> &[libc::Elf64_Phdr] {
+        // SAFETY: these are its program headers.
+        unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }
+    }
+
     /// The address of each of its statics that has a note of this kind.
     pub fn noted(&self, kind: u32) -> impl Iterator<Item = usize> {
-        let Self(object) = self;
-        // SAFETY: these are its program headers.
-        let segments =
-            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let (Self(object), segments) = (self, self.segments());
         let head = [9, 4, kind].map(u32::to_ne_bytes);
         segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).flat_map(move |segment| {
             let start = object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;

@@ -71,6 +71,7 @@ impl Process {
             let work = &record.work;
             let launch = work.launch.map(|launch| Launch {
                 owner: self.owner(launch.node),
+                stack: self.ids.stack(launch.node),
                 tid: launch.tid,
                 at: self.moment(launch.at),
             });

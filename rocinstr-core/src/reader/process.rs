@@ -156,6 +156,10 @@ impl Process {
                     }
                     _ => cell::definition(tag, words).map(|definition| match definition {
                         Definition::Site(site) => tree.add_site(id, site),
+                        stack @ Definition::LaunchStack { node, .. } => {
+                            tree.ids.launch_stacks.insert(id, node);
+                            self.definitions.insert(id, stack);
+                        }
                         other => drop(self.definitions.insert(id, other)),
                     }),
                 };

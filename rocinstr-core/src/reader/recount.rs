@@ -77,7 +77,7 @@ struct Recount<'a> {
     folded: BTreeMap<Option<PathId>, Folded>,
     /// For each lane, its open slices.
     open: Vec<Vec<Open>>,
-    work: BTreeMap<(Owner, Id, Id, bool), WorkTotal>,
+    work: BTreeMap<(Owner, Option<Id>, Id, Id, bool), WorkTotal>,
     values: BTreeMap<(Owner, SiteId), ValueTotal>,
 }
 
@@ -198,7 +198,9 @@ impl Output for Recount<'_> {
         let Work { operation, queue, counted, .. } = *work;
         let (owner, length) =
             (work.launch.map_or(Owner::Unknown, |it| it.owner), work.end.since(work.start));
+        let stack = work.launch.and_then(|it| it.stack);
         let empty = WorkTotal {
+            stack,
             owner,
             operation,
             queue,
@@ -209,7 +211,7 @@ impl Output for Recount<'_> {
             max_ns: 0,
             bytes: 0,
         };
-        let total = self.work.entry((owner, operation, queue, counted)).or_insert(empty);
+        let total = self.work.entry((owner, stack, operation, queue, counted)).or_insert(empty);
         (total.count, total.min_ns, total.max_ns) =
             (total.count + 1, total.min_ns.min(length), total.max_ns.max(length));
         add(&mut total.total_ns, length);

@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use super::align::{Alignment, Offspring, align, link_forks};
 use super::file::JournalFile;
+use super::samples::make_room;
 use super::{Error, Nanos, Process};
 use crate::format::{ClockMatch, EXTENSION, Job, ProcessInfo};
 
@@ -65,7 +66,7 @@ impl Run {
         if journals.is_empty() {
             return Err(unreadable.into_iter().next().unwrap_or(Error::NoRun(path)));
         }
-        let start_unix_ns = align(&mut journals);
+        let start_unix_ns = align(&mut journals).saturating_sub(make_room(&mut journals));
         journals.sort_by_key(|journal| (journal.info.rank, journal.start));
         link_forks(&mut journals);
         Ok(Self { path, journals, unreadable, start_unix_ns })

@@ -83,7 +83,12 @@ impl<'p> Shared<'p> {
     #[inline]
     pub fn launch(&self, launch: Option<LaunchRecord>) -> Option<Launch> {
         let LaunchRecord { node, tid, at } = launch?;
-        Some(Launch { owner: self.process.owner(node), tid, at: self.process.moment(at) })
+        Some(Launch {
+            owner: self.process.owner(node),
+            stack: self.process.ids.stack(node),
+            tid,
+            at: self.process.moment(at),
+        })
     }
 
     /// Gives the sink the part of some work that is inside the cut.

@@ -215,6 +215,8 @@ pub struct Held {
 pub struct Launch {
     /// The call stack.
     pub owner: Owner,
+    /// The native stack, if that was taken: see [`Samples::launch_stack`](super::Samples::launch_stack).
+    pub stack: Option<format::Id>,
     /// The launching thread.
     pub tid: u32,
     /// When; this may be before the cut.

@@ -93,6 +93,8 @@ pub enum Owner {
 pub struct WorkTotal {
     /// Who launched them.
     pub owner: Owner,
+    /// As [`Launch::stack`](super::Launch::stack).
+    pub stack: Option<Id>,
     /// What ran.
     pub operation: Id,
     /// Where.
@@ -192,6 +194,8 @@ pub(super) fn add(sum: &mut u64, amount: u64) {
 pub(super) struct Ids {
     sites: FxHashMap<Id, SiteId>,
     owners: FxHashMap<Id, Owner>,
+    /// The node that each native stack of launches stands for.
+    pub launch_stacks: FxHashMap<Id, Id>,
     pub steps: FxHashMap<Id, Vec<Step>>,
 }
 
@@ -200,11 +204,16 @@ impl Ids {
         self.sites.get(&id).copied()
     }
 
+    /// The native stack that a launch names in place of its node, if it does.
+    pub fn stack(&self, node: Id) -> Option<Id> {
+        self.launch_stacks.contains_key(&node).then_some(node)
+    }
+
     #[inline]
     pub fn owner(&self, node: Id) -> Owner {
-        match node {
+        match self.launch_stacks.get(&node).copied().unwrap_or(node) {
             Id(0) => Owner::Outside,
-            _ => self.owners.get(&node).copied().unwrap_or(Owner::Unknown),
+            node => self.owners.get(&node).copied().unwrap_or(Owner::Unknown),
         }
     }
 }
@@ -418,6 +427,7 @@ impl Tree {
         let known = flags & total::UNATTRIBUTED == 0;
         WorkTotal {
             owner: if known { self.ids.owner(Id(owner)) } else { Owner::Unknown },
+            stack: self.ids.stack(Id(owner)),
             operation: Id(tag.subject),
             queue: Id(queue),
             counted: flags & total::COUNTED != 0,

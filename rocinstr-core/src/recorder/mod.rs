@@ -42,11 +42,12 @@ pub use guard::guard;
 pub use headroom::{has_memory, has_memory_for_chores};
 pub use message::{debug, say, setting};
 pub use nesting::nesting;
-pub use process::wall_clock;
+pub use process::{describe as describe_process, wall_clock};
 pub use pushed::{Pushed, Ranges};
 #[cfg(feature = "read")]
 pub use recent::save_recent;
 pub use reentry::{enter_again, leave_slice, leave_stray, lengthen};
+pub use run_folder::create_journal_file;
 pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};
 pub use session::{phase, stay_loaded};
 pub use tap::{Tap, tap};
@@ -196,7 +197,13 @@ impl Origin {
 
 /// Notes that this thread is launching device work now.
 pub fn launch() -> Launch {
-    with_lane(|lane| lane.launch(clock::now())).unwrap_or_default()
+    let Some(mut launch) = with_lane(|lane| lane.launch(clock::now())) else {
+        return Launch::default();
+    };
+    if let Some(stacks) = session::started().and_then(|session| session.stacks.as_ref()) {
+        stacks.attach(&mut launch);
+    }
+    launch
 }
 
 /// Records finished device work.

@@ -10,6 +10,7 @@ use crate::settings::Settings;
 /// The most of the command line that is kept, in bytes.
 const COMMAND_BYTES: u64 = 2048;
 
+/// This process, as of now.
 pub fn describe(settings: &Settings) -> ProcessInfo {
     let (start, wall) = (Reading::now(), wall_clock());
     let line = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();

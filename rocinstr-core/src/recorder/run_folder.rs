@@ -94,11 +94,14 @@ fn take(seat: &Path, own: &str, may_share: impl Fn(&str) -> bool) -> io::Result<
 }
 
 pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, KeptFile)> {
+    let (path, file) = create_journal_file(run, process)?;
+    KeptFile::new(file, &path).map(|file| (path, file))
+}
+
+/// Creates the empty file for a process's journal in a run's folder.
+pub fn create_journal_file(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, File)> {
     let stem = format!("{}-{}", file_name_part(&process.host), process.pid);
-    first_free(
-        |suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")),
-        |path| KeptFile::new(File::create_new(path)?, path),
-    )
+    first_free(|suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")), |it| File::create_new(it))
 }
 
 fn file_name_part(text: &str) -> String {

@@ -15,7 +15,7 @@ use crate::os::copies::shared;
 use crate::os::disk::{self, Share};
 use crate::os::{self, KeptFile, without_write_signals};
 use crate::settings::{LEAST_MAX_SIZE, Mode, Settings};
-use crate::writer::{Journal, Options, Phase, StartUp};
+use crate::writer::{Journal, LaunchStacks, Options, Phase, StartUp};
 
 /// The default cap of a timeline, unless the disk is short: about 700 million spans.
 const TIMELINE_SIZE: u64 = 4 << 30;
@@ -26,6 +26,7 @@ pub struct Session {
     pub settings: &'static Settings,
     pub path: PathBuf,
     pub home: Home,
+    pub stacks: Option<LaunchStacks>,
     file: &'static KeptFile,
     /// `None` if the user has set the size cap.
     share: Option<&'static Share>,
@@ -116,7 +117,17 @@ fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Ses
         watch_exit_status();
     }
     thread::prepare();
-    Ok(Session { journal, settings, path, home, file, share, finished: AtomicBool::new(false) })
+    let stacks = settings.stacks.then(|| LaunchStacks::new(journal)).flatten();
+    Ok(Session {
+        journal,
+        settings,
+        path,
+        home,
+        stacks,
+        file,
+        share,
+        finished: AtomicBool::new(false),
+    })
 }
 
 /// Has the exit status noted, which tells a panic in `main` or a failure from a run that finished.

@@ -268,7 +268,7 @@ impl Lane {
     /// Notes who is launching device work now.
     #[inline]
     pub fn launch(&self, now: Ticks) -> Launch {
-        Launch { origin: self.origin(), tid: self.thread.tid, at: now }
+        Launch { origin: self.origin(), stack: None, tid: self.thread.tid, at: now }
     }
 
     /// A forked child inherits handles into its parent's journal, and must not write there.

@@ -18,6 +18,8 @@ mod hints;
 mod interleaving;
 mod journal;
 mod lane;
+#[cfg_attr(all(loom, test), allow(dead_code))]
+mod launch_stack;
 mod loss;
 #[cfg(all(loom, test))]
 mod models;
@@ -41,6 +43,8 @@ pub use journal::{Journal, Options};
 #[doc(hidden)]
 pub use lane::MOST_SPLIT;
 pub use lane::{Frame, Lane, Thread};
+#[cfg_attr(all(loom, test), allow(unused_imports))]
+pub(crate) use launch_stack::LaunchStacks;
 #[cfg_attr(all(loom, test), allow(unused_imports))]
 pub(crate) use native::{guard_pointer, stack_pointer};
 pub use nesting::Nesting;

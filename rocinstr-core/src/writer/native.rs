@@ -65,6 +65,11 @@ impl ThreadStack {
         }
     }
 
+    /// Its lowest address and its top, if they are known.
+    pub fn bounds(&self) -> Option<(usize, usize)> {
+        (self.0.end != usize::MAX).then_some((self.0.start, self.0.end))
+    }
+
     pub fn holds(&self, pointer: usize) -> bool {
         self.0.contains(&pointer)
     }
@@ -111,7 +116,7 @@ pub fn has_returned(pointer: usize) -> bool {
 type Visitor<'a> = &'a mut dyn FnMut(usize, usize) -> ControlFlow<bool>;
 
 /// Shows `visit` each frame's stack pointer and instruction, innermost first, until it answers.
-fn any_frame(visit: Visitor) -> bool {
+pub fn any_frame(visit: Visitor) -> bool {
     type Callback = extern "C" fn(*mut c_void, *mut c_void) -> c_int;
     // The unwinder that the standard library links for panics.
     unsafe extern "C" {

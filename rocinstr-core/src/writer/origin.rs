@@ -1,5 +1,6 @@
 //! Handles on a call stack, which outlive it and may go to other threads.
 
+use super::launch_stack::LaunchStack;
 use super::path::Path;
 use crate::Site;
 use crate::format::{Id, LaunchRecord, Ticks};
@@ -67,6 +68,7 @@ impl std::fmt::Debug for Origin {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Launch {
     pub(super) origin: Origin,
+    pub(super) stack: Option<&'static LaunchStack>,
     /// The launching thread.
     pub tid: u32,
     /// When it launched.
@@ -88,6 +90,6 @@ impl Launch {
     /// The launch as a journal stores it.
     pub fn record(&self) -> LaunchRecord {
         let node = self.origin.owner().map_or(Id::default(), |path| path.id);
-        LaunchRecord { node, tid: self.tid, at: self.at }
+        LaunchRecord { node: self.stack.map_or(node, |stack| stack.id), tid: self.tid, at: self.at }
     }
 }

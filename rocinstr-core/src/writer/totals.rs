@@ -1,5 +1,7 @@
 //! What is not a span: values, marks and device work. Each is an event and a running total.
 
+use std::ptr;
+
 use super::lane::{Frame, Lane, add};
 use super::node::{Key, Node, address};
 use super::origin::Launch;
@@ -92,6 +94,11 @@ impl Lane {
     /// A launch if it is this journal's, and what its totals hang from.
     fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, Owner) {
         let launch = launch.filter(|it| it.origin.owner().is_none_or(|path| self.owns(path)));
+        let launch =
+            launch.filter(|it| it.stack.is_none_or(|it| ptr::eq(it.journal, self.journal)));
+        if let Some(stack) = launch.and_then(|launch| launch.stack) {
+            return (launch, Owner(address(stack), stack.id));
+        }
         let path = launch.and_then(|launch| launch.origin.owner());
         (launch, path.map_or(self.stack[0].node.into(), |path| Owner(address(path), path.id)))
     }
