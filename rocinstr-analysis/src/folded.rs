@@ -5,18 +5,18 @@ use crate::{Error, Progress, report};
 use rocinstr_core::reader::{Cut, Run};
 use std::io::Write;
 
-/// The root of the stacks of device time, which keeps them apart from the host's.
-const DEVICE_ROOT: &str = "[device];";
+/// The root of each kind of time's stacks, which keeps them apart from those of the spans.
+const ROOTS: [&str; 4] = ["", "[device];", "[running];", "[blocked];"];
 
-/// Writes the host's stacks, and then the device's under the root `[device]`.
+/// Writes the host's stacks, then the device's under the root `[device]`, and samples under
+/// `[running]` and `[blocked]`.
 pub fn write(
     run: &Run,
     cut: &Cut,
     out: &mut dyn Write,
     progress: &dyn Progress,
 ) -> Result<(), Error> {
-    let [host, device] = report::stacks(run, cut, progress)?;
-    for (root, frames) in [("", host), (DEVICE_ROOT, device)] {
+    for (root, frames) in ROOTS.into_iter().zip(report::stacks(run, cut, progress)?) {
         // The current stack with a `;` after each frame, and where each depth's frame starts.
         let (mut stack, mut starts) = (root.to_owned(), vec![root.len()]);
         for frame in frames {

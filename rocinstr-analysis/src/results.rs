@@ -26,6 +26,9 @@ pub struct Results {
     pub kernels: Vec<Kernel>,
     /// The functions that call themselves. `None` in a report that release 0.1 saved.
     pub recursion: Option<Vec<Recursive>>,
+    /// The native functions, by self time, if the run was sampled.
+    #[serde(default)]
+    pub samples: Vec<Sampled>,
     /// By rank, then by start.
     #[serde(default)]
     pub processes: Vec<Process>,
@@ -95,6 +98,22 @@ fn find<'a, Row>(
             Err(Error::Ambiguous { name, matches })
         }
     }
+}
+
+/// A native function, over all its callers. Its times on the host are estimated from samples.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Sampled {
+    /// Demangled.
+    pub name: String,
+    /// Running its own code, and that which is inlined into it.
+    pub self_ns: u64,
+    /// Running, with its callees.
+    pub total_ns: u64,
+    /// Blocked, with its callees.
+    pub blocked_ns: u64,
+    /// The device time of all that it launched, with its callees.
+    pub device_ns: u64,
 }
 
 /// An annotated function, over all its callers.

@@ -1,6 +1,7 @@
 //! What got slower between two runs, beyond noise.
 
 mod noise;
+mod samples;
 mod side;
 
 pub use side::Subject;
@@ -22,14 +23,16 @@ pub struct Diff {
     pub changes: Vec<Change>,
     old: Side,
     new: Side,
+    samples: Vec<Vec<Cell>>,
 }
 
 impl Diff {
     /// Compares two programs, each by one or more runs. The spread between repeats counts as noise.
     pub fn new(old: &[Results], new: &[Results]) -> Self {
+        let samples = samples::compare(old, new);
         let by_outermost = old.iter().chain(new).all(|it| it.recursion.is_some());
         let [old, new] = [old, new].map(|runs| Side::new(runs, by_outermost));
-        Self { changes: changes(&old, &new), old, new }
+        Self { changes: changes(&old, &new), old, new, samples }
     }
 
     /// Whether both sides got equally far, and nothing is slower by more than `limit`, where 0.1 is
@@ -50,7 +53,7 @@ impl Diff {
 
     /// Its findings and tables, with the result of [`passes`](Self::passes) if there is a limit.
     pub fn document(&self, title: impl Into<String>, limit: Option<f64>) -> Document {
-        let Self { changes, old, new } = self;
+        let Self { changes, old, new, samples } = self;
         let did_the_same = old.progress == new.progress;
         let mut document = Document::new(title);
         let kernels = old.rows.keys().chain(new.rows.keys()).filter(|it| it.0 == Subject::Kernel);
@@ -89,6 +92,7 @@ impl Diff {
         }
         document.tables = vec![
             changes_table(changes),
+            samples::table(samples),
             uncompared_table(old, new),
             only_in(
                 "added",

@@ -5,6 +5,7 @@ mod calls;
 mod dispatch;
 mod distribution;
 mod findings;
+mod native;
 mod outcome;
 mod section;
 mod sections;
@@ -172,14 +173,22 @@ fn title(run: &Run) -> String {
     }
 }
 
-/// Host time and device time by call stack.
-pub fn stacks(run: &Run, cut: &Cut, progress: &dyn Progress) -> Result<[Vec<Frame>; 2], Error> {
+/// Time by call stack: in spans, on the device, and if sampled, running and blocked.
+pub fn stacks(run: &Run, cut: &Cut, progress: &dyn Progress) -> Result<[Vec<Frame>; 4], Error> {
     let (mut calls, mut stacks) = (Calls::default(), Stacks::default());
+    let (mut tree, mut are_all_sampled) = (native::Tree::default(), true);
     for process in run.processes() {
         let process = cut_to(cut, process?, progress)?;
         calls.add_process(&process, cut);
         stacks.add_process(&process, &calls);
+        match process.samples()? {
+            Some(samples) => native::each_stack(&process, &samples, cut, |it| tree.add(it))?,
+            None => are_all_sampled &= process.work_totals.is_empty(),
+        }
     }
     calls.sum();
-    Ok([Stacks::host(&calls), stacks.device(&calls)])
+    let device =
+        if are_all_sampled { tree.frames(|it| it.device_ns) } else { stacks.device(&calls) };
+    let [running, blocked] = [tree.frames(|it| it.running_ns), tree.frames(|it| it.blocked_ns)];
+    Ok([Stacks::host(&calls), device, running, blocked])
 }

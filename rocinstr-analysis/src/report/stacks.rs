@@ -52,7 +52,7 @@ impl Stacks {
 }
 
 /// Frames from each one's depth, name and own time, less those with no time in or under them.
-fn summed<'a>(own: impl Iterator<Item = (usize, &'a str, u64)>) -> Vec<Frame> {
+pub fn summed<'a>(own: impl Iterator<Item = (usize, &'a str, u64)>) -> Vec<Frame> {
     let own: Vec<_> = own.collect();
     let (mut frames, mut sum_at) = (Vec::new(), Vec::new());
     for &(depth, name, self_ns) in own.iter().rev() {

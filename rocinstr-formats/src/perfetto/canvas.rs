@@ -1,10 +1,11 @@
 //! A timeline as Perfetto's track events.
 
 use rocinstr_core::Value;
-use rocinstr_core::reader::Nanos;
+use rocinstr_core::reader::{Nanos, Sample, Samples};
 use rustc_hash::FxHashMap;
 
 use super::proto::Proto;
+use super::samples::Stacks;
 use super::schema::{annotation, event, packet, track};
 use super::sequence::Sequence;
 use crate::timeline::arguments::{Arguments, Common};
@@ -23,6 +24,7 @@ pub struct Trace {
     shared: Sequence,
     lanes: Vec<Option<Sequence>>,
     groups: FxHashMap<String, u64>,
+    stacks: Stacks,
 }
 
 /// A file's packets. Its sequences have interned the common arguments' names.
@@ -129,6 +131,7 @@ impl Canvas for Trace {
         self.shared = self.new_sequence();
         self.lanes.clear();
         self.groups.clear();
+        self.stacks = Stacks::default();
         self.root = self.new_track(|out| {
             out.message(track::PROCESS, |out| {
                 out.uint(track::PID, heading.pid.into());
@@ -230,6 +233,10 @@ impl Canvas for Trace {
             }
             arguments(out);
         });
+    }
+
+    fn sample(&mut self, sample: &Sample, samples: &Samples) {
+        self.stacks.write(&mut self.out.0, &self.shared, self.pid, sample, samples);
     }
 
     fn value(&mut self, track: TrackId, at: Nanos, value: f64) {

@@ -2,6 +2,7 @@
 
 mod canvas;
 pub mod proto;
+mod samples;
 pub mod schema;
 mod sequence;
 

@@ -13,6 +13,7 @@ pub mod packet {
     pub const SEQUENCE_FLAGS: u32 = 13;
     pub const DEFAULTS: u32 = 59;
     pub const TRACK: u32 = 60;
+    pub const PERF_SAMPLE: u32 = 66;
 
     pub const STATE_CLEARED: u64 = 1;
 }
@@ -94,4 +95,25 @@ pub mod track {
     pub const THREAD_NAME: u32 = 5;
     /// In a counter.
     pub const UNIT_NAME: u32 = 6;
+}
+
+/// `PerfSample`, and the interned data that it refers to.
+pub mod stack {
+    pub const PID: u32 = 2;
+    pub const TID: u32 = 3;
+    pub const CALLSTACK_IID: u32 = 4;
+    pub const CPU_MODE: u32 = 5;
+    pub const USER_MODE: u64 = 2;
+
+    /// In interned data.
+    pub const FUNCTION_NAMES: u32 = 5;
+    pub const FRAMES: u32 = 6;
+    pub const CALLSTACKS: u32 = 7;
+    pub const MAPPINGS: u32 = 19;
+
+    /// In a frame.
+    pub const FUNCTION_NAME_IID: u32 = 2;
+    pub const MAPPING_IID: u32 = 3;
+    /// In a call stack, outermost first.
+    pub const FRAME_IIDS: u32 = 2;
 }

@@ -89,6 +89,8 @@ pub enum Role {
     Launch,
     /// The moments from which the thread's events are missing.
     Gap,
+    /// Looks at the thread from outside, each with its native stack.
+    Stack,
 }
 
 pub fn type_name(value: Value) -> &'static str {

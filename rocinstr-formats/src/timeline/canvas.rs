@@ -1,7 +1,7 @@
 //! The few shapes that a timeline format must be able to write.
 
 use rocinstr_core::format::SiteDefinition;
-use rocinstr_core::reader::Nanos;
+use rocinstr_core::reader::{Nanos, Sample, Samples};
 
 use super::arguments::Arguments;
 
@@ -71,6 +71,9 @@ pub trait Canvas: Default {
         arrow: Option<Arrow>,
         arguments: impl FnOnce(&mut Self::Arguments),
     );
+
+    /// A thread was running with this stack. Not every format has a place for that.
+    fn sample(&mut self, _sample: &Sample, _samples: &Samples) {}
 
     /// A counter's track takes a value.
     fn value(&mut self, track: TrackId, at: Nanos, value: f64);

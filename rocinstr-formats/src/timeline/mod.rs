@@ -75,6 +75,7 @@ pub fn draw<C: Canvas>(source: Source, out: &mut dyn Write) -> Result<(), Error>
         let mut painter = Painter::new(&process, offset, canvas, last_arrow, out, latch);
         let coverage = process.replay(cut, &mut painter)?;
         painter.forks(&run.journals[process.index], cut);
+        process.samples()?.inspect(|samples| painter.samples(samples, cut));
         painter.remarks(&coverage, cut);
         (canvas, last_arrow) = painter.finish()?;
     }

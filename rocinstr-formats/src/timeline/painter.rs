@@ -5,16 +5,18 @@ use std::ops::ControlFlow;
 
 use rocinstr_core::Value;
 use rocinstr_core::format::Id;
+use rocinstr_core::format::samples::State;
 use rocinstr_core::reader::output::Output;
 use rocinstr_core::reader::{
     Begin, Counted, Coverage, Cut, Held, JournalEntry, Launch, Lengthened, Memory,
 };
 use rocinstr_core::reader::{Nanos, Process, SiteId, Slice, Task, Thread, Work};
+use rocinstr_core::reader::{Sample, Samples};
 use rustc_hash::FxHashMap;
 
 use super::arguments::{self, Arguments};
 use super::arrows::Arrows;
-use super::canvas::{Arrow, Canvas, Label};
+use super::canvas::{Arrow, Canvas, Label, Track};
 use super::counted::CountedLaunches;
 use super::depth::{self, Depths};
 use super::latch::Latch;
@@ -85,6 +87,45 @@ impl<'a, C: Canvas> Painter<'a, C> {
                 let track = self.tracks.thread(tid);
                 self.tracks.canvas.instant(track, at, label, Some(arrow), |_| {});
             }
+        }
+    }
+
+    /// Draws the stacks of running threads, and gives each thread that waited a track of its waits.
+    pub fn samples(&mut self, samples: &Samples, cut: &Cut) {
+        let names: FxHashMap<_, _> = samples.tables().threads.iter().cloned().collect();
+        let (mut waits, mut labels) = (FxHashMap::default(), FxHashMap::default());
+        for sample in samples.within(cut) {
+            let Sample { tid, at, state, .. } = sample;
+            let name = names.get(&tid).map_or("", String::as_str);
+            if !self.tracks.has_thread(tid) {
+                self.tracks.name_thread(0, tid, name);
+            }
+            self.flush_if_full();
+            if state == State::Running {
+                let tid = self.tracks.shifted(tid);
+                self.tracks.canvas.sample(&Sample { tid, ..sample }, samples);
+                continue;
+            }
+            let mut functions = samples.callers(sample.frame).map(|frame| samples.function(frame));
+            let function = functions.find(|it| !it.origin.is_hidden()).map(|it| &it.name);
+            let (number, text) = labels.entry((state, function)).or_insert_with(|| {
+                let place = function.map(|name| format!(" in {name}")).unwrap_or_default();
+                (take_next(&mut self.next_label), format!("{}{place}", state.name()))
+            });
+            let canvas = &mut self.tracks.canvas;
+            let new =
+                || (canvas.track(&Track::Futures(&format!("waits of {name} {tid}, sampled"))), at);
+            let (track, free_from) = waits.entry(tid).or_insert_with(new);
+            // A short wait stands for those around it, so it may overlap the one before.
+            let start = at.max(*free_from);
+            *free_from = Nanos(at.0.saturating_add(sample.length_ns)).max(start);
+            canvas.slice(
+                *track,
+                (start, *free_from),
+                Label::new(*number, text, "wait"),
+                None,
+                |_| {},
+            );
         }
     }
 

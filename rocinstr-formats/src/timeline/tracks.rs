@@ -45,9 +45,18 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         *self.threads.entry(tid).or_insert_with(new)
     }
 
+    pub fn has_thread(&self, tid: u32) -> bool {
+        self.threads.contains_key(&tid)
+    }
+
     pub fn name_thread(&mut self, lane: usize, tid: u32, name: &str) {
         let track = self.thread(tid);
         self.canvas.thread(lane, track, tid.wrapping_add(self.id_offset), name);
+    }
+
+    /// A thread's id as the canvas knows it.
+    pub fn shifted(&self, tid: u32) -> u32 {
+        tid.wrapping_add(self.id_offset)
     }
 
     /// A row of a queue that is free from `start` to `end`.

@@ -13,6 +13,7 @@ mod operations;
 mod outermost;
 mod overview;
 mod ranks;
+mod samples;
 mod saved;
 mod slowest_calls;
 pub mod steps;
@@ -46,5 +47,6 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
         Box::<unfinished::Unfinished>::default(),
+        Box::<samples::Samples>::default(),
     ]
 }

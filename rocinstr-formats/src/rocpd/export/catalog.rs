@@ -224,6 +224,7 @@ impl<'a> Catalog<'a> {
             let name = match role {
                 Role::Site(site) | Role::Future(site) => self.site(SiteId(site as u32))?.0,
                 Role::Launch => self.db.register_string(names::LAUNCH)?,
+                Role::Stack => self.db.register_string("stack samples")?,
                 Role::Gap => self.db.register_string(names::GAP)?,
             };
             let extdata = serde_json::to_value(role).ok();

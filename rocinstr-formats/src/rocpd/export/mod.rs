@@ -36,7 +36,9 @@ fn fill(mut db: Writer, Source { run, cut, progress }: Source) -> Result<Writer,
     let mut last_stack_id = 0;
     for process in run.processes() {
         let process = process?;
-        let mut sink = RocpdSink::new(&mut db, &process, cut, &mut last_stack_id, progress)?;
+        let samples = process.samples()?;
+        let mut sink =
+            RocpdSink::new(&mut db, &process, samples.as_ref(), cut, &mut last_stack_id, progress)?;
         let coverage = process.replay(cut, &mut sink)?;
         sink.finish(run, &coverage)?;
     }

@@ -341,7 +341,7 @@ impl<'a> Recording<'a> {
     fn sample(&mut self, event: &Event, track: Link) -> Option<()> {
         let &(name, role) = follow(&self.entities.tracks, track)?;
         let declared = match role {
-            Some(Role::Launch | Role::Gap) => return Some(()),
+            Some(Role::Launch | Role::Gap | Role::Stack) => return Some(()),
             Some(Role::Future(_)) => return self.end_of_future(event),
             Some(Role::Site(site)) => self.definitions.declared(site),
             None => None,

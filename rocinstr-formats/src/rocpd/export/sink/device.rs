@@ -22,8 +22,10 @@ impl RocpdSink<'_> {
         }
         *self.last_stack_id = stack_id;
         let track = self.catalog.track(thread, Role::Launch)?;
+        let call_stack = self.call_stack_of(launch);
         let event = Event {
             category: Some(self.categories[0]),
+            call_stack: call_stack.as_ref(),
             stack_id,
             correlation_id: owner_number(Some(launch)),
             ..Default::default()

@@ -1,6 +1,7 @@
 //! One process's events as rows.
 
 mod device;
+mod samples;
 
 use super::catalog::Catalog;
 use crate::rocpd::conventions::{self, CallPath, Clock, Flags, PROVENANCE, Provenance, Role};
@@ -30,6 +31,7 @@ struct Lane {
 pub struct RocpdSink<'a> {
     catalog: Catalog<'a>,
     process: &'a reader::Process,
+    samples: Option<&'a reader::Samples>,
     cut: &'a Cut,
     lanes: Vec<Lane>,
     last_stack_id: &'a mut u64,
@@ -73,6 +75,7 @@ impl<'a> RocpdSink<'a> {
     pub fn new(
         db: &'a mut Writer,
         process: &'a reader::Process,
+        samples: Option<&'a reader::Samples>,
         cut: &'a Cut,
         last_stack_id: &'a mut u64,
         progress: &'a mut dyn FnMut(u64),
@@ -84,6 +87,7 @@ impl<'a> RocpdSink<'a> {
             categories: [kernels?, copies?, allocations?],
             catalog: Catalog::new(db, process, cut)?,
             process,
+            samples,
             cut,
             lanes: Vec::new(),
             last_stack_id,
@@ -93,7 +97,8 @@ impl<'a> RocpdSink<'a> {
         })
     }
 
-    pub fn finish(self, run: &Run, coverage: &Coverage) -> Result {
+    pub fn finish(mut self, run: &Run, coverage: &Coverage) -> Result {
+        self.attempt(Self::write_samples);
         self.latch.finish()?;
         let process = self.process;
         let call_path = |path: &reader::CallPath| CallPath {
