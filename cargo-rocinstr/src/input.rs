@@ -76,6 +76,10 @@ pub fn open_to_cut(path: Option<&Path>, cut: &Cut) -> Result<Input> {
         has_calls |= cut.paths_within(&process).contains(&true);
         end = end.max(process.end);
         names.extend(process.sites.iter().map(|it| (it.name.to_string(), it.category.to_string())));
+        if let Ok(Some(samples)) = process.samples() {
+            let functions = samples.tables().functions.iter();
+            names.extend(functions.map(|it| (it.name.clone(), String::new())));
+        }
         let operations: BTreeSet<_> = process.work_totals.iter().map(|it| it.operation).collect();
         for name in operations.into_iter().map(|operation| process.operation_name(operation)) {
             names.extend([short_name(&name), &name].map(|name| (name.to_owned(), String::new())));

@@ -13,7 +13,11 @@ mod input;
 #[cfg(target_os = "linux")]
 mod interruption;
 mod output;
+#[cfg(target_os = "linux")]
+mod preload;
 mod progress;
+#[cfg(target_os = "linux")]
+mod record;
 #[cfg(target_os = "linux")]
 mod replay;
 mod report;
@@ -32,9 +36,12 @@ use clap::{Parser, Subcommand};
 #[derive(Debug, Subcommand)]
 #[non_exhaustive]
 pub enum Command {
-    /// Build with recording on, run, and print the report
+    /// Build any package, run it, and print where the time went
     #[cfg(target_os = "linux")]
     Run(run::Args),
+    /// Run any command, and print where the time went
+    #[cfg(target_os = "linux")]
+    Record(record::Args),
     /// Say where the time went
     Report(report::Args),
     /// Say what got slower between two runs, beyond noise
@@ -60,7 +67,9 @@ impl Command {
     pub fn execute(self) -> ExitCode {
         let outcome = match self {
             #[cfg(target_os = "linux")]
-            Self::Run(args) => run::run(args),
+            Self::Run(args) => run::run("run", args),
+            #[cfg(target_os = "linux")]
+            Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Convert(args) => convert::run(args),
@@ -72,15 +81,32 @@ impl Command {
             #[cfg(target_os = "linux")]
             Self::Replay(args) => replay::run(*args),
         };
-        outcome.unwrap_or_else(|error| {
-            let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
-            if io.is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) {
-                return ExitCode::SUCCESS;
-            }
-            eprintln!("error: {error:#}");
-            ExitCode::from(2)
-        })
+        conclude(outcome)
     }
+}
+
+fn conclude(outcome: anyhow::Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+        if io.is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+/// Every command. An `xtask` does not get `test` and `bench`, since it likely has its own.
+#[derive(Subcommand)]
+enum Verb {
+    #[command(flatten)]
+    Shared(Command),
+    /// As `run`, for `cargo test`
+    #[cfg(target_os = "linux")]
+    Test(run::Args),
+    /// As `run`, for `cargo bench`
+    #[cfg(target_os = "linux")]
+    Bench(run::Args),
 }
 
 /// Profile Rust programs that drive GPUs
@@ -88,12 +114,18 @@ impl Command {
 #[command(name = "cargo-rocinstr", bin_name = "cargo rocinstr", version)]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    verb: Verb,
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     // Cargo passes the subcommand's name first; a direct call does not.
     let words = std::env::args_os().enumerate().filter(|(at, word)| *at != 1 || word != "rocinstr");
-    Arguments::parse_from(words.map(|(_, word)| word)).command.execute()
+    match Arguments::parse_from(words.map(|(_, word)| word)).verb {
+        Verb::Shared(command) => command.execute(),
+        #[cfg(target_os = "linux")]
+        Verb::Test(args) => conclude(run::run("test", args)),
+        #[cfg(target_os = "linux")]
+        Verb::Bench(args) => conclude(run::run("bench", args)),
+    }
 }

@@ -29,6 +29,11 @@ impl Watch {
         Self { run, known, processes: Vec::new(), looked_at: Instant::now() }
     }
 
+    /// The journals that are in the folder now.
+    pub fn journals(&self) -> BTreeSet<PathBuf> {
+        journals(&self.run).collect()
+    }
+
     /// Watches until the child ends, and calls `meanwhile` between looks.
     pub fn wait(
         &mut self,

@@ -100,3 +100,22 @@ pub fn finish() {
         guard(crate::gpu::counters::warn_if_unused);
     }
 }
+
+/// For `rocinstr-preload`, which a vendor's runtime loads by name as it starts.
+#[cfg(all(feature = "cuda", feature = "hsa"))]
+#[doc(hidden)]
+pub mod injected {
+    use crate::nvidia::subscriber;
+
+    pub use crate::amd::trace::tool::{VARIABLE as AMD_VARIABLE, attach_amd, detach_amd};
+    pub use subscriber::{INJECTION as NVIDIA_VARIABLE, OWN_INJECTION as PREFIX};
+
+    /// False if something else in the process has CUPTI, as the program's own rocinstr would.
+    pub fn attach_nvidia() -> bool {
+        let is_free = !subscriber::is_taken();
+        if is_free {
+            super::attach_one(super::Vendor::Nvidia, super::Wanted::default());
+        }
+        is_free
+    }
+}

@@ -10,6 +10,7 @@ mod asynchronous;
 mod attribute;
 mod compiler;
 mod container;
+mod embed;
 mod expression;
 mod facade;
 mod function;
@@ -62,4 +63,11 @@ pub fn expression(input: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn expression_off(input: TokenStream) -> TokenStream {
     expression::expand(Recording::Off, input.into()).into()
+}
+
+/// For `cargo-rocinstr`: the bytes of a dependency's shared library, or none if that was not built.
+#[doc(hidden)]
+#[proc_macro]
+pub fn include_shared_library(dependency: TokenStream) -> TokenStream {
+    embed::shared_library(&dependency.to_string()).into()
 }

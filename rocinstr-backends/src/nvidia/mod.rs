@@ -12,6 +12,8 @@ mod sys;
 mod trace;
 
 pub(crate) use backend::Nvidia;
+#[cfg(feature = "hsa")]
+pub(crate) use trace::subscriber;
 
 /// The feature that traces these GPUs.
 const FEATURE: &str = "cuda";

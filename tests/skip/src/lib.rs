@@ -35,6 +35,7 @@ needs! {
     RocprofilerSdk = "rocprofiler-sdk": "a `ROCM_PATH` that has rocprofiler-sdk",
     RocpdSchema = "rocpd": "AMD's schema files, in `ROCPD_SCHEMA_DIR` or under `ROCM_PATH`",
     Mpich5 = "mpich5": "MPICH 5, from micromamba",
+    Sampling = "sampling": "a kernel that allows perf events",
     Mount = "mount": "the right to mount a file system in a namespace",
     NoAmdDriver = "no-amd-driver": "a machine without ROCm's driver",
     AnotherRig = "another-rig": "another ROCm or chip than this pass has; by default another pass runs it",

@@ -16,7 +16,8 @@ use crate::process::Error;
 use crate::process::library::{Library, file_of};
 use crate::process::trampoline_so::{self, Export};
 
-const VARIABLE: &str = "HSA_TOOLS_LIB";
+/// Lists the tools that the runtime loads.
+pub const VARIABLE: &str = "HSA_TOOLS_LIB";
 /// Tools load in rising order. Coming late, we see the program's calls before other tools do.
 const PRIORITY: u64 = 1000;
 /// Exported from ROCm 5.6 on.
@@ -74,6 +75,24 @@ fn show_addition(shown: bool) {
     if let Some(&(byte, value)) = ADDITION.get() {
         byte.store(if shown { value } else { 0 }, Ordering::Relaxed);
     }
+}
+
+/// For a library that the runtime has loaded as a tool. False if a copy of rocinstr in the program
+/// has offered itself.
+///
+/// # Safety
+/// `table` is what the runtime passed to `OnLoad`.
+#[cfg(feature = "cuda")]
+pub unsafe fn attach_amd(table: *mut std::ffi::c_void) -> bool {
+    let is_taken = Library::loaded(&name()).is_some_and(|stub| stub.symbol("OnLoad").is_ok());
+    // SAFETY: the caller's promise.
+    !is_taken && unsafe { on_load(table) }
+}
+
+/// What that library does in `OnUnload`.
+#[cfg(feature = "cuda")]
+pub fn detach_amd() {
+    on_unload();
 }
 
 unsafe extern "C" fn on_load(table: Pointer) -> bool {

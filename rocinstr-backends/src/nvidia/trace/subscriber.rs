@@ -51,7 +51,11 @@ const RESOURCE_EVENTS: [u32; 5] = [
     sys::CBID_RESOURCE_MODULE_UNLOAD_STARTING,
 ];
 /// Set by Nsight Systems and Nsight Compute, which subscribe only once CUDA starts: after us.
-const RIVAL_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NV_NSIGHT_INJECTION_TRANSPORT_TYPE"];
+const RIVAL_VARIABLES: [&str; 2] = [INJECTION, "NV_NSIGHT_INJECTION_TRANSPORT_TYPE"];
+/// Names the tool that the driver loads.
+pub const INJECTION: &str = "CUDA_INJECTION64_PATH";
+/// How the file name starts of the tool that `cargo rocinstr` names there, which is no rival.
+pub const OWN_INJECTION: &str = "librocinstr-";
 
 struct Subscriber {
     cupti: &'static Cupti,
@@ -134,8 +138,18 @@ pub(crate) fn calls_cuda(work: impl FnOnce()) -> bool {
     HEARD_QUIETLY.get()
 }
 
+/// Subscribes, and tells whether another subscriber came first.
+#[cfg(feature = "hsa")]
+pub(crate) fn is_taken() -> bool {
+    matches!(SUBSCRIBER.get_or_init(subscribe), Err(Error::Taken(_)))
+}
+
 fn subscribe() -> Result<Subscriber, Error> {
-    let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let is_own = |path: &std::ffi::OsStr| {
+        let name = std::path::Path::new(path).file_name();
+        name.is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_INJECTION.as_bytes()))
+    };
+    let is_set = |name: &&str| env::var_os(name).is_some_and(|it| !it.is_empty() && !is_own(&it));
     libraries::driver()?;
     if let Some(variable) = RIVAL_VARIABLES.into_iter().find(is_set) {
         return Err(Error::Taken(format!("another profiler is attached ({variable} is set)")));
