@@ -98,6 +98,7 @@ fn conclude(outcome: anyhow::Result<ExitCode>) -> ExitCode {
 
 /// Every command. An `xtask` does not get `test` and `bench`, since it likely has its own.
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
 enum Verb {
     #[command(flatten)]
     Shared(Command),

@@ -84,7 +84,7 @@ fn show_addition(shown: bool) {
 /// `table` is what the runtime passed to `OnLoad`.
 #[cfg(feature = "cuda")]
 pub unsafe fn attach_amd(table: *mut std::ffi::c_void) -> bool {
-    let is_taken = Library::loaded(&name()).is_some_and(|stub| stub.symbol("OnLoad").is_ok());
+    let is_taken = Library::loaded(name()).is_some_and(|stub| stub.symbol("OnLoad").is_ok());
     // SAFETY: the caller's promise.
     !is_taken && unsafe { on_load(table) }
 }

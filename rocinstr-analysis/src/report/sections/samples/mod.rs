@@ -114,7 +114,8 @@ impl Section for Samples {
         self.idle.write(report);
         self.advice.write(total, report);
 
-        let flames: [(_, _, fn(Times) -> u64); 3] = [
+        type Time = fn(Times) -> u64;
+        let flames: [(_, _, Time); 3] = [
             ("running_flame", "Running, sampled", |it| it.running_ns),
             ("blocked_flame", "Blocked, sampled", |it| it.blocked_ns),
             ("native_device_flame", "Device time by native function", |it| it.device_ns),
