@@ -163,6 +163,8 @@ impl Tracker {
     }
 
     fn exec(&mut self, at: u64, pid: u32, name: String) {
+        // A wait between `fork` and `exec` is no reason to list the process twice.
+        self.live.entry(pid).and_modify(|before| before.process.blocked_ns = 0);
         let before = self.live.get(&pid).map(|it| (it.role, it.process.parent_pid));
         let (role, parent_pid) = before.unwrap_or((self.first_role, std::process::id()));
         let role = role.after_exec(&name);
