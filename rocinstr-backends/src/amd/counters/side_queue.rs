@@ -1,7 +1,6 @@
 //! A queue of our own, to which counted kernels are moved.
 
 use std::ptr::{from_mut, null_mut};
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::amd::sys::{self, Agent, Packet, Pointer, QUEUE_TYPE_MULTI, Signal, Status};
 use crate::amd::trace::original;
@@ -91,23 +90,6 @@ impl SideQueue {
             let index = (self.functions.add_write_index)(self.queue.cast(), 1);
             packet.publish(queue, index);
             (self.functions.store_signal)(queue.doorbell_signal, index as i64);
-        }
-    }
-}
-
-impl Packet {
-    /// Writes the packet to its slot, with the header last: that is what makes it valid.
-    ///
-    /// # Safety
-    /// The slot for `index` is reserved and free.
-    unsafe fn publish(&self, queue: &sys::Queue, index: u64) {
-        // SAFETY: as the caller says. A packet is sixteen 32-bit words.
-        unsafe {
-            let words = std::mem::transmute::<Packet, [u32; 16]>(*self);
-            let slot = (index % u64::from(queue.size)) as usize;
-            let slot = queue.base_address.cast::<[u32; 16]>().add(slot).cast::<u32>();
-            slot.add(1).copy_from_nonoverlapping(words[1..].as_ptr(), 15);
-            AtomicU32::from_ptr(slot).store(words[0], Ordering::Release);
         }
     }
 }

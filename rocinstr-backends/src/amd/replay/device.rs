@@ -279,18 +279,12 @@ impl HsaDevice {
     }
 
     fn submit(&self, packet: Packet) {
-        // SAFETY: the queue is ours alone and far from full. A slot is ours until its first word
-        // is valid, which is written last.
+        // SAFETY: the queue is ours alone, and far from full.
         unsafe {
-            let Queue { base_address, size, doorbell_signal, .. } = *self.queue;
             (self.runtime.hsa_signal_store_screlease)(packet.completion_signal, 1);
             let index = (self.runtime.hsa_queue_add_write_index_relaxed)(self.queue.cast(), 1);
-            let slot =
-                base_address.cast::<Packet>().add((index % u64::from(size)) as usize).cast::<u32>();
-            let words = (&raw const packet).cast::<u32>();
-            slot.add(1).copy_from_nonoverlapping(words.add(1), size_of::<Packet>() / 4 - 1);
-            AtomicU32::from_ptr(slot).store(*words, Ordering::Release);
-            (self.runtime.hsa_signal_store_screlease)(doorbell_signal, index as i64);
+            packet.publish(&*self.queue, index);
+            (self.runtime.hsa_signal_store_screlease)((*self.queue).doorbell_signal, index as i64);
         }
     }
 

@@ -252,6 +252,23 @@ impl Packet {
     pub fn barrier(header_bits: u16, completion_signal: Signal) -> Self {
         Self { header: PACKET_TYPE_BARRIER_AND | header_bits, completion_signal, ..Self::default() }
     }
+
+    /// Writes the packet to its slot, with the header last: that is what makes it valid.
+    ///
+    /// # Safety
+    /// The slot for `index` is reserved and free.
+    #[cfg(any(feature = "rocprofiler", feature = "replay"))]
+    pub unsafe fn publish(&self, queue: &Queue, index: u64) {
+        use std::sync::atomic::{AtomicU32, Ordering};
+        // SAFETY: as the caller says. A packet is sixteen 32-bit words.
+        unsafe {
+            let words = std::mem::transmute::<Packet, [u32; 16]>(*self);
+            let slot = (index % u64::from(queue.size)) as usize;
+            let slot = queue.base_address.cast::<[u32; 16]>().add(slot).cast::<u32>();
+            slot.add(1).copy_from_nonoverlapping(words[1..].as_ptr(), 15);
+            AtomicU32::from_ptr(slot).store(words[0], Ordering::Release);
+        }
+    }
 }
 
 structs! {
