@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use perfetto_sdk_sys::{self as sdk, PerfettoDsTracerImpl as Tracer};
+use rocinstr_core::format::Lost;
 use rocinstr_core::recorder;
 
 use super::categories::Categories;

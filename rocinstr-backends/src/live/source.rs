@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use perfetto_sdk_sys::{self as sdk, PerfettoDsImpl as Type, PerfettoDsTracerImpl as Tracer};
-use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, guard};
 
 use super::categories::Categories;

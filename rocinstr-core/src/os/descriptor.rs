@@ -1,7 +1,7 @@
 //! Keeping a file open in a program that may close any descriptor, as daemons do, and then open
 //! files of its own under the same numbers.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
@@ -102,6 +102,24 @@ impl Drop for KeptFile {
     fn drop(&mut self) {
         self.close(self.number.load(Relaxed));
     }
+}
+
+/// Runs `read` on the file at `path`, and again if the program closed it meanwhile. A plain `File`
+/// would then close whatever has taken its number. This does not allocate.
+pub fn reading<T>(path: &CStr, mut read: impl FnMut(&File) -> Option<T>) -> Option<T> {
+    let identity = Status::of(libc::AT_FDCWD, path).ok()?.identity;
+    for _ in 0..ATTEMPTS {
+        // SAFETY: the path is a C string.
+        let opened =
+            checked(unsafe { libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) });
+        let number = opened.ok()?.into();
+        let file = KeptFile { number, identity, path: None, reopening: Mutex::new(()) };
+        let found = file.with(|file| Ok(read(file)));
+        if file.own_number().is_some() {
+            return found.ok()?;
+        }
+    }
+    None
 }
 
 fn move_up(file: File) -> io::Result<File> {

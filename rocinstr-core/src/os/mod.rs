@@ -6,7 +6,7 @@ pub(crate) mod disk;
 mod loaded;
 mod write_signals;
 
-pub use descriptor::KeptFile;
 pub(crate) use descriptor::make_room_for_kept_files;
+pub use descriptor::{KeptFile, reading};
 pub use loaded::{LoadedObject, find_loaded};
 pub use write_signals::without_write_signals;

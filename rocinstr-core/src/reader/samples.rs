@@ -35,6 +35,12 @@ pub struct Samples {
 }
 
 impl Process {
+    /// When it was first seen: by the sampler, or else at its first event.
+    pub fn first_seen(&self) -> Nanos {
+        let lead = start_raw_ns(self.file()).map(|it| self.info.start_raw_ns.saturating_sub(it));
+        Nanos(self.start.0.saturating_sub(lead.unwrap_or(0)))
+    }
+
     /// Its native stacks, if it was sampled.
     pub fn samples(&self) -> Result<Option<Samples>, Error> {
         let path = self.file().with_extension(samples::EXTENSION);

@@ -3,12 +3,12 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Shdr, Elf64_Sym};
 
 use super::heap::Slab;
+use crate::os::reading;
 
 const SYMBOL_TABLE: u32 = 2;
 const FUNCTION: u8 = 2;
@@ -31,18 +31,21 @@ const NAME_ENDS: [&[u8]; 3] = [b"17h", b"\0", b"."];
 
 /// The offset from [`image_start`] and the length of the function whose mangled path ends in `part`.
 pub fn find_function(part: &[u8]) -> Option<(u32, u32)> {
-    let file = open_image()?;
-    let header: Elf64_Ehdr = read(&file, 0, 0)?;
-    let section = |index: u64| read::<Elf64_Shdr>(&file, header.e_shoff, index);
+    reading(image_path()?, |file| find_in(file, part))
+}
+
+fn find_in(file: &File, part: &[u8]) -> Option<(u32, u32)> {
+    let header: Elf64_Ehdr = read(file, 0, 0)?;
+    let section = |index: u64| read::<Elf64_Shdr>(file, header.e_shoff, index);
     let mut sections = (0..header.e_shnum.into()).map_while(section);
     let symbols = sections.find(|section| section.sh_type == SYMBOL_TABLE)?;
     let names = section(symbols.sh_link.into())?;
     let mut segments =
-        (0..header.e_phnum.into()).map_while(|at| read::<Elf64_Phdr>(&file, header.e_phoff, at));
+        (0..header.e_phnum.into()).map_while(|at| read::<Elf64_Phdr>(file, header.e_phoff, at));
     let linked_at = segments.find(|segment| segment.p_type == libc::PT_LOAD)?.p_vaddr;
 
     let mut buffer = Slab::new(PIECE_BYTES, |_| 0u8)?;
-    let name = search(&file, &names, &mut buffer, 2 * LONGEST_PREFIX, |at, piece| {
+    let name = search(file, &names, &mut buffer, 2 * LONGEST_PREFIX, |at, piece| {
         let after = |from: usize| Some(from + position(piece.get(from..)?, part)?);
         let first = after(if at == 0 { 0 } else { LONGEST_PREFIX });
         let found = std::iter::successors(first, |found| after(found + 1))
@@ -50,7 +53,7 @@ pub fn find_function(part: &[u8]) -> Option<(u32, u32)> {
         let start = piece[..found?].iter().rposition(|byte| *byte == 0)? + 1;
         Some(at + start as u64)
     })?;
-    let symbol = search(&file, &symbols, &mut buffer, 0, |_, piece| {
+    let symbol = search(file, &symbols, &mut buffer, 0, |_, piece| {
         let mut symbols = piece.chunks_exact(size_of::<Elf64_Sym>()).filter_map(parse::<Elf64_Sym>);
         symbols.find(|it| u64::from(it.st_name) == name && it.st_info & 0xf == FUNCTION)
     })?;
@@ -58,19 +61,17 @@ pub fn find_function(part: &[u8]) -> Option<(u32, u32)> {
     offset.try_into().ok().zip(symbol.st_size.try_into().ok())
 }
 
-fn open_image() -> Option<File> {
+fn image_path() -> Option<&'static CStr> {
     // SAFETY: `Dl_info` is plain pointers that `dladdr` fills, and its name is a C string that
-    // lasts while this code is loaded. The descriptor is new, so the file owns it.
+    // lasts while this code is loaded.
     unsafe {
         let headers = libc::getauxval(libc::AT_PHDR) as usize;
         let mut library: libc::Dl_info = std::mem::zeroed();
-        let path = match headers.wrapping_sub(image_start()) {
-            ..4096 => c"/proc/self/exe",
-            _ if libc::dladdr(open_image as *const _, &mut library) == 0 => return None,
-            _ => CStr::from_ptr(library.dli_fname),
-        };
-        let descriptor = libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
-        (descriptor >= 0).then(|| File::from_raw_fd(descriptor))
+        match headers.wrapping_sub(image_start()) {
+            ..4096 => Some(c"/proc/self/exe"),
+            _ if libc::dladdr(image_path as *const _, &mut library) == 0 => None,
+            _ => Some(CStr::from_ptr(library.dli_fname)),
+        }
     }
 }
 

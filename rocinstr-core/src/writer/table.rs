@@ -17,6 +17,8 @@ struct Table {
     first: u32,
     /// No cell before this is free.
     hint: AtomicUsize,
+    /// Other threads may still be in it, so it stays. This shows leak checkers that it is not lost.
+    _before: Option<&'static Table>,
 }
 
 pub struct Tables {
@@ -74,7 +76,7 @@ impl Tables {
         }
     }
 
-    fn grow(&self, space: &Space, full: Option<&Table>, least: usize) -> Result<(), Stop> {
+    fn grow(&self, space: &Space, full: Option<&'static Table>, least: usize) -> Result<(), Stop> {
         let _errno = Errno::save();
         let mut count = self.count.lock().map_err(|_| Stop::Cap)?;
         let seen = full.map_or(std::ptr::null(), std::ptr::from_ref);
@@ -90,7 +92,7 @@ impl Tables {
         let cells = (2 * before).min(most).clamp(space.sizes.first_table, LARGEST_TABLE).max(least);
         let (offset, words) = space.table(cells * cell::WORDS)?;
         let first = full.map_or(1, |table| table.first + before as u32);
-        let table = leak(Table { words, first, hint: AtomicUsize::new(0) });
+        let table = leak(Table { words, first, hint: AtomicUsize::new(0), _before: full });
         let table = table.ok_or(io::Error::from(io::ErrorKind::OutOfMemory))?;
         slot.store(header::table_entry(offset, cells), Ordering::Release);
         self.current.store(table, Ordering::Release);

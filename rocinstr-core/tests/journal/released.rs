@@ -44,17 +44,17 @@ fn version_1() {
     let coverage = process.replay(&Cut::default(), &mut events).unwrap();
     let describe = |definition: &Definition| format!("{definition:?}");
     // What later versions added must read as unknown.
-    let describe_path = |path| {
-        format!("{path:?}").replace(" folded: false,", "").replace(", finished_ns: None", "")
-    };
+    let later = [" folded: false,", ", finished_ns: None", ", stack: None"];
+    let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
     let lines = [
         process.definitions.values().map(describe).collect(),
         process.sites.iter().map(|site| format!("{site:?}")).collect(),
-        process.paths.iter().map(describe_path).collect(),
+        process.paths.iter().map(|path| format!("{path:?}")).collect(),
         process.work_totals.iter().map(|total| format!("{total:?}")).collect(),
         process.value_totals.iter().map(|total| format!("{total:?}")).collect(),
         events.1,
-        vec![format!("{coverage:?}")],
+        vec![format!("{coverage:?}").replace("kind: Other, ", "")],
     ];
-    assert_eq!(lines.concat(), include_str!("version-1.txt").lines().collect::<Vec<_>>());
+    let lines: Vec<_> = lines.concat().iter().map(as_it_was).collect();
+    assert_eq!(lines, include_str!("version-1.txt").lines().collect::<Vec<_>>());
 }

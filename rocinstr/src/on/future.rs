@@ -253,7 +253,8 @@ impl<B: Component> Call<B> {
             Cancelled::Plain(OpenCall { open: call.resume(), call })
         } else {
             // Allocated first, so that the bundle does not measure that.
-            let mut boxed = unobserved(|| Box::new(OpenCall::<B> { open: None, call: self.take() }));
+            let mut boxed =
+                unobserved(|| Box::new(OpenCall::<B> { open: None, call: self.take() }));
             boxed.open = boxed.call.resume();
             Cancelled::WithBundle(boxed)
         };

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rocinstr_formats::exports;
 use rocinstr_backends::vendors;
 use rocinstr_core::recorder::{self, guard};
 use rocinstr_core::settings::{Mode, Settings};
+use rocinstr_formats::exports;
 
 use super::{catalogue, whole_process};
 
@@ -83,8 +83,8 @@ pub fn has_finished() -> bool {
 /// Drains the back ends, writes the exports and says where the run is. Only the first call does.
 pub fn finish() {
     if vendors::is_any_chosen() && recorder::unobserved(recorder::has_memory_for_chores) {
- vendors::finish();
-}
+        vendors::finish();
+    }
     recorder::finish(|finished| {
         guard(|| {
             if finished.is_last {

@@ -1,6 +1,5 @@
 //! What the kernel says a thread or the process has used. Nothing here allocates.
 
-use std::fs::File;
 use std::io::Read;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -63,7 +62,8 @@ fn own_peak_kib() -> Option<u64> {
 
 fn high_water_mark_kib() -> Option<u64> {
     let mut status = [0; 4096];
-    let length = File::open("/proc/self/status").ok()?.read(&mut status).ok()?;
+    let length =
+        rocinstr_core::os::reading(c"/proc/self/status", |mut file| file.read(&mut status).ok())?;
     let line = status[..length]
         .split(|byte| *byte == b'\n')
         .find_map(|line| line.strip_prefix(b"VmHWM:"))?;

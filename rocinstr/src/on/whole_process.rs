@@ -31,8 +31,7 @@ pub fn start() {
 pub fn stop() {
     let (start, end) = (usage_so_far(), read());
     let used = |at: usize| end[at].saturating_sub(start[at].swap(end[at], Relaxed)) as f64;
-    let [wall, cpu, minor, major, voluntary, involuntary] =
-        std::array::from_fn(used);
+    let [wall, cpu, minor, major, voluntary, involuntary] = std::array::from_fn(used);
     for (name, unit, value) in [
         ("wall_time", "ns", wall),
         ("cpu_time", "ns", cpu),

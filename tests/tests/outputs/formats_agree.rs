@@ -199,7 +199,10 @@ fn after_a_round_trip_through_rocpd() {
     for seed in 0..16 {
         let sandbox = random_run(seed, seed % 4 == 0);
         sandbox.cli_text(&["convert", "-o", "x.db"]);
-        let (before, after) = (sandbox.report(), report(&sandbox, &["x.db"]));
+        // The commands that a report suggests name its input.
+        let before = sandbox.report().to_string().replace(" rocinstr-out/run", " x.db");
+        let before: Value = serde_json::from_str(&before).unwrap();
+        let after = report(&sandbox, &["x.db"]);
         for (key, value) in before.as_object().unwrap().iter().filter(|(key, _)| *key != "title") {
             let unordered = |value: &Value| {
                 value.as_array().map(|rows| sorted(rows.iter().map(Value::to_string).collect()))

@@ -70,7 +70,7 @@ impl<'a> Catalog<'a> {
             node,
             pid: info.pid,
             parent_pid: Some(info.parent_pid),
-            start: Some(process.start.max(cut.from.unwrap_or_default()).min(end).0),
+            start: Some(process.first_seen().max(cut.from.unwrap_or_default()).min(end).0),
             end: Some(end.0),
             command: Some(&info.command.join(" ")),
             ..Default::default()
