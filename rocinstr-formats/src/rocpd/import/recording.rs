@@ -457,13 +457,13 @@ fn describe(process: &Process, start: u64) -> ProcessInfo {
         Some(ours) => {
             let info = ours.process.clone();
             let Clock { start_ns, drift } = ours.clock.unwrap_or_default();
-            // A cut may start later than the process did.
-            let later = start.saturating_sub(start_ns);
-            let later = later.saturating_add_signed((later as f64 * drift) as i64);
+            // A cut may start later than the journal did, and sampling starts earlier.
+            let later = start.wrapping_sub(start_ns) as i64;
+            let later = later.saturating_add((later as f64 * drift) as i64);
             ProcessInfo {
                 boot_id: ours.clock.map_or_else(String::new, |_| info.boot_id.clone()),
-                start_raw_ns: info.start_raw_ns.saturating_add(later),
-                start_unix_ns: info.start_unix_ns.saturating_add(later),
+                start_raw_ns: info.start_raw_ns.saturating_add_signed(later),
+                start_unix_ns: info.start_unix_ns.saturating_add_signed(later),
                 ..info
             }
         }
