@@ -8,11 +8,12 @@
 use std::ffi::c_void;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
-use crate::os::KeptFile;
+use crate::os::{KeptFile, reading};
 use crate::sync::lock;
 
 /// The size of a huge page, which is the cheapest to write to.
@@ -23,6 +24,8 @@ const LEAD: u64 = 2 * STEP;
 const SLOW: f64 = 0.6;
 /// Shorter blocks take mostly the time of the system call.
 const TIMED_BYTES: u64 = 64 << 10;
+/// Preparing starts after this many blocks in a row were slow. One may just have been interrupted.
+const STREAK: u32 = 4;
 /// Preparing stops after this many steps in a row were quick.
 const PATIENCE: u32 = 8;
 /// While no core is idle, that is checked again after this many bytes.
@@ -43,6 +46,7 @@ struct Progress {
     limit: u64,
     /// Nor is anything done until the blocks have reached this.
     next_look: u64,
+    slow_blocks: u32,
     steps_left: u32,
     is_running: bool,
 }
@@ -68,7 +72,8 @@ impl Ahead {
         admits: impl Fn(u64) -> bool,
     ) {
         let Ok(mut it) = self.progress.try_lock() else { return };
-        if is_slow(bytes, took) {
+        it.slow_blocks = if is_slow(bytes, took) { it.slow_blocks.saturating_add(1) } else { 0 };
+        if it.slow_blocks >= STREAK {
             it.steps_left = PATIENCE;
         }
         let wanted = (end + LEAD).next_multiple_of(STEP);
@@ -164,13 +169,9 @@ fn prepare(file: &File, offset: u64) -> io::Result<()> {
 /// Whether a new thread would run beside this one, and take no other's turn.
 fn has_idle_core() -> bool {
     let mut text = [0u8; 128];
-    // SAFETY: the path is a C string, the descriptor is closed once, and both buffers are valid.
+    reading(c"/proc/loadavg", |file| file.read_at(&mut text, 0).ok());
+    // SAFETY: the set is plain integers, and comes with its size.
     let (allowed, online) = unsafe {
-        let number = libc::open(c"/proc/loadavg".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
-        if number >= 0 {
-            libc::read(number, text.as_mut_ptr().cast(), text.len());
-            libc::close(number);
-        }
         let mut cores: libc::cpu_set_t = mem::zeroed();
         libc::sched_getaffinity(0, size_of_val(&cores), &mut cores);
         (libc::CPU_COUNT(&cores), libc::sysconf(libc::_SC_NPROCESSORS_ONLN))
@@ -183,8 +184,6 @@ fn has_idle_core() -> bool {
 
 #[cfg(all(test, not(loom)))]
 mod tests {
-    use std::os::unix::fs::FileExt;
-
     use super::*;
 
     #[test]
@@ -201,6 +200,7 @@ mod tests {
             lock(&ahead.progress).wanted
         };
         assert_eq!(wanted_after(STEP, quick, true), 0);
+        (1..STREAK).for_each(|_| assert_eq!(wanted_after(STEP, slow, true), 0));
         assert_eq!(wanted_after(STEP, slow, false), 0);
         assert_eq!(wanted_after(2 * STEP, slow, true), 4 * STEP);
         assert_eq!(wanted_after(4 * STEP, slow, true), 4 * STEP);
