@@ -84,8 +84,8 @@ fn launches(gpu: &Runtime, module: Handle) {
 fn child(job: &str, contender: &str, module: &str, resident: u64) {
     // By hand, so that one build serves every contender. With every feature on, it has been done.
     if contender != "baseline" && !cfg!(feature = "everything") {
-let wanted = Wanted { capture: contender == "capture", ..Wanted::default() };
- vendors::attach_one(Vendor::Nvidia, wanted);
+        let wanted = Wanted { capture: contender == "capture", ..Wanted::default() };
+        vendors::attach_one(Vendor::Nvidia, wanted);
     }
     let _span = rocinstr::span!("benchmark");
     let gpu = Runtime::new(false);
