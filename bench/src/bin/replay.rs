@@ -20,7 +20,7 @@ use rocinstr_bench::{
 };
 use runtime::{Handle, Runtime};
 
-const KERNELS: &str = include_str!("../../../tests/fake-kfd/src/kernels/replay.hip");
+const KERNELS: &str = include_str!("../../../tests/fake-kfd/kernels/replay.hip");
 const MIB: u64 = 1 << 20;
 const CHANGED: u64 = 8 * MIB;
 const STAGING: u64 = 32 * MIB;
