@@ -118,6 +118,7 @@ fn unannotated(it: &Subject) -> Option<Claim> {
 
 /// Says so if a few slow calls hold most of a function's time, and that time matters.
 fn uneven_calls(it: &Subject) -> Option<Claim> {
+    let host_ns = it.profile.host_ns();
     let claims = it.profile.functions.iter().filter_map(|(&function, own)| {
         let Spread { samples: calls @ 20.., p50_ns, p90_ns, max_ns, .. } =
             own.durations.spread()?
@@ -125,7 +126,7 @@ fn uneven_calls(it: &Subject) -> Option<Claim> {
             return None;
         };
         let beyond_usual = own.calls_ns.saturating_sub(p90_ns.saturating_mul(calls));
-        let share = beyond_usual.min(own.running_ns) as f64 / it.profile.host_ns();
+        let share = beyond_usual.min(own.running_ns) as f64 / host_ns;
         let text = format!(
             "A few slow calls hold most of the time of `{}`: the median is {}, the slowest {}.",
             it.name(function),
