@@ -1,7 +1,8 @@
 //! A journal of each released version opens whole. The journals are never written again.
 
+use std::fmt::Debug;
+
 use rocinstr_core::Value;
-use rocinstr_core::format::Definition;
 use rocinstr_core::reader::*;
 
 struct Lines<'a>(&'a Process, Vec<String>);
@@ -27,6 +28,10 @@ impl Sink for Lines<'_> {
         self.1.push(format!("{task:?}"));
     }
 
+    fn lengthened(&mut self, call: &Lengthened) {
+        self.1.push(format!("{call:?}"));
+    }
+
     fn work(&mut self, work: &Work) {
         self.1.push(format!("{work:?}"));
     }
@@ -36,25 +41,66 @@ impl Sink for Lines<'_> {
     }
 }
 
+fn open(name: &str) -> Process {
+    let run = Run::open(format!("{}/tests/journal/{name}", env!("CARGO_MANIFEST_DIR")));
+    run.unwrap().processes().next().unwrap().unwrap()
+}
+
+fn each(things: impl IntoIterator<Item: Debug>) -> Vec<String> {
+    things.into_iter().map(|thing| format!("{thing:?}")).collect()
+}
+
+/// What a journal of any version has.
+fn contents(process: &Process) -> Vec<String> {
+    let mut events = Lines(process, Vec::new());
+    let coverage = process.replay(&Cut::default(), &mut events).unwrap();
+    let lines = [
+        each(process.definitions.values()),
+        each(&process.sites),
+        each(&process.paths),
+        each(&process.work_totals),
+        each(&process.value_totals),
+        events.1,
+        each([coverage]),
+    ];
+    lines.concat()
+}
+
+/// `later` is what later versions added to the types, which must read as unknown.
+fn assert_is(lines: &[String], later: &[&str], expected: &str) {
+    let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
+    assert_eq!(Vec::from_iter(lines.iter().map(as_it_was)), Vec::from_iter(expected.lines()));
+}
+
 #[test]
 fn version_1() {
-    let run = Run::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/journal/version-1.journal"));
-    let process = run.unwrap().processes().next().unwrap().unwrap();
-    let mut events = Lines(&process, Vec::new());
-    let coverage = process.replay(&Cut::default(), &mut events).unwrap();
-    let describe = |definition: &Definition| format!("{definition:?}");
-    // What later versions added must read as unknown.
-    let later = [" folded: false,", ", finished_ns: None", ", stack: None"];
-    let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
+    let later = [" folded: false,", ", finished_ns: None", ", stack: None", "kind: Other, "];
+    assert_is(&contents(&open("version-1.journal")), &later, include_str!("version-1.txt"));
+}
+
+#[test]
+fn version_2() {
+    let process = open("version-2.journal");
     let lines = [
-        process.definitions.values().map(describe).collect(),
-        process.sites.iter().map(|site| format!("{site:?}")).collect(),
-        process.paths.iter().map(|path| format!("{path:?}")).collect(),
-        process.work_totals.iter().map(|total| format!("{total:?}")).collect(),
-        process.value_totals.iter().map(|total| format!("{total:?}")).collect(),
-        events.1,
-        vec![format!("{coverage:?}").replace("kind: Other, ", "")],
+        contents(&process),
+        each(&process.folded),
+        each(&process.interleaved),
+        each(&process.open_stacks),
+        each(&process.pending),
+        each([(process.exit, process.signal(), process.start, process.end)]),
     ];
-    let lines: Vec<_> = lines.concat().iter().map(as_it_was).collect();
-    assert_eq!(lines, include_str!("version-1.txt").lines().collect::<Vec<_>>());
+    assert_is(&lines.concat(), &[], include_str!("version-2.txt"));
+}
+
+#[test]
+fn the_samples_beside_version_2() {
+    let process = open("version-2.journal");
+    let samples = process.samples().unwrap().unwrap();
+    let launches = process.work_totals.iter().filter_map(|total| total.stack);
+    let lines = [
+        each([samples.tables()]),
+        each(launches.map(|stack| samples.launch_stack(stack))),
+        each(samples.with_spans(&process, &Cut::default()).unwrap()),
+    ];
+    assert_is(&lines.concat(), &[], include_str!("version-2-samples.txt"));
 }
