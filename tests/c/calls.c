@@ -190,6 +190,17 @@ static void endings(void) {
     span("main");
 }
 
+/* The first range ends first, though the two share a site. */
+static void counters(void) {
+    span("add, op_id = 1");
+    GIVES(OK, rocinstr_push_trace("add, op_id = 2"));
+    GIVES(OK, rocinstr_push_trace("add, op_id = 3"));
+    GIVES(NOT_OPEN, rocinstr_pop_trace("add, op_id = 1"));
+    GIVES(OK, rocinstr_pop_trace("add, op_id = 2"));
+    span("inner");
+    GIVES(OK, rocinstr_pop_trace("add, op_id = 3"));
+}
+
 static void forking(void) {
     int status = 1;
     GIVES(OK, rocinstr_push_trace("before"));
@@ -208,7 +219,8 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(void);
     } cases[] = {CASE(states), CASE(finalize_first), CASE(off),    CASE(settings), CASE(names),
-                 CASE(pops),   CASE(deep),           CASE(racing), CASE(endings),  CASE(forking)};
+                 CASE(pops),   CASE(deep),           CASE(racing), CASE(endings),  CASE(forking),
+                 CASE(counters)};
     for (size_t i = 0; count == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(arguments[1], cases[i].name) == 0) {
             cases[i].run();

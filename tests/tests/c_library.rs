@@ -106,6 +106,14 @@ fn any_name_is_text_and_is_copied() {
 }
 
 #[test]
+fn a_counter_in_a_name_is_a_field_and_its_pop_still_matches() {
+    let recorded = case("counters");
+    assert_eq!(call_trees(&recorded), [["add > add: 0", "add > inner: 1", "add: 3"]]);
+    let ids = "select distinct int_value from args where key = 'debug.op_id' order by 1";
+    assert_eq!(exported(&recorded).rows(ids), ["1", "2", "3"]);
+}
+
+#[test]
 fn a_pop_ends_its_own_span_or_nothing() {
     let recorded = case("pops");
     assert_eq!(

@@ -116,6 +116,58 @@ fn every_form_of_nvtx_range_comes_in() {
 }
 
 #[test]
+fn a_request_for_no_nvtx_tool_is_kept_in_silence() {
+    let recorded = run(|command| command.arg(&*NVTX_LIBRARY).env(VARIABLE, "./."));
+    assert!(!recorded.stderr.contains("NVTX"), "{}", recorded.stderr);
+    assert_eq!(call_tree(&recorded.process()), ["host: 1"]);
+}
+
+/// Each slice or mark that has fields, with them.
+fn with_fields(recorded: &Recorded, condition: &str) -> Vec<String> {
+    recorded.trace(&[]).rows(&format!(
+        "select name, group_concat(substr(key, 7) || '=' || display_value, ' ')
+         from slice join args using (arg_set_id)
+         where key glob 'debug.*' and key not glob '*_ns' and {condition}
+         group by slice.id order by ts"
+    ))
+}
+
+#[test]
+fn every_form_of_nvtx_payload_comes_in() {
+    let recorded = run(|command| command.arg(shared("nvtx_payloads", "nvtx-payloads.so", &[])));
+    assert_eq!(recorded.stdout, "1\n", "the domain is enabled");
+    let ranges = ["(unnamed)", "init", "reduce", "sent", "split", "wide é", "work"];
+    let tree: Vec<_> = ranges.iter().map(|name| format!("host > {name}: 1")).collect();
+    assert_eq!(call_tree(&recorded.process())[..ranges.len()], tree);
+    let expected = [
+        "reduce|rank=-3 bytes=4096 operation=max",
+        "split (end)|rank=-3 bytes=4096 operation=7",
+        "sent|scale=0.5 tag=abc rank=-3 bytes=4096 operation=7",
+        "sent (end)|payload=9 message=done",
+        "packed|length=2 text=hi after=-2",
+    ];
+    assert_eq!(with_fields(&recorded, "category = 'NCCL'"), expected);
+    let losses = recorded.process().losses;
+    assert_eq!((losses.len(), losses[0].count), (1, 3), "an array, a cut entry, an unknown schema");
+}
+
+#[test]
+fn labels_with_counters_do_not_use_up_the_names() {
+    let library = shared("nvtx_counters", "nvtx-counters.so", &[]);
+    let recorded = run(|command| command.arg(&library));
+    let process = recorded.process();
+    assert!(process.losses.is_empty());
+    let mut tree = call_tree(&process);
+    tree.retain(|line| !line.ends_with(": 1") || line.contains("last"));
+    let expected = ["host > aten::add: 70000", "host > last: 1", "host > step #: 1976"];
+    assert_eq!(tree, expected);
+    let sizes = "aten::add|seq=3 op_id=69999 sizes=[[2, 3], []]";
+    let last =
+        "arg_set_id in (select arg_set_id from args where display_value in ('69999', 'step 2999'))";
+    assert_eq!(with_fields(&recorded, last), [sizes, "step #|label=step 2999"]);
+}
+
+#[test]
 fn a_domain_is_a_category_to_filter_by() {
     let recorded = run(|command| command.arg(&*NVTX_LIBRARY).env("ROCINSTR_FILTER", "-nvtx"));
     assert_eq!(call_tree(&recorded.process()), ["host > gemm: 1", "host > solve: 1", "host: 1"]);

@@ -3,8 +3,8 @@
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use rocinstr_core::format::Lost;
-use rocinstr_core::recorder::{self, Frame, Pushed, Task};
-use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
+use rocinstr_core::recorder::{self, Fields, Frame, Pushed, Task};
+use rocinstr_core::{Site, SiteInfo, SiteKind};
 
 use crate::process::fork::Birthplace;
 use crate::process::system_heap::{self, Map};
@@ -16,15 +16,19 @@ pub(super) struct Domain {
     marks: Site,
 }
 
-thread_local! {
-    /// A range that the filter drops has no frame, but its pop must still find it.
-    static OPEN: Pushed<(&'static Domain, Option<Frame>)> = const { Pushed::new() };
+struct Open {
+    domain: &'static Domain,
+    site: &'static Site,
+    /// A range that the filter drops has none, but its pop must still find it.
+    frame: Option<Frame>,
 }
+
+thread_local!(static OPEN: Pushed<Open> = const { Pushed::new() });
 
 impl Domain {
     pub const fn new(name: &'static str) -> Self {
         const fn template(kind: SiteKind, category: &'static str) -> Site {
-            Site::new(SiteInfo { category, fields: &["payload"], ..SiteInfo::new(kind, "") })
+            Site::new(SiteInfo { category, ..SiteInfo::new(kind, "") })
         }
         Self {
             pushed: template(SiteKind::Span, name),
@@ -37,39 +41,45 @@ impl Domain {
         self.pushed.info().category
     }
 
-    pub fn push(&'static self, name: &str, payload: Option<Value>) {
-        let site = self.pushed.named(name);
-        let enter = || recorder::enter(site).inspect(|_| attach(payload));
-        OPEN.with(|open| open.push(|| (self, enter())));
+    pub fn push<'a>(&'static self, label: &'a str, mut fields: Fields<'a>) {
+        let site = self.pushed.labelled(label, &mut fields);
+        let enter = || recorder::enter(site).inspect(|_| fields.attach());
+        OPEN.with(|open| open.push(|| Open { domain: self, site, frame: enter() }));
     }
 
-    pub fn pop(&'static self) {
+    /// `at_end` gets the range's name just before it ends, if it is recorded.
+    pub fn pop(&'static self, at_end: impl FnOnce(&str)) {
         if OPEN.with(Pushed::pop_unkept) {
             return;
         }
-        let is_ours = |(domain, _): &(&Self, _)| std::ptr::eq(*domain, self);
+        let is_ours = |open: &Open| std::ptr::eq(open.domain, self);
         match OPEN.with(|open| open.with(|open| Pushed::take(open, is_ours))) {
-            Some(Some((_, frame))) => frame.into_iter().for_each(recorder::leave),
+            Some(Some(Open { site, frame: Some(frame), .. })) => {
+                at_end(site.name());
+                recorder::leave(frame);
+            }
             Some(None) => recorder::lose(Lost::MarkerPopUnmatched, 1),
-            None => {}
+            _ => {}
         }
     }
 
-    pub fn mark(&'static self, name: &str, payload: Option<Value>) {
-        recorder::mark(self.marks.named(name), payload.as_slice());
+    pub fn mark<'a>(&'static self, label: &'a str, mut fields: Fields<'a>) {
+        recorder::mark(self.marks.labelled(label, &mut fields), fields.values());
     }
 
     /// Begins a range that any thread may end. Like a future, it gets a track of its own.
-    pub fn start(&'static self, id: u64, name: &str, payload: Option<Value>) {
-        let mut task = Task::new();
-        let Some(frame) = task.resume(self.started.named(name)) else { return };
-        attach(payload);
+    pub fn start<'a>(&'static self, id: u64, label: &'a str, mut fields: Fields<'a>) {
+        let (site, mut task) = (self.started.labelled(label, &mut fields), Task::new());
+        let Some(frame) = task.resume(site) else { return };
+        fields.attach();
         task.pause(frame);
-        recorder::unobserved(|| started().map(|mut started| started.insert(self.key(id), task)));
+        recorder::unobserved(|| started().map(|mut all| all.insert(self.key(id), (site, task))));
     }
 
-    pub fn stop(&'static self, id: u64) {
-        if let Some(mut task) = recorder::unobserved(|| started()?.remove(&self.key(id))) {
+    /// `at_end` is as for [`Domain::pop`].
+    pub fn stop(&'static self, id: u64, at_end: impl FnOnce(&str)) {
+        if let Some((site, mut task)) = recorder::unobserved(|| started()?.remove(&self.key(id))) {
+            at_end(site.name());
             task.finish(false);
         }
     }
@@ -79,13 +89,7 @@ impl Domain {
     }
 }
 
-fn attach(payload: Option<Value>) {
-    if let Some(payload) = payload {
-        recorder::fields(0, &[payload]);
-    }
-}
-
-type Started = Map<(usize, u64), Task>;
+type Started = Map<(usize, u64), (&'static Site, Task)>;
 
 /// `None` leaves a range unfinished. A forked child does not wait: the holder may not exist there.
 fn started() -> Option<MutexGuard<'static, Started>> {

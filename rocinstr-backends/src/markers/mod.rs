@@ -4,6 +4,7 @@
 mod inward;
 mod nvtx;
 mod nvtx_client;
+mod nvtx_payload;
 mod nvtx_tool;
 mod outward;
 mod roctx;
@@ -18,6 +19,7 @@ pub fn attach() {
     #[cfg(feature = "hsa")]
     roctx_table::attach();
     let nvtx = match nvtx_tool::other() {
+        Some(path) if path == nvtx::NO_TOOL => Ok(None),
         Some(path) => nvtx_client::connect(&path).map(Some),
         None => nvtx_tool::offer().map(|()| None),
     };
@@ -26,9 +28,7 @@ pub fn attach() {
     outward::send_to([("NVTX", nvtx), ("ROCTx", roctx)].map(|(api, tool)| {
         match &tool {
             Ok(Some(_)) => recorder::debug(format_args!("markers: spans go out to the {api} tool")),
-            Ok(None) => {
-                recorder::debug(format_args!("markers: no {api} tool, so its ranges come in"))
-            }
+            Ok(None) => recorder::debug(format_args!("markers: no {api} tool")),
             Err(cause) => recorder::say(format_args!("no {api} ranges: {cause}")),
         }
         tool.ok().flatten()

@@ -7,15 +7,16 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rocinstr_core::Value;
-use rocinstr_core::recorder::{self, c_name, guard};
+use rocinstr_core::recorder::{self, Fields, c_name, guard};
 use rocinstr_core::writer::Registry;
 use rustc_hash::FxBuildHasher;
 
 use super::inward::Domain;
-use super::nvtx::{self, Attributes, Callbacks, GetExportTable, Pointer};
+use super::nvtx::{self, Attributes, Callbacks, Extension, GetExportTable, PayloadData, Pointer};
+use super::nvtx_payload::{self, slice};
 use crate::process::Error;
 use crate::process::library::Library;
-use crate::process::system_heap::leak_str;
+use crate::process::system_heap::{self, leak_str};
 use crate::process::trampoline_so::{self, Export};
 
 /// No file has this name, so NVTX stays off in a child that inherits the variable.
@@ -41,7 +42,9 @@ pub(super) fn offer() -> Result<(), Error> {
         Registry::new(16).zip(Registry::new(1024)).ok_or(Error::Refused("out of memory".into()))?;
     HANDLES.get_or_init(|| registries);
     recorder::stay_loaded();
-    trampoline_so::load(STUB, [(nvtx::ENTRY, Export::Function(initialize as Pointer))])?;
+    let entries =
+        [(nvtx::ENTRY, initialize as Pointer), (nvtx::EXTENSION_ENTRY, extend as Pointer)];
+    trampoline_so::load(STUB, entries.map(|(name, entry)| (name, Export::Function(entry))))?;
     if std::env::var_os(nvtx::VARIABLE).is_none_or(|path| path != STUB) {
         recorder::set_variable(nvtx::VARIABLE, STUB);
     }
@@ -94,12 +97,53 @@ unsafe fn fill_tables(export_table: GetExportTable) -> c_int {
     1
 }
 
+/// Serves the extension for payloads. The functions of any other then do nothing.
+unsafe extern "C" fn extend(extension: &Extension) -> c_int {
+    let functions = [
+        (nvtx::REGISTER_SCHEMA, register_schema as Pointer),
+        (nvtx::REGISTER_ENUM, register_enum as Pointer),
+        (nvtx::MARK_PAYLOAD, mark_with as Pointer),
+        (nvtx::PUSH_PAYLOAD, push_with as Pointer),
+        (nvtx::POP_PAYLOAD, pop_with as Pointer),
+        (nvtx::START_PAYLOAD, start_with as Pointer),
+        (nvtx::END_PAYLOAD, stop_with as Pointer),
+        (nvtx::DOMAIN_IS_ENABLED, is_enabled as Pointer),
+    ];
+    if extension.module_id != nvtx::EXT_PAYLOAD_MODULEID {
+        return 0;
+    }
+    // SAFETY: the module gives so many segments, each with so many slots that are ours to fill.
+    unsafe {
+        let Some(segment) = slice(extension.segments, extension.segments_count).first() else {
+            return 0;
+        };
+        for (id, function) in functions.into_iter().filter(|(id, _)| *id < segment.slot_count) {
+            segment.function_slots.add(id).write(function);
+        }
+    }
+    1
+}
+
 /// The forms in which a call takes its text. Each is null or points at what its type says.
 trait Message: Copy {
     unsafe fn text<'a>(self) -> Cow<'a, str>;
 
-    unsafe fn payload(self) -> Option<Value<'static>> {
-        None
+    /// The text, after adding any payload to `fields`.
+    unsafe fn read<'a>(self, _: &Domain, _: &mut Fields<'a>) -> Cow<'a, str> {
+        // SAFETY: the caller's promise.
+        unsafe { self.text() }
+    }
+}
+
+impl Message for &[PayloadData] {
+    unsafe fn text<'a>(self) -> Cow<'a, str> {
+        unnamed()
+    }
+
+    unsafe fn read<'a>(self, domain: &Domain, fields: &mut Fields<'a>) -> Cow<'a, str> {
+        // SAFETY: each is as its schema says.
+        let message = unsafe { nvtx_payload::read(domain, self, fields) };
+        message.filter(|it| !it.is_empty()).unwrap_or_else(unnamed)
     }
 }
 
@@ -137,19 +181,28 @@ impl Message for *const Attributes {
         }
     }
 
-    unsafe fn payload(self) -> Option<Value<'static>> {
-        // SAFETY: the payload's type says which of its sizes is set.
+    unsafe fn read<'a>(self, domain: &Domain, fields: &mut Fields<'a>) -> Cow<'a, str> {
+        // SAFETY: the payload's type says which of its sizes is set, or that it is an address.
         unsafe {
-            let Attributes { payload_type, payload, .. } = whole(self)?;
-            Some(match payload_type {
+            let Some(event) = whole(self) else { return unnamed() };
+            let payload = &event.payload;
+            let value = match event.payload_type {
                 1 => Value::Uint(payload.long),
                 2 => Value::Int(payload.long as i64),
                 3 => Value::Float(f64::from_bits(payload.long)),
                 4 => Value::Uint(payload.short.into()),
                 5 => Value::Int((payload.short as i32).into()),
                 6 => Value::Float(f32::from_bits(payload.short).into()),
-                _ => return None,
-            })
+                nvtx::PAYLOAD_TYPE_EXT => {
+                    let count = event.payload_count.max(0) as usize;
+                    let message =
+                        slice(payload.long as *const PayloadData, count).read(domain, fields);
+                    return if event.message_type == 0 { message } else { self.text() };
+                }
+                _ => return self.text(),
+            };
+            fields.add("payload", value);
+            self.text()
         }
     }
 }
@@ -189,19 +242,33 @@ unsafe extern "C" fn register<M: Message>(_: Handle, text: M) -> Option<&'static
     })?
 }
 
+/// Gives `record` the message's label and fields.
+unsafe fn deliver(
+    domain: Handle,
+    message: impl Message,
+    record: impl for<'a> FnOnce(&'static Domain, &'a str, Fields<'a>),
+) {
+    guard(|| {
+        let (domain, mut fields) = (domain.unwrap_or(&DEFAULT), Fields::default());
+        // SAFETY: as above.
+        let label = unsafe { message.read(domain, &mut fields) };
+        record(domain, &label, fields);
+    });
+}
+
 unsafe extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
     // SAFETY: as above.
-    guard(|| unsafe { domain.unwrap_or(&DEFAULT).mark(&message.text(), message.payload()) });
+    unsafe { deliver(domain, message, |domain, label, fields| domain.mark(label, fields)) }
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: Handle, message: M) -> c_int {
     // SAFETY: as above.
-    guard(|| unsafe { domain.unwrap_or(&DEFAULT).push(&message.text(), message.payload()) });
+    unsafe { deliver(domain, message, |domain, label, fields| domain.push(label, fields)) };
     NO_DEPTH
 }
 
 extern "C" fn pop_in(domain: Handle) -> c_int {
-    guard(|| domain.unwrap_or(&DEFAULT).pop());
+    guard(|| domain.unwrap_or(&DEFAULT).pop(|_| ()));
     NO_DEPTH
 }
 
@@ -209,12 +276,74 @@ unsafe extern "C" fn start_in<M: Message>(domain: Handle, message: M) -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let id = NEXT.fetch_add(1, Relaxed);
     // SAFETY: as above.
-    guard(|| unsafe { domain.unwrap_or(&DEFAULT).start(id, &message.text(), message.payload()) });
+    unsafe { deliver(domain, message, |domain, label, fields| domain.start(id, label, fields)) };
     id
 }
 
 extern "C" fn stop_in(domain: Handle, id: u64) {
-    guard(|| domain.unwrap_or(&DEFAULT).stop(id));
+    guard(|| domain.unwrap_or(&DEFAULT).stop(id, |_| ()));
+}
+
+unsafe extern "C" fn register_schema(domain: Handle, of: Option<&nvtx::SchemaAttributes>) -> u64 {
+    let domain = domain.unwrap_or(&DEFAULT);
+    // SAFETY: as above.
+    of.and_then(|of| guard(|| unsafe { nvtx_payload::register_schema(domain, of) })).unwrap_or(0)
+}
+
+unsafe extern "C" fn register_enum(domain: Handle, of: Option<&nvtx::EnumAttributes>) -> u64 {
+    let domain = domain.unwrap_or(&DEFAULT);
+    // SAFETY: as above.
+    of.and_then(|of| guard(|| unsafe { nvtx_payload::register_enum(domain, of) })).unwrap_or(0)
+}
+
+extern "C" fn is_enabled(_: Handle) -> u8 {
+    1
+}
+
+type Payloads = *const PayloadData;
+
+unsafe extern "C" fn mark_with(domain: Handle, first: Payloads, count: usize) {
+    // SAFETY: as above.
+    unsafe { mark_in(domain, slice(first, count)) }
+}
+
+unsafe extern "C" fn push_with(domain: Handle, first: Payloads, count: usize) -> c_int {
+    // SAFETY: as above.
+    unsafe { push_in(domain, slice(first, count)) }
+}
+
+unsafe extern "C" fn start_with(domain: Handle, first: Payloads, count: usize) -> u64 {
+    // SAFETY: as above.
+    unsafe { start_in(domain, slice(first, count)) }
+}
+
+unsafe extern "C" fn pop_with(domain: Handle, first: Payloads, count: usize) -> c_int {
+    let domain = domain.unwrap_or(&DEFAULT);
+    // SAFETY: as above.
+    guard(|| domain.pop(|range| unsafe { mark_end(domain, range, slice(first, count)) }));
+    NO_DEPTH
+}
+
+unsafe extern "C" fn stop_with(domain: Handle, id: u64, first: Payloads, count: usize) {
+    let domain = domain.unwrap_or(&DEFAULT);
+    // SAFETY: as above.
+    guard(|| domain.stop(id, |range| unsafe { mark_end(domain, range, slice(first, count)) }));
+}
+
+/// A span's name and the names of its fields are fixed when it starts, so what a range's end
+/// brings is a mark.
+unsafe fn mark_end(domain: &'static Domain, range: &str, payloads: &[PayloadData]) {
+    let mut fields = Fields::default();
+    // SAFETY: as above.
+    let message = unsafe { nvtx_payload::read(domain, payloads, &mut fields) };
+    if let Some(message) = &message {
+        fields.add("message", Value::Text(message));
+    }
+    if !fields.values().is_empty() {
+        let mut label = system_heap::list();
+        label.extend(range.bytes().chain(*b" (end)"));
+        domain.mark(str::from_utf8(&label).unwrap_or_default(), fields);
+    }
 }
 
 unsafe extern "C" fn mark<M: Message>(message: M) {

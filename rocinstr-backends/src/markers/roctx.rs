@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicPtr;
 
-use rocinstr_core::recorder::{self, c_name, guard};
+use rocinstr_core::recorder::{self, Fields, c_name, guard};
 
 use super::inward::Domain;
 use super::outward::Tool;
@@ -83,11 +83,11 @@ unsafe extern "C" fn trace(_domain: u32, operation: u32, arguments: &Arguments) 
     // SAFETY: the message is the caller's C string, or null where there is none.
     let name = || unsafe { c_name(arguments.message) };
     guard(|| match operation {
-        0 => ROCTX.mark(&name(), None),
-        1 => ROCTX.push(&name(), None),
-        2 => ROCTX.pop(),
-        3 => ROCTX.start(arguments.id, &name(), None),
-        4 => ROCTX.stop(arguments.id),
+        0 => ROCTX.mark(&name(), Fields::default()),
+        1 => ROCTX.push(&name(), Fields::default()),
+        2 => ROCTX.pop(|_| ()),
+        3 => ROCTX.start(arguments.id, &name(), Fields::default()),
+        4 => ROCTX.stop(arguments.id, |_| ()),
         _ => {}
     });
     0

@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 
-use rocinstr_core::recorder::{self, c_name, guard};
+use rocinstr_core::recorder::{self, Fields, c_name, guard};
 
 use super::inward::Domain;
 use super::roctx;
@@ -39,7 +39,7 @@ unsafe fn wrap(table: *mut c_void) {
 unsafe extern "C" fn mark(message: *const c_char) {
     // SAFETY: the caller keeps ROCTx's contract, as in all that follow.
     unsafe {
-        guard(|| ROCTX.mark(&c_name(message), None));
+        guard(|| ROCTX.mark(&c_name(message), Fields::default()));
         (WRAPPED.wait().mark)(message);
     }
 }
@@ -47,13 +47,13 @@ unsafe extern "C" fn mark(message: *const c_char) {
 unsafe extern "C" fn push(message: *const c_char) -> c_int {
     // SAFETY: as above.
     unsafe {
-        guard(|| ROCTX.push(&c_name(message), None));
+        guard(|| ROCTX.push(&c_name(message), Fields::default()));
         (WRAPPED.wait().push)(message)
     }
 }
 
 unsafe extern "C" fn pop() -> c_int {
-    guard(|| ROCTX.pop());
+    guard(|| ROCTX.pop(|_| ()));
     // SAFETY: as above.
     unsafe { (WRAPPED.wait().pop)() }
 }
@@ -62,13 +62,13 @@ unsafe extern "C" fn start(message: *const c_char) -> u64 {
     // SAFETY: as above.
     unsafe {
         let id = (WRAPPED.wait().start)(message);
-        guard(|| ROCTX.start(id, &c_name(message), None));
+        guard(|| ROCTX.start(id, &c_name(message), Fields::default()));
         id
     }
 }
 
 unsafe extern "C" fn stop(id: u64) {
-    guard(|| ROCTX.stop(id));
+    guard(|| ROCTX.stop(id, |_| ()));
     // SAFETY: as above.
     unsafe { (WRAPPED.wait().stop)(id) }
 }

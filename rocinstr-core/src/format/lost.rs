@@ -68,6 +68,7 @@ kinds! {
     CSpanReentered = "c_span_reentered": "C spans begun inside another C call, as by a signal handler",
     CPopUnmatched = "c_pop_unmatched": "C pops that match no open span",
     MarkerPopUnmatched = "marker_pop_unmatched": "NVTX and ROCTx pops that match no push",
+    MarkerPayload = "marker_payload": "entries of NVTX payloads that cannot be shown, such as arrays and unions",
     LateTracingFields = "late_tracing_fields": "late fields of tracing spans exited out of order",
     TracingExitElsewhere = "tracing_exit_elsewhere": "exits of tracing spans on another thread",
     TooManyLogTargets = "too_many_log_targets": "targets of `log` records past the limit of 65,536",

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ffi::c_char;
 use std::ptr;
 
+use super::labels::{self, Fields};
 use super::names::Named;
 use crate::Site;
 use crate::format::Lost;
@@ -52,25 +53,29 @@ fn repair(bytes: &[u8]) -> Cow<'static, str> {
 pub struct NamedInC(&'static Named);
 
 impl NamedInC {
-    /// As [`Site::named`], with the text of [`c_name`]. `None` if nothing is recorded, or
-    /// memory has run out.
+    /// The site that a name at this address was last found to be, if it is still that text.
     ///
     /// # Safety
     /// `name` is null or a C string, and only C names the sites of this template.
     #[inline(always)]
-    pub unsafe fn new(template: &'static Site, name: *const c_char) -> Option<Self> {
+    pub unsafe fn recent(template: &'static Site, name: *const c_char) -> Option<Self> {
         let recent = RECENT.get(name.addr()).filter(|named| ptr::eq(named.template, template));
         // SAFETY: the caller's promise.
-        unsafe { recent.map(Self).filter(|it| it.is(name)).or_else(|| Self::find(template, name)) }
+        recent.map(Self).filter(|it| unsafe { it.is(name) })
     }
 
-    /// # Safety
-    /// As for [`NamedInC::new`].
-    #[inline(never)]
-    unsafe fn find(template: &'static Site, name: *const c_char) -> Option<Self> {
-        // SAFETY: the caller's promise; the text is copied before this returns.
-        let named = template.find_named(&unsafe { c_name(name) })?;
-        RECENT.set(name.addr(), named);
+    /// As [`Site::labelled`], for the `label` that [`c_name`] made of `name`. `None` if nothing
+    /// is recorded, or memory has run out.
+    pub fn find<'a>(
+        template: &'static Site,
+        name: *const c_char,
+        label: &'a str,
+        fields: &mut Fields<'a>,
+    ) -> Option<Self> {
+        let named = labels::find(template, label, fields)?;
+        if fields.values().is_empty() {
+            RECENT.set(name.addr(), named);
+        }
         Some(Self(named))
     }
 

@@ -9,7 +9,7 @@ use crate::{Name, Site, SiteInfo};
 
 /// Each distinct name stays in memory and in the journal, so their count is bounded.
 const MOST_NAMES: usize = 1 << 16;
-const LONGEST_NAME: usize = 1024;
+pub(super) const LONGEST_NAME: usize = 1024;
 /// What spans are called once the names have run out.
 const OVERFLOW: &str = "(too many names)";
 
@@ -45,9 +45,24 @@ impl Site {
     }
 }
 
-fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static Named> {
+/// The site of this name, if it has been made.
+pub(super) fn known(template: &'static Site, name: &str) -> Option<&'static Named> {
+    let (hash, is) = key(template, name);
+    registry()?.get(hash, is)
+}
+
+pub(super) fn are_half_taken() -> bool {
+    COUNT.load(Ordering::Relaxed) >= MOST_NAMES / 2
+}
+
+#[inline(always)]
+fn key(template: &'static Site, name: &str) -> (u64, impl Fn(&Named) -> bool) {
     let hash = rustc_hash::FxBuildHasher.hash_one((std::ptr::from_ref(template).addr(), name));
-    let is = |named: &Named| std::ptr::eq(named.template, template) && named.name == name;
+    (hash, move |named: &Named| std::ptr::eq(named.template, template) && named.name == name)
+}
+
+fn intern(template: &'static Site, name: &str, limit: usize) -> Option<&'static Named> {
+    let (hash, is) = key(template, name);
     let make = || {
         if COUNT.load(Ordering::Relaxed) >= limit {
             return None;

@@ -55,4 +55,4 @@ pub use start_up::Phase;
 pub use task::Task;
 pub use totals::{BYTES, FLOPS};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
-pub(crate) use {heap::leak, heap::leak_str, hints::Hints, start_up::StartUp};
+pub(crate) use {heap::Slab, heap::leak, heap::leak_str, hints::Hints, start_up::StartUp};

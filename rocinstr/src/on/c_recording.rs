@@ -3,10 +3,11 @@
 use super::{OpenSpan, lifecycle};
 use crate::c_calls::{Calls, State, Status};
 use rocinstr_core::format::Lost;
-use rocinstr_core::recorder::{self, NamedInC, Phase, Pushed, Ranges, c_name, guard};
+use rocinstr_core::recorder::{self, Fields, NamedInC, Phase, Pushed, Ranges, c_name, guard};
 use rocinstr_core::settings::{self, SettingError};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 use std::ffi::{CStr, OsStr, c_char};
+use std::hash::{DefaultHasher, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -44,6 +45,18 @@ struct Range {
     named: Option<NamedInC>,
     /// `None` where the filter drops it. Its pop must still find it.
     span: Option<OpenSpan<()>>,
+    /// From [`variant`].
+    variant: u32,
+}
+
+/// Tells apart the labels that share a site, because their counters became fields.
+fn variant(label: &str, fields: &Fields) -> u32 {
+    if fields.values().is_empty() {
+        return 0;
+    }
+    let mut hasher = DefaultHasher::new();
+    hasher.write(label.as_bytes());
+    hasher.finish() as u32
 }
 
 #[inline(always)]
@@ -88,11 +101,31 @@ unsafe fn push(name: *const c_char) -> Status {
         return Status::NotRecording;
     }
     // SAFETY: the caller gives null or a C string.
-    let named = unsafe { NamedInC::new(&TEMPLATE, name) };
+    unsafe {
+        match NamedInC::recent(&TEMPLATE, name) {
+            named @ Some(_) => open_range(named, 0, || ()),
+            None => push_by_text(name),
+        }
+    }
+}
+
+/// # Safety
+/// `name` is null or a C string.
+#[inline(always)]
+unsafe fn push_by_text(name: *const c_char) -> Status {
+    // SAFETY: the caller's promise.
+    let (label, mut fields) = (unsafe { c_name(name) }, Fields::default());
+    let named = NamedInC::find(&TEMPLATE, name, &label, &mut fields);
     if named.is_none() && TEMPLATE.is_off() {
         return Status::NotRecording;
     }
-    match with_open(|open| open.push(|| Range { named, span: OpenSpan::open(site_of(named)) })) {
+    open_range(named, variant(&label, &fields), || fields.attach())
+}
+
+#[inline(always)]
+fn open_range(named: Option<NamedInC>, variant: u32, attach_fields: impl FnOnce()) -> Status {
+    let span = || OpenSpan::open(site_of(named)).inspect(|_| attach_fields());
+    match with_open(|open| open.push(|| Range { named, span: span(), variant })) {
         Some(true) => Status::Ok,
         Some(false) => Status::NotRecording,
         None => {
@@ -128,7 +161,7 @@ unsafe fn pop(name: *const c_char) -> Status {
     }
 }
 
-/// Also finds a span whose name was repaired or shortened.
+/// Also finds a span whose name was repaired or shortened, or had fields.
 ///
 /// # Safety
 /// `name` is null or a C string.
@@ -137,8 +170,10 @@ unsafe fn take_out_of_order(open: &mut Ranges<Range>, name: *const c_char) -> Op
     // With nothing open, the recorder may not have started, and a pop must not start it.
     open.last()?;
     // SAFETY: the caller's promise.
-    let site = site_of(unsafe { NamedInC::new(&TEMPLATE, name) });
-    Pushed::take(open, |range| std::ptr::eq(site_of(range.named), site))
+    let (label, mut fields) = (unsafe { c_name(name) }, Fields::default());
+    let site = site_of(NamedInC::find(&TEMPLATE, name, &label, &mut fields));
+    let variant = variant(&label, &fields);
+    Pushed::take(open, |it| std::ptr::eq(site_of(it.named), site) && it.variant == variant)
 }
 
 /// # Safety
