@@ -26,6 +26,26 @@ pub fn free_space(file: &File) -> Option<u64> {
     disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
+/// Asks btrfs to write an empty file's pages back where they were. Otherwise each store to a mapped
+/// page that has been written out needs new space, and raises `SIGBUS` if there is none.
+pub fn overwrite_in_place(file: &File) {
+    const BTRFS: u32 = 0x9123_683e;
+    const COMPRESS: libc::c_int = 0x4;
+    const NO_COPY_ON_WRITE: libc::c_int = 0x80_0000;
+    let (number, mut flags) = (file.as_raw_fd(), 0);
+    // SAFETY: `statfs` is plain integers, and both requests take a pointer to one `int`.
+    unsafe {
+        let mut system: libc::statfs = mem::zeroed();
+        if libc::fstatfs(number, &mut system) == 0
+            && system.f_type as u32 == BTRFS
+            && libc::ioctl(number, libc::FS_IOC_GETFLAGS, &raw mut flags) == 0
+        {
+            flags = flags & !COMPRESS | NO_COPY_ON_WRITE;
+            libc::ioctl(number, libc::FS_IOC_SETFLAGS, &raw const flags);
+        }
+    }
+}
+
 /// `RLIMIT_FSIZE`, which the program may change at any moment.
 pub fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };

@@ -40,6 +40,10 @@ impl Journal {
         process: ProcessInfo,
         options: Options,
     ) -> io::Result<&'static Self> {
+        let _ = file.with(|file| {
+            disk::overwrite_in_place(file);
+            Ok(())
+        });
         let salt = rustc_hash::FxBuildHasher.hash_one((process.pid, process.start_unix_ns)) as u32;
         // As for blocks, the last part under the cap is kept for the totals.
         let ahead = || Some(&*leak(Ahead::new(file, options.max_size / 4 * 3))?);
