@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::device::describe;
 use super::libraries::{cupti, driver, driver_version};
 use super::sys::{Driver, Handle};
+use super::versions::{self, Version};
 use crate::gpu::survey::Verdict::{Fine, Note, Problem};
 use crate::gpu::survey::{Doctor, Gpu};
 use crate::gpu::survey::{Survey, has_card, location};
@@ -44,7 +45,14 @@ fn survey(survey: &mut Survey) {
     }
     match cupti() {
         Ok(cupti) => {
-            survey.add(Fine, "CUPTI", location(&cupti.library, "cuptiSubscribe"));
+            let (file, version) = (location(&cupti.library, "cuptiSubscribe"), Version::in_use());
+            survey.add(Fine, "CUPTI", version.map_or(file.clone(), |it| format!("{it}, {file}")));
+            for fault in version.into_iter().flat_map(Version::faults) {
+                survey.add(Note, "CUPTI", fault);
+            }
+            for text in (0..names.len() as i32).filter_map(versions::unsupported) {
+                survey.add(Problem, "CUPTI", text);
+            }
             survey.gpus = names.len();
         }
         Err(cause) => survey.add(Problem, "CUPTI", cause.to_string()),

@@ -1,10 +1,10 @@
 //! Finds NVIDIA's driver and a CUPTI that suits it. Neither needs the recorder.
 
-use std::env;
 use std::ffi::CStr;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::LazyLock;
 
+use super::installed::{Machine, soname};
 use super::sys::{self, Cupti, Driver, Status};
 use crate::process::Error;
 use crate::process::library::Library;
@@ -31,10 +31,8 @@ pub(crate) fn driver() -> Result<&'static Opened<Driver>, Error> {
 
 /// `libcupti`, or why there is none.
 pub(crate) fn cupti() -> Result<&'static Opened<Cupti>, Error> {
-    static CUPTI: LazyLock<Result<Opened<Cupti>, Error>> = LazyLock::new(|| {
-        let library = find_cupti(driver_version()? / 1000)?;
-        Ok(Opened { functions: Cupti::load(&library)?, library })
-    });
+    static CUPTI: LazyLock<Result<Opened<Cupti>, Error>> =
+        LazyLock::new(|| find_cupti(driver_version()? / 1000));
     CUPTI.as_ref().map_err(Clone::clone)
 }
 
@@ -50,47 +48,43 @@ pub(crate) fn driver_version() -> Result<i32, Error> {
     }
 }
 
-fn find_cupti(driver_major: i32) -> Result<Library, Error> {
+fn find_cupti(driver_major: i32) -> Result<Opened<Cupti>, Error> {
     if let Some(path) = rocinstr_core::settings::path(CUPTI_OVERRIDE) {
-        return Library::open(path).map_err(Error::context(CUPTI_OVERRIDE));
+        return open_cupti(Path::new(&path)).map_err(Error::context(CUPTI_OVERRIDE));
     }
     // A driver serves its own and older CUPTIs.
-    let names: Vec<_> = CUPTI_VERSIONS
-        .iter()
-        .filter(|&&major| major <= driver_major)
-        .map(|major| format!("libcupti.so.{major}"))
-        .collect();
-    if names.is_empty() {
+    let majors = Vec::from_iter(CUPTI_VERSIONS.into_iter().filter(|&major| major <= driver_major));
+    let Some(&newest) = majors.first() else {
         return Err(Error::Missing(format!(
             "the driver is for CUDA {driver_major}, and 12 or newer is needed"
         )));
-    }
-    let folders = toolkit_folders();
-    let open = |name| {
-        let in_toolkit = || folders.iter().find_map(|folder| Library::open(folder.join(name)).ok());
-        Library::open(name).ok().or_else(in_toolkit)
     };
     // Two copies in one process would compete for the driver's one profiling slot.
-    names.iter().find_map(Library::loaded).or_else(|| names.iter().find_map(open)).ok_or_else(
-        || {
-            Error::Missing(format!(
-                "found no {}; install CUPTI (part of the CUDA toolkit), or set {CUPTI_OVERRIDE} to \
-             its path",
-                names.join(" or ")
-            ))
-        },
-    )
+    let names = Vec::from_iter(majors.iter().copied().map(soname));
+    if let Some(library) = names.iter().find_map(|name| Library::in_process(name)) {
+        return Ok(Opened { functions: Cupti::load(&library)?, library });
+    }
+    let mut first_failure = None;
+    for file in Machine::this().copies(&majors) {
+        match open_cupti(&file) {
+            Ok(cupti) => return Ok(cupti),
+            Err(cause) => _ = first_failure.get_or_insert(cause),
+        }
+    }
+    let found =
+        first_failure.map_or(format!("found no {}", names.join(" or ")), |it| it.to_string());
+    let wheel = if newest == 12 { "nvidia-cuda-cupti-cu12" } else { "nvidia-cuda-cupti" };
+    Err(Error::Missing(format!(
+        "{found}; install CUPTI with `pip install {wheel}` or the CUDA toolkit, or set \
+         {CUPTI_OVERRIDE} to its path"
+    )))
 }
 
-fn toolkit_folders() -> Vec<PathBuf> {
-    let chosen = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
-    chosen
-        .map(PathBuf::from)
-        .chain(["/usr/local/cuda".into(), "/opt/cuda".into()])
-        // An empty variable must not mean the working directory.
-        .filter(|root| root.is_absolute())
-        .flat_map(|root| ["extras/CUPTI/lib64", "lib64", "lib"].map(|folder| root.join(folder)))
-        .collect()
+/// Every CUPTI 12 has one name, and so has every 13. The program's libraries must still get the
+/// copy that they came with: PyTorch does not load with an older one.
+fn open_cupti(file: &Path) -> Result<Opened<Cupti>, Error> {
+    let library = Library::open_aside(file)?;
+    Ok(Opened { functions: Cupti::load(&library)?, library })
 }
 
 impl Cupti {

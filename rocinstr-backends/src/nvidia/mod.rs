@@ -5,11 +5,13 @@ mod counters;
 mod device;
 #[cfg(feature = "doctor")]
 mod doctor;
+mod installed;
 mod libraries;
 #[cfg(feature = "replay")]
 mod replay;
 mod sys;
 mod trace;
+mod versions;
 
 pub(crate) use backend::Nvidia;
 #[cfg(feature = "hsa")]

@@ -37,6 +37,12 @@ impl Library {
         address
     }
 
+    /// The loader's handle, which stays open until it is given to `dlclose`.
+    #[cfg(feature = "cuda")]
+    pub(super) fn into_handle(self) -> *mut c_void {
+        ManuallyDrop::into_inner(self.0).into_raw()
+    }
+
     fn open_with(path: &OsStr, flags: i32) -> Result<Self, Error> {
         // SAFETY: callers name vendor libraries, whose initialisers ask nothing of the caller.
         unsafe { unix::Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL | flags) }

@@ -1,5 +1,7 @@
 //! Living in someone else's process: its libraries, forks, signals, allocator and clocks.
 
+#[cfg(feature = "cuda")]
+mod aside;
 #[cfg(any(feature = "hsa", feature = "perfetto-live"))]
 pub(crate) mod clock_map;
 #[cfg(opens_libraries)]

@@ -50,6 +50,21 @@ impl LoadedObject {
         loaded.any(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
     }
 
+    /// What the loader left the page of `address` open to, as `PROT_…` bits, if it is this object's.
+    pub fn protection(&self, address: usize, page_size: usize) -> Option<c_int> {
+        let (address, page_size) = (address.wrapping_sub(self.bias()) as u64, page_size as u64);
+        let holding = |kind| {
+            let mut of_kind = self.segments().iter().filter(|it| it.p_type == kind);
+            of_kind.find(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
+        };
+        let flags = holding(libc::PT_LOAD)?.p_flags;
+        // Once relocated, this segment is made read-only, but for a last page that it only shares.
+        let is_sealed = holding(libc::PT_GNU_RELRO)
+            .is_some_and(|it| address / page_size < (it.p_vaddr + it.p_memsz) / page_size);
+        let writes = if flags & libc::PF_W != 0 && !is_sealed { libc::PROT_WRITE } else { 0 };
+        Some(libc::PROT_READ | writes | if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 })
+    }
+
     fn segments(&self) -> &[libc::Elf64_Phdr] {
         // SAFETY: these are its program headers.
         unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }

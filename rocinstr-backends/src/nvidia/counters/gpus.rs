@@ -2,6 +2,7 @@
 
 use super::metrics::{Listen, Metrics};
 use super::profiler::Profiler;
+use super::support;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::sync::Mutex;
@@ -82,9 +83,9 @@ fn open(ordinal: u32, listen: Listen) -> Result<&'static Gpu, Error> {
     let name = device.name.clone();
     // SAFETY: neither call is given a pointer, and the name is a static string.
     let chip = unsafe {
-        api.call(sys::Initialize::default())?;
-        let named =
-            api.call(sys::ChipName { deviceIndex: ordinal as usize, ..Default::default() })?;
+        let asked = sys::ChipName { deviceIndex: ordinal as usize, ..Default::default() };
+        let named = api.call(sys::Initialize::default()).and_then(|_| api.call(asked));
+        let named = named.map_err(|error| support::explain(api, ordinal, error))?;
         library::text(named.pChipName)
     };
     // Asking what is available takes 120 ms, and only a chip newer than CUPTI needs it.

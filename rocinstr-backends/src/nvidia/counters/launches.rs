@@ -59,7 +59,7 @@ impl Listener for Launches {
     fn wants(&self, name: &str) -> bool {
         let is_teardown = ["cuModuleUnload", "cuLibraryUnload", "cuCtxDestroy"].contains(&name)
             || name.starts_with("cuDevicePrimaryCtxRe") && name != "cuDevicePrimaryCtxRetain";
-        runs_kernels(name) || graph_capture::is_begun_by(name) || is_teardown
+        runs_kernels(name) || graph_capture::is_begun_by(name) || instantiates(name) || is_teardown
     }
 
     fn enter(&self, call: &Call) {
@@ -72,7 +72,7 @@ impl Listener for Launches {
             }
             ARMED.store(true, Relaxed);
         }
-        if !runs_kernels {
+        if !runs_kernels && !instantiates(call.name) {
             sampled::forget_all();
         }
         let counted = is_wanted.then(|| begin(call, site)).flatten().map(InFlight::Counted);
@@ -98,6 +98,11 @@ impl Listener for Launches {
             end_profilers(|profiler| profiler.context == data.context);
         }
     }
+}
+
+/// A loop in a graph that is instantiated during a pass, with timing off, gets one record a launch.
+fn instantiates(name: &str) -> bool {
+    name.starts_with("cuGraphInstantiate")
 }
 
 /// Readies the device for a call that is not counted.

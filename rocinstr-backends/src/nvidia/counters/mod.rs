@@ -6,6 +6,7 @@ mod metrics;
 mod pass;
 mod profiler;
 mod sampled;
+mod support;
 #[cfg(all(test, not(loom)))]
 mod tests;
 

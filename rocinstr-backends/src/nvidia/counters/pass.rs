@@ -11,6 +11,7 @@ use rocinstr_core::recorder::{self, Work};
 
 use super::gpus::Gpu;
 use super::profiler::{MOST_LAUNCHES, Profiler};
+use super::support;
 use crate::gpu::counters::{self, Error, Sample, Schedule, Ticket, lock};
 use crate::nvidia::sys::Context;
 use crate::nvidia::trace::subscriber::quiet;
@@ -55,7 +56,8 @@ impl Pass {
         let may_linger = slot.is_some() && schedule.passes == 1;
         let profiler = slot.take().map_or_else(|| Profiler::new(gpu.api, context, wanted), Ok);
         let started = profiler
-            .and_then(|profiler| slot.insert(profiler).start(ticket.round(), ticket.pass()));
+            .and_then(|profiler| slot.insert(profiler).start(ticket.round(), ticket.pass()))
+            .map_err(|error| support::explain(gpu.api, gpu.ordinal, error));
         if started.is_err() {
             *slot = None;
             resume_timing();

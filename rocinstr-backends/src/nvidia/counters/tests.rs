@@ -18,9 +18,7 @@ fn installed(release: &str) -> PathBuf {
 
 /// Later releases answer no question without a driver.
 fn api() -> Api {
-    let open = |file| Library::open(installed("13.0").join("lib").join(file)).unwrap();
-    let [.., cupti] = ["libnvperf_host.so", "libnvperf_target.so", "libcupti.so.13"].map(open);
-    Api::load(&cupti).unwrap()
+    Api::load(&Library::open(installed("13.0").join("lib/libcupti.so.13")).unwrap()).unwrap()
 }
 
 fn chip(name: &str) -> Device {

@@ -4,6 +4,7 @@ use super::driver::*;
 use crate::gpu::capture::address_range::AddressRange;
 use crate::gpu::capture::device::{Allocation, IMPORTED, IPC, PEER, Residence};
 use crate::gpu::capture::ranges::{Backing, Ranges};
+use crate::nvidia::sys::POINTER_ATTRIBUTE_CONTEXT;
 use crate::nvidia::trace::graph_capture;
 use crate::nvidia::trace::subscriber::Call;
 use std::collections::BTreeSet;

@@ -26,9 +26,9 @@ const SUBMITTING: [&str; 11] = [
     "cuMemcpy",
     "cuMemset",
     "cuMemDiscard",
+    "cuMemBatchDecompress",
     "cuStreamWriteValue",
     "cuStreamBatchMemOp",
-    "cuStreamBeginCapture",
     "cuCtxDestroy",
     "cuDevicePrimaryCtxRe",
     "cuModuleUnload",
@@ -92,6 +92,7 @@ struct Hooks;
 impl Listener for Hooks {
     fn wants(&self, name: &str) -> bool {
         SUBMITTING.iter().any(|prefix| name.starts_with(prefix))
+            || graph_capture::is_begun_by(name)
             || allocations::wants(name)
             || modules::wants(name)
     }

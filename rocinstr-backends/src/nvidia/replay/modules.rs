@@ -5,7 +5,7 @@ use crate::gpu::capture::device::MAX_IMAGES;
 use crate::gpu::capture::error::{Result, refuse};
 use crate::gpu::capture::image::{self, Image};
 use crate::gpu::capture::ranges::next_serial;
-pub(super) use crate::nvidia::sys::replay::Resource;
+pub(super) use crate::nvidia::sys::ModuleData as Resource;
 use crate::nvidia::trace::subscriber::Call;
 use std::sync::{Arc, Mutex, MutexGuard};
 

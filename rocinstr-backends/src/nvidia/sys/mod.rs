@@ -58,6 +58,13 @@ constants! {
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
     STREAM_PER_THREAD: u64 = 2;
+    POINTER_ATTRIBUTE_CONTEXT: u32 = 1;
+    GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH: u64 = 4 => "CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH";
+}
+
+constants! {
+    "CU_" if "CUDA_VERSION >= 12030":
+    DEVICE_ATTRIBUTE_MPS_ENABLED: u32 = 133;
 }
 
 structs! {
@@ -81,6 +88,12 @@ structs! {
         pub context: Context,
         pub resource_handle: *mut c_void,
         pub resource_descriptor: *mut c_void,
+    }
+
+    pub(crate) struct ModuleData is "CUpti_ModuleResourceData" {
+        pub id: u32 = "moduleId",
+        pub size: usize = "cubinSize",
+        pub cubin: *const u8 = "pCubin",
     }
 
     pub(crate) struct Kernel starts "CUpti_ActivityKernelN" {
@@ -238,6 +251,7 @@ functions! {
     pub(crate) struct Cupti {
         fn cuptiGetVersion(version: *mut u32) -> Status;
         fn cuptiGetResultString(status: Status, text: *mut *const c_char) -> Status;
+        fn cuptiDeviceSupported(device: i32, is_supported: *mut i32) -> Status;
         fn cuptiGetDeviceId(context: Context, device: *mut u32) -> Status;
         fn cuptiGetStreamIdEx(of: Context, stream: *mut c_void, per_thread: u8, id: *mut u32) -> Status;
         fn cuptiSubscribe(handle: *mut usize, callback: Callback, user: *mut c_void) -> Status;

@@ -5,12 +5,13 @@
 #![allow(non_snake_case, reason = "fields carry the headers' names")]
 
 use std::ffi::{c_char, c_void};
+use std::path::Path;
 
 use super::{Context, Cupti, SUCCESS, Status};
 use crate::gpu::counters::Error;
 use crate::process;
 use crate::process::declare::{check, constants};
-use crate::process::library::Library;
+use crate::process::library::{Library, file_of};
 
 constants! {
     "CUPTI_":
@@ -20,6 +21,9 @@ constants! {
     PROFILER_TYPE_RANGE_PROFILER: u32 = 0;
     AUTO_RANGE: u32 = 1 => "CUPTI_AutoRange";
     USER_REPLAY: u32 = 3 => "CUPTI_UserReplay";
+    UNSUPPORTED: u32 = 1 => "CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED";
+    DISABLED: u32 = 2 => "CUPTI_PROFILER_CONFIGURATION_DISABLED";
+    ERROR_NOT_INITIALIZED: Status = 15;
     ERROR_HARDWARE_BUSY: Status = 26;
     ERROR_INSUFFICIENT_PRIVILEGES: Status = 35;
     ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: Status = 40;
@@ -84,6 +88,10 @@ macro_rules! calls {
 
 calls! {
     cuptiProfilerInitialize(CUpti_Profiler_Initialize as Initialize {}),
+    cuptiProfilerDeviceSupported(CUpti_Profiler_DeviceSupported as Supported {
+        cuDevice: i32, isSupported: u32, architecture: u32, sli: u32, vGpu: u32,
+        confidentialCompute: u32, cmp: u32, wsl: u32, api: u32
+    }),
     cuptiDeviceGetChipName(CUpti_Device_GetChipName as ChipName {
         deviceIndex: usize, pChipName: *const c_char
     }),
@@ -177,6 +185,13 @@ impl Api {
             Ok(unsafe { std::mem::transmute::<Object, unsafe extern "C" fn(_) -> _>(address) })
         };
         let functions = FUNCTIONS.iter().map(function).collect::<Result<_, process::Error>>()?;
+        // CUPTI opens these by name, and the loader does not look in CUPTI's folder.
+        if let Some(file) = file_of(library.symbol(FUNCTIONS[0])?) {
+            let file = Path::new(&file).canonicalize().unwrap_or(file.into());
+            for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
+                let _ = Library::open(file.with_file_name(helper));
+            }
+        }
         Ok(Self { cupti: Cupti::load(library)?, functions })
     }
 
@@ -194,6 +209,10 @@ impl Api {
                  NVreg_RestrictProfilingToAdminUsers=0"
             }
             ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => "; enable profiling for this vGPU",
+            ERROR_NOT_INITIALIZED => {
+                "; counters need libnvperf_host.so and libnvperf_target.so of the same release, \
+                 beside libcupti"
+            }
             ERROR_HARDWARE_BUSY => {
                 "; another process holds the counters (`dcgmi profile --pause` frees DCGM's)"
             }

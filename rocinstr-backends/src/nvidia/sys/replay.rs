@@ -18,7 +18,6 @@ constants! {
     MEM_LOCATION_TYPE_DEVICE: u32 = 1;
     MEM_ACCESS_FLAGS_PROT_READWRITE: u32 = 3;
     MEMORYTYPE_HOST: u64 = 1;
-    POINTER_ATTRIBUTE_CONTEXT: u32 = 1;
     POINTER_ATTRIBUTE_MEMORY_TYPE: u32 = 2;
     POINTER_ATTRIBUTE_IS_MANAGED: u32 = 8;
     POINTER_ATTRIBUTE_ACCESS_FLAGS: u32 = 16;
@@ -26,7 +25,7 @@ constants! {
 }
 
 /// `CUlaunchAttributeID`, its name in a capture, and the 32-bit words of the value.
-pub(crate) const OF_LAUNCH: [(u32, &str, usize); 11] = [
+pub(crate) const OF_LAUNCH: [(u32, &str, usize); 13] = [
     (1, "access_policy_window", 7),
     (2, "cooperative", 1),
     (4, "cluster_dimension", 3),
@@ -38,6 +37,8 @@ pub(crate) const OF_LAUNCH: [(u32, &str, usize); 11] = [
     (11, "preferred_cluster_dimension", 3),
     (14, "preferred_shared_memory_carveout", 1),
     (16, "nvlink_util_centric_scheduling", 1),
+    (17, "portable_cluster_size_mode", 1),
+    (18, "shared_memory_mode", 1),
 ];
 
 constants! {
@@ -59,7 +60,7 @@ pub(crate) const UNRELATED: [u32; 5] = [
 ];
 
 /// The `CUfunction_attribute`s that a program can set.
-pub(crate) const OF_FUNCTION: [(u32, &str); 7] = [
+pub(crate) const OF_FUNCTION: [(u32, &str); 8] = [
     (MAX_DYNAMIC_SHARED_SIZE, "function.max_dynamic_shared_size_bytes"),
     (9, "function.preferred_shared_memory_carveout"),
     (11, "function.required_cluster_width"),
@@ -67,10 +68,11 @@ pub(crate) const OF_FUNCTION: [(u32, &str); 7] = [
     (13, "function.required_cluster_depth"),
     (14, "function.non_portable_cluster_size_allowed"),
     (15, "function.cluster_scheduling_policy_preference"),
+    (17, "function.shared_memory_mode"),
 ];
 
 // A capture's names are the header's, in lower case.
-check!(if "CUDA_VERSION >= 13000": |_| {
+check!(if "CUDA_VERSION >= 13050": |_| {
     let of_launch = OF_LAUNCH.map(|(id, name, _)| (id, format!("CU_LAUNCH_ATTRIBUTE_{name}")));
     let of_function =
         OF_FUNCTION.map(|(id, name)| (id, name.replace("function.", "CU_FUNC_ATTRIBUTE_")));
@@ -95,12 +97,6 @@ structs! {
     pub(crate) struct Access is "CUmemAccessDesc" {
         pub location: Location,
         pub flags: u32,
-    }
-
-    pub(crate) struct Resource is "CUpti_ModuleResourceData" {
-        pub id: u32 = "moduleId",
-        pub size: usize = "cubinSize",
-        pub cubin: *const u8 = "pCubin",
     }
 }
 

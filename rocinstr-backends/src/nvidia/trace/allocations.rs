@@ -12,11 +12,18 @@ use rocinstr_core::sync::lock;
 use super::calls::{Change, role_of};
 use super::catalog;
 use super::subscriber::{Call, quiet};
-use crate::nvidia::{libraries, sys};
+use crate::nvidia::libraries;
+use crate::nvidia::sys::{self, Handle};
 use crate::process::system_heap::{self, Map};
 
-/// A size, and a device unless it is host memory.
-type Allocation = (u64, Option<Id>);
+#[derive(Clone, Copy)]
+struct Allocation {
+    bytes: u64,
+    /// `None` for host memory.
+    device: Option<Id>,
+    /// The context whose end frees it; 0 for a pool's memory and for mappings, which outlive any.
+    context: Handle,
+}
 
 fn live() -> MutexGuard<'static, Map<u64, Allocation>> {
     static LIVE: Mutex<Map<u64, Allocation>> = Mutex::new(system_heap::map());
@@ -60,16 +67,35 @@ pub(super) fn enter(call: &Call) {
     while address < end {
         let Some(allocation) = live().remove(&address) else { return };
         record(true, address, allocation);
-        address = address.saturating_add(allocation.0);
+        address = address.saturating_add(allocation.bytes);
     }
 }
 
 pub(super) fn exit(call: &Call, change: Change) {
     if let Some((address, bytes @ 1..)) = call.allocated() {
         let device = (change != Change::AllocateHost).then(|| device_of(address)).flatten();
-        live().insert(address, (bytes, device));
-        record(false, address, (bytes, device));
+        let has_context = change != Change::Map && !call.name.ends_with("Async");
+        let context = if has_context { context_of(address) } else { 0 };
+        let allocation = Allocation { bytes, device, context };
+        live().insert(address, allocation);
+        record(false, address, allocation);
     }
+}
+
+/// Records the frees of what a context takes with it.
+pub(super) fn end_context(context: sys::Context) {
+    let mut gone = system_heap::list();
+    gone.extend(live().extract_if(|_, it| it.context != 0 && it.context == context.addr()));
+    gone.into_iter().for_each(|(address, allocation)| record(true, address, allocation));
+}
+
+/// Not always the call's own: a green context allocates in the device's primary one.
+fn context_of(address: u64) -> Handle {
+    let (Ok(driver), mut context) = (libraries::driver(), 0) else { return 0 };
+    let (to, attribute) = (&raw mut context, sys::POINTER_ATTRIBUTE_CONTEXT);
+    // SAFETY: the call writes one handle.
+    quiet(|| unsafe { driver.functions.cuPointerGetAttribute(to.cast(), attribute, address) });
+    context
 }
 
 fn device_of(address: u64) -> Option<Id> {
@@ -92,6 +118,6 @@ fn ask_for_device_of(address: u64) -> Option<Id> {
     catalog::device(ordinal.try_into().ok()?)
 }
 
-fn record(freed: bool, address: u64, (bytes, device): Allocation) {
+fn record(freed: bool, address: u64, Allocation { bytes, device, .. }: Allocation) {
     recorder::memory(freed, device, address, bytes);
 }

@@ -15,6 +15,7 @@ use rocinstr_core::sync::lock;
 use super::subscriber::quiet;
 use crate::gpu::queues::{self, SHARED_NUMBER, Use};
 use crate::nvidia::libraries;
+use crate::nvidia::versions::Version;
 use crate::process::system_heap::{self, Map};
 
 /// No definition in a journal is longer.
@@ -81,7 +82,8 @@ fn unnamed(ordinal: u32) -> Device {
 fn describe(ordinal: i32) -> Device {
     let unnamed = unnamed(ordinal as u32);
     let Ok(known) = crate::nvidia::device::describe(ordinal) else { return unnamed };
-    let properties = vec![("multiprocessors".into(), known.multiprocessors.to_string())];
+    let mut properties = vec![("multiprocessors".into(), known.multiprocessors.to_string())];
+    properties.extend(Version::in_use().map(|version| ("cupti".into(), version.to_string())));
     Device { name: known.name, architecture: known.architecture, properties, ..unnamed }
 }
 

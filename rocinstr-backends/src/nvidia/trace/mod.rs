@@ -18,3 +18,4 @@ mod pending_launches;
 pub(crate) mod subscriber;
 mod trace_setting;
 pub(crate) mod tracer;
+mod unreported;

@@ -13,7 +13,7 @@ use super::chores::Chores;
 use super::correlate::{self, Parked};
 use super::subscriber::{self, Call, Listener};
 use super::trace_setting::Extent;
-use super::{activity, allocations, catalog, failure};
+use super::{activity, allocations, catalog, failure, unreported};
 use crate::nvidia::sys::{self, ResourceData};
 use crate::process::Error;
 
@@ -34,7 +34,7 @@ thread_local! {
 }
 
 pub(crate) fn attach() -> Result<(), Error> {
-    subscriber::listen(&Tracer)
+    subscriber::listen(&Tracer).and_then(|()| subscriber::listen(&unreported::Unreported))
 }
 
 /// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.
@@ -72,6 +72,7 @@ fn is_ready_for(call: &Call) -> bool {
         // In a library that was loaded late, CUDA's own start went unheard.
         start(true);
         catalog::learn_devices();
+        unreported::check_devices();
         activity::stop_at_exit();
         count_untraced();
     };
@@ -136,12 +137,15 @@ impl Listener for Tracer {
         }
     }
 
-    fn resource(&self, id: u32, _: &ResourceData) {
+    fn resource(&self, id: u32, data: &ResourceData) {
         static FIRST_CONTEXT: Once = Once::new();
         match id {
             sys::CBID_RESOURCE_CU_INIT_FINISHED => start(false),
             // Once more, if the first call came before the handlers that a context brings.
             sys::CBID_RESOURCE_CONTEXT_CREATED => FIRST_CONTEXT.call_once(activity::stop_at_exit),
+            sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING if records_allocations() => {
+                allocations::end_context(data.context);
+            }
             _ => {}
         }
     }
