@@ -87,8 +87,8 @@ mod counter {
     /// The kernel checks the TSC across cores and over time, and stops offering one that fails.
     pub fn is_steady() -> bool {
         let mut list = [0; 256];
-        let path = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
-        let length = std::fs::File::open(path).and_then(|mut file| file.read(&mut list));
+        let path = c"/sys/devices/system/clocksource/clocksource0/available_clocksource";
+        let length = crate::os::reading(path, |mut file| file.read(&mut list).ok());
         list[..length.unwrap_or(0)].split(u8::is_ascii_whitespace).any(|name| name == b"tsc")
     }
 }

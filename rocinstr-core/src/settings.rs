@@ -195,7 +195,8 @@ impl Settings {
         }
         let (settings, mut errors) = Self::current();
         // Unlike `env::vars`, this fails when a large environment finds no memory.
-        errors.extend(misspelt(&std::fs::read("/proc/self/environ").unwrap_or_default()));
+        let environment = crate::os::read_start(c"/proc/self/environ", u64::MAX);
+        errors.extend(misspelt(&environment.unwrap_or_default()));
         (settings, errors)
     }
 

@@ -274,6 +274,6 @@ fn add_fields(out: &mut Proto, site: &Site, first: usize, values: &[Value]) {
 }
 
 fn add_thread(out: &mut Proto, tid: u32) {
-    let name = std::fs::read_to_string(format!("/proc/self/task/{tid}/comm")).ok();
+    let name = rocinstr_core::os::read_text(&format!("/proc/self/task/{tid}/comm"));
     out.thread_track(std::process::id(), tid, name.as_deref().map(str::trim_end));
 }

@@ -110,7 +110,7 @@ fn ask(channel: &Channel, parent: c_int, mut deadline: Instant) -> Option<ClockM
 /// The start of the kernel's random boot id. Two ranks with the same one, whose raw clocks agree,
 /// share a clock and have nothing to measure. The first exchange is too slow to show that.
 fn kernel() -> Option<u64> {
-    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let id = rocinstr_core::os::read_text("/proc/sys/kernel/random/boot_id")?;
     u64::from_str_radix(id.replace('-', "").get(..16)?, 16).ok()
 }
 

@@ -3,11 +3,12 @@
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::string::FromUtf8Error;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -35,6 +36,11 @@ impl KeptFile {
     /// Keeps a file that cannot be opened again.
     pub(crate) fn unnamed(file: File) -> io::Result<Self> {
         Self::keep(file, None)
+    }
+
+    /// Takes a descriptor that was opened on that file, and may since have been closed.
+    fn adopt(number: RawFd, identity: Identity) -> Self {
+        Self { number: number.into(), identity, path: None, reopening: Mutex::new(()) }
     }
 
     fn keep(file: File, path: Option<CString>) -> io::Result<Self> {
@@ -107,19 +113,33 @@ impl Drop for KeptFile {
 /// Runs `read` on the file at `path`, and again if the program closed it meanwhile. A plain `File`
 /// would then close whatever has taken its number. This does not allocate.
 pub fn reading<T>(path: &CStr, mut read: impl FnMut(&File) -> Option<T>) -> Option<T> {
-    let identity = Status::of(libc::AT_FDCWD, path).ok()?.identity;
     for _ in 0..ATTEMPTS {
+        let identity = Status::of(libc::AT_FDCWD, path).ok()?.identity;
         // SAFETY: the path is a C string.
         let opened =
             checked(unsafe { libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) });
-        let number = opened.ok()?.into();
-        let file = KeptFile { number, identity, path: None, reopening: Mutex::new(()) };
+        let file = KeptFile::adopt(opened.ok()?, identity);
         let found = file.with(|file| Ok(read(file)));
         if file.own_number().is_some() {
             return found.ok()?;
         }
     }
     None
+}
+
+/// The first `most` bytes of a file, read as by [`reading`]. `None` also if there is no memory.
+pub fn read_start(path: &CStr, most: u64) -> Option<Vec<u8>> {
+    reading(path, |file| {
+        let mut bytes = Vec::new();
+        file.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
+    })
+}
+
+/// All of a file's text, likewise.
+pub fn read_text(path: &str) -> Option<String> {
+    let bytes = read_start(&CString::new(path).ok()?, u64::MAX)?;
+    let repair = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+    Some(String::from_utf8(bytes).unwrap_or_else(repair))
 }
 
 fn move_up(file: File) -> io::Result<File> {
@@ -148,9 +168,31 @@ fn duplicate_high(number: RawFd) -> io::Result<RawFd> {
 /// Makes the kernel grow its table of the process's descriptors. That is quick while there is one
 /// thread, and takes several milliseconds once there are more.
 pub(crate) fn make_room_for_kept_files() {
-    drop(File::open("/").and_then(move_up));
+    reading(c"/", |root| {
+        let identity = Status::of(libc::AT_FDCWD, c"/").ok()?.identity;
+        Some(KeptFile::adopt(duplicate_high(root.as_raw_fd()).ok()?, identity))
+    });
 }
 
 fn checked(number: RawFd) -> io::Result<RawFd> {
     if number < 0 { Err(io::Error::last_os_error()) } else { Ok(number) }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_starts_again_if_the_program_takes_the_number_and_leaves_that_file_open() {
+        let (theirs, mut taken) = (File::open("/dev/zero").unwrap(), None);
+        let first_byte = reading(c"/proc/self/status", |mut file| {
+            // SAFETY: both descriptors are open, and the one that is replaced is not used again.
+            taken.get_or_insert_with(|| unsafe { libc::dup2(theirs.as_raw_fd(), file.as_raw_fd()) });
+            let mut byte = [1];
+            file.read_exact(&mut byte).ok().map(|()| byte[0])
+        });
+        assert_eq!(first_byte, Some(b'N'));
+        let identity = |number| Status::of(number, c"").unwrap().identity;
+        assert_eq!(identity(taken.unwrap()), identity(theirs.as_raw_fd()));
+    }
 }

@@ -7,6 +7,6 @@ mod loaded;
 mod write_signals;
 
 pub(crate) use descriptor::make_room_for_kept_files;
-pub use descriptor::{KeptFile, reading};
+pub use descriptor::{KeptFile, read_start, read_text, reading};
 pub use loaded::{LoadedObject, find_loaded};
 pub use write_signals::without_write_signals;

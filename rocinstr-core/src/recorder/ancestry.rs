@@ -1,6 +1,6 @@
 //! The processes above this one, as `/proc` shows them.
 
-use std::fs;
+use crate::os::read_text;
 
 /// A live process.
 pub struct Relative {
@@ -14,8 +14,7 @@ pub struct Relative {
 
 impl Relative {
     fn read(pid: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
+        let stat = read_text(&format!("/proc/{pid}/stat"))?;
         // The name may hold spaces and brackets. proc_pid_stat(5) numbers the next field 3.
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
         let field = |number: usize| rest.split_whitespace().nth(number - 3);
@@ -25,16 +24,14 @@ impl Relative {
 
     /// The word after `option` on its command line.
     pub fn option(&self, option: &str) -> Option<String> {
-        let line = fs::read_to_string(format!("/proc/{}/cmdline", self.pid)).ok()?;
+        let line = read_text(&format!("/proc/{}/cmdline", self.pid))?;
         line.split('\0').skip_while(|word| *word != option).nth(1).map(str::to_owned)
     }
 
     /// A variable of the environment that it started with.
     pub fn variable(&self, name: &str) -> Option<String> {
-        let all = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
-        let mut entries = all.split(|byte| *byte == 0);
-        let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
-        Some(String::from_utf8_lossy(value).into())
+        let all = read_text(&format!("/proc/{}/environ", self.pid))?;
+        all.split('\0').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
     }
 }
 

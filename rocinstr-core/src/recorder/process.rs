@@ -1,10 +1,8 @@
 //! What a journal says about its process.
 
-use std::fs;
-use std::io::Read;
-
 use crate::clock::{self, Reading};
 use crate::format::{ClockLine, ClockMatch, ProcessInfo};
+use crate::os::{read_start, read_text};
 use crate::settings::Settings;
 
 /// The most of the command line that is kept, in bytes.
@@ -13,7 +11,7 @@ const COMMAND_BYTES: u64 = 2048;
 /// This process, as of now.
 pub fn describe(settings: &Settings) -> ProcessInfo {
     let (start, wall) = (Reading::now(), wall_clock());
-    let line = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
+    let line = |path| read_text(path).unwrap_or_default().trim().to_owned();
     let executable = std::env::current_exe().unwrap_or_default();
     let program = executable.file_name().map_or("program".into(), |name| name.to_string_lossy());
     ProcessInfo {
@@ -36,9 +34,7 @@ pub fn describe(settings: &Settings) -> ProcessInfo {
 
 /// The arguments that fit whole. `std::env::args` would copy them all, however many.
 fn command_line() -> Vec<String> {
-    let mut line = Vec::new();
-    let file = fs::File::open("/proc/self/cmdline");
-    let _ = file.and_then(|file| file.take(COMMAND_BYTES).read_to_end(&mut line));
+    let line = read_start(c"/proc/self/cmdline", COMMAND_BYTES).unwrap_or_default();
     let whole = line.split_inclusive(|byte| *byte == 0).filter_map(|it| it.strip_suffix(&[0]));
     whole.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect()
 }
@@ -52,7 +48,7 @@ pub fn wall_clock() -> ClockLine {
 
 /// A time namespace shifts the raw clock of processes that share a kernel. Empty if it does not.
 fn raw_clock_shift() -> String {
-    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let offsets = read_text("/proc/self/timens_offsets").unwrap_or_default();
     let monotonic = offsets.lines().next().unwrap_or_default();
     let shift: Vec<&str> = monotonic.split_whitespace().skip(1).collect();
     if shift.iter().all(|part| *part == "0") {
