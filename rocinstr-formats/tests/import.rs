@@ -153,3 +153,39 @@ fn rows_in_reverse_order_become_nested_calls_with_their_arguments_and_work() -> 
     assert_eq!(waves, [3.0, 3.0, 4.0, 4.0, 5.0, 5.0]);
     Ok(())
 }
+
+#[test]
+fn a_sampled_run_keeps_its_time_0_through_a_database() -> Result<(), Box<dyn std::error::Error>> {
+    use rocinstr_core::format::{ProcessInfo, Ticks, samples};
+    use rocinstr_core::writer::{self, Journal, Options};
+    use rocinstr_core::{Site, SiteInfo, SiteKind};
+
+    static SITE: Site = Site::new(SiteInfo::new(SiteKind::Span, "late"));
+    const LEAD: u64 = 5_000_000_000;
+    let folder = tempfile::tempdir()?;
+    let [journal, samples, database] =
+        ["x.journal", "x.samples", "x.db"].map(|name| folder.path().join(name));
+    let info = ProcessInfo { start_raw_ns: BOOT, start_unix_ns: 2 * BOOT, ..Default::default() };
+    let writer = Journal::create(std::fs::File::create_new(&journal)?, info, Options::default())?;
+    let lane = writer.lane(writer::Thread::new(1, "main"), Ticks(0)).unwrap();
+    let frame = lane.enter(&SITE, Ticks(10)).unwrap();
+    lane.leave(frame, Ticks(30));
+    writer.mark_exit(Ticks(40));
+    let mut bytes = samples::SIGNATURE.to_vec();
+    let tables = samples::Tables { start_raw_ns: BOOT - LEAD, ..Default::default() };
+    samples::encode(&tables, &mut bytes);
+    std::fs::write(samples, bytes)?;
+
+    let (run, cut) = (Run::open(journal)?, Cut::default());
+    let source = rocinstr_formats::timeline::Source { run: &run, cut: &cut, progress: &mut |_| {} };
+    (FORMAT.write)(source, &mut std::fs::File::create(&database)?)?;
+    let journals = import(&database, &mut |_, _| {})?;
+    for run in [run, Run::open(format!("/proc/self/fd/{}", journals[0].as_raw_fd()))?] {
+        let process = run.processes().next().unwrap()?;
+        let mut lines = Lines(&process, Vec::new());
+        process.replay(&cut, &mut lines)?;
+        assert_eq!(lines.1, [format!("late {}..{}", LEAD + 10, LEAD + 30)]);
+        assert_eq!(run.start_unix_ns, 2 * BOOT - LEAD);
+    }
+    Ok(())
+}

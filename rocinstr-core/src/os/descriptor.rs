@@ -187,7 +187,8 @@ mod tests {
         let (theirs, mut taken) = (File::open("/dev/zero").unwrap(), None);
         let first_byte = reading(c"/proc/self/status", |mut file| {
             // SAFETY: both descriptors are open, and the one that is replaced is not used again.
-            taken.get_or_insert_with(|| unsafe { libc::dup2(theirs.as_raw_fd(), file.as_raw_fd()) });
+            taken
+                .get_or_insert_with(|| unsafe { libc::dup2(theirs.as_raw_fd(), file.as_raw_fd()) });
             let mut byte = [1];
             file.read_exact(&mut byte).ok().map(|()| byte[0])
         });

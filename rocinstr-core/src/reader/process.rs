@@ -50,6 +50,8 @@ pub struct Process {
     pub exit: Exit,
     /// When it began recording.
     pub start: Nanos,
+    /// When the sampler first saw it, if that was earlier; else the same.
+    pub first_seen: Nanos,
     /// Its exit or death, or else its last sign of life; while it runs, the time it was read.
     pub end: Nanos,
     /// Its annotations, hit or not.
@@ -109,6 +111,7 @@ impl Process {
             info: journal.info.clone(),
             exit,
             start: journal.start,
+            first_seen: Nanos(journal.start.0.saturating_sub(journal.sampled_earlier_ns)),
             end: clock.moment(Ticks(end)),
             sites: Vec::new(),
             paths: Vec::new(),

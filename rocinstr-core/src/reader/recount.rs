@@ -51,7 +51,9 @@ impl Process {
         self.work_totals = recount.work.into_values().collect();
         self.value_totals = recount.values.into_values().collect();
         self.end = self.end.min(cut.to.unwrap_or(self.end));
-        self.start = self.start.max(cut.from.unwrap_or_default()).min(self.end);
+        for start in [&mut self.start, &mut self.first_seen] {
+            *start = (*start).max(cut.from.unwrap_or_default()).min(self.end);
+        }
         Ok(self)
     }
 }

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use super::align::{Alignment, Offspring, align, link_forks};
 use super::file::JournalFile;
-use super::samples::make_room;
+use super::samples::{self, make_room};
 use super::{Error, Nanos, Process};
 use crate::format::{ClockMatch, EXTENSION, Job, ProcessInfo};
 
@@ -45,6 +45,8 @@ pub struct JournalEntry {
     /// As [`Process::is_further_copy`].
     pub is_further_copy: bool,
     pub(super) clock_matches: Vec<ClockMatch>,
+    /// For how long the process had been sampled when it began recording.
+    pub(super) sampled_earlier_ns: u64,
 }
 
 impl Run {
@@ -86,9 +88,12 @@ impl Run {
 impl JournalEntry {
     fn read(path: &Path, is_alone: bool) -> Result<Self, Error> {
         let file = JournalFile::open(path)?;
+        let info = file.process_info()?;
+        let sampled_from = samples::start_raw_ns(path).unwrap_or(u64::MAX);
         Ok(Self {
             path: path.to_owned(),
-            info: file.process_info()?,
+            sampled_earlier_ns: info.start_raw_ns.saturating_sub(sampled_from),
+            info,
             start: Nanos(0),
             bytes: file.length(),
             alignment: Alignment::default(),

@@ -35,12 +35,6 @@ pub struct Samples {
 }
 
 impl Process {
-    /// When it was first seen: by the sampler, or else at its first event.
-    pub fn first_seen(&self) -> Nanos {
-        let lead = start_raw_ns(self.file()).map(|it| self.info.start_raw_ns.saturating_sub(it));
-        Nanos(self.start.0.saturating_sub(lead.unwrap_or(0)))
-    }
-
     /// Its native stacks, if it was sampled.
     pub fn samples(&self) -> Result<Option<Samples>, Error> {
         let path = self.file().with_extension(samples::EXTENSION);
@@ -77,16 +71,14 @@ fn parse(bytes: &[u8]) -> Option<(Tables, usize)> {
 /// Moves time 0 back to the first sample, since a journal starts only at its first event. Gives
 /// how far.
 pub(super) fn make_room(journals: &mut [JournalEntry]) -> u64 {
-    let lead = |journal: &JournalEntry| {
-        let before_journal = journal.info.start_raw_ns.checked_sub(start_raw_ns(&journal.path)?)?;
-        before_journal.checked_sub(journal.start.0)
-    };
-    let lead = journals.iter().filter_map(lead).max().unwrap_or(0);
+    let lead = |journal: &JournalEntry| journal.sampled_earlier_ns.saturating_sub(journal.start.0);
+    let lead = journals.iter().map(lead).max().unwrap_or(0);
     journals.iter_mut().for_each(|it| it.start = Nanos(it.start.0.saturating_add(lead)));
     lead
 }
 
-fn start_raw_ns(journal: &Path) -> Option<u64> {
+/// When sampling of a journal's process began, from the head of its file.
+pub(super) fn start_raw_ns(journal: &Path) -> Option<u64> {
     let mut head = Vec::new();
     let file = File::open(journal.with_extension(samples::EXTENSION)).ok()?;
     file.take(32).read_to_end(&mut head).ok()?;

@@ -43,6 +43,19 @@ pub struct Clock {
     pub drift: f64,
 }
 
+impl Clock {
+    /// The process as if it had started at another of the database's times.
+    pub fn move_start(self, process: &ProcessInfo, start_ns: u64) -> ProcessInfo {
+        let later = start_ns.wrapping_sub(self.start_ns) as i64;
+        let later = later.saturating_add((later as f64 * self.drift) as i64);
+        ProcessInfo {
+            start_raw_ns: process.start_raw_ns.saturating_add_signed(later),
+            start_unix_ns: process.start_unix_ns.saturating_add_signed(later),
+            ..process.clone()
+        }
+    }
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct CallPath {
     /// The caller's number, or 0.

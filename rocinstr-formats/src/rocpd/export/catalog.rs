@@ -66,13 +66,11 @@ impl<'a> Catalog<'a> {
         };
         let node = db.register_node(&node)?;
         let end = process.end.min(cut.to.unwrap_or(Nanos(u64::MAX)));
-        // Time 0 may be a sample, which a database does not hold.
-        let start = if process.first_seen() == Nanos(0) { Nanos(0) } else { process.start };
         let id = db.register_process(&rocpd::Process {
             node,
             pid: info.pid,
             parent_pid: Some(info.parent_pid),
-            start: Some(start.max(cut.from.unwrap_or_default()).min(end).0),
+            start: Some(process.first_seen.max(cut.from.unwrap_or_default()).min(end).0),
             end: Some(end.0),
             command: Some(&info.command.join(" ")),
             ..Default::default()

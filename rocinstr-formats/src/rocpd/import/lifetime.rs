@@ -58,8 +58,6 @@ pub fn of_processes(
         let (start, end) = process.map_or((None, None), |it| (it.start, it.end));
         // A cut starts later than the launches of its first kernels.
         let uncut = process.and_then(|it| Some(it.provenance.as_ref()?.clock?.start_ns));
-        // The sampler sees a process before its first event.
-        let uncut = uncut.map(|uncut| start.map_or(uncut, |start| start.min(uncut)));
         let possible = match uncut.zip(end) {
             Some((start, end)) => around(start, end.max(start.saturating_add(SECOND_NS))),
             None => times.possible(start, end),

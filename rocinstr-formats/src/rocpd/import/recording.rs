@@ -3,7 +3,7 @@
 use super::definitions::{Definitions, is_driver_event, kind_of_region};
 use super::lifetime::Lifetime;
 use super::source::{Entities, Event, Line, Link, Process, What, follow};
-use crate::rocpd::conventions::{CallPath, Clock, Role, parse_value};
+use crate::rocpd::conventions::{CallPath, Role, parse_value};
 use crate::rocpd::{Error, TRACED_TIME};
 use rocinstr_core::format::Lost;
 use rocinstr_core::format::{
@@ -455,17 +455,10 @@ impl<'a> Recording<'a> {
 fn describe(process: &Process, start: u64) -> ProcessInfo {
     let info = match &process.provenance {
         Some(ours) => {
-            let info = ours.process.clone();
-            let Clock { start_ns, drift } = ours.clock.unwrap_or_default();
-            // A cut may start later than the journal did, and sampling starts earlier.
-            let later = start.wrapping_sub(start_ns) as i64;
-            let later = later.saturating_add((later as f64 * drift) as i64);
-            ProcessInfo {
-                boot_id: ours.clock.map_or_else(String::new, |_| info.boot_id.clone()),
-                start_raw_ns: info.start_raw_ns.saturating_add_signed(later),
-                start_unix_ns: info.start_unix_ns.saturating_add_signed(later),
-                ..info
-            }
+            // A cut starts later than the process did.
+            let info = ours.clock.unwrap_or_default().move_start(&ours.process, start);
+            let boot_id = ours.clock.map_or_else(String::new, |_| info.boot_id.clone());
+            ProcessInfo { boot_id, ..info }
         }
         None => {
             // Its arguments may hold a secret, which an export should not spread.

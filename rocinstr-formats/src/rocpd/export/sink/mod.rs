@@ -111,9 +111,11 @@ impl<'a> RocpdSink<'a> {
             matches!(it, Definition::Note { .. } | Definition::Usage(_) | Definition::ClockMatch(_))
         };
         let drift = run.journals[process.index].alignment.drift.unwrap_or(0.0);
+        // In a database, a process starts when it was first seen, since its samples are rows too.
+        let clock = Clock { start_ns: process.start.0, drift };
         let provenance = Provenance {
-            process: process.info.clone(),
-            clock: Some(Clock { start_ns: process.start.0, drift }),
+            process: clock.move_start(&process.info, process.first_seen.0),
+            clock: Some(Clock { start_ns: process.first_seen.0, drift }),
             exited: process.exit == Exit::Normal,
             died: process.exit == Exit::Abrupt
                 && process.is_end_known()
