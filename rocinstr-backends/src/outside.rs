@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rocinstr_core::clock::{Reading, Ticks};
 use rocinstr_core::format::{self, Definition, Lost, OperationKind};
-use rocinstr_core::recorder::{self, Work};
+use rocinstr_core::recorder::{self, Flight, Work};
 use rocinstr_core::sync::lock;
 
 use crate::gpu::queues::{self, SHARED_NUMBER, Use};
@@ -101,16 +101,18 @@ pub fn fill(name: &str) -> Id {
 
 /// Work that waits for its times. Dropped without them, it is counted as lost.
 #[derive(Debug)]
-pub struct Pending(Option<Work>);
+pub struct Pending(Option<Work>, Option<Flight>);
 
 impl Pending {
     /// Notes this thread's open spans.
     pub fn new(queue: Id, operation: Id) -> Self {
         let Some((queue, operation)) = queue.zip(operation) else {
             recorder::lose(Lost::WorkWithoutRoom, 1);
-            return Self(None);
+            return Self(None, None);
         };
-        Self(Some(Work { queue, operation, launch: Some(recorder::launch()), ..Work::default() }))
+        let launch = Some(recorder::launch());
+        let work = Work { queue, operation, launch, ..Work::default() };
+        Self(Some(work), recorder::take_off(launch, operation, queue))
     }
 
     /// Gives a kernel its shape.
@@ -148,5 +150,6 @@ impl Drop for Pending {
         if self.0.is_some() {
             recorder::lose(Lost::WorkUntimed, 1);
         }
+        recorder::land(self.1);
     }
 }

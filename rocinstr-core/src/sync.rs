@@ -50,6 +50,7 @@ pub(crate) mod own {
         ChunkReuse,
         Cell,
         Hint,
+        Landing,
         Loss,
         Registration,
         StartUp,

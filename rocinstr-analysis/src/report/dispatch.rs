@@ -195,6 +195,9 @@ impl Output for Dispatcher<'_> {
         }
     }
 
+    /// The totals have these.
+    fn stated(&mut self, _: rocinstr_core::reader::PathId, _: SiteId, _: f64) {}
+
     fn lengthened(&mut self, call: &Lengthened) {
         let route = &mut self.routes[call.path.0 as usize];
         let Some(durations) = self.durations.get_mut(route.durations as usize) else { return };

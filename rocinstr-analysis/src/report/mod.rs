@@ -78,12 +78,15 @@ impl Report {
             ..Totals::default()
         };
         let (mut outer_and_inner, mut picture) = (Vec::new(), None);
+        let mut in_flight = std::collections::BTreeSet::new();
         let mut split = options.by.clone().map(Split::new);
         for process in run.processes() {
             let process = process?;
             sections.iter_mut().for_each(|section| section.before_cut(&process, cut));
             let process = cut_to(cut, process, progress)?;
             totals.calls.add_process(&process, cut);
+            in_flight
+                .extend(process.in_flight.iter().map(|it| process.operation_name(it.operation)));
             let reading =
                 Reading { process: &process, calls: &totals.calls, cut, progress, is_one_of_many };
             sections.iter_mut().for_each(|section| section.begin(&reading));
@@ -142,7 +145,9 @@ impl Report {
         sections.iter().for_each(|section| section.results(&totals, &mut results));
         totals.wall_ns = results.wall_ns;
         let mut document = Document::new(title(run));
-        document.label_kernels(results.kernels.iter().map(|it| it.name.as_str()));
+        results.kernels.iter().for_each(|it| _ = in_flight.remove(&it.name));
+        let kernels = results.kernels.iter().map(|it| &it.name).chain(&in_flight);
+        document.label_kernels(kernels.map(String::as_str));
         document.pictures.extend(picture.map(Picture::Step));
         sections.into_iter().for_each(|section| section.write(&totals, &mut document));
         split.into_iter().try_for_each(|split| split.write(&totals.calls, &mut document))?;

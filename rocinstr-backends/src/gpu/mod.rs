@@ -7,6 +7,8 @@ pub(crate) mod capture;
 pub(crate) mod counters;
 #[cfg(feature = "cuda")]
 pub(crate) mod launch_gate;
+#[allow(dead_code)]
+pub(crate) mod ledger;
 pub(crate) mod queues;
 #[cfg(feature = "doctor")]
 pub(crate) mod survey;

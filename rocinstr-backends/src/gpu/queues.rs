@@ -9,9 +9,9 @@ use std::sync::Mutex;
 use rocinstr_core::format::Id;
 use rocinstr_core::sync::lock;
 
-const MOST_QUEUES: usize = 1024;
+pub(super) const MOST_QUEUES: usize = 1024;
 /// How many devices can have a shared queue.
-const MOST_DEVICES: usize = 256;
+pub(super) const MOST_DEVICES: usize = 256;
 /// The number of a shared queue, which no vendor gives to a real one.
 pub(crate) const SHARED_NUMBER: u64 = u32::MAX as u64;
 

@@ -20,6 +20,7 @@ pub const STACK: u8 = 7;
 pub const FOLDED: u8 = 8;
 /// The subject is an [`Interleaving`](super::Interleaving); the words are those of a [`total`].
 pub const INTERLEAVING: u8 = 9;
+pub const FLIGHTS: u8 = 12;
 
 /// An entry's first word.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +62,8 @@ pub mod node {
     pub const REPEATS: u32 = 2;
     /// Flag: it stands for the site's calls that were past the budget of paths, and has no parent.
     pub const FOLDED: u32 = 4;
+    /// Flag: the site was open when a graph was captured, and the parent leads to its launch.
+    pub const JOINED: u32 = 8;
 }
 
 /// The second cell of a node whose site may be a future's. Both sums wrap around.
@@ -88,6 +91,32 @@ pub mod total {
     pub const COUNTED: u64 = 1;
     /// Flag: nobody knows which call launched it.
     pub const UNATTRIBUTED: u64 = 2;
+}
+
+/// The launches of one operation, which is the subject, on one queue by one caller.
+pub mod flights {
+    /// A pair: the node that they belong to, and the queue.
+    pub const OWNER: usize = 1;
+    pub const MADE: usize = 2;
+    /// How many of those have been timed or dropped.
+    pub const LANDED: usize = 3;
+    /// The time of the latest launch.
+    pub const LATEST: usize = 4;
+    /// If `SEEN` is not 0, the oldest that has not landed was running from `SINCE` until then.
+    pub const SINCE: usize = 5;
+    pub const SEEN: usize = 6;
+    /// The definition of a fault that came while that one was first on its queue, or 0.
+    pub const FAULT: usize = 7;
+
+    /// In place of a node: nobody knows which call launched them.
+    pub const UNKNOWN_OWNER: u32 = u32::MAX;
+
+    /// How many have not landed.
+    pub fn count(words: &[super::AtomicU64]) -> u64 {
+        // In this order, a launch that is made and lands meanwhile cannot hide another.
+        let landed = super::load_acquire(&words[LANDED]);
+        super::load_acquire(&words[MADE]).saturating_sub(landed)
+    }
 }
 
 /// A stream of events, written by one thread at a time.

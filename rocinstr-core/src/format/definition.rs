@@ -49,6 +49,20 @@ pub enum Definition<'a> {
         /// Innermost first: each call's [`Image`](Self::Image), and its address in that file.
         frames: Cow<'a, [(Id, u64)]>,
     },
+    /// A failure of a device, which ended its work.
+    Fault {
+        /// The [`Device`], if that is known.
+        device: Option<Id>,
+        /// What the vendor's runtime calls it, and any address.
+        error: Cow<'a, str>,
+    },
+    /// Properties of an [`Operation`] that were learnt after it was defined. The reader adds them.
+    MoreProperties {
+        /// The operation.
+        of: Id,
+        /// What to add.
+        properties: Properties,
+    },
 }
 
 /// A kernel with one launch configuration, selected for capture.

@@ -39,7 +39,7 @@ pub use record::*;
 pub use run_name::run_stamp;
 
 /// The version this release writes.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 /// The extension of a journal's file name.
 pub const EXTENSION: &str = "journal";
 /// Where runs go unless `ROCINSTR_OUT` says otherwise.

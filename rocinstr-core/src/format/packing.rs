@@ -57,6 +57,9 @@ impl Record<'_> {
             Self::Lengthened { node, length, added, waited } => {
                 out.byte(11).number(node.0).number(length).number(added).number(waited);
             }
+            Self::Stated { node, at, site, value } => {
+                out.byte(12).number(node.0).number(at.0).number(site.0).float(value);
+            }
         }
         out.length
     }
@@ -212,6 +215,7 @@ mod tests {
             Record::TaskStart,
             Record::TaskEnd { node: site, start, busy: b, cancelled: flag },
             Record::Lengthened { node: site, length: b, added: c, waited: d },
+            Record::Stated { node: site, at: start, site, value },
             Record::Work(work),
             Record::Memory(Memory { freed: flag, at: start, launch, device, address: c, bytes: d }),
         ]

@@ -85,6 +85,17 @@ pub(crate) enum Record<'a> {
         /// How many of those it spent in no slice.
         waited: u64,
     },
+    /// A metric that a span stated when it was captured, for one launch of its graph.
+    Stated {
+        /// The span's node under the launch.
+        node: Id,
+        /// The time of the launch.
+        at: Ticks,
+        /// The metric's site.
+        site: Id,
+        /// Its value.
+        value: f64,
+    },
 }
 
 impl Record<'_> {

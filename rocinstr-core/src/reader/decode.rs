@@ -302,6 +302,17 @@ impl LaneReader {
                     });
                 }
             }
+            Record::Stated { node, at, site, value } => {
+                shared.values += 1;
+                let at = process.moment(at);
+                if let (Owner::Path(path), Some(site)) =
+                    (process.owner(node), process.ids.site(site))
+                    && shared.keeps_path(path)
+                    && shared.holds(at, at)
+                {
+                    sink.stated(path, site, value);
+                }
+            }
             Record::Memory(memory) => {
                 shared.values += 1;
                 let at = process.moment(memory.at);

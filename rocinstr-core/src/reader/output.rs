@@ -6,7 +6,9 @@
 
 use std::ops::ControlFlow;
 
-use super::{Begin, Held, Lengthened, Memory, Nanos, Sink, SiteId, Slice, Task, Thread, Work};
+use super::{
+    Begin, Held, Lengthened, Memory, Nanos, PathId, Sink, SiteId, Slice, Task, Thread, Work,
+};
 use crate::Value;
 
 /// Each method is documented at [`Sink`]. Any release may add one.
@@ -20,6 +22,7 @@ pub trait Output {
     fn task(&mut self, task: &Task);
     fn lengthened(&mut self, call: &Lengthened);
     fn work(&mut self, work: &Work);
+    fn stated(&mut self, path: PathId, metric: SiteId, value: f64);
     fn wants_work_first(&self) -> bool;
     fn work_ended(&mut self);
     fn memory(&mut self, memory: &Memory);
@@ -48,6 +51,7 @@ impl<S: Sink> Output for S {
         fn task(task: &Task);
         fn lengthened(call: &Lengthened);
         fn work(work: &Work);
+        fn stated(path: PathId, metric: SiteId, value: f64);
         fn work_ended();
         fn memory(memory: &Memory);
         fn held(held: &Held);

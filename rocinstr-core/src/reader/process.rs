@@ -7,7 +7,7 @@ use super::file::JournalFile;
 use super::time::{Clock, ticks_now};
 use super::tree::{Ids, Tree};
 use super::{CallPath, Error, JournalEntry, Nanos, PathId, SiteId, ValueTotal, WorkTotal};
-use super::{Folded, Interleaved, OpenStack, Pending, open};
+use super::{Folded, InFlight, Interleaved, OpenStack, Pending, open};
 use crate::format::Lost;
 use crate::format::block::Head;
 use crate::format::cell::{self, lane};
@@ -68,6 +68,8 @@ pub struct Process {
     pub pending: Vec<Pending>,
     /// Its kernels, copies and fills.
     pub work_totals: Vec<WorkTotal>,
+    /// Those that were launched, and neither timed nor counted as dropped.
+    pub in_flight: Vec<InFlight>,
     /// Its counters, marks and metrics.
     pub value_totals: Vec<ValueTotal>,
     /// Everything else that it described, in order.
@@ -120,6 +122,7 @@ impl Process {
             open_stacks: Vec::new(),
             pending: Vec::new(),
             work_totals: Vec::new(),
+            in_flight: Vec::new(),
             value_totals: Vec::new(),
             definitions: BTreeMap::new(),
             losses: counted_losses(&file),
@@ -136,6 +139,7 @@ impl Process {
         process.pending = tree.sum_futures(journal.info.start, Ticks(end), &clock);
         (process.folded, process.interleaved) = (tree.folded, tree.interleaved);
         (process.sites, process.paths, process.ids) = (tree.sites, tree.paths, tree.ids);
+        process.drop_work_left_behind();
         Ok(process)
     }
 
@@ -154,6 +158,10 @@ impl Process {
                         self.work_totals.push(tree.work_total(tag, words, &self.clock));
                         Some(())
                     }
+                    cell::FLIGHTS => {
+                        self.in_flight.extend(InFlight::read(tag, words, &tree.ids, &self.clock));
+                        Some(())
+                    }
                     cell::VALUE_TOTAL => {
                         tree.value_total(tag, words).map(|t| self.value_totals.push(t))
                     }
@@ -162,6 +170,11 @@ impl Process {
                         stack @ Definition::LaunchStack { node, .. } => {
                             tree.ids.launch_stacks.insert(id, node);
                             self.definitions.insert(id, stack);
+                        }
+                        Definition::MoreProperties { of, properties } => {
+                            if let Some(Definition::Operation(it)) = self.definitions.get_mut(&of) {
+                                it.properties.extend(properties);
+                            }
                         }
                         other => drop(self.definitions.insert(id, other)),
                     }),

@@ -15,6 +15,7 @@ impl Process {
         let keeps = |owner| matches!(owner, Owner::Path(path) if kept[path.0 as usize]);
         self.work_totals.retain(|total| keeps(total.owner));
         self.value_totals.retain(|total| keeps(total.owner));
+        self.in_flight.retain(|it| keeps(it.owner));
         self.folded.retain(|it| it.inside.is_some_and(|path| keeps(Owner::Path(path))));
         for (path, _) in self.paths.iter_mut().zip(&kept).filter(|(_, is_kept)| !**is_kept) {
             *path = empty(path);
@@ -65,6 +66,7 @@ fn empty(path: &CallPath) -> CallPath {
         site: path.site,
         recursive: path.recursive,
         folded: path.folded,
+        in_graph: path.in_graph,
         finished_ns: path.finished_ns.map(|_| 0),
         ..Default::default()
     }
@@ -185,6 +187,10 @@ impl Output for Recount<'_> {
 
     fn lengthened(&mut self, call: &Lengthened) {
         add(&mut self.paths[call.path.0 as usize].waiting_ns, call.waited_ns);
+    }
+
+    fn stated(&mut self, path: PathId, metric: SiteId, value: f64) {
+        self.value(Owner::Path(path), metric, value);
     }
 
     fn counter(&mut self, _: &Thread, _: Nanos, site: SiteId, value: f64) {

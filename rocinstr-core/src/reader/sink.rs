@@ -32,6 +32,8 @@ pub trait Sink {
     fn lengthened(&mut self, call: &Lengthened) {}
     /// A device finished something.
     fn work(&mut self, work: &Work) {}
+    /// A graph was launched, and a span that was captured in it had stated this metric.
+    fn stated(&mut self, path: PathId, metric: SiteId, value: f64) {}
     /// Whether all the work should come before any other event. That takes a quick pass of its
     /// own, so [`progress`](Self::progress) is told of every byte twice.
     fn wants_work_first(&self) -> bool {

@@ -33,6 +33,9 @@ pub struct CallPath {
     /// It holds the site's calls that were past the budget of paths, whatever their callers. So it
     /// has no parent and no children; [`Process::folded`](super::Process::folded) has the rest.
     pub folded: bool,
+    /// Its site was open when a graph was captured, and its callers lead to that graph's launch.
+    /// So it has device work, and no calls or time on the host.
+    pub in_graph: bool,
     /// Calls begun.
     pub calls: u64,
     /// Those that had not ended when the recording did. Their time so far is included.
@@ -285,12 +288,11 @@ impl Tree {
         clock: &Clock,
     ) -> PathId {
         let (recursive, folded) = (flags & node::RECURSIVE != 0, flags & node::FOLDED != 0);
-        let step = (parent, site, flags & (node::RECURSIVE | node::FOLDED));
+        let step = (parent, site, flags & (node::RECURSIVE | node::FOLDED | node::JOINED));
         let id = *self.path_by_step.entry(step).or_insert_with(|| {
             let finished_ns = (!self.is_version_1).then_some(0);
-            let path =
-                CallPath { parent, site, recursive, folded, finished_ns, ..Default::default() };
-            self.paths.push(path);
+            let path = CallPath { parent, site, recursive, folded, ..Default::default() };
+            self.paths.push(CallPath { in_graph: flags & node::JOINED != 0, finished_ns, ..path });
             PathId(self.paths.len() as u32 - 1)
         });
         let (path, word) = (&mut self.paths[id.0 as usize], |at: usize| words[at].load(Relaxed));

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use super::bytes;
 use super::events::Events;
 use super::fold::Fold;
+use super::graph::Stated;
 use super::heap::{Growing, Room, Slab, leak};
 use super::interleaving::{Findings, Paused};
 use super::journal::Journal;
@@ -96,6 +97,8 @@ pub struct Lane {
     next_token: NonZeroU64,
     /// By depth, for the open spans whose callees are folded.
     pub(super) folds: Growing<Fold>,
+    /// By depth, what each `#[profile_kernel]` has stated.
+    pub(super) stated: Growing<Stated>,
     pub(super) paused: Growing<Paused>,
     pub(super) paused_count: usize,
     pub(super) findings: Findings,
@@ -147,6 +150,7 @@ impl Lane {
             // A forked child's lanes start later, so its parent's frames match none of theirs.
             next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (PART_OF_CALL / 2 - 1),
             folds: Growing::EMPTY,
+            stated: Growing::EMPTY,
             paused: Growing::EMPTY,
             paused_count: 0,
             findings: Findings::default(),
@@ -456,6 +460,12 @@ impl Lane {
             }
             self.reopen_all(self.depth + 1..top + 1, now);
         }
+    }
+
+    /// What tells the span at this depth from every other that was or will be there.
+    #[inline]
+    pub(super) fn token_at(&self, depth: usize) -> u64 {
+        self.stack[depth].token & !SLOW
     }
 
     /// Where in the stack a span is, if it is open.

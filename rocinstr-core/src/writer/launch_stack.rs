@@ -94,8 +94,19 @@ impl LaunchStacks {
 
     /// Gives a launch that the calling thread is making its stack.
     pub fn attach(&self, launch: &mut Launch) {
+        self.give(launch, self.current());
+    }
+
+    /// Keeps a launch's native stack, now that its spans have changed.
+    pub fn follow_spans(&self, launch: &mut Launch) {
+        if let Some(stack) = launch.stack.take() {
+            self.give(launch, Some(stack.native));
+        }
+    }
+
+    fn give(&self, launch: &mut Launch, native: Option<&'static Native>) {
         let node = launch.record().node;
-        launch.stack = self.current().and_then(|native| {
+        launch.stack = native.and_then(|native| {
             let hash = FxBuildHasher.hash_one((ptr::from_ref(native), node));
             let is = |it: &LaunchStack| ptr::eq(it.native, native) && it.node == node;
             self.stacks.get_or_insert(hash, is, || self.define(native, node))

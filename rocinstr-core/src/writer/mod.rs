@@ -12,7 +12,9 @@ mod bytes;
 mod ending;
 mod events;
 mod file;
+mod flight;
 mod fold;
+mod graph;
 mod heap;
 mod hints;
 mod interleaving;
@@ -39,6 +41,8 @@ mod table;
 mod task;
 mod totals;
 
+pub use flight::Flight;
+pub use graph::Captured;
 pub use journal::{Journal, Options};
 #[doc(hidden)]
 pub use lane::MOST_SPLIT;

@@ -123,6 +123,17 @@ fn site_registration() {
     assert_eq!(register(), other.join().unwrap());
 }
 
+/// A launch that stays in flight is seen, while another is made and lands.
+fn ledger() {
+    let (memory, journal) = Memory::journal();
+    let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
+    lane.take_off(None, Id(1), Id(1)).unwrap();
+    let (.., words) = memory.entries().find(|(_, tag, _)| tag.kind == cell::FLIGHTS).unwrap();
+    let other = thread::spawn(move || lane.take_off(None, Id(1), Id(1)).unwrap().land());
+    assert!(cell::flights::count(words) >= 1, "violation: a launch is hidden");
+    other.join().unwrap();
+}
+
 /// A thread that finds a hint sees all of its value.
 fn hint() {
     let hints = &*Box::leak(Box::new(Hints::<AtomicU64, 2>::new()));
@@ -272,6 +283,7 @@ models! {
     site_registration: loom_site_registration, loom_registration_needs_its_release = Registration;
     shared_registry: loom_shared_registry, loom_sharing_needs_its_release = Registration;
     loss_slots: loom_loss_slots, loom_a_loss_needs_its_release = Loss;
+    ledger: loom_ledger, loom_a_landing_needs_its_release = Landing;
     hint: loom_hint, loom_hint_needs_its_release = Hint;
     start_up: loom_start_up, loom_start_up_needs_its_release = StartUp;
     exit_racing_with_a_writer: loom_exit_racing_with_a_writer,

@@ -32,6 +32,8 @@ pub struct Path {
     pub kernel_site: Option<&'static Site>,
     /// No path led to its site before.
     pub is_first: bool,
+    /// Its site was open when a graph was captured, and its callers lead to that graph's launch.
+    pub is_joined: bool,
     /// If it stands for a site's folded calls: the site's number among those that have any.
     pub folded: Option<usize>,
     depth: usize,
@@ -63,6 +65,7 @@ impl Path {
             caller,
             kernel_site: as_kernel(site).or_else(|| caller?.kernel_site),
             is_first: false,
+            is_joined: false,
             folded: None,
             depth: 1 + caller.map_or(0, |caller| caller.depth),
             sites: filter_bit(site) | caller.map_or(0, |caller| caller.sites),

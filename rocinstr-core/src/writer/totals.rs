@@ -5,6 +5,7 @@ use std::ptr;
 use super::lane::{Frame, Lane, add};
 use super::node::{Key, Node, address};
 use super::origin::Launch;
+use super::path::Path;
 use crate::format::cell::{self, total};
 use crate::format::{Id, Memory, Record, Ticks, Work, metric};
 use crate::sync::own::Ordering::Relaxed;
@@ -23,7 +24,7 @@ static FREED: Site = metric(metric::FREED, "B");
 
 /// What a total hangs from: the address of a node or a path, and its id.
 #[derive(Clone, Copy)]
-struct Owner(usize, Id);
+pub(super) struct Owner(pub usize, pub Id);
 
 impl From<&Node> for Owner {
     #[inline(always)]
@@ -32,10 +33,18 @@ impl From<&Node> for Owner {
     }
 }
 
+impl From<&Path> for Owner {
+    #[inline(always)]
+    fn from(path: &Path) -> Self {
+        Self(address(path), path.id)
+    }
+}
+
 impl Lane {
     /// Gives an open span, by default the innermost, a value of a metric.
     pub fn measure(&mut self, frame: Option<Frame>, metric: &'static Site, value: f64) {
         let Some(at) = frame.map_or(Some(self.depth), |frame| self.position(frame)) else { return };
+        self.keep_stated(at, metric, value);
         if let Some(site) = self.add_value(self.stack[at].node.into(), metric, value) {
             self.write(&Record::Measure { above: (self.depth - at) as u32, site, value });
         }
@@ -92,7 +101,7 @@ impl Lane {
     }
 
     /// A launch if it is this journal's, and what its totals hang from.
-    fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, Owner) {
+    pub(super) fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, Owner) {
         let launch = launch.filter(|it| it.origin.owner().is_none_or(|path| self.owns(path)));
         let launch =
             launch.filter(|it| it.stack.is_none_or(|it| ptr::eq(it.journal, self.journal)));
@@ -100,12 +109,17 @@ impl Lane {
             return (launch, Owner(address(stack), stack.id));
         }
         let path = launch.and_then(|launch| launch.origin.owner());
-        (launch, path.map_or(self.stack[0].node.into(), |path| Owner(address(path), path.id)))
+        (launch, path.map_or(self.stack[0].node.into(), Owner::from))
     }
 
     /// Adds to the site's total under `owner`, and returns the site's id.
     #[inline(always)]
-    fn add_value(&mut self, owner: Owner, site: &'static Site, value: f64) -> Option<Id> {
+    pub(super) fn add_value(
+        &mut self,
+        owner: Owner,
+        site: &'static Site,
+        value: f64,
+    ) -> Option<Id> {
         // Not a span's key, even if the site is also entered.
         let key = (owner.0, address(site) | 2);
         let node = self.index.get(key).or_else(|| self.new_value_total(key, owner, site))?;

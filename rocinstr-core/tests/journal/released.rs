@@ -66,8 +66,11 @@ fn contents(process: &Process) -> Vec<String> {
     lines.concat()
 }
 
+const ADDED_IN_3: &[&str] = &[" in_graph: false,"];
+
 /// `later` is what later versions added to the types, which must read as unknown.
 fn assert_is(lines: &[String], later: &[&str], expected: &str) {
+    let later = [later, ADDED_IN_3].concat();
     let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
     assert_eq!(Vec::from_iter(lines.iter().map(as_it_was)), Vec::from_iter(expected.lines()));
 }

@@ -253,6 +253,9 @@ impl<C: Canvas> Output for Painter<'_, C> {
     /// Each of the call's slices comes by itself.
     fn lengthened(&mut self, _: &Lengthened) {}
 
+    /// It belongs to no slice.
+    fn stated(&mut self, _: rocinstr_core::reader::PathId, _: SiteId, _: f64) {}
+
     fn work(&mut self, work: &Work) {
         self.flush_if_full();
         let (process, times) = (self.process, (work.start, work.end));

@@ -46,6 +46,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::<saved::Saved>::default(),
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
+        Box::<unfinished::InFlight>::default(),
         Box::<unfinished::Unfinished>::default(),
         Box::<samples::Samples>::default(),
     ]

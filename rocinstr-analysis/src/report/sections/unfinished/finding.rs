@@ -114,7 +114,7 @@ fn time(times: impl Iterator<Item = (Option<u64>, bool)> + Clone) -> Option<Stri
 }
 
 /// `a`, `a and b`, or `a, b, c and 5 more`.
-fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
+pub fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(MOST_NAMES);
     let mut names: Vec<_> = names.take(MOST_NAMES).collect();
     let last = if more > 0 { format!("{more} more") } else { names.pop().unwrap_or_default() };
@@ -122,7 +122,7 @@ fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
 }
 
 /// The values of each key, in the order that the keys first come.
-fn grouped<Key: Clone + Eq + std::hash::Hash, Value>(
+pub fn grouped<Key: Clone + Eq + std::hash::Hash, Value>(
     pairs: impl Iterator<Item = (Key, Value)>,
 ) -> Vec<(Key, Vec<Value>)> {
     let (mut groups, mut indices) = (Vec::new(), HashMap::new());

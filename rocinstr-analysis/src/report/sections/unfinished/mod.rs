@@ -3,7 +3,10 @@
 //! It comes last among the sections, since it qualifies what the others say.
 
 mod finding;
+mod in_flight;
 mod places;
+
+pub use in_flight::InFlight;
 
 use crate::document::{Cell, Column, Document, Table};
 use crate::report::calls::add;

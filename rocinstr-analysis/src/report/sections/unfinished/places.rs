@@ -18,21 +18,30 @@ pub struct Place {
 }
 
 impl Place {
-    /// The frames as `a > b ×3 > c`, with `quote` around each name.
     pub fn stack(&self, quote: &str) -> String {
-        let frame = |(name, repeats): &(String, usize)| match repeats {
-            _ if name == "…" => name.clone(),
-            1 => format!("{quote}{name}{quote}"),
-            _ => format!("{quote}{name}{quote} ×{repeats}"),
-        };
-        self.frames.iter().map(frame).collect::<Vec<_>>().join(" > ")
+        stack(&self.frames, quote)
     }
+}
+
+/// Frames as `a > b ×3 > c`, with `quote` around each name.
+pub fn stack(frames: &[(String, usize)], quote: &str) -> String {
+    let frame = |(name, repeats): &(String, usize)| match repeats {
+        _ if name == "…" => name.clone(),
+        1 => format!("{quote}{name}{quote}"),
+        _ => format!("{quote}{name}{quote} ×{repeats}"),
+    };
+    frames.iter().map(frame).collect::<Vec<_>>().join(" > ")
+}
+
+/// A path and its callers, innermost first.
+pub fn callers(process: &Process, path: PathId) -> impl Iterator<Item = PathId> {
+    std::iter::successors(Some(path), |&path| process.path(path).parent)
 }
 
 /// The main thread comes first.
 pub fn of(process: &Process) -> Vec<Place> {
     let open_ns = |since: Option<Nanos>| Some(process.end.since(since?));
-    let callers = |path| std::iter::successors(Some(path), |&path| process.path(path).parent);
+    let callers = |path| callers(process, path);
     let mut stacks: Vec<_> = process.open_stacks.iter().collect();
     stacks.sort_by_key(|stack| (stack.tid != process.info.pid, stack.tid));
     let threads = stacks.into_iter().filter_map(|stack| {
@@ -72,7 +81,7 @@ pub fn of(process: &Process) -> Vec<Place> {
     threads.chain(tasks).collect()
 }
 
-fn frames(
+pub fn frames(
     process: &Process,
     innermost_first: impl Iterator<Item = PathId>,
 ) -> Vec<(String, usize)> {

@@ -295,6 +295,9 @@ impl Output for RocpdSink<'_> {
     /// Each of the call's slices comes by itself.
     fn lengthened(&mut self, _: &Lengthened) {}
 
+    /// It belongs to no slice.
+    fn stated(&mut self, _: rocinstr_core::reader::PathId, _: SiteId, _: f64) {}
+
     fn work(&mut self, work: &Work) {
         self.attempt(|it| it.write_work(work));
     }
