@@ -71,12 +71,27 @@ pub enum SiteKind {
     Mark,
     /// A quantity measured over a span.
     Metric,
+    /// No span: it holds the work that another thread launched while its caller alone was waiting.
+    Inferred,
+    /// No span: it holds the work that a thread other than the main one launched for nobody.
+    Thread,
 }
 
 impl SiteKind {
     /// Whether a span of this kind is the user's own, and not a call into a vendor's library.
     pub fn is_annotation(self) -> bool {
-        !matches!(self, Self::Api | Self::Wait)
+        !matches!(self, Self::Api | Self::Wait) && !self.is_stand_in()
+    }
+
+    /// Whether it is never entered, and only says how device work came by its owner.
+    pub fn is_stand_in(self) -> bool {
+        matches!(self, Self::Inferred | Self::Thread)
+    }
+
+    /// Whether a filter may drop it.
+    #[doc(hidden)]
+    pub fn is_filtered(self) -> bool {
+        self != Self::Metric && !self.is_stand_in()
     }
 }
 

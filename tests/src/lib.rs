@@ -13,6 +13,7 @@ mod report;
 mod rocm;
 pub mod sdk;
 mod seccomp;
+mod threads;
 mod totals;
 mod trace;
 
@@ -22,5 +23,6 @@ pub use recorded::{Recorded, Sandbox, example, sibling};
 pub use report::{finding, row};
 pub use rocm::{hip_example, on_rig, on_rocm_6};
 pub use seccomp::refuse_call;
+pub use threads::{await_sleep, own_tid};
 pub use totals::{call_tree, measured};
 pub use trace::Trace;

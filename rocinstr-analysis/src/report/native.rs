@@ -87,8 +87,9 @@ impl<'a> Stack<'a> {
         let path = if let Owner::Path(path) = owner { Some(path) } else { None };
         let sites = path.into_iter().flat_map(|path| process.callers(path));
         let sites = sites.map(|path| process.site(path.site));
-        let mut spans: Vec<_> =
-            sites.filter(|site| !matches!(site.kind, SiteKind::Api | SiteKind::Wait)).collect();
+        let mut spans: Vec<_> = sites
+            .filter(|site| !matches!(site.kind, SiteKind::Api | SiteKind::Wait | SiteKind::Thread))
+            .collect();
         spans.reverse();
 
         let names = || {

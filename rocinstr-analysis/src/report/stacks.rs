@@ -21,8 +21,11 @@ impl Stacks {
         let mut names = BTreeMap::new();
         for work in process.work_totals.iter().filter(|work| !work.counted) {
             let nowhere = if work.owner == Owner::Unknown { UNKNOWN } else { OUTSIDE };
-            let place =
-                calls.annotation_of(work.owner).map_or(Place::Nowhere(nowhere), Place::Node);
+            let node = match process.is_inferred(work.owner) {
+                true => calls.node_of(work.owner),
+                false => calls.annotation_of(work.owner),
+            };
+            let place = node.map_or(Place::Nowhere(nowhere), Place::Node);
             let name = names
                 .entry(work.operation)
                 .or_insert_with(|| process.operation_name(work.operation));

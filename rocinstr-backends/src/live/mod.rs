@@ -72,7 +72,9 @@ impl Tap for Events {
     }
 
     fn fields(&self, first: usize, values: &[Value]) {
-        if let Some(site) = source::is_on().then(|| recorder::launch().stack().next()).flatten() {
+        if let Some(site) =
+            source::is_on().then(|| recorder::Origin::current().stack().next()).flatten()
+        {
             source::each_writer(|writer| writer.fields(site, first, values));
         }
     }

@@ -142,7 +142,9 @@ impl Writer {
         self.out.event(row, work.start, event::BEGIN, |out| {
             add_name(out, name, category);
             arrow.into_iter().for_each(|arrow| out.fixed64(event::FLOW_ID, arrow));
-            let caller = work.launch.map(|(launch, _)| launch.stack().next().map(Site::name));
+            let caller = work.launch.map(|(launch, _)| {
+                arguments::Caller::of(launch.stack().map(|site| (site.info().kind, site.name())))
+            });
             arguments::of_work_by(caller, work, out);
         });
         self.out.event(row, work.end, event::END, |_| {});

@@ -4,6 +4,8 @@ pub(crate) mod copies;
 mod descriptor;
 pub(crate) mod disk;
 mod loaded;
+#[cfg_attr(all(loom, test), allow(dead_code))]
+pub(crate) mod waiting;
 mod write_signals;
 
 pub(crate) use descriptor::make_room_for_kept_files;

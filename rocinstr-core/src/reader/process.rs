@@ -227,6 +227,12 @@ impl Process {
         std::iter::successors(Some(self.path(path)), |path| Some(self.path(path.parent?)))
     }
 
+    /// Whether an owner's work was launched by another thread, and given to its caller by inference.
+    pub fn is_inferred(&self, owner: super::Owner) -> bool {
+        let super::Owner::Path(path) = owner else { return false };
+        self.site(self.path(path).site).kind == crate::SiteKind::Inferred
+    }
+
     /// Whom a node in a record or a definition stands for.
     #[inline]
     pub(super) fn owner(&self, node: Id) -> super::Owner {

@@ -5,11 +5,13 @@
 //! are counted and dropped.
 
 mod ancestry;
+mod attribution;
 mod c_names;
 mod environment;
 mod family;
 mod guard;
 mod headroom;
+mod inference;
 mod labels;
 mod launcher;
 mod launches;
@@ -22,6 +24,7 @@ mod pushed;
 #[cfg(feature = "read")]
 mod recent;
 mod reentry;
+mod relay;
 mod run_folder;
 mod session;
 mod tap;
@@ -51,6 +54,7 @@ pub use pushed::{Pushed, Ranges};
 #[cfg(feature = "read")]
 pub use recent::save_recent;
 pub use reentry::{enter_again, leave_slice, leave_stray, lengthen};
+pub use relay::{RELAY, Relay};
 pub use run_folder::create_journal_file;
 pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};
 pub use session::{phase, stay_loaded};
@@ -204,6 +208,7 @@ pub fn launch() -> Launch {
     let Some(mut launch) = with_lane(|lane| lane.launch(clock::now())) else {
         return Launch::default();
     };
+    attribution::find_owner(&mut launch);
     if let Some(stacks) = session::started().and_then(|session| session.stacks.as_ref()) {
         stacks.attach(&mut launch);
     }
@@ -220,7 +225,9 @@ pub fn device_work(work: &Work) {
 pub fn memory(freed: bool, device: Option<Id>, address: u64, bytes: u64) {
     with_lane(|lane| {
         let at = clock::now();
-        let launch = Some(lane.launch(at));
+        let mut launch = lane.launch(at);
+        attribution::take_relayed(&mut launch);
+        let launch = Some(launch);
         lane.memory(&format::Memory { freed, at, launch, device, address, bytes }, at);
     });
 }

@@ -43,8 +43,31 @@ pub fn with_lane_for<T>(site: &'static Site, work: impl FnOnce(&mut Lane) -> T) 
     borrow(|| attach(Some(site)), work)
 }
 
+#[cfg(not(feature = "relay"))]
+use borrow_lane as borrow;
+
+/// As [`borrow_lane`], and then tells the relay if the open spans have changed.
+#[cfg(feature = "relay")]
 #[inline(always)]
 fn borrow<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    #[inline(never)]
+    fn tell() {
+        if let Some(relay) = super::relay::RELAY.get()
+            && let Some(origin) = borrow_lane(|| {}, |lane| lane.origin())
+        {
+            unobserved(|| guard(|| (relay.moved)(origin)));
+        }
+    }
+    let watched = |lane: &mut Lane| (lane.place(), work(lane), lane.place());
+    let (before, result, after) = borrow_lane(if_none, watched)?;
+    if before != after {
+        tell();
+    }
+    Some(result)
+}
+
+#[inline(always)]
+fn borrow_lane<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
     // One look-up, since in a debug build each costs as much as the rest of a span.
     // SAFETY: a thread-local with no destructor lasts as long as its thread, and so this call.
     let slot = unsafe { &*LANE.with(ptr::from_ref) };
@@ -98,6 +121,7 @@ fn attach(site: Option<&'static Site>) {
     match lane {
         Some(lane) => {
             unobserved(release_at_thread_exit);
+            unobserved(|| lane.join_peers());
             LANE.set(lane);
         }
         None => session.journal.lose(Lost::ThreadWithoutRoom, 1),

@@ -103,6 +103,7 @@ impl Lane {
             Some(complete(Node { number, lane, path, site: Some(site), tasks, ..node }).leak(room))
         });
         self.nodes += u32::from(node.is_some());
+        node.inspect(|node| self.show_node(node));
         node.inspect(|node| self.index.insert(node)).or_else(|| journal.lose_one())
     }
 
@@ -145,6 +146,7 @@ impl Lane {
             ..node
         })
         .inspect(|_| self.nodes += 1)
+        .inspect(|node| self.show_node(node))
     }
 
     /// Adds a cell to the journal, and a node for it to the index.

@@ -129,7 +129,9 @@ impl Lane {
         if let Some(node) = self.index.get(key) {
             return Some(node.path);
         }
-        if !site.info().kind.is_annotation() || caller.is_some_and(|it| it.contains(site)) {
+        let kind = site.info().kind;
+        let is_kept = kind.is_annotation() || kind == crate::SiteKind::Inferred;
+        if !is_kept || caller.is_some_and(|it| it.contains(site)) {
             return Some(caller);
         }
         let paths = &journal.paths;

@@ -18,7 +18,7 @@ use crate::format::Lost;
 use crate::format::cell::{self, Cell};
 use crate::format::{self, Definition, FieldNames, Id, Mode, ProcessInfo, Ticks, header};
 use crate::sync::own::{AtomicU64, Mutex, Ordering};
-use crate::{Filter, Site, SiteKind};
+use crate::{Filter, Site};
 
 /// The longest definition, in bytes.
 const MAX_DEFINITION: usize = 1 << 20;
@@ -176,7 +176,7 @@ impl Journal {
         let define = || {
             had_memory = true;
             let name = site.name();
-            if info.kind != SiteKind::Metric && !self.filter.keeps(name, info.category) {
+            if info.kind.is_filtered() && !self.filter.keeps(name, info.category) {
                 site.turn_off();
                 return Some(known(Id::default()));
             }

@@ -107,7 +107,7 @@ pub struct Lane {
     pub(super) journal: &'static Journal,
     pub(super) thread: Thread,
     /// All the words of its entry in the journal.
-    entry: &'static [AtomicU64],
+    pub(super) entry: &'static [AtomicU64],
     pub(super) next_idle: Option<&'static mut Lane>,
 }
 

@@ -31,10 +31,14 @@ mod nesting;
 mod node;
 mod origin;
 mod path;
+#[cfg_attr(all(loom, test), allow(dead_code))]
+mod peers;
 mod reentry;
 mod registry;
 mod space;
 mod stack;
+#[cfg_attr(all(loom, test), allow(dead_code))]
+mod stand_in;
 mod start_up;
 mod symbols;
 mod table;
@@ -53,6 +57,8 @@ pub(crate) use launch_stack::LaunchStacks;
 pub(crate) use native::{guard_pointer, stack_pointer};
 pub use nesting::Nesting;
 pub use origin::{Launch, Origin};
+#[cfg_attr(all(loom, test), allow(unused_imports))]
+pub(crate) use peers::{Peer, Peers, Sighting};
 pub use reentry::Extent;
 pub use registry::Registry;
 pub use start_up::Phase;

@@ -2,10 +2,12 @@
 
 use std::hash::BuildHasher;
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::journal::Journal;
 use super::node::{Key, address};
+use super::peers::Peers;
 use super::registry::Registry;
 use crate::format::Id;
 use crate::{Site, SiteKind};
@@ -102,12 +104,14 @@ pub struct Paths {
     paths: AtomicUsize,
     nodes: AtomicUsize,
     node_budget: usize,
+    pub peers: OnceLock<Peers>,
 }
 
 impl Paths {
     pub fn new(buckets: usize, cap: u64) -> Option<Self> {
         let node_budget = NODE_BUDGET.min((cap / CAP_BYTES_PER_NODE) as usize);
-        Some(Self { known: Registry::new(buckets)?, paths: 0.into(), nodes: 0.into(), node_budget })
+        let (known, peers) = (Registry::new(buckets)?, OnceLock::new());
+        Some(Self { known, paths: 0.into(), nodes: 0.into(), node_budget, peers })
     }
 
     pub fn get(&self, key: Key) -> Option<&'static Path> {

@@ -63,6 +63,7 @@ impl Lane {
             Slab::new(1 + 2 * more, |at| self.stack[at.min(more)]).and_then(|mut larger| {
                 let slots = (more < MOST_MAPPED).then(mapped).flatten().or_else(unmapped)?;
                 larger[1 + more..].iter_mut().zip(slots).for_each(|(open, slot)| open.slot = slot);
+                self.show_slots(more, slots);
                 Some(larger)
             });
         self.stack = larger.or_else(|| journal.lose_one())?;

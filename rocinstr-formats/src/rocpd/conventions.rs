@@ -88,6 +88,9 @@ pub struct Flags {
     /// A counter pass or a capture slowed the dispatch.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub counted: bool,
+    /// The work's region is that of the one thread that was waiting when another launched it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
 }
 
 /// What a track's samples are, in its `extdata`.

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use rocinstr_core::SiteKind;
 use rocinstr_core::Value;
 use rocinstr_core::reader::{Counted, Detail, Ending, Owner, Process, SiteId, Slice, Task, Work};
 
@@ -78,26 +79,51 @@ pub fn of_task(task: &Task, out: &mut impl Arguments) {
     of_ending(task.ending, out);
 }
 
+/// The span that some device work belongs to.
+#[derive(Clone, Copy, Default)]
+pub struct Caller<'a> {
+    /// `None` outside any span.
+    name: Option<&'a str>,
+    is_inferred: bool,
+}
+
+impl<'a> Caller<'a> {
+    /// From the kinds and names of a launch's sites, innermost first.
+    #[inline]
+    pub fn of(mut stack: impl Iterator<Item = (SiteKind, &'a str)>) -> Self {
+        match stack.next() {
+            Some((SiteKind::Inferred, _)) => {
+                Self { name: stack.next().map(|it| it.1), is_inferred: true }
+            }
+            None | Some((SiteKind::Thread, _)) => Self::default(),
+            Some((_, name)) => Self { name: Some(name), is_inferred: false },
+        }
+    }
+}
+
 /// Who launched some device work, and its sizes.
 #[inline]
 pub fn of_work(process: &Process, work: &Work, out: &mut impl Arguments) {
     let caller = match work.launch.map_or(Owner::Unknown, |launch| launch.owner) {
-        Owner::Path(path) => Some(Some(&*process.site(process.path(path).site).name)),
-        Owner::Outside => Some(None),
+        Owner::Path(path) => {
+            let sites = process.callers(path).map(|path| process.site(path.site));
+            Some(Caller::of(sites.map(|site| (site.kind, &*site.name))))
+        }
+        Owner::Outside => Some(Caller::default()),
         Owner::Unknown => None,
     };
     of_work_by(caller, work, out);
 }
 
-/// As [`of_work`]. `caller` is `None` if the launch is not known, and `Some(None)` if no span was
-/// open at it.
+/// As [`of_work`]. `caller` is `None` if the launch is not known.
 #[inline]
 pub fn of_work_by<Time, Launch>(
-    caller: Option<Option<&str>>,
+    caller: Option<Caller>,
     work: &rocinstr_core::format::Work<Time, Launch>,
     out: &mut impl Arguments,
 ) {
-    let launched_by = caller.map_or("(unknown)", |name| name.unwrap_or("(outside any annotation)"));
+    let launched_by =
+        caller.map_or("(unknown)", |it| it.name.unwrap_or("(outside any annotation)"));
     out.add_common(Common::LAUNCHED_BY, Value::Text(launched_by));
     for (name, sizes) in [(Common::GRID, work.grid), (Common::BLOCK, work.block)] {
         if sizes[0] > 0 {
@@ -113,6 +139,9 @@ pub fn of_work_by<Time, Launch>(
     add_size(Common::SHARED_BYTES, work.shared_bytes.into());
     add_size(Common::SCRATCH_BYTES, work.scratch_bytes.into());
     add_size(Common::CORRELATION, work.correlation);
+    if caller.is_some_and(|it| it.is_inferred) {
+        out.add("inferred", Value::Bool(true));
+    }
     if work.counted {
         out.add("counted", Value::Bool(true));
     }

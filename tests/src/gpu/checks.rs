@@ -23,6 +23,7 @@ macro_rules! gpu_time_tests {
             copies_and_allocations_belong_to_their_caller
             graph_kernels_belong_to_the_span_that_launched_the_graph
             threads_that_share_a_queue_lose_nothing
+            a_thread_with_no_span_launches_for_the_one_that_waits
             a_host_far_ahead_loses_nothing
             exit_without_a_sync_keeps_finished_kernels_and_counts_the_rest
             kernels_stay_between_their_launch_and_their_wait
@@ -120,6 +121,14 @@ pub fn threads_that_share_a_queue_lose_nothing(program: &mut Command) {
     let run = Recording::of(program.arg("threads"));
     let counts = THREADS.map(|span| run.work_in(Kernel, span).len() as u64);
     assert_eq!(counts, [LAUNCHES_A_THREAD; THREADS.len()]);
+}
+
+/// The work is marked as inferred.
+pub fn a_thread_with_no_span_launches_for_the_one_that_waits(program: &mut Command) {
+    let run = Recording::of(program.arg("delegated"));
+    let kernels = run.work_in(Kernel, "backward");
+    assert_eq!(kernels.len() as u64, LAUNCHES_A_THREAD);
+    assert!(kernels.iter().all(|it| run.process.is_inferred(it.launch.unwrap().owner)));
 }
 
 /// The launches queue behind a long kernel, as far as the runtime lets them.

@@ -26,6 +26,7 @@ pub fn run<G: Gpu>(gpu: &G) {
         "copies" => kernel!("round_trip", gpu.round_trip(stream, COPIED_BYTES as usize)),
         "graph" => graph(gpu, stream),
         "threads" => threads(gpu, stream),
+        "delegated" => delegated(gpu, stream),
         "ahead" => ahead(gpu, stream),
         "exit_without_sync" => exit_without_sync(gpu, stream),
         "long_run" => long_run(gpu, stream),
@@ -77,6 +78,16 @@ fn threads<G: Gpu>(gpu: &G, stream: &G::Stream) {
             });
         }
     });
+}
+
+/// Has a thread with no span launch while this one waits, as PyTorch's `backward` does.
+fn delegated<G: Gpu>(gpu: &G, stream: &G::Stream) {
+    let _span = span!("backward");
+    let launch = || {
+        crate::await_sleep(process::id());
+        (0..LAUNCHES_A_THREAD).for_each(|_| gpu.tick(stream));
+    };
+    thread::scope(|scope| drop(scope.spawn(launch)));
 }
 
 fn ahead<G: Gpu>(gpu: &G, stream: &G::Stream) {

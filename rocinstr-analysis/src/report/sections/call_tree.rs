@@ -46,7 +46,8 @@ impl Section for CallTree {
 fn abridged(rows: &[Row], calls: &Calls) -> Table {
     let longest = rows.iter().map(|row| row.cost.total_ns).max().unwrap_or(0) as f64;
     let is_runtime = |row: &Row| {
-        row.node.is_some_and(|it| !calls.functions[calls.nodes[it].function].is_annotation())
+        let kind = row.node.map(|it| calls.functions[calls.nodes[it].function].kind);
+        kind.is_some_and(|kind| !kind.is_annotation() && !kind.is_stand_in())
     };
     let (mut shown, mut merged) = (Vec::new(), Vec::<Row>::new());
     // The depth of a row whose callees are left out with it.

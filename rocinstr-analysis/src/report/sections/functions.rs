@@ -1,5 +1,6 @@
 //! Each function over all its callers; and apart from them, the calls into vendors' libraries.
 
+use super::launchers::inferred_ns;
 use crate::document::{Column, Document, Table, Unit};
 use crate::report::calls::{Cost, Function};
 use crate::report::section::{Section, Totals};
@@ -39,9 +40,10 @@ impl Section for Functions {
         let mut api_calls = Table::new("api_calls", "Runtime calls", columns("call")).showing(5);
         let host_ns: f64 = totals.calls.functions.iter().map(|it| it.cost.self_ns as f64).sum();
         let mean = |cost: &Cost| mean(cost, totals.calls.lacks_lengths);
-        for (function, &spread) in totals.calls.functions.iter().zip(&totals.spreads) {
+        let figures = totals.spreads.iter().zip(inferred_ns(&totals.calls));
+        for (function, (&spread, inferred_ns)) in totals.calls.functions.iter().zip(figures) {
             let Function { name, category, source, cost, .. } = function;
-            if !cost.is_used() {
+            if !cost.is_used() || function.kind.is_stand_in() {
                 continue;
             }
             let first = [
@@ -50,6 +52,7 @@ impl Section for Functions {
                 cost.total_ns.into(),
                 cost.self_ns.into(),
                 cost.device_ns.into(),
+                inferred_ns.into(),
                 cost.waiting_ns.into(),
                 cost.blocked_ns.into(),
                 mean(cost).into(),
@@ -93,6 +96,7 @@ fn columns(heading: &'static str) -> impl Iterator<Item = Column> {
         Column::time("total_ns", "total"),
         Column::time("self_ns", "self"),
         Column::time("device_ns", "device"),
+        Column::time("inferred_ns", "of it inferred"),
         Column::time("waiting_ns", "waiting").if_room(),
         Column::time("blocked_ns", "blocked").data_only(),
         Column::time("mean_ns", "mean").if_room(),

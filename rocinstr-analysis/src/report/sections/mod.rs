@@ -7,6 +7,7 @@ mod functions;
 mod hardware;
 mod instances;
 mod interleaving;
+mod launchers;
 mod memory;
 mod never_hit;
 mod operations;
@@ -36,6 +37,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::new(outermost::Outermost),
         Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),
+        Box::<launchers::Launchers>::default(),
         Box::<hardware::HardwareCounters>::default(),
         Box::<instances::Instances>::default(),
         Box::<devices::Devices>::default(),

@@ -389,6 +389,12 @@ impl<'a> Recording<'a> {
         let path = self.nearest_entered(event.correlation);
         let mut launch = path.map_or_else(Launch::default, |path| self.entered[&path].1);
         (launch.tid, launch.at) = (here.tid, here.at);
+        let site =
+            self.call_path(event.correlation).and_then(|it| self.definitions.declared(it.site));
+        if let Some(site) = site.filter(|site| site.info().kind.is_stand_in()) {
+            let caller = path.map_or_else(Origin::default, |path| self.entered[&path].0);
+            self.under(event, 0)?.0.reassign(&mut launch, caller, site);
+        }
         Some(launch)
     }
 

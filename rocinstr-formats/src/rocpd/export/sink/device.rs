@@ -51,7 +51,8 @@ impl RocpdSink<'_> {
         let known = work.launch.filter(|launch| launch.owner != Owner::Unknown);
         let stack_id = known.map_or(Ok(0), |launch| self.launch(launch, thread))?;
         let (region, start, end) = (self.region_of(work.launch)?, work.start.0, work.end.0);
-        let extdata = Flags { counted: work.counted, ..Flags::default() }.extdata();
+        let inferred = work.launch.is_some_and(|it| self.process.is_inferred(it.owner));
+        let extdata = Flags { counted: work.counted, inferred, ..Flags::default() }.extdata();
         let event = |category| Event {
             category: Some(category),
             stack_id,

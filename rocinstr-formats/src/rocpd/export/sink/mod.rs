@@ -66,7 +66,7 @@ fn number(path: PathId) -> u64 {
 impl Flags {
     #[inline]
     fn extdata(&self) -> Option<Json> {
-        (self.resumed || self.polled || self.unfinished || self.counted)
+        (self.resumed || self.polled || self.unfinished || self.counted || self.inferred)
             .then(|| serde_json::to_value(self).ok())?
     }
 }
