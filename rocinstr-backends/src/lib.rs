@@ -33,6 +33,9 @@ pub mod tune;
 #[cfg(feature = "doctor")]
 pub mod doctor;
 
+#[cfg(feature = "cubecl")]
+pub mod cubecl;
+
 #[cfg(feature = "markers")]
 pub mod markers;
 

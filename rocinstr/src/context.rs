@@ -8,7 +8,8 @@ use std::marker::PhantomData;
 /// The spans that were open on some thread at some moment.
 ///
 /// Enter it where the work is really done, and the spans opened and kernels launched there belong
-/// to the functions that asked for them. It stays valid after those spans have closed.
+/// to the functions that asked for them. It stays valid after those spans have closed. CubeCL and
+/// Burn need none: the feature `cubecl` does this for their threads.
 ///
 /// ```
 /// #[rocinstr::trace]

@@ -1,14 +1,11 @@
 //! Spreads heat through a plate with CubeCL, which launches its kernels from a thread of its own.
 //!
-//! ```sh
-//! cargo rocinstr run                   # device time belongs to the functions below
-//! cargo rocinstr run -- --no-context   # it is all outside any annotation
-//! ```
+//! rocinstr's feature `cubecl` gives them to the functions below. Run it with `cargo rocinstr run`.
 
 use cubecl::cuda::CudaRuntime;
 use cubecl::prelude::*;
 use cubecl::server::{Handle, ServerError};
-use rocinstr::{Context, profile_kernel, trace};
+use rocinstr::{profile_kernel, trace};
 
 type Client = ComputeClient<CudaRuntime>;
 
@@ -19,26 +16,9 @@ const THREADS: u32 = 256;
 
 fn main() -> Result<(), ServerError> {
     let client = CudaRuntime::client(&Default::default());
-    let heat = if std::env::args().any(|argument| argument == "--no-context") {
-        simulate(&client)
-    } else {
-        on_device_thread(&client, || simulate(&client))?
-    }?;
+    let heat = simulate(&client)?;
     println!("{STEPS} units of heat went in, and the plate holds {heat:.2}");
     Ok(())
-}
-
-/// Runs `work` on CubeCL's device thread, where a launch is made at once, inside the spans that
-/// are open. It waits for that thread, and not for the GPU.
-fn on_device_thread<T: Send + 'static>(
-    client: &Client,
-    work: impl FnOnce() -> T + Send,
-) -> Result<T, ServerError> {
-    let context = Context::current();
-    client.exclusive(move || {
-        let _entered = context.enter();
-        work()
-    })
 }
 
 #[trace]

@@ -8,14 +8,14 @@ pub(crate) mod clock_map;
 pub(crate) mod declare;
 #[cfg(opens_libraries)]
 mod error;
-#[cfg(any(counters, feature = "markers", feature = "perfetto-live"))]
+#[cfg(any(counters, feature = "cubecl", feature = "markers", feature = "perfetto-live"))]
 pub(crate) mod fork;
 #[cfg(all(test, opens_libraries))]
 pub(crate) mod headers;
 #[cfg(opens_libraries)]
 #[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
 pub(crate) mod library;
-#[cfg(any(gpu, feature = "perfetto-live"))]
+#[cfg(any(gpu, feature = "cubecl", feature = "perfetto-live"))]
 pub(crate) mod signal_mask;
 #[cfg(any(feature = "cuda", feature = "markers"))]
 pub(crate) mod system_heap;

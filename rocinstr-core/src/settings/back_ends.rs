@@ -60,6 +60,11 @@ settings! {
     /// How many launches of a kernel are counted; `None` for all.
     COUNTER_SAMPLES: Option<u64> = "`all` or a number above 0",
         |it| if it.eq_ignore_ascii_case("all") { Some(None) } else { positive(it).map(Some) };
+    /// The indices of the CubeCL devices that spans are carried to.
+    CUBECL_DEVICES: Vec<u16> = "a list of numbers, or none", |it| match it.eq_ignore_ascii_case("none") {
+        true => Some(Vec::new()),
+        false => words(it).map(|index| index.parse().ok()).collect(),
+    };
     /// What is recorded beside kernels.
     CUDA_TRACE: CudaTrace =
         "a list of kernels, copies and allocations that includes kernels, or all", CudaTrace::parse;

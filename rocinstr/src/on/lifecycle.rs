@@ -18,6 +18,8 @@ const WATCHERS: &[fn()] = &[
     // Before the vendors, one of whose libraries it needs a table from.
     #[cfg(feature = "markers")]
     rocinstr_backends::markers::attach,
+    #[cfg(feature = "cubecl")]
+    rocinstr_backends::cubecl::attach,
     || vendors::attach(catalogue::sites()),
 ];
 

@@ -1,0 +1,91 @@
+//! Which changes of a thread's spans are worth a marker.
+//!
+//! A marker costs several times what a span does, and waits when CubeCL's queue is full. So a call path
+//! that is visited again and again while nothing is launched for its thread stops sending them, until
+//! something is. What it launches meanwhile belongs to its caller.
+
+use std::cell::RefCell;
+
+use cubecl_common::stream_id::StreamId;
+use rocinstr_core::recorder::Origin;
+
+use super::devices::MOST_DEVICES;
+use super::runner::Device;
+
+/// How many visits send markers after each launch. The queues hold 128 requests, so a path that
+/// launches at every visit is seen to do so long before it would stop.
+const VISITS_PER_LAUNCH: u16 = 1024;
+/// How many do for a device on which the thread has launched nothing yet.
+const FIRST_VISITS: u16 = 256;
+/// Paths that share a place here forget each other's visits, and so send more.
+const PATHS: usize = 256;
+/// No stack has this key.
+const UNKNOWN: usize = 2;
+
+#[derive(Clone, Copy)]
+struct Visits {
+    path: usize,
+    /// The thread's launches, as of the last visit.
+    launches: u32,
+    since_launch: u16,
+    all: u16,
+}
+
+struct Sender {
+    /// The key of the stack that each device was last told of.
+    told: [usize; MOST_DEVICES],
+    /// The key of its stack, at the last change.
+    current: usize,
+    stream: u64,
+    visits: [Visits; PATHS],
+}
+
+thread_local! {
+    // All zeros, and with no destructor: it works in a thread's last moments too.
+    static SENDER: RefCell<Sender> = const {
+        let visits = [Visits { path: 0, launches: 0, since_launch: 0, all: 0 }; PATHS];
+        RefCell::new(Sender { told: [0; MOST_DEVICES], current: 0, stream: 0, visits })
+    };
+}
+
+/// This thread's annotations are now those of `origin`.
+pub fn moved(devices: &[&'static Device], origin: Origin) {
+    SENDER.with(|sender| sender.try_borrow_mut().map(|mut it| it.moved(devices, origin)).ok());
+}
+
+impl Sender {
+    fn moved(&mut self, devices: &[&'static Device], origin: Origin) {
+        let key = origin.key();
+        if std::mem::replace(&mut self.current, key) == key {
+            return;
+        }
+        let stream = StreamId::current();
+        if std::mem::replace(&mut self.stream, stream.value) != stream.value {
+            self.told.fill(UNKNOWN);
+        }
+        let launches = devices.iter().fold(0, |sum, it| it.launches(stream).wrapping_add(sum));
+        let Visits { since_launch, all, .. } = self.visit(key, launches);
+        for (device, told) in devices.iter().zip(&mut self.told).filter(|(_, told)| **told != key) {
+            let is_quiet = match device.launches(stream) {
+                0 => all > FIRST_VISITS,
+                _ => since_launch > VISITS_PER_LAUNCH,
+            };
+            if !(is_quiet && origin.is_within(*told)) {
+                // After a lapse, the runner takes no span to be open.
+                *told = if device.send(stream, origin) { key } else { 0 };
+            }
+        }
+    }
+
+    fn visit(&mut self, path: usize, launches: u32) -> Visits {
+        let visits = &mut self.visits[(path.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % PATHS];
+        if visits.path != path {
+            *visits = Visits { path, launches, since_launch: 0, all: 0 };
+        } else if visits.launches != launches {
+            (visits.launches, visits.since_launch) = (launches, 0);
+        }
+        visits.since_launch = visits.since_launch.saturating_add(1);
+        visits.all = visits.all.saturating_add(1);
+        *visits
+    }
+}
