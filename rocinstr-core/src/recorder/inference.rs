@@ -18,6 +18,8 @@ use crate::writer::{Origin, Peer, Peers, Sighting};
 const TIME_PER_LOOK: u64 = 100;
 /// How far a thread may fall behind or run ahead of that share.
 const SLACK_NS: u64 = 20_000_000;
+/// A question takes about 10 µs. If it took longer than this, the thread lost its core meanwhile.
+const LONGEST_QUESTION_NS: u64 = 25_000;
 
 /// A caller that has just handed work over may not be asleep yet, above all if the thread that it woke
 /// took its core. So a launch waits for it a little, until the process has used up its naps.
@@ -54,20 +56,24 @@ pub fn sole_waiter(peers: &'static Peers, own_tid: u32) -> Option<Origin> {
     let is_still_there = |it: &Waiter| {
         peers.innermost(it.peer).is_some_and(|span| span.origin.key() == it.span.origin.key())
     };
-    let holds = watch.waiter.filter(is_still_there);
-    let has_moved = watch.waiter.is_some() && holds.is_none();
-    if now + if has_moved { SLACK_NS } else { 0 } < watch.next_look_ns {
-        return holds.map(|it| it.span.origin);
+    let moved = watch.waiter.filter(|it| !is_still_there(it));
+    if moved.is_none() && now < watch.next_look_ns {
+        return watch.waiter.map(|it| it.span.origin);
     }
+    // A waiter that has moved on is always followed; if time is short, without asking the others.
+    let only = moved.filter(|_| now + SLACK_NS < watch.next_look_ns).map(|it| it.peer);
+    let is_asked = |peer: &&Peer| peer.tid() != own_tid && only.is_none_or(|it| ptr::eq(it, *peer));
     unobserved(|| {
         for nap in 0..=NAPS_PER_LOOK {
             let start = clock::raw_ns();
-            let (waiter, is_worth_a_nap) = look(peers, own_tid, watch.waiter);
-            let charge = (clock::raw_ns() - start).saturating_mul(TIME_PER_LOOK);
-            watch.next_look_ns = watch.next_look_ns.max(now.saturating_sub(SLACK_NS)) + charge;
+            let seen = look(peers, peers.all().filter(is_asked), watch.waiter);
+            let spent = (clock::raw_ns() - start).min(seen.questions.max(1) * LONGEST_QUESTION_NS);
+            let due = watch.next_look_ns.max(now.saturating_sub(SLACK_NS));
+            watch.next_look_ns = due + if only.is_none() { spent * TIME_PER_LOOK } else { 0 };
+            let is_worth_a_nap = seen.waiting == 0 && seen.running == 1 && nap < NAPS_PER_LOOK;
             let take_nap = || NAPS_LEFT.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-            if !is_worth_a_nap || nap == NAPS_PER_LOOK || take_nap().is_err() {
-                watch.waiter = waiter;
+            if !is_worth_a_nap || take_nap().is_err() {
+                watch.waiter = seen.waiter.filter(|_| seen.waiting == 1);
                 return;
             }
             std::thread::sleep(NAP);
@@ -77,10 +83,18 @@ pub fn sole_waiter(peers: &'static Peers, own_tid: u32) -> Option<Origin> {
     watch.waiter.map(|it| it.span.origin)
 }
 
-/// The sole waiter; and whether there is none, but one thread could be about to wait.
-fn look(peers: &Peers, own_tid: u32, before: Option<Waiter>) -> (Option<Waiter>, bool) {
-    let (mut found, mut running) = (None, 0);
-    for peer in peers.all().filter(|peer| peer.tid() != own_tid) {
+/// The threads that are in spans, as far as the second that waits.
+#[derive(Default)]
+struct Seen {
+    waiter: Option<Waiter>,
+    waiting: u32,
+    running: u32,
+    questions: u64,
+}
+
+fn look(peers: &Peers, asked: impl Iterator<Item = &'static Peer>, before: Option<Waiter>) -> Seen {
+    let mut seen = Seen::default();
+    for peer in asked {
         let is_own_code = |span: &Sighting| span.origin.annotated().key() == span.origin.key();
         let Some(span) = peers.innermost(peer).filter(is_own_code) else { continue };
         // A new call of the span that waited last time is taken to be on its way there.
@@ -89,12 +103,15 @@ fn look(peers: &Peers, own_tid: u32, before: Option<Waiter>) -> (Option<Waiter>,
                 && it.span.origin.key() == span.origin.key()
                 && it.span.start != span.start
         });
+        seen.questions += 1;
         match activity(peer.tid()) {
             Activity::Other => {}
-            Activity::Running if !is_back => running += 1,
-            _ if found.is_some() => return (None, false),
-            _ => found = Some(Waiter { peer, span }),
+            Activity::Running if !is_back => seen.running += 1,
+            _ => (seen.waiter, seen.waiting) = (Some(Waiter { peer, span }), seen.waiting + 1),
+        }
+        if seen.waiting > 1 {
+            break;
         }
     }
-    (found, found.is_none() && running == 1)
+    seen
 }
