@@ -12,6 +12,7 @@ mod doctor;
 mod input;
 #[cfg(target_os = "linux")]
 mod interruption;
+mod metrics;
 mod output;
 #[cfg(target_os = "linux")]
 mod preload;
@@ -23,6 +24,7 @@ mod replay;
 mod report;
 #[cfg(target_os = "linux")]
 mod run;
+mod top;
 mod typed;
 mod view;
 #[cfg(target_os = "linux")]
@@ -50,6 +52,10 @@ pub enum Command {
     Convert(convert::Args),
     /// Open a run in Perfetto's UI
     View(view::Args),
+    /// Show what running processes are doing
+    Top(top::Args),
+    /// Print or serve the figures of running processes, for Prometheus
+    Metrics(metrics::Args),
     /// List or search the hardware counters of a GPU
     #[cfg(target_os = "linux")]
     Counters(counters::Args),
@@ -74,6 +80,8 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Convert(args) => convert::run(args),
             Self::View(args) => view::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Metrics(args) => metrics::run(args),
             #[cfg(target_os = "linux")]
             Self::Counters(args) => counters::run(args),
             #[cfg(target_os = "linux")]

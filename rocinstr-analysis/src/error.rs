@@ -29,8 +29,10 @@ pub enum Error {
         /// The full names that it matches.
         matches: Vec<String>,
     },
-    /// The timeline has no finished call or launch of this name.
-    #[error("the timeline has no time of {0:?}: it never finished, or the mode was summary")]
+    /// The run has no finished call or launch of this name.
+    #[error(
+        "the run has no time of {0:?}: it never finished, or release 0.1 recorded it in summary mode"
+    )]
     NoTimes(String),
     /// A document has no such table.
     #[error("there is no table {name:?}; the tables are {}", known.join(", "))]

@@ -13,6 +13,7 @@ pub mod diff;
 pub mod document;
 mod error;
 pub mod folded;
+pub mod live;
 mod progress;
 mod report;
 pub mod results;

@@ -142,7 +142,7 @@ pub struct Function {
     pub outer_calls: Option<u64>,
     /// The sum of their lengths.
     pub outer_ns: Option<u64>,
-    /// The lengths of the finished calls that the timeline has.
+    /// The lengths of the finished calls.
     #[serde(flatten)]
     pub spread: Option<Spread>,
 }
@@ -166,7 +166,7 @@ pub struct Kernel {
     pub counted: u64,
     /// The sum of its times on the device.
     pub device_ns: u64,
-    /// The times of the launches that the timeline has.
+    /// The times of its launches.
     #[serde(flatten)]
     pub spread: Option<Spread>,
 }
@@ -309,6 +309,10 @@ pub struct StepKernel {
 pub struct Spread {
     /// How many there are.
     pub samples: u64,
+    /// How many of them come from the journal's histograms, and not from its timeline: all or none.
+    /// Those are within 3%, or below 4 µs from a sample.
+    #[serde(default)]
+    pub binned: u64,
     /// The shortest.
     pub min_ns: u64,
     /// The 10th percentile.

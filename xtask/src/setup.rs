@@ -54,8 +54,27 @@ const CONDA: [(&str, &str, &str); 2] = [
 pub fn run() -> Result<()> {
     debian()?;
     python()?;
+    prometheus()?;
     conda()?;
     cupti()
+}
+
+/// Unpacked and not installed, since installing it starts a server on every interface.
+fn prometheus() -> Result<()> {
+    let folder = root().join("target/tools/prometheus");
+    let is_installed = command("promtool", "--version").output().is_ok();
+    if is_installed || folder.join("usr/bin/promtool").exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(&folder)?;
+    let download = || execute(command("apt-get", "-qq download prometheus").current_dir(&folder));
+    (download().or_else(|_| apt("update").and_then(|()| download())))
+        .context("install Prometheus, with `promtool`")?;
+    let mut files = fs::read_dir(&folder)?.flatten().map(|file| file.path());
+    let package = files.find(|file| file.extension().is_some_and(|end| end == "deb"));
+    let package = package.context("apt-get downloaded no package")?;
+    execute(command("dpkg-deb", "--extract").args([&package, &folder]))?;
+    Ok(fs::remove_file(package)?)
 }
 
 fn cupti() -> Result<()> {
@@ -91,14 +110,15 @@ fn debian() -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let is_root = command("id", "-u").output()?.stdout == b"0\n";
-    let apt = |arguments: &str| {
-        let line = format!("DEBIAN_FRONTEND=noninteractive apt-get -qq {arguments}");
-        execute(&mut command(if is_root { "env" } else { "sudo" }, &line))
-    };
     apt("update")
         .and_then(|()| apt(&format!("install --yes --no-install-recommends {missing}")))
         .with_context(|| format!("install these Debian packages or their equivalents: {missing}"))
+}
+
+fn apt(arguments: &str) -> Result<()> {
+    let is_root = command("id", "-u").output()?.stdout == b"0\n";
+    let line = format!("DEBIAN_FRONTEND=noninteractive apt-get -qq {arguments}");
+    execute(&mut command(if is_root { "env" } else { "sudo" }, &line))
 }
 
 /// The tests look for the environment in the same place.

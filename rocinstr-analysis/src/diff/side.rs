@@ -123,6 +123,8 @@ impl Side {
 }
 
 fn measurement(calls: u64, total_ns: u64, spread: Option<Spread>) -> Option<Measurement> {
+    // A histogram's bins are wider than the changes that matter here, and the mean is exact.
+    let spread = spread.filter(|it| it.binned == 0);
     (calls > 0).then_some(Measurement { calls: calls as f64, total: total_ns as f64, spread })
 }
 

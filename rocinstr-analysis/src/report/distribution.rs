@@ -118,10 +118,10 @@ impl Distribution {
         };
         let mean = mean_of(&|duration| duration);
         let at = |share| nearest_rank(counts.iter().copied(), share).unwrap_or(max);
-        // The rank of the true median is binomial; this reaches 2.6 deviations (99%) either way.
-        let reach = 1.3 / n.sqrt();
+        let reach = Spread::reach_of_median(n);
         Some(Spread {
             samples,
+            binned: 0,
             min_ns: min,
             p10_ns: at(0.1),
             p50_ns: at(0.5),
@@ -136,6 +136,11 @@ impl Distribution {
 }
 
 impl Spread {
+    /// The rank of the true median is binomial; this share reaches 2.6 deviations (99%) either way.
+    pub(crate) fn reach_of_median(samples: f64) -> f64 {
+        1.3 / samples.sqrt()
+    }
+
     pub(crate) fn columns() -> [Column; 10] {
         [
             Column::time("p50_ns", "p50").if_room(),

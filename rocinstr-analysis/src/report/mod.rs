@@ -1,13 +1,14 @@
 //! The report: where the time went, and the few things that matter most about it.
 
+pub(crate) mod binned;
 mod busy;
-mod calls;
+pub(crate) mod calls;
 mod dispatch;
 mod distribution;
 mod findings;
 mod native;
 mod outcome;
-mod section;
+pub(crate) mod section;
 mod sections;
 mod slowest;
 mod split;

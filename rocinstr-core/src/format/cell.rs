@@ -20,6 +20,8 @@ pub const STACK: u8 = 7;
 pub const FOLDED: u8 = 8;
 /// The subject is an [`Interleaving`](super::Interleaving); the words are those of a [`total`].
 pub const INTERLEAVING: u8 = 9;
+/// A part of a [`histogram`](super::histogram).
+pub const HISTOGRAM: u8 = 10;
 pub const FLIGHTS: u8 = 12;
 
 /// An entry's first word.

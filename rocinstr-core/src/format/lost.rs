@@ -61,6 +61,7 @@ kinds! {
     RangeWithoutMemory = "range_without_memory": "pushed ranges with no memory to be kept in",
     FieldWithoutMemory = "field_without_memory": "formatted fields with no memory to be written in",
     ComponentWithoutMemory = "component_without_memory": "components with no memory to start in",
+    Lengths = "lengths": "lengths of calls and launches with no room in a histogram",
     Panic = "panic": "calls into rocinstr that panicked, and whatever they would have recorded",
     LaunchStack = "launch_stack": "native stacks of launches, past 32,768 different ones or out of memory",
     // Other interfaces.

@@ -18,6 +18,7 @@ mod counter;
 mod definition;
 pub(crate) mod fields;
 pub(crate) mod header;
+pub(crate) mod histogram;
 mod lost;
 #[cfg(feature = "record")]
 mod packing;

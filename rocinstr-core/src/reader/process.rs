@@ -85,6 +85,14 @@ pub struct Process {
 
 impl Process {
     pub(super) fn open(index: usize, journal: &JournalEntry) -> Result<Self, Error> {
+        Self::open_part(index, journal, true)
+    }
+
+    pub(super) fn open_part(
+        index: usize,
+        journal: &JournalEntry,
+        with_events: bool,
+    ) -> Result<Self, Error> {
         let file = JournalFile::open(&journal.path)?;
         let exited_at = file.word(header::EXITED_AT);
         let saved_at = file.word(header::SAVED_AT);
@@ -94,8 +102,12 @@ impl Process {
             _ => Exit::Normal,
         };
         // Lanes first: whatever their events refer to is then in the file when it is looked for.
-        let (lanes, last) = snapshot_lanes(&file);
-        let mut blocks = file.blocks().map_err(Error::io(&journal.path))?;
+        let ((lanes, last), mut blocks) = if with_events {
+            (snapshot_lanes(&file), file.blocks().map_err(Error::io(&journal.path))?)
+        } else {
+            let last = open::stacks(&file).map(|lane| lane.last).max();
+            ((BTreeMap::new(), last.unwrap_or_default()), Vec::new())
+        };
         blocks
             .retain(|(head, _)| lanes.get(&head.lane).is_some_and(|l| head.sequence < l.sequence));
         let tick_ns = f64::from_bits(file.word(header::TICK_NS));
@@ -150,7 +162,7 @@ impl Process {
         for table in self.file.tables() {
             for (id, tag, words) in cell::entries(table.words.as_ref(), table.first) {
                 let read = match tag.kind {
-                    cell::PENDING | cell::LANE | cell::STACK => Some(()),
+                    cell::PENDING | cell::LANE | cell::STACK | cell::HISTOGRAM => Some(()),
                     cell::FOLDED => tree.add_folded(words, &self.clock),
                     cell::INTERLEAVING => tree.add_interleaved(tag, words, &self.clock),
                     cell::NODE => tree.add_node(id, tag, words, &self.clock),

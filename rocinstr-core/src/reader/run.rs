@@ -159,14 +159,14 @@ fn locate(path: &Path) -> Result<(PathBuf, Vec<PathBuf>), Error> {
     Ok((latest.folder, latest.journals))
 }
 
-fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let entries = fs::read_dir(folder).map_err(Error::io(folder))?;
     let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     paths.sort();
     Ok(paths)
 }
 
-fn journals_among(paths: &[PathBuf]) -> Vec<PathBuf> {
+pub(super) fn journals_among(paths: &[PathBuf]) -> Vec<PathBuf> {
     let is_journal = |path: &&PathBuf| {
         path.extension().is_some_and(|end| end.eq_ignore_ascii_case(EXTENSION)) && path.is_file()
     };

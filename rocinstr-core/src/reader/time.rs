@@ -154,9 +154,23 @@ impl Clock {
     }
 }
 
-/// What a running process's clock reads now, going by the wall clock.
+/// What a running process's clock reads now. The wall clock is the last resort: it is slewed, by
+/// minutes over a month.
 pub(super) fn ticks_now(process: &ProcessInfo, tick_ns: f64) -> Ticks {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    let elapsed = now.saturating_sub(process.start_unix_ns) as f64 / tick_ns;
-    Ticks(process.start.0.saturating_add(elapsed as u64))
+    let elapsed = raw_ns_since_start(process).unwrap_or(now.saturating_sub(process.start_unix_ns));
+    Ticks(process.start.0.saturating_add((elapsed as f64 / tick_ns) as u64))
+}
+
+/// By the clock that ticks are measured against, if this process has the same one.
+#[allow(unused_variables, reason = "it depends on the features")]
+fn raw_ns_since_start(process: &ProcessInfo) -> Option<u64> {
+    cfg_select! {
+        all(feature = "record", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+            static OWN: std::sync::LazyLock<String> = std::sync::LazyLock::new(crate::os::raw_clock_id);
+            let is_shared = !OWN.is_empty() && *OWN == process.boot_id;
+            crate::clock::raw_ns().checked_sub(process.start_raw_ns).filter(|_| is_shared)
+        }
+        _ => None,
+    }
 }

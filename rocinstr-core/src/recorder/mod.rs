@@ -53,7 +53,7 @@ pub use process::{describe as describe_process, wall_clock};
 pub use pushed::{Pushed, Ranges};
 #[cfg(feature = "read")]
 pub use recent::save_recent;
-pub use reentry::{enter_again, leave_slice, leave_stray, lengthen};
+pub use reentry::{conclude, enter_again, leave_slice, leave_stray, lengthen};
 pub use relay::{RELAY, Relay};
 pub use run_folder::create_journal_file;
 pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};

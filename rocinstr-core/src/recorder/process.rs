@@ -2,7 +2,7 @@
 
 use crate::clock::{self, Reading};
 use crate::format::{ClockLine, ClockMatch, ProcessInfo};
-use crate::os::{read_start, read_text};
+use crate::os::{raw_clock_id, read_start, read_text};
 use crate::settings::Settings;
 
 /// The most of the command line that is kept, in bytes.
@@ -19,7 +19,7 @@ pub fn describe(settings: &Settings) -> ProcessInfo {
         command: if settings.command_line { command_line() } else { vec![program.to_string()] },
         program: program.into(),
         host: line("/proc/sys/kernel/hostname"),
-        boot_id: line("/proc/sys/kernel/random/boot_id") + &raw_clock_shift(),
+        boot_id: raw_clock_id(),
         pid: std::process::id(),
         parent_pid: std::os::unix::process::parent_id(),
         rank: None,
@@ -44,16 +44,4 @@ pub fn wall_clock() -> ClockLine {
     let (raw_ns, job_ns) =
         clock::together(clock::raw_ns, || clock::kernel_ns(libc::CLOCK_REALTIME));
     ClockLine { anchor: ClockMatch { raw_ns, job_ns, error_ns: 0 }, drift: 0.0 }
-}
-
-/// A time namespace shifts the raw clock of processes that share a kernel. Empty if it does not.
-fn raw_clock_shift() -> String {
-    let offsets = read_text("/proc/self/timens_offsets").unwrap_or_default();
-    let monotonic = offsets.lines().next().unwrap_or_default();
-    let shift: Vec<&str> = monotonic.split_whitespace().skip(1).collect();
-    if shift.iter().all(|part| *part == "0") {
-        String::new()
-    } else {
-        format!("+{}", shift.join(":"))
-    }
 }

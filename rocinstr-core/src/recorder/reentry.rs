@@ -1,6 +1,6 @@
 //! For tracers whose spans may be entered many times, and on any thread.
 
-use super::thread::{with_lane_for, with_lane_if_any};
+use super::thread::{with_lane, with_lane_for, with_lane_if_any};
 use crate::Site;
 use crate::clock::{self, Ticks};
 use crate::writer::{Extent, Frame, stack_pointer};
@@ -28,4 +28,10 @@ pub fn leave_stray(frame: Frame, is_first: bool, then: Ticks) {
 /// Makes `call` last until the end of `slice`. If it `was_idle`, it waited between the two.
 pub fn lengthen(call: Extent, slice: Extent, was_idle: bool) {
     with_lane_if_any(|lane| lane.lengthen(call, slice, was_idle));
+}
+
+/// Says that `call` will have no more slices.
+#[inline]
+pub fn conclude(call: Extent) {
+    with_lane(|lane| lane.conclude(call));
 }

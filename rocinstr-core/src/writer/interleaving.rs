@@ -21,8 +21,8 @@ const NEARBY_BYTES: usize = 16 << 10;
 /// The spans that an interruption has paused, outermost first, and then the interruption.
 #[derive(Clone, Copy)]
 pub(super) enum Paused {
-    /// For a context, with its origin.
-    Span(Open, Origin),
+    /// With a context's origin, and when the call began.
+    Span(Open, Origin, u64),
     Interruption {
         token: u64,
         is_over: bool,
@@ -77,7 +77,8 @@ impl Lane {
         self.paused.set(first + count, interruption(None)).or_else(|| self.journal.lose_one())?;
         self.paused_count += count + 1;
         while self.depth > 0 {
-            let span = Paused::Span(self.stack[self.depth], self.context_at(self.depth));
+            let at = self.depth;
+            let span = Paused::Span(self.stack[at], self.context_at(at), self.beginning(at));
             self.paused[first + self.depth - 1] = span;
             self.pop_for_good_or_pause(now);
         }
@@ -86,6 +87,16 @@ impl Lane {
         self.paused[first + count] = interruption(frame);
         self.resume_paused(now);
         frame
+    }
+
+    /// If an interruption has paused this span: its node, and when it began.
+    pub(super) fn paused_call(&self, frame: Frame) -> Option<(&'static Node, u64)> {
+        self.paused[..self.paused_count].iter().rev().find_map(|paused| match paused {
+            Paused::Span(open, _, beginning) if open.token & !SLOW == frame.token() => {
+                Some((open.node, *beginning))
+            }
+            _ => None,
+        })
     }
 
     /// Ends the interruption that `frame` began, or the paused span that it is.
@@ -99,7 +110,7 @@ impl Lane {
                     total.inspect(|total| add(&total[total::SUM], now.0.saturating_sub(*start)));
                     return self.resume_paused(now);
                 }
-                Paused::Span(open, _) if open.token & !SLOW == frame.token() => {
+                Paused::Span(open, ..) if open.token & !SLOW == frame.token() => {
                     // It may have begun an earlier interruption too, so the search goes on.
                     open.token = OVERDUE;
                     if how == word::END {
@@ -118,8 +129,8 @@ impl Lane {
             let is_span = |at: &usize| matches!(self.paused[*at], Paused::Span(..));
             self.paused_count = (0..last).rev().take_while(is_span).last().unwrap_or(last);
             for at in self.paused_count..last {
-                if let Paused::Span(open, origin) = self.paused[at] {
-                    self.reopen(open, &origin, now);
+                if let Paused::Span(open, origin, beginning) = self.paused[at] {
+                    self.reopen(open, &origin, beginning, now);
                 }
             }
         }

@@ -6,6 +6,7 @@ use std::{fmt, io};
 
 use super::bytes::Unencoded;
 use super::fold::FoldedSites;
+use super::histogram::Histograms;
 use super::lane::{Lane, Thread};
 use super::loss::Losses;
 use super::path::Paths;
@@ -64,6 +65,7 @@ pub struct Journal {
     sites: Registry<KnownSite>,
     pub(super) paths: Paths,
     pub(super) folded: FoldedSites,
+    pub(super) histograms: Histograms,
     losses: Losses,
     idle_lanes: Mutex<Option<&'static mut Lane>>,
     filter: Filter,
@@ -83,19 +85,23 @@ impl Journal {
         sizes: Sizes,
     ) -> io::Result<&'static Self> {
         let no_memory = || io::Error::from(io::ErrorKind::OutOfMemory);
+        let start = Reading { ticks: process.start, raw_ns: process.start_raw_ns };
+        let space = Space::new(storage, process.mode, options.max_size, sizes)?;
+        let tick_ns = options.tick_ns.unwrap_or_else(|| Reading::now().tick_ns_since(start));
         let journal = Self {
-            space: Space::new(storage, process.mode, options.max_size, sizes)?,
+            space,
             mode: process.mode,
             tables: Tables::new(),
             sites: Registry::new(sizes.site_buckets).ok_or_else(no_memory)?,
             paths: Paths::new(4 * sizes.site_buckets, options.max_size).ok_or_else(no_memory)?,
             folded: FoldedSites::new(sizes.site_buckets).ok_or_else(no_memory)?,
+            histograms: Histograms::new(tick_ns, options.max_size),
             losses: Losses::new(),
             idle_lanes: Mutex::new(None),
             filter: options.filter,
             say: options.say,
             said_no_memory: AtomicBool::new(false),
-            start: Reading { ticks: process.start, raw_ns: process.start_raw_ns },
+            start,
             calibrate_at: AtomicU64::new(if options.tick_ns.is_some() { u64::MAX } else { 0 }),
         };
         journal.try_define(&Definition::Process(Box::new(process))).map_err(|why| match why {

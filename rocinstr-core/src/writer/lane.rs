@@ -99,6 +99,8 @@ pub struct Lane {
     pub(super) folds: Growing<Fold>,
     /// By depth, what each `#[profile_kernel]` has stated.
     pub(super) stated: Growing<Stated>,
+    /// By depth, for the open spans that have been paused: the token, and when the call began.
+    beginnings: Growing<(u64, u64)>,
     pub(super) paused: Growing<Paused>,
     pub(super) paused_count: usize,
     pub(super) findings: Findings,
@@ -151,6 +153,7 @@ impl Lane {
             next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (PART_OF_CALL / 2 - 1),
             folds: Growing::EMPTY,
             stated: Growing::EMPTY,
+            beginnings: Growing::EMPTY,
             paused: Growing::EMPTY,
             paused_count: 0,
             findings: Findings::default(),
@@ -211,7 +214,31 @@ impl Lane {
     /// Ends a span. Spans above it go on, under its parent; a frame that is not open is ignored.
     #[inline(always)]
     pub fn leave(&mut self, frame: Frame, now: Ticks) {
-        self.close(frame, now, word::END);
+        let node = self.top;
+        match self.close_quickly(frame, now, word::END) {
+            // SAFETY: a lane opens only its own nodes.
+            Some(length) => unsafe { self.offer_own_call(node, length) },
+            None => self.leave_slowly(frame, now),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn leave_slowly(&mut self, frame: Frame, now: Ticks) {
+        let open = self.position(frame).map(|at| (self.stack[at].node, self.beginning(at)));
+        let call = open.or_else(|| self.paused_call(frame));
+        self.close_slowly(frame, now, word::END);
+        if let Some((node, beginning)) = call {
+            // SAFETY: as in `leave`.
+            unsafe { self.offer_own_call(node, now.0.max(self.last).saturating_sub(beginning)) };
+        }
+    }
+
+    /// When the call at this depth began, whatever has paused it since.
+    pub(super) fn beginning(&self, depth: usize) -> u64 {
+        let open = &self.stack[depth];
+        let reopened = self.beginnings.get(depth).filter(|it| it.0 == open.token & !SLOW);
+        reopened.map_or_else(|| open.start(), |it| it.1)
     }
 
     /// The open call stack, for another thread to enter.
@@ -381,6 +408,14 @@ impl Lane {
 
     #[inline(always)]
     pub(super) fn close(&mut self, frame: Frame, now: Ticks, how: u16) {
+        if self.close_quickly(frame, now, how).is_none() {
+            self.close_slowly(frame, now, how);
+        }
+    }
+
+    /// The slice's length; `None` if closing it would take a call.
+    #[inline(always)]
+    fn close_quickly(&mut self, frame: Frame, now: Ticks, how: u16) -> Option<u64> {
         let (depth, lane, cell) = (self.depth, self.cell, self.top.cell);
         let Open { token, slot, .. } = *self.innermost();
         // The root's token is no frame's.
@@ -388,9 +423,9 @@ impl Lane {
             && let Some(ticks) = self.write_short_end(now, how, || count_end(cell, how))
         {
             self.spend_until(now.0, ticks, lane, cell);
-            return self.drop_innermost(depth, slot, cell, now.0);
+            return Some(self.drop_innermost(depth, slot, cell, now.0));
         }
-        self.close_slowly(frame, now, how);
+        None
     }
 
     fn pop(&mut self, now: Ticks, how: u16) {
@@ -402,13 +437,14 @@ impl Lane {
 
     /// Takes what the caller has loaded already: the depth, and the span's slot and cell.
     #[inline(always)]
-    fn drop_innermost(&mut self, depth: usize, slot: &Slot, cell: &Cell, end: u64) {
+    fn drop_innermost(&mut self, depth: usize, slot: &Slot, cell: &Cell, end: u64) -> u64 {
         self.depth = depth - 1;
         self.top = self.innermost().node;
         let length = end.wrapping_sub(slot[stack::START].load(Relaxed));
         // In this order, so that after a kill no time counts twice.
         slot[stack::NODE].store(0, Relaxed);
         add(&cell[node::SLICE_TICKS], length);
+        length
     }
 
     fn pop_slowly(&mut self, now: Ticks, how: u16) {
@@ -483,11 +519,13 @@ impl Lane {
 
     /// Goes on with the spans that were just paused at these depths.
     fn reopen_all(&mut self, depths: std::ops::Range<usize>, now: Ticks) {
-        depths.for_each(|at| self.reopen(self.stack[at], &self.context_at(at), now));
+        for at in depths {
+            self.reopen(self.stack[at], &self.context_at(at), self.beginning(at), now);
+        }
     }
 
     /// Goes on with a paused span under the current top. Its call is counted where it will end.
-    pub(super) fn reopen(&mut self, paused: Open, context: &Origin, now: Ticks) {
+    pub(super) fn reopen(&mut self, paused: Open, context: &Origin, beginning: u64, now: Ticks) {
         let node = match paused.node.site {
             _ if paused.is_overdue() || self.make_room().is_none() => None,
             Some(site) => self.callee(site),
@@ -496,6 +534,7 @@ impl Lane {
         let Some(node) = node else { return };
         self.write_start(node.number, now, true);
         self.push(self.depth + 1, node, paused.token | SLOW, paused.pointer, self.last);
+        self.beginnings.set(self.depth, (paused.token & !SLOW, beginning));
         if node.counts_calls() && paused.token & PART_OF_CALL == 0 {
             add(&node.cell[node::CALLS], 1);
             add(&paused.node.cell[node::CALLS], u64::MAX);

@@ -17,6 +17,7 @@ mod fold;
 mod graph;
 mod heap;
 mod hints;
+mod histogram;
 mod interleaving;
 mod journal;
 mod lane;

@@ -3,6 +3,7 @@
 use std::ptr;
 
 use super::heap::{Room, Slab};
+use super::histogram::{Countdown, Histogram};
 use super::journal::Journal;
 use super::path::Path;
 use crate::format::Id;
@@ -16,14 +17,15 @@ pub type Key = (usize, usize);
 pub mod subkey {
     pub const FOLDED: usize = 8;
     pub const FOLDED_CONTEXT: usize = 16;
+    pub const HISTOGRAM: usize = 24;
     /// The first of several, 8 apart.
-    pub const INTERLEAVING: usize = 24;
+    pub const INTERLEAVING: usize = 32;
 }
 
-/// A step of a call path on one lane, or a total that hangs from one. Never changed or freed.
+/// A step of a call path on one lane, or a total that hangs from one. Never moved or freed.
 #[repr(C, align(64))]
 pub struct Node {
-    // A span, a poll and a launch read only this cache line.
+    // A span and a launch read only this cache line.
     pub key: Key,
     pub cell: &'static Cell,
     /// The address of the node that callees hang from: this one, or its parent if that has the
@@ -34,8 +36,7 @@ pub struct Node {
     pub number: u32,
     /// Its call path; for an entered context, where that was taken.
     pub path: Option<&'static Path>,
-    /// The sums over its futures, if its site may have any.
-    pub tasks: Option<&'static Cell>,
+    pub countdown: Countdown,
     pub lane: Id,
     /// Its site was already open.
     pub recursive: bool,
@@ -46,11 +47,16 @@ pub struct Node {
     /// It is in a context that was entered inside a span, so a lane may have many like it.
     pub is_in_nested_context: bool,
 
+    /// The sums over its futures, if its site may have any.
+    pub tasks: Option<&'static Cell>,
+    pub histogram: Histogram,
     pub journal: &'static Journal,
     pub site: Option<&'static Site>,
     /// The node above, on this thread.
     pub parent: Option<&'static Node>,
 }
+
+static_assertions::const_assert_eq!(size_of::<Node>(), 128);
 
 pub fn address<T>(value: &T) -> usize {
     ptr::from_ref(value).addr()
@@ -68,6 +74,8 @@ impl Node {
             path: None,
             tasks: None,
             lane: Id::default(),
+            countdown: Countdown::default(),
+            histogram: Histogram::default(),
             recursive: false,
             folds: false,
             is_folded: false,

@@ -26,6 +26,14 @@ impl Extent {
 }
 
 impl Lane {
+    /// Counts the length of a call that will have no more slices.
+    #[inline]
+    pub fn conclude(&mut self, call: Extent) {
+        if ptr::eq(call.node.journal, self.journal) {
+            self.offer_call(call.node, call.end.saturating_sub(call.start));
+        }
+    }
+
     /// Ends a slice from [`Lane::enter`] if `is_first`, or else from [`Lane::enter_again`].
     #[inline(always)]
     pub fn leave_slice(&mut self, frame: Frame, is_first: bool, now: Ticks) -> Option<Extent> {

@@ -5,6 +5,7 @@ use std::io;
 use crate::errno::Reason;
 use crate::format::block::{HEAD_BYTES, Head};
 use crate::format::{ALIGN, Id, Mode, Ticks, header};
+use crate::os::disk;
 use crate::sync::own::{AtomicBool, AtomicU16, AtomicU64, Mutex, Ordering::Relaxed};
 
 /// Where a journal's bytes go: a file, or memory in the models.
@@ -170,9 +171,9 @@ impl Space {
         (self.cap / 4).min(64 << 20)
     }
 
-    /// The bytes left under the cap.
+    /// The bytes left under the cap, and under any limit on file size.
     pub fn room(&self) -> u64 {
-        self.cap.saturating_sub(self.end.load(Relaxed))
+        self.cap.min(disk::file_size_limit()).saturating_sub(self.end.load(Relaxed))
     }
 
     fn claim(&self, bytes: u64, limit: u64) -> Result<u64, Stop> {

@@ -95,6 +95,7 @@ impl Lane {
             }
             None => {}
         }
+        self.offer_call(node, length);
         self.write(&Record::TaskEnd { node: node.id, start: Ticks(task.start), busy, cancelled });
     }
 }

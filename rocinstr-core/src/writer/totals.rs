@@ -87,7 +87,10 @@ impl Lane {
             let fields = [(total::OWNER, owner), (total::FLAGS, flags), (total::MIN, u64::MAX)];
             self.insert(key, (cell::WORK_TOTAL, work.operation.0), &fields, |node| node)
         });
-        let Some(Node { cell, .. }) = node else { return };
+        let Some(node @ Node { cell, .. }) = node else { return };
+        if !work.counted {
+            self.count_launch(node, ticks);
+        }
         cell[total::MIN].store(cell[total::MIN].load(Relaxed).min(ticks), Relaxed);
         cell[total::MAX].store(cell[total::MAX].load(Relaxed).max(ticks), Relaxed);
         add(&cell[total::SUM], ticks);

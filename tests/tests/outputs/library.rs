@@ -87,7 +87,12 @@ fn a_question_with_no_answer_is_an_error() {
     let report = open(&sandbox);
     assert!(matches!(report.kernel("gem"), Err(Error::NotFound { .. })));
     assert!(matches!(report.function("app"), Err(Error::Ambiguous { .. })));
-    assert!(matches!(report.kernel("gemm").unwrap().median(), Err(Error::NoTimes(_))));
+    assert!(report.kernel("gemm").unwrap().median().is_ok());
+    let stuck = recorded(|it| {
+        let site = it.site(rocinstr_core::SiteKind::Span, "stuck");
+        it.lane.enter(site, Default::default());
+    });
+    assert!(matches!(open(&stuck).function("stuck").unwrap().median(), Err(Error::NoTimes(_))));
     assert!(matches!(Results::from_json(b"{}"), Err(Error::NotAReport(_))));
 }
 

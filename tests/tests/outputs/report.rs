@@ -207,12 +207,22 @@ fn a_load_that_two_kernels_share_is_given_to_neither() {
 }
 
 #[test]
-fn summary_mode_has_the_totals_and_leaves_the_rest_empty() {
+fn summary_mode_has_the_totals_and_percentiles_and_leaves_the_rest_empty() {
     let sandbox = Sandbox::default();
     record(&sandbox.path().join("summary"), in_summary_mode(), inference);
     let (summary, timeline) = (report(&sandbox, &["summary"]), recorded(inference).report());
     assert_eq!(summary["call_tree"], timeline["call_tree"]);
-    assert_eq!(columns(&summary, "kernels", "gb_per_s p50_ns"), ["20.0|null", "1200.0|null"]);
+    assert_eq!(columns(&summary, "kernels", "gb_per_s"), ["20.0", "1200.0"]);
+    for table in ["kernels", "functions", "api_calls"] {
+        let rows = |report: &serde_json::Value| report[table].as_array().unwrap().clone();
+        for (binned, exact) in rows(&summary).iter().zip(rows(&timeline)) {
+            assert_eq!((&binned["binned"], &exact["binned"]), (&exact["samples"], &0.into()));
+            for key in ["p50_ns", "p99_ns"] {
+                let [binned, exact] = [binned, &exact].map(|row| row[key].as_f64().unwrap());
+                assert!((binned - exact).abs() <= 0.0625 * exact, "{binned} for {exact}");
+            }
+        }
+    }
     assert_eq!(columns(&summary, "devices", "busy_ns device_ns"), ["null|9500000"]);
     assert_eq!(sandbox.cli(&["report", "summary", "--from", "1ms"]).status.code(), Some(2));
 }

@@ -5,6 +5,7 @@ mod call_tree;
 mod devices;
 mod functions;
 mod hardware;
+mod histograms;
 mod instances;
 mod interleaving;
 mod launchers;
@@ -38,6 +39,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::new(ranks::Ranks::new(run)),
         Box::<operations::Operations>::default(),
         Box::<launchers::Launchers>::default(),
+        Box::<histograms::Histograms>::default(),
         Box::<hardware::HardwareCounters>::default(),
         Box::<instances::Instances>::default(),
         Box::<devices::Devices>::default(),

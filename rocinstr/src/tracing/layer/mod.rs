@@ -124,6 +124,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
         });
     }
 
+    fn on_close(&self, id: Id, context: Context<S>) {
+        let call = self.0.spans.with(&id, &context, self.0.sites, |span| span.call.take());
+        call.flatten().into_iter().for_each(recorder::conclude);
+    }
+
     fn on_event(&self, event: &Event, _: Context<S>) {
         let is_on = |site: &&'static Site| recorder::is_on(site);
         let Some(site) = self.0.sites.find_event(event).filter(is_on) else { return };
