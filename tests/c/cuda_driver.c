@@ -1,6 +1,10 @@
-/* Stands in for both libcuda and CUPTI, as far as cuda_allocator.rs needs them. It runs nothing.
- * Like the real ones it calls its subscriber on the calling thread, before and after each call,
- * and hands kernel records over when it is flushed. */
+/* Stands in for both libcuda and CUPTI, as far as the tests without a GPU need them. It runs
+ * nothing. Like the real ones it calls its subscriber on the calling thread, before and after each
+ * call; writes each kernel's record as it is launched, marked as incomplete; and at a flush
+ * completes the records in order, and gives back the buffers that are then whole.
+ *
+ * A kernel named "hang" never ends, "bad" fails, "wild" gets times on another clock, and the launch
+ * of "fatal" makes CUPTI give up. */
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -9,6 +13,8 @@
 #include <string.h>
 
 enum { DRIVER_API = 1, RESOURCE = 3, INIT_FINISHED = 5, KERNEL_KIND = 10, NO_MORE = 12 };
+enum { STATE = 6, FATAL_ERROR = 1, INVALID_KIND = 21, ILLEGAL_ADDRESS = 700 };
+#define INCOMPLETE 0x80000000u
 enum { ALLOCATE = 1, FREE, LAUNCH, SYNCHRONIZE, CALLS };
 static const char *names[CALLS] = {0, "cuMemAlloc_v2", "cuMemFree_v2", "cuLaunchKernel",
                                    "cuCtxSynchronize"};
@@ -31,6 +37,12 @@ struct kernel {
     uint32_t device, context, stream, shape[6], memory[4], correlation;
     int64_t grid;
     const char *name;
+    uint64_t rest[13];
+};
+
+struct buffer {
+    struct kernel *records;
+    size_t size, count;
 };
 
 static void (*subscriber)(void *, uint32_t, uint32_t, const void *);
@@ -39,8 +51,10 @@ static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
 static uint64_t (*now)(void);
 static atomic_uint wanted[CALLS], is_tracing, correlations;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct kernel kernels[1000];
-static size_t launched, reported;
+/* Those from `returned` up to `taken` are ours. */
+static struct buffer buffers[1000];
+static size_t taken, returned;
+static int has_failed;
 /* No CUDA call is allowed where records arrive. */
 static _Thread_local int is_flushing;
 
@@ -51,17 +65,33 @@ static void tell(uint32_t id, struct call *call, uint32_t site) {
     }
 }
 
+static void write_record(const char *name, uint32_t correlation) {
+    struct buffer *last = taken > returned ? &buffers[taken - 1] : 0;
+    if (!last || (last->count + 1) * sizeof(struct kernel) > last->size) {
+        size_t most;
+        last = &buffers[taken++];
+        request((uint8_t **)&last->records, &last->size, &most);
+    }
+    last->records[last->count++] = (struct kernel){
+        .kind = KERNEL_KIND | INCOMPLETE, .stream = 7, .correlation = correlation, .name = name};
+}
+
 static int run(uint32_t id, const void *parameters, const char *kernel) {
     if (is_flushing) {
         abort();
     }
-    int result = 0;
+    int result = id == SYNCHRONIZE && has_failed ? ILLEGAL_ADDRESS : 0;
     struct call call = {0, names[id], parameters, &result, kernel, 0, 0, 0, ++correlations};
     tell(id, &call, 0);
+    if (kernel && !strcmp(kernel, "fatal")) {
+        subscriber(0, STATE, FATAL_ERROR, (const void *[]){0, "out of memory"});
+        is_tracing = 0;
+        wanted[LAUNCH] = wanted[SYNCHRONIZE] = 0;
+    }
     if (kernel && is_tracing) {
         pthread_mutex_lock(&lock);
-        kernels[launched++] = (struct kernel){.kind = KERNEL_KIND, .start = now(), .end = now() + 999,
-                                              .correlation = call.correlation, .name = kernel};
+        write_record(kernel, call.correlation);
+        has_failed |= !strcmp(kernel, "bad");
         pthread_mutex_unlock(&lock);
     }
     tell(id, &call, 1);
@@ -82,7 +112,7 @@ int cuMemAlloc_v2(uint64_t *address, uint64_t bytes) {
 }
 
 int cuMemFree_v2(uint64_t address) { return run(FREE, &address, 0); }
-int cuLaunchKernel(const char *function) { return run(LAUNCH, (uint64_t[8]){0}, function); }
+int cuLaunchKernel(const char *function) { return run(LAUNCH, (const char *[8]){function}, function); }
 int cuCtxSynchronize(void) { return run(SYNCHRONIZE, 0, 0); }
 
 int cuDriverGetVersion(int *version) {
@@ -137,27 +167,47 @@ int cuptiActivityRegisterCallbacks(void (*take)(uint8_t **, size_t *, size_t *),
     return 0;
 }
 
-/* One record a buffer. */
-int cuptiActivityFlushAll(void) {
+int cuptiActivityFlushAll(uint32_t is_forced) {
+    if (now && !is_tracing) {
+        abort();
+    }
     pthread_mutex_lock(&lock);
     is_flushing = 1;
-    for (; reported < launched; reported++) {
-        uint8_t *buffer;
-        size_t size, most;
-        request(&buffer, &size, &most);
-        memcpy(buffer, &kernels[reported], sizeof *kernels);
-        complete(0, 0, buffer, size, sizeof *kernels);
+    int is_stuck = 0;
+    for (; returned < taken; returned++) {
+        struct buffer *it = &buffers[returned];
+        for (struct kernel *record = it->records; record < it->records + it->count; record++) {
+            is_stuck |= !strcmp(record->name, "hang") || !strcmp(record->name, "bad");
+            if (!is_stuck && record->kind != KERNEL_KIND) {
+                record->start = now() << !strcmp(record->name, "wild");
+                record->end = record->start + 999;
+            }
+            record->kind &= is_stuck && !is_forced ? ~0u : ~INCOMPLETE;
+        }
+        if (is_stuck && !is_forced) {
+            break;
+        }
+        complete(0, 0, (uint8_t *)it->records, it->size, it->count * sizeof(struct kernel));
     }
     is_flushing = 0;
     pthread_mutex_unlock(&lock);
     return 0;
 }
 
-int cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, uint8_t **record) {
-    if (*record || !used) {
+int cuptiActivityGetNextRecord(struct kernel *buffer, size_t used, struct kernel **record) {
+    struct kernel *next = *record ? *record + 1 : buffer;
+    if ((size_t)(next + 1 - buffer) * sizeof *next > used) {
         return NO_MORE;
     }
-    *record = buffer;
+    if (next->kind != KERNEL_KIND) {
+        return INVALID_KIND;
+    }
+    *record = next;
+    return 0;
+}
+
+int cuGetErrorName(int error, const char **name) {
+    *name = error == ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : 0;
     return 0;
 }
 
@@ -170,6 +220,8 @@ SUCCEEDS(cuCtxSetCurrent)
 SUCCEEDS(cuDeviceGetAttribute)
 SUCCEEDS(cuDeviceGetName)
 SUCCEEDS(cuDevicePrimaryCtxRetain)
+SUCCEEDS(cuGetErrorString)
+SUCCEEDS(cuGraphNodeGetType)
 SUCCEEDS(cuMemcpyDtoH_v2)
 SUCCEEDS(cuMemcpyHtoD_v2)
 SUCCEEDS(cuModuleLoadData)
@@ -180,6 +232,7 @@ SUCCEEDS(cuptiActivityGetNumDroppedRecords)
 SUCCEEDS(cuptiActivitySetAttribute)
 SUCCEEDS(cuptiDeviceSupported)
 SUCCEEDS(cuptiGetDeviceId)
+SUCCEEDS(cuptiGetGraphNodeId)
 SUCCEEDS(cuptiGetResultString)
 SUCCEEDS(cuptiGetStreamIdEx)
 SUCCEEDS(cuptiGetVersion)

@@ -1,10 +1,12 @@
 //! What the tests on a real NVIDIA GPU share. Without one, they say "skipped".
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rocinstr_skip::{Need, skip};
 
+use crate::native::compile;
 use crate::sibling;
 
 /// The GPU to oneself: processes that share one stretch each other's kernels.
@@ -19,6 +21,15 @@ pub fn turn() -> Option<MutexGuard<'static, ()>> {
         return skip(Need::Nvidia);
     }
     Some(TURN.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Has a program take `tests/c/cuda_driver.c` for both the driver and CUPTI.
+pub fn on_stand_in(command: &mut Command) -> &mut Command {
+    static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
+        std::fs::create_dir_all(sibling("cuda-stand-in")).unwrap();
+        compile("cc", "tests/c/cuda_driver.c", "cuda-stand-in/libcuda.so.1", &["-shared", "-fPIC"])
+    });
+    command.env("LD_LIBRARY_PATH", STAND_IN.parent().unwrap()).env("ROCINSTR_CUPTI", &*STAND_IN)
 }
 
 /// Nsight Compute, set to measure each kernel as it would run alone.

@@ -49,6 +49,8 @@ fn ncu() -> Option<Command> {
 }
 
 rocinstr_tests::gpu_time_tests!(on_gpu);
+rocinstr_tests::graph_tests!(on_gpu);
+rocinstr_tests::stuck_tests!(on_gpu);
 
 #[track_caller]
 fn assert_one_message_and_host_spans(run: &Recording, cause: &str, span: &str) {

@@ -1,21 +1,10 @@
 //! A program whose allocator calls CUDA neither hangs nor loses its kernels.
 
-use std::path::PathBuf;
 use std::process::Command;
-use std::sync::LazyLock;
 
 use rocinstr_core::reader::{Cut, Memory, Sink};
-use rocinstr_tests::native::compile;
+use rocinstr_tests::nvidia::on_stand_in;
 use rocinstr_tests::{Recorded, nvidia, sibling};
-
-static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
-    std::fs::create_dir_all(sibling("cuda-stand-in")).unwrap();
-    compile("cc", "tests/c/cuda_driver.c", "cuda-stand-in/libcuda.so.1", &["-shared", "-fPIC"])
-});
-
-fn on_stand_in(command: &mut Command) -> &mut Command {
-    command.env("LD_LIBRARY_PATH", STAND_IN.parent().unwrap()).env("ROCINSTR_CUPTI", &*STAND_IN)
-}
 
 fn check(prepare: impl Fn(&mut Command) -> &mut Command) {
     struct Allocations(u64);

@@ -7,7 +7,7 @@ pub(crate) mod capture;
 pub(crate) mod counters;
 #[cfg(feature = "cuda")]
 pub(crate) mod launch_gate;
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) mod ledger;
 pub(crate) mod queues;
 #[cfg(feature = "doctor")]

@@ -94,7 +94,7 @@ kinds! {
     CuptiBufferCut = "cupti_buffer_cut": "CUPTI buffers that were cut short",
     CuptiDropped = "cupti_dropped": "device records that CUPTI dropped",
     CuptiNoRecord = "cupti_no_record": "launches that CUPTI gave no record of, as when PyTorch's profiler takes its records",
-    CuptiGaveUp = "cupti_gave_up": "launches after CUPTI had stopped with a fatal error",
+    CuptiGaveUp = "cupti_gave_up": "fatal errors of CUPTI, with all the GPU work that came after",
     CudaInAllocator = "cuda_in_allocator": "CUDA calls before the first launch, while the program's allocator was locked",
     CounterAbsent = "counter_absent": "counter values that the hardware did not give",
     LaunchUncounted = "launch_uncounted": "launches whose counters could not be read",

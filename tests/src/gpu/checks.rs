@@ -16,7 +16,7 @@ use super::programs::*;
 #[macro_export]
 macro_rules! gpu_time_tests {
     ($program:expr) => {
-        $crate::gpu_time_tests!($program =>
+        $crate::gpu_time_tests!($program => checks:
             a_function_that_returns_early_gets_its_kernels_time
             overlapping_kernels_have_their_own_tracks
             library_and_unannotated_kernels_are_shown
@@ -32,11 +32,11 @@ macro_rules! gpu_time_tests {
             summary_mode_has_exact_totals
         );
     };
-    ($program:expr => $($check:ident)*) => {$(
+    ($program:expr => $module:ident: $($check:ident)*) => {$(
         #[test]
         fn $check() {
             if let Some(mut command) = $program() {
-                $crate::gpu::checks::$check(&mut command);
+                $crate::gpu::$module::$check(&mut command);
             }
         }
     )*};
@@ -110,9 +110,9 @@ pub fn copies_and_allocations_belong_to_their_caller(program: &mut Command) {
 /// None goes to the span that captured it.
 pub fn graph_kernels_belong_to_the_span_that_launched_the_graph(program: &mut Command) {
     let run = Recording::of(program.arg("graph"));
-    let counts = ["even", "odd", "capture"].map(|span| run.work_in(Kernel, span).len() as u64);
+    let counts = ["even", "odd"].map(|span| run.work_in(Kernel, span).len() as u64);
     let half = GRAPH_KERNELS * GRAPH_LAUNCHES / 2;
-    assert_eq!(counts, [half, half, 0]);
+    assert_eq!(counts, [half, half]);
     assert_eq!(run.work(Kernel).len() as u64, 2 * half);
 }
 

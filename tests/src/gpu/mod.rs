@@ -4,8 +4,10 @@
 //! in `gpu_time_tests!`.
 
 pub mod checks;
+pub mod graphs;
 pub mod programs;
 mod recording;
+pub mod stuck;
 
 use std::path::PathBuf;
 use std::time::Duration;

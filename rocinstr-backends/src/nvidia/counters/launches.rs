@@ -18,6 +18,7 @@ use crate::nvidia::sys::profiler::Api;
 use crate::nvidia::sys::{self, Context, ResourceData};
 use crate::nvidia::trace::calls::runs_kernels;
 use crate::nvidia::trace::launch::KernelLaunch;
+use crate::nvidia::trace::pending_launches::Outcome;
 use crate::nvidia::trace::subscriber::{Call, Listener, quiet};
 use crate::nvidia::trace::{catalog, graph_capture, tracer};
 
@@ -213,6 +214,7 @@ impl Counted {
         let Self { gpu, pass, ticket, work, _gate } = self;
         let ended =
             if was_launched { gpu.synchronize() } else { Err(Error::NotCounted("it failed")) };
+        tracer::expect(Outcome::Diverted);
         let work = work.filter(|_| was_launched).map(|work| Work { end: clock::now(), ..work });
         match ended {
             Ok(()) => pass.add(ticket, work),

@@ -8,10 +8,13 @@ pub(crate) mod launch;
 #[cfg(all(test, not(loom)))]
 mod layout;
 pub(crate) mod profiler;
+mod record;
 #[cfg(feature = "replay")]
 pub(crate) mod replay;
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
+
+pub(crate) use record::{Record, Source};
 
 use crate::process::declare::{callbacks, check, constants, structs};
 use crate::process::library::functions;
@@ -36,12 +39,16 @@ constants! {
     CBID_RESOURCE_CU_INIT_FINISHED: u32 = 5;
     CBID_RESOURCE_MODULE_LOADED: u32 = 6;
     CBID_RESOURCE_MODULE_UNLOAD_STARTING: u32 = 7;
+    CBID_RESOURCE_GRAPHNODE_CREATED: u32 = 13;
+    CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING: u32 = 14;
+    CBID_RESOURCE_GRAPHNODE_CLONED: u32 = 20;
 
     ACTIVITY_KIND_MEMCPY: u32 = 1;
     ACTIVITY_KIND_MEMSET: u32 = 2;
     ACTIVITY_KIND_CONCURRENT_KERNEL: u32 = 10;
     ACTIVITY_KIND_MEMCPY2: u32 = 22;
     ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER: u32 = 5;
+    ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED: u32 = 8;
     ACTIVITY_FLAG_FLUSH_FORCED: u32 = 1;
     ACTIVITY_MEMCPY_KIND_HTOD: u8 = 1;
     ACTIVITY_MEMCPY_KIND_DTOH: u8 = 2;
@@ -52,7 +59,50 @@ constants! {
 }
 
 constants! {
+    "CUPTI_" if "CUDA_VERSION >= 13000":
+    CB_DOMAIN_STATE: u32 = 6;
+    CBID_STATE_FATAL_ERROR: u32 = 1;
+    CBID_STATE_ERROR: u32 = 2;
+    CBID_STATE_WARNING: u32 = 3;
+    CBID_RESOURCE_GRAPH_NODE_UPDATED: u32 = 22;
+}
+
+pub(crate) const GRAPH_NODE_EVENTS: [u32; 4] = [
+    CBID_RESOURCE_GRAPHNODE_CREATED,
+    CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING,
+    CBID_RESOURCE_GRAPHNODE_CLONED,
+    CBID_RESOURCE_GRAPH_NODE_UPDATED,
+];
+
+/// Declares the errors after which a context can do no more work.
+macro_rules! faults {
+    ($($name:ident = $status:literal,)*) => {
+        constants! { "CUDA_ERROR_" if "CUDA_VERSION >= 13000": $($name: Status = $status;)* }
+        pub(crate) const FAULTS: &[Status] = &[$($name),*];
+    };
+}
+
+faults! {
+    ECC_UNCORRECTABLE = 214,
+    NVLINK_UNCORRECTABLE = 220,
+    CONTAINED = 226,
+    ILLEGAL_ADDRESS = 700,
+    LAUNCH_TIMEOUT = 702,
+    ASSERT = 710,
+    HARDWARE_STACK_ERROR = 714,
+    ILLEGAL_INSTRUCTION = 715,
+    MISALIGNED_ADDRESS = 716,
+    INVALID_ADDRESS_SPACE = 717,
+    INVALID_PC = 718,
+    LAUNCH_FAILED = 719,
+    TENSOR_MEMORY_LEAK = 721,
+}
+
+constants! {
     "CU_":
+    GRAPH_NODE_TYPE_KERNEL: u32 = 0;
+    GRAPH_NODE_TYPE_MEMCPY: u32 = 1;
+    GRAPH_NODE_TYPE_MEMSET: u32 = 2;
     POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32 = 9;
     DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
@@ -96,6 +146,17 @@ structs! {
         pub cubin: *const u8 = "pCubin",
     }
 
+    pub(crate) struct GraphData starts "CUpti_GraphData" {
+        _graphs: [Handle; 2],
+        pub node: Handle,
+        pub original_node: Handle,
+    }
+
+    pub(crate) struct StateData is "CUpti_StateData" if "CUDA_VERSION >= 13000" {
+        _result: Status,
+        pub message: *const c_char = "notification.message",
+    }
+
     pub(crate) struct Kernel starts "CUpti_ActivityKernelN" {
         pub kind: u32,
         _cache_config: [u8; 2],
@@ -120,6 +181,8 @@ structs! {
         pub correlation_id: u32,
         _grid_id: i64,
         pub name: *const c_char,
+        _queueing_and_shared_memory: [u64; 4],
+        pub graph_node_id: u64,
     }
 
     /// A copy or a fill.
@@ -133,14 +196,18 @@ structs! {
         pub device_id: u32,
         pub context_id: u32,
         pub stream_id: u32,
-        /// Elsewhere in a [`PeerCopy`].
+        /// This and the node are elsewhere in a [`PeerCopy`].
         pub correlation_id: u32,
+        _reserved: [u64; 2],
+        pub graph_node_id: u64,
     }
 
     pub(crate) struct PeerCopy starts "CUpti_ActivityMemcpyPtoPN" {
         _transfer: [u64; 7],
         _destination_context: u32,
         pub correlation_id: u32,
+        _reserved: u64,
+        pub graph_node_id: u64,
     }
 }
 
@@ -157,7 +224,8 @@ check!(|_| {
             device_id = "deviceId",
             context_id = "contextId",
             stream_id = "streamId",
-            correlation_id = "correlationId"
+            correlation_id = "correlationId",
+            graph_node_id = "graphNodeId"
         ),
         offsets!(
             Transfer,
@@ -174,40 +242,6 @@ check!(|_| {
     ]
     .concat()
 });
-
-/// An activity record, by kind.
-pub(crate) enum Record<'a> {
-    /// With its name.
-    Kernel(&'a Kernel, &'a CStr),
-    /// With its correlation id.
-    Transfer(&'a Transfer, u32),
-    Other,
-}
-
-impl Record<'_> {
-    /// # Safety
-    /// `kind` comes from `cuptiActivityGetNextRecord`, and its buffer outlives the result.
-    pub(crate) unsafe fn at(kind: *const u32) -> Self {
-        // SAFETY: records are aligned to 8 bytes and start with the kind that gives their layout.
-        // A kernel's name is null or a C string that CUPTI keeps.
-        unsafe {
-            match *kind {
-                ACTIVITY_KIND_CONCURRENT_KERNEL => {
-                    let kernel = &*kind.cast::<Kernel>();
-                    let name = kernel.name;
-                    Self::Kernel(kernel, if name.is_null() { c"?" } else { CStr::from_ptr(name) })
-                }
-                ACTIVITY_KIND_MEMCPY | ACTIVITY_KIND_MEMSET => {
-                    Self::Transfer(&*kind.cast(), (*kind.cast::<Transfer>()).correlation_id)
-                }
-                ACTIVITY_KIND_MEMCPY2 => {
-                    Self::Transfer(&*kind.cast(), (*kind.cast::<PeerCopy>()).correlation_id)
-                }
-                _ => Self::Other,
-            }
-        }
-    }
-}
 
 callbacks! {
     pub(crate) type Callback is "CUpti_CallbackFunc" = fn(*mut c_void, u32, u32, *const c_void);
@@ -237,6 +271,9 @@ functions! {
         fn cuMemFree_v2(address: u64) -> Status;
         fn cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize) -> Status;
         fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize) -> Status;
+        fn cuGetErrorName(status: Status, name: *mut *const c_char) -> Status;
+        fn cuGetErrorString(status: Status, meaning: *mut *const c_char) -> Status;
+        fn cuGraphNodeGetType(node: Handle, kind: *mut u32) -> Status;
         fn cuDriverGetVersion(version: *mut i32) -> Status;
         fn cuCtxGetDevice(ordinal: *mut i32) -> Status;
         fn cuPointerGetAttribute(value: *mut c_void, attribute: u32, address: u64) -> Status;
@@ -254,6 +291,7 @@ functions! {
         fn cuptiDeviceSupported(device: i32, is_supported: *mut i32) -> Status;
         fn cuptiGetDeviceId(context: Context, device: *mut u32) -> Status;
         fn cuptiGetStreamIdEx(of: Context, stream: *mut c_void, per_thread: u8, id: *mut u32) -> Status;
+        fn cuptiGetGraphNodeId(node: Handle, id: *mut u64) -> Status;
         fn cuptiSubscribe(handle: *mut usize, callback: Callback, user: *mut c_void) -> Status;
         fn cuptiGetCallbackName(domain: u32, id: u32, name: *mut *const c_char) -> Status;
         fn cuptiEnableCallback(enable: u32, handle: usize, domain: u32, id: u32) -> Status;

@@ -1,39 +1,34 @@
 //! CUPTI's activity buffers: handing them out, and getting them back soon enough that a kill
 //! loses little.
 
+use std::ffi::CStr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
-use std::{iter, ptr, thread};
+use std::{iter, ptr};
 
 use rocinstr_core::clock::{self, Reading};
 use rocinstr_core::format::Lost;
 use rocinstr_core::hooks::Hooks;
 use rocinstr_core::recorder;
 
-use super::correlate::{self, Tally};
-use super::subscriber::{self, quiet};
+use super::correlate::{Correlator, Tally, correlator};
+use super::inbox::{self, Message};
+use super::peek::RECORD_BYTES;
 use super::trace_setting::Extent;
-use super::{buffers, catalog};
-use crate::nvidia::libraries;
-use crate::nvidia::sys::{self, Cupti};
+use super::{buffers, catalog, flusher, subscriber};
+use crate::nvidia::{libraries, sys};
 use crate::process::Error;
-use crate::process::signal_mask;
 
 const COPY_KINDS: [u32; 3] =
     [sys::ACTIVITY_KIND_MEMCPY, sys::ACTIVITY_KIND_MEMCPY2, sys::ACTIVITY_KIND_MEMSET];
 /// How often CUPTI's worker looks for full buffers. Left to itself it is woken by the launching
 /// thread, which costs each launch about 0.1 µs.
 const WORKER_PERIOD_MS: u32 = 50;
-/// How often buffers that are not full are asked for.
-const FLUSH_PERIOD: Duration = Duration::from_millis(250);
-const LONGEST_LAST_FLUSH: Duration = Duration::from_secs(5);
+/// CUPTI's messages that the report shows.
+const MOST_MESSAGES: usize = 8;
 
 /// CUPTI keeps a buffer until all the work in it has ended, so one holds about this much.
 const BUFFER_WORK_NS: f64 = 250e6;
-/// Room for any one record: a kernel's takes 216 bytes in CUDA 13.0.
-const RECORD_BYTES: usize = 256;
 const FEWEST_RECORDS: usize = 8;
 const MOST_RECORDS: usize = buffers::FULL_BYTES / RECORD_BYTES;
 
@@ -42,22 +37,24 @@ pub(crate) static BEFORE_FLUSH: Hooks<fn()> = Hooks::new();
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static STARTED: OnceLock<Reading> = OnceLock::new();
 static BUFFER_RECORDS: AtomicUsize = AtomicUsize::new(FEWEST_RECORDS);
-/// Dropping the sender asks the flusher for its last flush, and it drops its own when done.
-static FLUSHER: Mutex<Option<(Sender<()>, Receiver<()>)>> = Mutex::new(None);
 
 pub(crate) fn start() -> Result<(), Error> {
     extern "C" fn now() -> u64 {
         clock::now().0
     }
     let cupti = &libraries::cupti()?.functions;
-    STARTED.get_or_init(Reading::now);
+    let started = STARTED.get_or_init(Reading::now).ticks;
     catalog::prepare();
     let (key, mut yes, mut version) = (sys::ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, 1u8, 0);
-    // SAFETY: the attribute is one byte, `give_buffer` does zero, and the callbacks stay loaded.
+    // SAFETY: each attribute is one byte, `give_buffer` does zero, and the callbacks stay loaded.
     unsafe {
         cupti.cuptiGetVersion(&mut version);
         let status = cupti.cuptiActivitySetAttribute(key, &mut 1, (&raw mut yes).cast());
         cupti.check("cuptiActivitySetAttribute", status)?;
+        // Times kept in the device's memory are lost in a fault, and with them which kernel failed.
+        // Confidential computing refuses this.
+        let key = sys::ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
+        cupti.cuptiActivitySetAttribute(key, &mut 1, (&raw mut yes).cast());
         // CUPTI maps the device's timestamps onto this clock.
         let status = cupti.cuptiActivityRegisterTimestampCallback(now);
         cupti.check("cuptiActivityRegisterTimestampCallback", status)?;
@@ -70,7 +67,9 @@ pub(crate) fn start() -> Result<(), Error> {
     if Extent::current().copies {
         COPY_KINDS.into_iter().try_for_each(|kind| switch(kind, true))?;
     }
-    start_flusher(cupti)?;
+    correlator().set_clock(started, (1e9 / tick_ns()) as u64);
+    let mut rounds = Rounds::default();
+    flusher::start(move || rounds.next(), last_round)?;
     RUNNING.store(true, Relaxed);
     recorder::debug(format_args!("tracing CUDA through CUPTI {version}"));
     Ok(())
@@ -116,29 +115,80 @@ pub(crate) fn flush() {
     }
 }
 
-fn start_flusher(cupti: &'static Cupti) -> Result<(), Error> {
-    let ((stop, stopped), (done, is_done)) = (mpsc::channel(), mpsc::channel());
-    let flush_until_stopped = move || {
-        while stopped.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
-            recorder::guard(|| {
-                BEFORE_FLUSH.each(|hook| hook());
-                flush();
-                // Launches without records, as in a long capture, must not pile up.
-                correlate::enter(iter::empty());
-            });
-        }
-        recorder::guard(|| BEFORE_FLUSH.each(|hook| hook()));
+/// Takes every buffer back. Work that has not ended will never be timed, and goes to `then`.
+pub(super) fn flush_everything(then: impl FnOnce(&mut Correlator)) {
+    correlator().begin_forced_flush();
+    if let Some(cupti) = libraries::cupti().ok().filter(|_| is_running()) {
         // SAFETY: the call takes no pointer.
-        unsafe { cupti.cuptiActivityFlushAll(sys::ACTIVITY_FLAG_FLUSH_FORCED) };
-        drop(done);
-    };
-    let flusher = thread::Builder::new().name("rocinstr-cuda".into());
-    signal_mask::blocked(|| flusher.spawn(|| quiet(flush_until_stopped)))
-        .map_err(|error| Error::Refused(format!("cannot start a thread: {error}")))?;
-    if let Ok(mut flusher) = FLUSHER.lock() {
-        *flusher = Some((stop, is_done));
+        unsafe { cupti.functions.cuptiActivityFlushAll(sys::ACTIVITY_FLAG_FLUSH_FORCED) };
     }
-    Ok(())
+    then(&mut correlator());
+}
+
+/// What the flusher remembers from one round to the next.
+#[derive(Default)]
+struct Rounds {
+    has_rested: bool,
+    turn: u64,
+    oldest_buffer: Option<u64>,
+}
+
+impl Rounds {
+    fn next(&mut self) {
+        if !is_running() {
+            return correlator().give_up();
+        }
+        let (turn, has_buffers) = {
+            let correlator = correlator();
+            (correlator.turn(), correlator.oldest_buffer().is_some())
+        };
+        let is_quiet = std::mem::replace(&mut self.turn, turn) == turn;
+        // A flush slows the launches after it, so a busy program gets one every other round.
+        self.has_rested = !(self.has_rested || is_quiet && has_buffers);
+        if self.has_rested {
+            return;
+        }
+        BEFORE_FLUSH.each(|hook| hook());
+        flush();
+        let mut correlator = correlator();
+        let oldest = correlator.oldest_buffer();
+        let is_stalled = std::mem::replace(&mut self.oldest_buffer, oldest) == oldest || is_quiet;
+        let is_whole = is_stalled && look(&mut correlator);
+        correlator.sweep(is_whole, false);
+    }
+}
+
+fn look(correlator: &mut Correlator) -> bool {
+    libraries::cupti().is_ok_and(|cupti| is_running() && correlator.look(&cupti.functions))
+}
+
+fn last_round() {
+    if !is_running() {
+        return correlator().give_up();
+    }
+    BEFORE_FLUSH.each(|hook| hook());
+    flush_everything(|correlator| {
+        // A profiler that has taken CUPTI over gives none of our buffers back.
+        look(correlator);
+        correlator.end_last_flush();
+        correlator.sweep(true, true);
+    });
+}
+
+/// One of CUPTI's own errors or warnings. After a fatal one it has shut itself down, and any call
+/// would start it again.
+pub(super) fn hear(is_fatal: bool, message: &CStr) {
+    static HEARD: AtomicUsize = AtomicUsize::new(0);
+    let message = message.to_str().unwrap_or_default();
+    if is_fatal && RUNNING.swap(false, Relaxed) {
+        recorder::say(format_args!(
+            "CUPTI has given up, so no more CUDA work is recorded: {message}"
+        ));
+        recorder::lose(Lost::CuptiGaveUp, 1);
+    }
+    if is_fatal || HEARD.fetch_add(1, Relaxed) < MOST_MESSAGES {
+        recorder::note("cupti", message);
+    }
 }
 
 /// Call it once CUDA runs: the driver's and CUPTI's own exit handlers then come after this one.
@@ -150,24 +200,25 @@ pub(crate) fn stop_at_exit() {
     unsafe { libc::atexit(at_exit) };
 }
 
-/// Takes every buffer back, finished or not. The flusher does it, so that exit cannot hang.
+/// Records what has finished. What has not stays in flight.
 pub(crate) fn stop() {
-    let take = || FLUSHER.lock().ok()?.take();
-    let Some((stop, is_done)) = is_running().then(take).flatten() else { return };
-    drop(stop);
-    if is_done.recv_timeout(LONGEST_LAST_FLUSH) == Err(RecvTimeoutError::Timeout) {
-        recorder::say(format_args!("CUPTI did not return its last records in time"));
-        recorder::lose(Lost::CuptiLastFlush, 1);
+    if !subscriber::is_forked() {
+        flusher::stop();
+        RUNNING.store(false, Relaxed);
     }
-    RUNNING.store(false, Relaxed);
 }
 
 unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
     let bytes = BUFFER_RECORDS.load(Relaxed) * RECORD_BYTES;
+    let lend = || {
+        let buffer = Some(buffers::take(bytes)).filter(|buffer| !buffer.is_null())?;
+        inbox::send(Message::Buffer { address: buffer.expose_provenance(), bytes });
+        Some(buffer)
+    };
     // SAFETY: CUPTI passes valid pointers. It takes a null buffer as a refusal, and counts the
     // records that it then drops.
     unsafe {
-        *buffer = recorder::guard(|| buffers::take(bytes)).unwrap_or_default();
+        *buffer = recorder::guard(lend).flatten().unwrap_or_default();
         *size = if (*buffer).is_null() { 0 } else { bytes };
         *most_records = 0;
     }
@@ -193,14 +244,16 @@ unsafe extern "C" fn take_buffer(
             }
             None
         };
-        let tally = correlate::enter(iter::from_fn(next));
+        let tally = correlator().enter_buffer(buffer.addr(), iter::from_fn(next));
         if let Some(records) = records_for_next_buffer(tally, tick_ns()) {
             BUFFER_RECORDS.store(records, Relaxed);
         }
         let mut dropped = 0;
         // SAFETY: the context and stream are CUPTI's own, and the pointer is valid.
         unsafe { cupti.cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped) };
-        recorder::lose(Lost::CuptiDropped, dropped as u64);
+        if dropped > 0 {
+            correlator().count_dropped(dropped as u64);
+        }
     });
     // SAFETY: `give_buffer` took it with this size, and CUPTI is done with it.
     recorder::guard(|| unsafe { buffers::put_back(buffer, size) });

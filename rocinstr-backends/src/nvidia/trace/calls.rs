@@ -11,8 +11,10 @@ use super::subscriber::{Call, FUNCTION_IDS};
 pub(crate) enum Yields {
     /// Exactly one, for a kernel.
     Kernel,
-    /// Any number: a graph has one a node, and the driver may split a copy.
-    Several,
+    /// One for each node; or for each device of a launch on several.
+    Graph,
+    /// Any number: the driver may split a copy or a fill, or skip an empty one.
+    Transfers,
 }
 
 /// How a call shows on its thread's timeline.
@@ -58,9 +60,9 @@ pub(crate) fn role(name: &str) -> Role {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let yields = match name {
         "cuLaunchHostFunc" => None,
-        "cuGraphLaunch" | "cuLaunchCooperativeKernelMultiDevice" => Some(Yields::Several),
+        "cuGraphLaunch" | "cuLaunchCooperativeKernelMultiDevice" => Some(Yields::Graph),
         _ if starts(&["cuLaunch"]) => Some(Yields::Kernel),
-        _ => starts(&["cuMemcpy", "cuMemset"]).then_some(Yields::Several),
+        _ => starts(&["cuMemcpy", "cuMemset"]).then_some(Yields::Transfers),
     };
     let change = match name {
         "cuMemAlloc" | "cuMemAllocManaged" => Some(Change::Allocate),
@@ -74,10 +76,11 @@ pub(crate) fn role(name: &str) -> Role {
     };
     let is_slow = starts(&["cuModuleLoad", "cuLibraryLoad", "cuGraphInstantiate", "cuMemCreate"]);
     let shown = match name {
+        "cuMemcpyDtoDAsync" | "cuMemcpyPeerAsync" => None,
         // With pageable memory, even an asynchronous copy waits.
-        _ if starts(&["cuMemcpyDtoH", "cuMemcpyHtoD"]) => Some(Shown::Wait),
+        _ if starts(&["cuMemcpy"]) => Some(Shown::Wait),
         _ if name.ends_with("Async") => None,
-        _ if starts(&["cuMemcpy"]) || name.ends_with("Synchronize") => Some(Shown::Wait),
+        _ if name.ends_with("Synchronize") => Some(Shown::Wait),
         _ => (is_slow || change.is_some()).then_some(Shown::Api),
     };
     Role { yields, change, shown }
@@ -99,11 +102,13 @@ mod tests {
         for (name, yields, change, shown) in [
             ("cuLaunchKernelEx", Some(Yields::Kernel), None, None),
             ("cuLaunchHostFunc", None, None, None),
-            ("cuGraphLaunch", Some(Yields::Several), None, None),
+            ("cuGraphLaunch", Some(Yields::Graph), None, None),
             ("cuGraphAddMemcpyNode", None, None, None),
-            ("cuMemcpyDtoDAsync", Some(Yields::Several), None, None),
-            ("cuMemcpyDtoHAsync", Some(Yields::Several), None, Some(Shown::Wait)),
-            ("cuMemcpy2D", Some(Yields::Several), None, Some(Shown::Wait)),
+            ("cuMemcpyDtoDAsync", Some(Yields::Transfers), None, None),
+            ("cuMemcpyDtoHAsync", Some(Yields::Transfers), None, Some(Shown::Wait)),
+            ("cuMemcpy2D", Some(Yields::Transfers), None, Some(Shown::Wait)),
+            ("cuMemcpyAsync", Some(Yields::Transfers), None, Some(Shown::Wait)),
+            ("cuMemcpyBatchAsync", Some(Yields::Transfers), None, Some(Shown::Wait)),
             ("cuMemAlloc", None, Some(Change::Allocate), Some(Shown::Api)),
             ("cuMemFreeAsync", None, Some(Change::Free), None),
             ("cuStreamSynchronize", None, None, Some(Shown::Wait)),

@@ -3,7 +3,9 @@
 
 use std::ffi::CStr;
 use std::fmt::Write;
+use std::hash::BuildHasher;
 use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rocinstr_core::format::{
@@ -11,8 +13,9 @@ use rocinstr_core::format::{
 };
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
+use rustc_hash::FxBuildHasher;
 
-use super::subscriber::quiet;
+use super::subscriber::{Call, quiet};
 use crate::gpu::queues::{self, SHARED_NUMBER, Use};
 use crate::nvidia::libraries;
 use crate::nvidia::versions::Version;
@@ -26,8 +29,9 @@ struct Ids {
     /// By device and stream.
     queues: Map<(u32, u32), Id>,
     /// By content, as a name's address may be used again once its module is unloaded.
-    kernels: Map<&'static [u8], Option<Id>>,
-    transfers: Map<&'static str, Option<Id>>,
+    /// With each, whether its registers are known.
+    kernels: Map<&'static [u8], (Option<Id>, bool)>,
+    others: Map<&'static str, Option<Id>>,
     texts: Texts,
 }
 
@@ -38,6 +42,7 @@ struct Texts {
     registers: Properties,
 }
 
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
 static DEVICES: OnceLock<Vec<Definition>> = OnceLock::new();
 
 fn ids() -> MutexGuard<'static, Ids> {
@@ -45,7 +50,7 @@ fn ids() -> MutexGuard<'static, Ids> {
         devices: system_heap::map(),
         queues: system_heap::map(),
         kernels: system_heap::map(),
-        transfers: system_heap::map(),
+        others: system_heap::map(),
         texts: Texts { name: String::new(), registers: Vec::new() },
     });
     lock(&IDS)
@@ -113,17 +118,42 @@ pub(crate) fn queue(ordinal: u32, stream: u32) -> Option<Id> {
 
 pub(crate) fn kernel(name: &CStr, registers: Option<u16>) -> Option<Id> {
     let (name, Ids { kernels, texts, .. }) = (name.to_bytes(), &mut *ids());
-    if let Some(&id) = kernels.get(name) {
-        return id;
+    if let Some((id, has_registers)) = kernels.get_mut(name) {
+        if let (Some(of), Some(count), false) = (*id, registers, *has_registers) {
+            *has_registers = true;
+            let properties = texts.registers(count);
+            texts.define(Definition::MoreProperties { of, properties });
+        }
+        return *id;
     }
     let id = texts.define_operation(OperationKind::Kernel, name, registers);
-    kernels.insert(system_heap::leak(name), id);
+    kernels.insert(system_heap::leak(name), (id, registers.is_some()));
     id
 }
 
-pub(crate) fn transfer(kind: OperationKind, name: &'static str) -> Option<Id> {
-    let Ids { transfers, texts, .. } = &mut *ids();
-    *transfers.entry(name).or_insert_with(|| texts.define_operation(kind, name.as_bytes(), None))
+/// As [`kernel`], for a launch of the function with this handle. It takes no lock once it knows it.
+#[inline]
+pub(super) fn launched_kernel(function: u64, call: &Call) -> Option<Id> {
+    /// Half of a launch's hash, and its kernel.
+    static KNOWN: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
+    let hash = FxBuildHasher.hash_one((function, call.data.symbol_name, UNLOADS.load(Relaxed)));
+    let (slot, tag) = (&KNOWN[hash as usize % KNOWN.len()], hash >> 32 | 1);
+    match slot.load(Relaxed) {
+        known if known >> 32 == tag => Some(Id(known as u32)),
+        _ => kernel(call.symbol(), None)
+            .inspect(|id| slot.store(tag << 32 | u64::from(id.0), Relaxed)),
+    }
+}
+
+/// A function's handle may come to mean another from now on.
+pub(super) fn forget_handles() {
+    UNLOADS.fetch_add(1, Relaxed);
+}
+
+/// Work that is not one kernel.
+pub(crate) fn operation(kind: OperationKind, name: &'static str) -> Option<Id> {
+    let Ids { others, texts, .. } = &mut *ids();
+    *others.entry(name).or_insert_with(|| texts.define_operation(kind, name.as_bytes(), None))
 }
 
 impl Texts {
@@ -151,14 +181,17 @@ impl Texts {
                 self.name.push(character);
             }
         }
-        let mut operation =
-            Operation { kind, name: mem::take(&mut self.name), ..Default::default() };
-        if let (Some(count), [(_, value)]) = (registers, &mut self.registers[..]) {
+        let properties = registers.map(|count| self.registers(count)).unwrap_or_default();
+        let name = mem::take(&mut self.name);
+        self.define(Definition::Operation(Operation { kind, name, properties, code_object: None }))
+    }
+
+    fn registers(&mut self, count: u16) -> Properties {
+        if let [(_, value)] = &mut self.registers[..] {
             value.clear();
             let _ = write!(value, "{count}");
-            operation.properties = mem::take(&mut self.registers);
         }
-        self.define(Definition::Operation(operation))
+        mem::take(&mut self.registers)
     }
 
     /// Writes a definition, and takes back what it borrowed.
@@ -172,6 +205,7 @@ impl Texts {
                     self.registers = properties;
                 }
             }
+            Definition::MoreProperties { properties, .. } => self.registers = properties,
             _ => {}
         }
         self.name.clear();

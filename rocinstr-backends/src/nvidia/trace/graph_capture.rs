@@ -28,7 +28,7 @@ pub(crate) fn any_open() -> bool {
 }
 
 pub(crate) fn is_begun_by(name: &str) -> bool {
-    name.starts_with("cuStreamBeginCapture")
+    name.starts_with("cuStreamBeginCapture") || name.starts_with("cuStreamBeginRecapture")
 }
 
 fn open() -> MutexGuard<'static, List<(u64, usize)>> {
@@ -48,7 +48,7 @@ struct Captures;
 
 impl Listener for Captures {
     fn wants(&self, name: &str) -> bool {
-        is_begun_by(name) || matches!(name, "cuStreamEndCapture" | "cuStreamDestroy")
+        is_begun_by(name) || name.starts_with("cuStreamEndCapture") || name == "cuStreamDestroy"
     }
 
     fn enter(&self, call: &Call) {

@@ -2,7 +2,8 @@
 //!
 //! A callback on the launching thread notes the open call stack under the call's correlation id
 //! (`tracer`). Later CUPTI hands over buffers of records with the device's timestamps
-//! (`activity`), and each record picks its launch up again (`ledger`).
+//! (`activity`), and each record picks its launch up again (`correlate`). While work hangs, the
+//! buffers are read where they are (`peek`).
 
 pub(crate) mod activity;
 mod allocations;
@@ -12,9 +13,16 @@ pub(crate) mod catalog;
 pub(crate) mod chores;
 pub(crate) mod correlate;
 pub(crate) mod failure;
+mod faults;
+mod flusher;
 pub(crate) mod graph_capture;
+mod graph_nodes;
+mod graphs;
+mod inbox;
 pub(crate) mod launch;
-mod pending_launches;
+mod peek;
+pub(crate) mod pending_launches;
+mod records;
 pub(crate) mod subscriber;
 mod trace_setting;
 pub(crate) mod tracer;

@@ -30,6 +30,8 @@ pub(crate) trait Listener: Sync {
     fn enter_quietly(&self, _call: &Call) {}
     /// One of the `sys::CBID_RESOURCE_…` events, inside [`quiet`] too.
     fn resource(&self, _id: u32, _data: &ResourceData) {}
+    /// CUPTI has an error or a warning of its own.
+    fn trouble(&self, _is_fatal: bool, _message: &CStr) {}
 }
 
 /// One call of a driver function.
@@ -173,6 +175,13 @@ fn subscribe() -> Result<Subscriber, Error> {
     for id in RESOURCE_EVENTS {
         subscriber.switch(sys::CB_DOMAIN_RESOURCE, id, true)?;
     }
+    // Older releases lack some of these.
+    for id in sys::GRAPH_NODE_EVENTS {
+        let _ = subscriber.switch(sys::CB_DOMAIN_RESOURCE, id, true);
+    }
+    for id in [sys::CBID_STATE_FATAL_ERROR, sys::CBID_STATE_ERROR, sys::CBID_STATE_WARNING] {
+        let _ = subscriber.switch(sys::CB_DOMAIN_STATE, id, true);
+    }
     Ok(subscriber)
 }
 
@@ -208,6 +217,16 @@ unsafe extern "C" fn dispatch(_user: *mut c_void, domain: u32, id: u32, data: *c
             // SAFETY: this domain passes a `CUpti_ResourceData` that outlives the callback, or null.
             let data = unsafe { data.cast::<ResourceData>().as_ref() }.unwrap_or(&none);
             quiet(|| listeners(u8::MAX).for_each(|listener| listener.resource(id, data)));
+        }
+        sys::CB_DOMAIN_STATE => {
+            // SAFETY: this domain passes a `CUpti_StateData`, whose message is null or a C string.
+            let message = unsafe {
+                let state =
+                    data.cast::<sys::StateData>().as_ref().filter(|it| !it.message.is_null());
+                state.map_or(c"it gave no reason", |state| CStr::from_ptr(state.message))
+            };
+            listeners(u8::MAX)
+                .for_each(|it| it.trouble(id == sys::CBID_STATE_FATAL_ERROR, message));
         }
         _ => {}
     });

@@ -1,19 +1,21 @@
 //! What happens on the program's threads: launches are noted, and waits become spans.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rocinstr_core::format::Lost;
+use rocinstr_core::format::{Id, Lost, OperationKind};
 use rocinstr_core::recorder::{self, Frame, Launch};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
-use super::calls::{Role, Shown, role, role_of, runs_kernels};
+use super::calls::{Role, Shown, Yields, role, role_of, runs_kernels};
 use super::chores::Chores;
-use super::correlate::{self, Parked};
+use super::inbox::{self, Message};
+use super::pending_launches::Outcome;
 use super::subscriber::{self, Call, Listener};
 use super::trace_setting::Extent;
-use super::{activity, allocations, catalog, failure, unreported};
+use super::{activity, allocations, catalog, failure, faults, graphs, records, unreported};
 use crate::nvidia::sys::{self, ResourceData};
 use crate::process::Error;
 
@@ -28,18 +30,51 @@ static FIRST_CALL: Chores = Chores::new();
 static UNTRACED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static LAUNCH: Cell<Option<Launch>> = const { Cell::new(None) };
+    static LAUNCH: Cell<Option<(Launch, Yields)>> = const { Cell::new(None) };
+    static OUTCOME: Cell<Outcome> = const { Cell::new(Outcome::Launched) };
     /// The span of the call in flight, and that call's callback id.
     static SPAN: Cell<Option<(Frame, u32)>> = const { Cell::new(None) };
 }
 
 pub(crate) fn attach() -> Result<(), Error> {
-    subscriber::listen(&Tracer).and_then(|()| subscriber::listen(&unreported::Unreported))
+    let listeners: [&dyn Listener; 3] = [&Tracer, &graphs::Graphs, &unreported::Unreported];
+    listeners.into_iter().try_for_each(subscriber::listen)
 }
 
 /// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.
 pub(crate) fn current_launch() -> Option<Launch> {
-    LAUNCH.get()
+    LAUNCH.get().map(|(launch, _)| launch)
+}
+
+/// The same, unless it is a graph's.
+pub(super) fn plain_launch() -> Option<Launch> {
+    LAUNCH.get().filter(|(_, yields)| *yields != Yields::Graph).map(|(launch, _)| launch)
+}
+
+/// Says that the launch in flight may have no record, or will have none.
+pub(crate) fn expect(outcome: Outcome) {
+    OUTCOME.set(outcome);
+}
+
+/// Enters a launch in the ledger. Its stream, and a graph's nodes, are learnt from its records.
+#[inline]
+fn note_launch(call: &Call, yields: Yields) -> Launch {
+    let operation = match yields {
+        Yields::Kernel => {
+            // SAFETY: each such call takes the function first, or after a pointer.
+            let function = unsafe { call.parameter(usize::from(call.name == "cuLaunchKernelEx")) };
+            catalog::launched_kernel(function, call)
+        }
+        Yields::Graph => catalog::operation(OperationKind::Kernel, "(graph)"),
+        Yields::Transfers if call.name.starts_with("cuMemset") => records::fill(),
+        Yields::Transfers => records::copy(0),
+    };
+    let launch = recorder::launch();
+    let flight = operation.and_then(|it| recorder::take_off(Some(launch), it, Id::default()));
+    let id = call.data.correlation_id;
+    inbox::send(Message::Launch { id, launch, yields, flight, outcome: None });
+    expect(Outcome::Launched);
+    launch
 }
 
 /// Starts recording device work, unless that must wait for a later call.
@@ -97,7 +132,12 @@ struct Tracer;
 impl Listener for Tracer {
     fn wants(&self, name: &str) -> bool {
         let Role { yields, change, shown } = role(name);
-        yields.is_some() || shown.is_some() || change.is_some() && Extent::current().allocations
+        // A program that polls learns of a fault from these.
+        let is_poll = matches!(name, "cuStreamQuery" | "cuEventQuery");
+        is_poll
+            || yields.is_some()
+            || shown.is_some()
+            || change.is_some() && Extent::current().allocations
     }
 
     fn enter(&self, call: &Call) {
@@ -106,12 +146,7 @@ impl Listener for Tracer {
         }
         let Role { yields, change, shown } = role_of(call);
         let is_running = activity::is_running();
-        LAUNCH.set(yields.filter(|_| is_running).map(|yields| {
-            let launch = recorder::launch();
-            let parked = Parked::Launch { launch, yields };
-            correlate::park(call.data.correlation_id, parked);
-            launch
-        }));
+        LAUNCH.set(yields.filter(|_| is_running).map(|yields| (note_launch(call, yields), yields)));
         if change.is_some() && records_allocations() {
             allocations::enter(call);
         }
@@ -122,6 +157,12 @@ impl Listener for Tracer {
     }
 
     fn exit(&self, call: &Call) {
+        if LAUNCH.take().is_some() {
+            let outcome =
+                if call.status() == sys::SUCCESS { OUTCOME.get() } else { Outcome::MayBeEmpty };
+            inbox::send(Message::Returned { id: call.data.correlation_id, outcome });
+        }
+        faults::check(call);
         if let Some((frame, _)) = SPAN.get().filter(|&(_, id)| id == call.id) {
             SPAN.set(None);
             recorder::leave(frame);
@@ -133,12 +174,21 @@ impl Listener for Tracer {
 
     fn enter_quietly(&self, call: &Call) {
         if role_of(call).yields.is_some() && activity::is_running() {
-            correlate::park(call.data.correlation_id, Parked::Quiet);
+            inbox::send(Message::Quiet { id: call.data.correlation_id });
         }
+    }
+
+    fn trouble(&self, is_fatal: bool, message: &CStr) {
+        activity::hear(is_fatal, message);
     }
 
     fn resource(&self, id: u32, data: &ResourceData) {
         static FIRST_CONTEXT: Once = Once::new();
+        if let sys::CBID_RESOURCE_MODULE_UNLOAD_STARTING
+        | sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING = id
+        {
+            catalog::forget_handles();
+        }
         match id {
             sys::CBID_RESOURCE_CU_INIT_FINISHED => start(false),
             // Once more, if the first call came before the handlers that a context brings.

@@ -1,5 +1,7 @@
 //! The GPU-time scenarios on CUDA, and those that only CUPTI has.
 
+mod graphs;
+
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +13,8 @@ use cudarc::driver::{
     CudaContext, CudaFunction, CudaGraph, CudaStream, DevicePtr, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
-use rocinstr_tests::gpu::{Gpu, programs};
+use rocinstr_tests::gpu::stuck::{self, Faults};
+use rocinstr_tests::gpu::{self, Gpu, programs};
 use rocinstr_tests::in_child;
 
 /// `spin` watches the device's own nanosecond timer, so its length is known without CUPTI.
@@ -20,6 +23,12 @@ const KERNELS: &str = "
 .target sm_70
 .address_size 64
 .visible .entry tick() { ret; }
+.visible .entry bad() {
+    .reg .u64 nowhere;
+    mov.u64 nowhere, 16;
+    st.global.u64 [nowhere], nowhere;
+    ret;
+}
 .visible .entry spin(.param .u64 nanoseconds) {
     .reg .u64 now, end;
     .reg .pred early;
@@ -41,6 +50,7 @@ struct Stream {
     stream: Arc<CudaStream>,
     spin: CudaFunction,
     tick: CudaFunction,
+    bad: CudaFunction,
 }
 
 impl Gpu for Cuda {
@@ -54,8 +64,9 @@ impl Gpu for Cuda {
     fn stream(&self, device: usize) -> Stream {
         let context = CudaContext::new(device).unwrap();
         let module = context.load_module(Ptx::from_src(KERNELS)).unwrap();
-        let [spin, tick] = ["spin", "tick"].map(|name| module.load_function(name).unwrap());
-        Stream { stream: context.new_stream().unwrap(), spin, tick }
+        let [spin, tick, bad] =
+            ["spin", "tick", "bad"].map(|name| module.load_function(name).unwrap());
+        Stream { stream: context.new_stream().unwrap(), spin, tick, bad }
     }
 
     fn spin(&self, on: &Stream, time: Duration) {
@@ -101,6 +112,17 @@ impl Gpu for Cuda {
 
     fn sync(&self, on: &Stream) {
         on.stream.synchronize().unwrap();
+    }
+}
+
+impl Faults for Cuda {
+    fn fault(&self, on: &Stream) {
+        // SAFETY: the kernel takes nothing, and harms only its context.
+        unsafe { on.stream.launch_builder(&on.bad).launch(ONE_THREAD) }.unwrap();
+    }
+
+    fn try_sync(&self, on: &Stream) {
+        let _ = on.stream.synchronize();
     }
 }
 
@@ -207,6 +229,10 @@ fn main() {
             in_child(|| ());
             one_tick("parent");
         }
-        _ => programs::run(&Cuda),
+        scenario if gpu::graphs::run(&Cuda, scenario) => {}
+        scenario => {
+            stuck::run(&Cuda, scenario);
+            programs::run(&Cuda);
+        }
     }
 }
