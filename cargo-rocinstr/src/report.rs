@@ -20,10 +20,10 @@ pub struct Args {
     /// Split functions and kernels by the value of a field, or kernels by `shape`
     #[arg(long, value_name = "FIELD|shape")]
     pub by: Option<String>,
-    /// The device's memory bandwidth in GB/s, for the page's roofline
+    /// A peak bandwidth in GB/s, in place of the device's own
     #[arg(long, value_name = "GB/S", requires = "peak_tflops", value_parser = parse_peak)]
     pub peak_gbps: Option<f64>,
-    /// The device's speed in TFLOP/s, for the page's roofline
+    /// A peak speed in TFLOP/s, in place of the device's own
     #[arg(long, value_name = "TFLOP/S", requires = "peak_gbps", value_parser = parse_peak)]
     pub peak_tflops: Option<f64>,
 }

@@ -41,6 +41,9 @@ pub struct Results {
     /// Likewise for each kernel.
     #[serde(default)]
     pub step_kernels: Vec<StepKernel>,
+    /// The physical GPUs.
+    #[serde(default)]
+    pub cards: Vec<Card>,
 }
 
 impl Results {
@@ -301,6 +304,30 @@ pub struct StepKernel {
     /// The times of its launches in the steady state.
     #[serde(flatten)]
     pub spread: Option<Spread>,
+}
+
+/// A physical GPU, over all the processes that used it. Its sensors see other programs' work too.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Card {
+    /// Its number; in a run of several processes, its bus address and host.
+    pub name: String,
+    /// The product's name.
+    pub model: String,
+    /// The name of its host.
+    pub host: String,
+    /// Its PCI address.
+    pub bus_id: Option<String>,
+    /// Its vendor's id for it.
+    pub uuid: Option<String>,
+    /// The joules that it used, from the run's first use of it to the last exit.
+    pub energy_j: Option<f64>,
+    /// The mean of its power in that time.
+    pub power_w: Option<f64>,
+    /// The mean clock of its compute units: in the steady state, if it was read there.
+    pub clock_mhz: Option<f64>,
+    /// The same of its memory.
+    pub memory_clock_mhz: Option<f64>,
 }
 
 /// How some durations are spread: exact for up to 512 of them, and within 0.8% for more.

@@ -66,6 +66,8 @@ pub fn finish_one(vendor: Vendor) {
     if let Some(backend) = of(vendor) {
         backend.finish(false);
     }
+    #[cfg(gpu)]
+    crate::gpu::sensors::stop();
 }
 
 fn attach_backend(backend: &dyn Backend, wanted: Wanted) {
@@ -93,6 +95,8 @@ pub fn finish() {
             backend.finish(in_use().iter().filter(is_other).any(|other| other.has_driver()));
         });
     }
+    #[cfg(gpu)]
+    guard(crate::gpu::sensors::stop);
     #[cfg(feature = "replay")]
     guard(crate::gpu::capture::take::finish);
     #[cfg(counters)]

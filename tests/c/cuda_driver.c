@@ -125,6 +125,23 @@ int cuDeviceGetCount(int *count) {
     return 0;
 }
 
+/* An A100's clock, multiprocessors, memory clock, bus width and major version. */
+int cuDeviceGetAttribute(int *value, int attribute) {
+    static const int known[] = {[13] = 1410000, [16] = 108, [36] = 1593000, [37] = 5120, [75] = 8};
+    *value = attribute <= 75 ? known[attribute] : 0;
+    return 0;
+}
+
+int cuDeviceGetUuid_v2(uint8_t *uuid) {
+    memset(uuid, 0xab, 16);
+    return 0;
+}
+
+int cuDeviceGetPCIBusId(char *bus_id, int length) {
+    strncpy(bus_id, "0000:C1:00.0", length);
+    return 0;
+}
+
 int cuModuleGetFunction(const char **function, void *module, const char *name) {
     (void)module;
     *function = name;
@@ -217,7 +234,6 @@ SUCCEEDS(cuCtxGetDevice)
 SUCCEEDS(cuCtxPopCurrent_v2)
 SUCCEEDS(cuCtxPushCurrent_v2)
 SUCCEEDS(cuCtxSetCurrent)
-SUCCEEDS(cuDeviceGetAttribute)
 SUCCEEDS(cuDeviceGetName)
 SUCCEEDS(cuDevicePrimaryCtxRetain)
 SUCCEEDS(cuGetErrorString)

@@ -33,7 +33,8 @@ const DEBIAN: &[(&str, &str)] = &[
 ];
 
 /// NVIDIA's headers and libraries, oldest and newest, that our declarations are checked against.
-const CUPTI: [(&str, &str); 4] = [
+const CUPTI: [(&str, &str); 5] = [
+    ("nvml", "nvidia-nvml-dev==13.5.79"),
     ("nvtx", "nvidia-nvtx==13.4.92"),
     ("cupti-12", "nvidia-cuda-cupti-cu12==12.0.146 nvidia-cuda-runtime-cu12==12.0.146"),
     ("cupti-13", "nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76"),

@@ -48,9 +48,13 @@ pub struct Frame {
 /// Speed against arithmetic intensity.
 pub struct Roofline {
     pub points: Vec<Point>,
-    /// The device's bytes and FLOPs a second. Without them, the roof is the best that was reached.
-    pub peaks: Option<(f64, f64)>,
+    /// The peak in bytes a second, and those in FLOPs, highest first. Without them, the roof is the
+    /// best that was reached.
+    pub peaks: Option<(f64, Vec<Speed>)>,
 }
+
+/// The arithmetic that a peak is of, unless it was typed in; and its FLOPs a second.
+pub type Speed = (Option<&'static str>, f64);
 
 /// Work whose bytes, FLOPs and time are all known and above zero.
 pub struct Point {

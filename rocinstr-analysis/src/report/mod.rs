@@ -41,7 +41,7 @@ pub struct Options {
     pub by: Option<By>,
     /// Whether to draw a typical step for HTML. In a long run that takes another pass.
     pub draws_step: bool,
-    /// The device's bytes and FLOPs a second, for the roofline.
+    /// Bytes and FLOPs a second, in place of the device's own peaks.
     pub peaks: Option<(f64, f64)>,
 }
 
@@ -71,7 +71,7 @@ impl Report {
     /// Reads a run, one process at a time.
     pub fn new(run: &Run, options: &Options, progress: &dyn Progress) -> Result<Self, Error> {
         let cut = &options.cut;
-        let mut sections = sections::all(run);
+        let mut sections = sections::all(run, options.peaks);
         let is_one_of_many = run.process_count() > 1;
         let mut totals = Totals {
             unannotated_ns: Some(0),
@@ -154,11 +154,6 @@ impl Report {
         split.into_iter().try_for_each(|split| split.write(&totals.calls, &mut document))?;
         let about_data = document.findings.partition_point(|finding| finding.weight >= 1.0);
         document.findings.truncate(about_data + MOST_FINDINGS);
-        for picture in &mut document.pictures {
-            if let Picture::Roofline(roofline) = picture {
-                roofline.peaks = options.peaks;
-            }
-        }
         Ok(Self { results, document })
     }
 }

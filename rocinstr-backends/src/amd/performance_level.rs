@@ -4,14 +4,14 @@
 
 use std::fs;
 
+use super::card;
+
 /// What to do if the card at this PCI domain and location is at such a level.
-pub(crate) fn advice(architecture: &str, (domain, location): (u32, u32)) -> Option<String> {
+pub(crate) fn advice(architecture: &str, location: (u32, u32)) -> Option<String> {
     if !["gfx10", "gfx11", "gfx12"].iter().any(|family| architecture.starts_with(family)) {
         return None;
     }
-    let (bus, device, function) = (location >> 8, location >> 3 & 0x1f, location & 7);
-    let card = format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.{function}");
-    let path = format!("{card}/power_dpm_force_performance_level");
+    let path = card::folder(&card::bus_id(location)).join("power_dpm_force_performance_level");
     let found = match fs::read_to_string(&path) {
         // Each of the profiling levels keeps the clocks on.
         Ok(level) if level.starts_with("profile_") => return None,
@@ -20,7 +20,8 @@ pub(crate) fn advice(architecture: &str, (domain, location): (u32, u32)) -> Opti
     };
     Some(format!(
         "some counters of {architecture} read zero unless the card's performance level is \
-         profile_standard, and it {found}; run `echo profile_standard | sudo tee {path}`, and \
-         write `auto` there when you are done"
+         profile_standard, and it {found}; run `echo profile_standard | sudo tee {}`, and \
+         write `auto` there when you are done",
+        path.display()
     ))
 }

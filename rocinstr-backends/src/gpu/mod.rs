@@ -9,6 +9,10 @@ pub(crate) mod counters;
 pub(crate) mod launch_gate;
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) mod ledger;
+#[cfg(gpu)]
+pub(crate) mod peaks;
 pub(crate) mod queues;
+#[cfg(gpu)]
+pub(crate) mod sensors;
 #[cfg(feature = "doctor")]
 pub(crate) mod survey;

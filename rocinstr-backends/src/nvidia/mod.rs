@@ -7,8 +7,10 @@ mod device;
 mod doctor;
 mod installed;
 mod libraries;
+mod peaks;
 #[cfg(feature = "replay")]
 mod replay;
+mod sensors;
 mod sys;
 mod trace;
 mod versions;

@@ -21,12 +21,13 @@ inventory::collect!(Declaration);
 pub(crate) type Spelling = fn(&str) -> String;
 
 /// Each library, with the modules that may declare a part of it.
-const LIBRARIES: [(&str, &[&str]); 7] = [
+const LIBRARIES: [(&str, &[&str]); 8] = [
     ("HSA", &["amd::sys"]),
     ("HIP", &["amd::sys::hip", "amd::sys::hiprtc"]),
     ("SDK", &["amd::sys::sdk_tracing", "amd::sys::sdk_counting", "amd::sys::roctx"]),
     ("CUDA", &["nvidia::sys", "nvidia::sys::launch", "nvidia::sys::replay"]),
     ("profiler", &["nvidia::sys::profiler"]),
+    ("NVML", &["nvidia::sys::nvml"]),
     ("NVTX", &["markers::nvtx"]),
     // MPI's types differ between its ABIs, and the older ROCTx installs no header for tracers.
     ("no header", &["mpi::abi", "markers::roctx", "process::library::tests"]),

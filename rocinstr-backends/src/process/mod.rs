@@ -8,7 +8,7 @@ pub(crate) mod clock_map;
 pub(crate) mod declare;
 #[cfg(opens_libraries)]
 mod error;
-#[cfg(any(counters, feature = "cubecl", feature = "markers", feature = "perfetto-live"))]
+#[cfg(any(gpu, feature = "cubecl", feature = "markers", feature = "perfetto-live"))]
 pub(crate) mod fork;
 #[cfg(all(test, opens_libraries))]
 pub(crate) mod headers;

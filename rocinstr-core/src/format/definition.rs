@@ -217,8 +217,12 @@ impl Device {
 
     /// The name of who made it.
     pub fn vendor_name(&self) -> &str {
-        let property = self.properties.iter().find(|(key, _)| key == Self::VENDOR);
-        self.vendor.name().or(property.map(|(_, name)| &**name)).unwrap_or("unknown")
+        self.vendor.name().or(self.property(Self::VENDOR)).unwrap_or("unknown")
+    }
+
+    /// The value of one of its properties.
+    pub fn property(&self, key: &str) -> Option<&str> {
+        self.properties.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)
     }
 
     /// The same device, made by the vendor of this name, known or not.

@@ -12,6 +12,7 @@
 //! end of an enum keeps old journals readable; any other change needs a new [`VERSION`].
 
 pub(crate) mod block;
+pub mod card;
 pub(crate) mod cell;
 pub(crate) mod chunk;
 mod counter;

@@ -28,6 +28,12 @@ pub enum Unit {
     GigabytesPerSecond,
     /// Floating-point operations a second.
     FlopsPerSecond,
+    /// An energy.
+    Joules,
+    /// A power.
+    Watts,
+    /// A clock's rate.
+    Megahertz,
 }
 
 impl Unit {
@@ -62,6 +68,9 @@ impl Unit {
             Self::FlopsPerSecond => {
                 scaled(value, 1e3, &[" ", " k", " M", " G", " T", " P"]) + "FLOP/s"
             }
+            Self::Joules => scaled(value, 1e3, &[" J", " kJ", " MJ", " GJ"]),
+            Self::Watts => scaled(value, 1e3, &[" W", " kW"]),
+            Self::Megahertz => format!("{} MHz", grouped(value.round() as u64)),
             Self::Share => format!("{:.1}%", value * 100.0),
             Self::Change => format!("{:+.1}%", value * 100.0),
             Self::Count => grouped(value as u64),

@@ -1,6 +1,6 @@
 //! What tracks and events are called.
 
-use rocinstr_core::format::{Definition, Mode, OperationKind};
+use rocinstr_core::format::{Definition, Mode, OperationKind, card};
 use rocinstr_core::reader::Process;
 
 /// The event, on a thread, from which an arrow leads to device work; also its category.
@@ -22,7 +22,8 @@ pub fn process(process: &Process) -> String {
 pub fn facts(process: &Process) -> Vec<String> {
     let devices = process.definitions.values().filter_map(|definition| match definition {
         Definition::Device(gpu) if !gpu.name.is_empty() => {
-            Some(format!("{}: {}", gpu.label(), gpu.name))
+            let bus = gpu.property(card::BUS_ID).map(|it| format!(" at {it}")).unwrap_or_default();
+            Some(format!("{}: {}{bus}", gpu.label(), gpu.name))
         }
         _ => None,
     });

@@ -1,6 +1,7 @@
 //! One process's tracks, each added to the canvas when it is first used.
 
 use rocinstr_core::format::Id;
+use rocinstr_core::format::card::Sensor;
 use rocinstr_core::reader::{Nanos, Process, SiteId};
 use rustc_hash::FxHashMap;
 
@@ -87,7 +88,11 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             return track;
         }
         let site = self.process.site(id);
-        let track = self.counter(None, &site.name, &site.unit, &site.category);
+        // A card's other sensors are folded away, so that its streams stay in sight.
+        let folded = Sensor::of(site).filter(|it| !matches!(it.1, Sensor::Power | Sensor::Clock));
+        let group = folded.map(|(device, _)| names::on_device(device, "sensors"));
+        let name = folded.map_or(&*site.name, |(_, sensor)| sensor.name());
+        let track = self.counter(group.as_deref(), name, &site.unit, &site.category);
         self.sites.insert(id, track);
         track
     }

@@ -7,6 +7,7 @@
 //! | `RIG_CHIP` | what the two GPUs are: one name, or two with a comma | `gfx906` |
 //! | `RIG_WATCHDOG` | seconds after which a program counts as hung and is killed; 0 for never | 120 |
 //! | `RIG_PERFORMANCE_LEVEL` | the cards' `power_dpm_force_performance_level` | `profile_standard` |
+//! | `RIG_CARDS` | a folder to show as `/sys/bus/pci/devices`, with the cards' sensors | none |
 
 mod compile;
 mod speeds;

@@ -3,6 +3,7 @@
 //! A vendor implements [`Gpu`], hands it to [`programs::run`] in a binary, and names that binary
 //! in `gpu_time_tests!`.
 
+pub mod cards;
 pub mod checks;
 pub mod graphs;
 pub mod programs;

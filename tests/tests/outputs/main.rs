@@ -2,6 +2,7 @@
 
 mod amd_schema;
 mod call_paths;
+mod cards;
 mod convert;
 mod database;
 mod diff;

@@ -1,4 +1,5 @@
 //! Findings on runs that release 0.1.1 recorded on an H100: PyTorch through the C library, and Burn.
+//! `capped` and `network` are later, and from an H200.
 
 use rocinstr_analysis::results::Limit;
 use rocinstr_analysis::{Filter, Format, Options, Report, Run};
@@ -85,4 +86,25 @@ fn people_get_short_kernel_names_and_a_tree_without_clutter() {
     let tree = text.split("\n\n").find(|part| part.starts_with("Call tree")).unwrap();
     assert!(tree.contains("(runtime calls)") && !tree.contains("cuMemAlloc"), "{tree}");
     assert!(json.contains("at::native::CUDAFunctor_add") && !json.contains("(runtime calls)"));
+}
+
+/// The program itself read 1,743 J from NVML over its loop of 2.5 s, which follows 0.4 s of warm-up.
+#[test]
+fn a_long_product_in_summary_mode_was_slowed_by_an_h200s_power_cap() {
+    let report = open("capped");
+    let text = &report.document.findings[0].text;
+    assert!(text.contains("cap of 700 W") && text.contains("26% below the top"), "{text}");
+    assert!((1743.0..1743.0 + 0.4 * 700.0).contains(&fact(&report, "energy_j")));
+}
+
+/// NVIDIA's data sheet gives the H200 4.8 TB/s, and 67 TFLOP/s in `f32`.
+#[test]
+fn the_example_is_measured_against_an_h200s_peaks() {
+    let mut text = Vec::new();
+    open("network").document.write(Format::Json, &Default::default(), &mut text).unwrap();
+    let report = serde_json::from_slice::<serde_json::Value>(&text).unwrap();
+    let [product, graph] = [0, 1].map(|row| &report["annotated_kernels"][row]);
+    assert_eq!([&product["bound"], &graph["bound"]], ["compute", "memory"]);
+    assert!((product["peak_flop_per_s"].as_f64().unwrap() / 67e12 - 1.0).abs() < 0.01);
+    assert!((graph["peak_gb_per_s"].as_f64().unwrap() / 4800.0 - 1.0).abs() < 0.01);
 }

@@ -20,6 +20,8 @@ pub struct Script {
     sites: HashMap<(SiteKind, String), &'static Site>,
     operations: HashMap<String, Id>,
     pub device: Id,
+    /// Those that the device gets at its first use.
+    pub device_properties: format::Properties,
     /// Each stream, and when its last work ends.
     pub streams: Vec<(Id, u64)>,
 }
@@ -51,8 +53,8 @@ impl Script {
         let info = ProcessInfo { program: "app".into(), host: "node".into(), pid: PID, ..info };
         let journal = Journal::create(file.unwrap(), info, Options::default()).unwrap();
         let lane = journal.lane(Thread::new(PID, "main"), Ticks(0)).unwrap();
-        let (sites, operations, device, streams) = Default::default();
-        Self { journal, lane, now: 0, sites, operations, device, streams }
+        let (sites, operations, device, device_properties, streams) = Default::default();
+        Self { journal, lane, now: 0, sites, operations, device, device_properties, streams }
     }
 
     pub fn site(&mut self, kind: SiteKind, name: &str) -> &'static Site {
@@ -118,6 +120,7 @@ impl Script {
             let device = format::Device {
                 name: "Test GPU".into(),
                 architecture: "gfx942".into(),
+                properties: self.device_properties.clone(),
                 ..Default::default()
             };
             self.device = self.journal.define(&Definition::Device(device)).unwrap();

@@ -40,12 +40,14 @@ pub fn write(Roofline { points, peaks }: &Roofline, out: &mut impl Write) -> io:
         return Ok(());
     }
     let best = |of: fn(&Point) -> f64| points.iter().map(of).fold(0.0, f64::max);
-    let (bandwidth, speed) = peaks
-        .unwrap_or((best(|point| point.bytes_per_second), best(|point| point.flops_per_second)));
+    let reached = (best(|it| it.bytes_per_second), vec![(None, best(|it| it.flops_per_second))]);
+    let (bandwidth, speeds) = peaks.clone().unwrap_or(reached);
+    let roofs = || speeds.iter().map(|(_, speed)| *speed);
     let longest = best(|point| point.nanoseconds as f64);
-    let x = Axis::around(points.iter().map(intensity).chain([speed / bandwidth]), (110.0, 880.0));
+    let ridges = roofs().map(|speed| speed / bandwidth);
+    let x = Axis::around(points.iter().map(intensity).chain(ridges), (110.0, 880.0));
     let y = Axis::around(
-        points.iter().map(|point| point.flops_per_second).chain([speed]),
+        points.iter().map(|point| point.flops_per_second).chain(roofs()),
         (380.0, 15.0),
     );
     let ((left, right), (bottom, top)) = (x.pixels, y.pixels);
@@ -68,13 +70,15 @@ pub fn write(Roofline { points, peaks }: &Roofline, out: &mut impl Write) -> io:
 
     // The slope enters the plot through its left side or its floor.
     let entry = 10f64.powi(x.decades.0).max(10f64.powi(y.decades.0) / bandwidth);
-    let (from, ridge) =
-        ((x.at(entry), y.at(entry * bandwidth)), (x.at(speed / bandwidth), y.at(speed)));
-    writeln!(
-        out,
-        "<path class=\"roof\" d=\"M{:.1} {:.1}L{:.1} {:.1}H{right}\"/>",
-        from.0, from.1, ridge.0, ridge.1
-    )?;
+    let from = (x.at(entry), y.at(entry * bandwidth));
+    for speed in roofs() {
+        let ridge = (x.at(speed / bandwidth), y.at(speed));
+        writeln!(
+            out,
+            "<path class=\"roof\" d=\"M{:.1} {:.1}L{:.1} {:.1}H{right}\"/>",
+            from.0, from.1, ridge.0, ridge.1
+        )?;
+    }
 
     let labelled = points.iter().take(LABELLED).map(|point| (point.name.as_str(), LABEL_LENGTH));
     let labels = shortened(&labelled.collect::<Vec<_>>());
@@ -99,13 +103,18 @@ pub fn write(Roofline { points, peaks }: &Roofline, out: &mut impl Write) -> io:
         }
     }
     let roof = match peaks {
+        Some(_) if speeds.iter().any(|it| it.0.is_some()) => "the device's peak",
         Some(_) => "the peak that was given",
         None => "the best that this run reached, not the device's peak",
     };
+    let speeds = speeds.iter().map(|(arithmetic, speed)| {
+        Unit::FlopsPerSecond.of(*speed)
+            + &arithmetic.map(|it| format!(" for {it}")).unwrap_or_default()
+    });
     writeln!(
         out,
         "</svg><p>The roof is {roof}: {} and {}. A larger dot took more time.</p></section>",
         Unit::GigabytesPerSecond.of(bandwidth / 1e9),
-        Unit::FlopsPerSecond.of(speed),
+        Vec::from_iter(speeds).join(", "),
     )
 }

@@ -5,6 +5,7 @@ use crate::report::calls::add;
 use crate::report::section::{Reading, Section, Totals};
 use crate::report::timeline::Explanation;
 use rocinstr_core::format::Id;
+use rocinstr_core::format::card::{BUS_ID, UUID};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -15,6 +16,10 @@ pub struct Devices {
 struct Device {
     name: String,
     model: Option<String>,
+    /// These three tell which card it is, in whichever process.
+    host: String,
+    bus_id: Option<String>,
+    uuid: Option<String>,
     operations: u64,
     device_ns: u64,
     /// There is none without a timeline.
@@ -39,22 +44,28 @@ impl Section for Devices {
             add(operations, total.count);
             add(device_ns, if total.counted { 0 } else { total.total_ns });
         }
+        let property = |id, key| Some(reading.process.device(id)?.property(key)?.to_owned());
         self.all.extend(totals.into_iter().map(|(id, (operations, device_ns))| Device {
             name: reading.device_name(id),
             model: reading.process.device(id).map(|device| device.name.clone()),
+            host: reading.process.info.host.clone(),
+            bus_id: property(id, BUS_ID),
+            uuid: property(id, UUID),
             operations,
             device_ns,
             time: times.get(&id).cloned(),
         }));
     }
 
-    fn write(self: Box<Self>, _: &Totals, report: &mut Document) {
-        report.tables.extend([self.usage_table(), self.cause_table(), self.gap_table()]);
+    fn write(self: Box<Self>, totals: &Totals, report: &mut Document) {
+        let usage = self.usage_table(totals.is_of_several_processes);
+        report.tables.extend([usage, self.cause_table(), self.gap_table()]);
     }
 }
 
 impl Devices {
-    fn usage_table(&self) -> Table {
+    fn usage_table(&self, tells_cards: bool) -> Table {
+        let of_card = |column: Column| if tells_cards { column } else { column.data_only() };
         let mut table = Table::new(
             "devices",
             "Devices, from first work to last",
@@ -66,6 +77,9 @@ impl Devices {
                 Column::new("idle_share", "idle share", Unit::Share),
                 Column::count("operations", "operations").if_room(),
                 Column::time("device_ns", "sum of work").if_room(),
+                of_card(Column::text("bus_id", "bus")),
+                of_card(Column::name("host", "host").if_room()),
+                Column::text("uuid", "UUID").data_only(),
             ],
         );
         for it in &self.all {
@@ -77,6 +91,9 @@ impl Devices {
                 it.idle_share().into(),
                 it.operations.into(),
                 it.device_ns.into(),
+                it.bus_id.clone().into(),
+                it.host.as_str().into(),
+                it.uuid.clone().into(),
             ]);
         }
         table

@@ -2,6 +2,7 @@
 
 mod blocked;
 mod call_tree;
+mod cards;
 mod devices;
 mod functions;
 mod hardware;
@@ -15,6 +16,7 @@ mod operations;
 mod outermost;
 mod overview;
 mod ranks;
+mod roof;
 mod samples;
 mod saved;
 mod slowest_calls;
@@ -27,8 +29,8 @@ mod whole_process;
 use super::section::Section;
 use rocinstr_core::reader::Run;
 
-/// Every section, in the order its tables are shown.
-pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
+/// Every section, in the order its tables are shown. `peaks` replace those of the devices.
+pub fn all(run: &Run, peaks: Option<(f64, f64)>) -> Vec<Box<dyn Section>> {
     vec![
         Box::new(steps::Steps),
         Box::<call_tree::CallTree>::default(),
@@ -37,7 +39,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::new(slowest_calls::SlowestCalls::new(run)),
         Box::new(outermost::Outermost),
         Box::new(ranks::Ranks::new(run)),
-        Box::<operations::Operations>::default(),
+        Box::new(operations::Operations::new(peaks)),
         Box::<launchers::Launchers>::default(),
         Box::<histograms::Histograms>::default(),
         Box::<hardware::HardwareCounters>::default(),
@@ -50,6 +52,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Section>> {
         Box::<saved::Saved>::default(),
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
+        Box::<cards::Cards>::default(),
         Box::<unfinished::InFlight>::default(),
         Box::<unfinished::Unfinished>::default(),
         Box::<samples::Samples>::default(),

@@ -50,6 +50,12 @@ impl Operation {
     }
 }
 
+impl Operations {
+    pub fn new(peaks: Option<(f64, f64)>) -> Self {
+        Self { throughput: Throughput::new(peaks), ..Self::default() }
+    }
+}
+
 impl Section for Operations {
     fn begin(&mut self, reading: &Reading) {
         let process = reading.process;
@@ -101,7 +107,7 @@ impl Section for Operations {
         let device_ns = totals.calls.device_ns as f64;
         let (kernels, copies): (Vec<_>, Vec<_>) = self.all.iter().partition(|it| it.is_kernel);
         report.tables.push(kernel_table(&kernels, device_ns));
-        self.throughput.write(report);
+        self.throughput.write(totals, report);
         report.tables.push(copy_table(&copies, device_ns));
         report.tables.push(caller_table(&self.all));
 

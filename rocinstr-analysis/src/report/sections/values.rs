@@ -4,6 +4,7 @@ use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::SiteKind;
+use rocinstr_core::format::card::Sensor;
 use rocinstr_core::format::metric;
 use rocinstr_core::reader::{Coverage, Nanos, SiteId, ValueTotal};
 use std::collections::BTreeMap;
@@ -83,6 +84,8 @@ impl Section for Values {
             let key = (site.name.to_string(), reading.calls.caller(total.owner).to_owned());
             let empty = Series::new(&site.unit);
             match site.kind {
+                // These are shown by card.
+                _ if Sensor::of(site).is_some() => {}
                 SiteKind::Counter => self.counters.entry(key.0).or_insert(empty).add(total),
                 SiteKind::Mark => self.marks.entry(key).or_insert(empty).add(total),
                 // These are shown as rates.

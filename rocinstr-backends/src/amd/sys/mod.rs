@@ -8,6 +8,7 @@ pub(crate) mod hip;
 pub(crate) mod hiprtc;
 #[cfg(all(test, not(loom)))]
 mod layout;
+pub(crate) mod metrics;
 #[cfg(feature = "markers")]
 pub(crate) mod roctx;
 #[cfg(feature = "rocprofiler")]
@@ -51,6 +52,8 @@ constants! {
     AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: u32 = 0xa002;
     AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY: u32 = 0xa003;
     AMD_AGENT_INFO_BDFID: u32 = 0xa006;
+    AMD_AGENT_INFO_MEMORY_WIDTH: u32 = 0xa007;
+    AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY: u32 = 0xa008;
     AMD_AGENT_INFO_PRODUCT_NAME: u32 = 0xa009;
     AMD_AGENT_INFO_MAX_WAVES_PER_CU: u32 = 0xa00a;
     AMD_AGENT_INFO_NUM_SIMDS_PER_CU: u32 = 0xa00b;

@@ -2,11 +2,14 @@
 
 use std::sync::{Arc, OnceLock, RwLock};
 
+use rocinstr_core::format::card::{BUS_ID, UUID};
 use rocinstr_core::format::{Definition, Device, Id, Queue, Vendor};
 use rocinstr_core::recorder;
 
 use super::{held, numbering, original};
 use crate::amd::sys::{self, Handle};
+use crate::amd::{card, peaks, sensors};
+use crate::gpu::peaks::Hardware;
 use crate::gpu::queues::{self, SHARED_NUMBER, Use};
 
 /// A CPU or a GPU, as the HSA runtime describes it.
@@ -23,6 +26,7 @@ pub struct Agent {
     pub product: String,
     /// Compute units, clock, PCI location and so on.
     pub properties: Vec<(&'static str, u32)>,
+    uuid: String,
     device: OnceLock<Option<Id>>,
     pools: Vec<Pool>,
 }
@@ -32,16 +36,40 @@ impl Agent {
     pub(crate) fn device(&self) -> Option<Id> {
         let index = self.gpu_index?;
         *self.device.get_or_init(|| {
-            let Self { name, product, properties, .. } = self;
-            recorder::define(&Definition::Device(Device {
-                vendor: Vendor::Amd,
-                index,
-                name: if product.is_empty() { name } else { product }.clone(),
-                architecture: name.clone(),
-                properties: properties.iter().map(|it| (it.0.into(), it.1.to_string())).collect(),
-            }))
+            let name = if self.product.is_empty() { &self.name } else { &self.product };
+            define_device(index, [name, &self.name, &self.uuid], &self.properties)
         })
     }
+}
+
+/// Defines a GPU, whose sensors are read once it has a queue. `properties` are among [`PROPERTIES`].
+pub(super) fn define_device(
+    index: u32,
+    [name, architecture, uuid]: [&str; 3],
+    properties: &[(&str, u32)],
+) -> Option<Id> {
+    let property = |key| properties.iter().find(|it| it.0 == key).map(|it| it.1);
+    let number = |key| property(key).unwrap_or(0);
+    let hardware = Hardware {
+        units: number("compute_units"),
+        clock_mhz: number("max_clock_mhz").into(),
+        flops_per_clock: peaks::flops_per_clock(architecture),
+        memory_bus_bits: number("memory_bus_bits"),
+        memory_clock_mhz: number("max_memory_clock_mhz").into(),
+        transfers_per_clock: peaks::transfers_per_clock(architecture, number("memory_bus_bits")),
+    };
+    let mut all = Vec::from_iter(properties.iter().map(|it| (it.0.into(), it.1.to_string())));
+    let location = property("pci_domain").zip(property("pci_location"));
+    all.extend(location.map(|it| (BUS_ID.into(), card::bus_id(it))));
+    // The runtime gives this text for every card that has no id.
+    all.extend((!["", "GPU-XX"].contains(&uuid)).then(|| (UUID.into(), uuid.into())));
+    all.extend(hardware.peaks().properties());
+    let (name, architecture) = (name.into(), architecture.into());
+    let device = Device { vendor: Vendor::Amd, index, name, architecture, properties: all };
+    sensors::offer(&device, hardware.clock_mhz);
+    let id = recorder::define(&Definition::Device(device))?;
+    held(INDICES.write()).push((id, index));
+    Some(id)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,10 +80,12 @@ pub(super) struct Pool {
     pub flags: u32,
 }
 
-const PROPERTIES: [(&str, u32); 11] = [
+const PROPERTIES: [(&str, u32); 13] = [
     ("node", sys::AGENT_INFO_NODE),
     ("compute_units", sys::AMD_AGENT_INFO_COMPUTE_UNIT_COUNT),
     ("max_clock_mhz", sys::AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY),
+    ("memory_bus_bits", sys::AMD_AGENT_INFO_MEMORY_WIDTH),
+    ("max_memory_clock_mhz", sys::AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY),
     ("chip_id", sys::AMD_AGENT_INFO_CHIP_ID),
     ("pci_domain", sys::AMD_AGENT_INFO_DOMAIN),
     ("pci_location", sys::AMD_AGENT_INFO_BDFID),
@@ -67,6 +97,8 @@ const PROPERTIES: [(&str, u32); 11] = [
 ];
 
 static AGENTS: RwLock<Vec<Arc<Agent>>> = RwLock::new(Vec::new());
+/// The number of each GPU that has been defined.
+static INDICES: RwLock<Vec<(Id, u32)>> = RwLock::new(Vec::new());
 
 /// The agents, in the runtime's order. Empty until the runtime has started.
 pub fn agents() -> Vec<Agent> {
@@ -107,8 +139,7 @@ pub(super) fn discover() {
         number(sys::Agent(agent.handle), sys::AGENT_INFO_DEVICE) == Some(sys::DEVICE_TYPE_GPU)
     };
     let mut gpus: Vec<_> = agents.iter_mut().filter(is_gpu).collect();
-    let uuid = |gpu: &&mut Agent| text(sys::Agent(gpu.handle), sys::AMD_AGENT_INFO_UUID);
-    let visible = numbering::visible(&gpus.iter().map(uuid).collect::<Vec<_>>());
+    let visible = numbering::visible(&Vec::from_iter(gpus.iter().map(|gpu| gpu.uuid.clone())));
     let hidden = (0..gpus.len()).filter(|position| !visible.contains(position));
     for (index, position) in (0..).zip(visible.iter().copied().chain(hidden)) {
         gpus[position].gpu_index = Some(index);
@@ -127,6 +158,7 @@ fn text(agent: sys::Agent, attribute: u32) -> String {
 fn describe(agent: sys::Agent) -> Agent {
     let name = text(agent, sys::AGENT_INFO_NAME);
     let product = text(agent, sys::AMD_AGENT_INFO_PRODUCT_NAME);
+    let uuid = text(agent, sys::AMD_AGENT_INFO_UUID);
     let known = PROPERTIES.iter().filter_map(|&(key, it)| Some((key, number(agent, it)?)));
     let (properties, device) = (known.collect(), OnceLock::new());
     // SAFETY: the runtime is up.
@@ -134,7 +166,7 @@ fn describe(agent: sys::Agent) -> Agent {
         original::hsa_amd_agent_iterate_memory_pools(agent, each, data)
     });
     let pools = pools.into_iter().map(describe_pool).collect();
-    Agent { handle: agent.0, gpu_index: None, name, product, properties, device, pools }
+    Agent { handle: agent.0, gpu_index: None, name, product, properties, uuid, device, pools }
 }
 
 fn describe_pool(handle: Handle) -> Pool {
@@ -153,6 +185,9 @@ fn describe_pool(handle: Handle) -> Pool {
 
 /// The journal's definition for a new queue of a device, which the runtime gives this number.
 pub(super) fn define_queue(device: Id, number: u64) -> Option<(Id, Use)> {
+    if let Some(&(_, index)) = held(INDICES.read()).iter().find(|it| it.0 == device) {
+        crate::gpu::sensors::into_use(Vendor::Amd, index);
+    }
     queues::open(device, |how| {
         let (number, name) = match how {
             Use::Own => (number, format!("queue {number}")),

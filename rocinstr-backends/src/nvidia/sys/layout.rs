@@ -70,6 +70,12 @@ fn the_profilers_declarations_match_the_headers() {
 }
 
 #[test]
+fn nvmls_declarations_match_the_header() {
+    let (folders, source) = (vec![tool("nvml/nvidia/cu13/include")], includes(&["nvml"]));
+    Headers { library: "NVML", folders, source, spelling: camel_case }.check(&[]);
+}
+
+#[test]
 fn the_libraries_have_our_functions_and_name_the_launches() {
     // The newest answers no question without a driver.
     let [oldest, _] = RELEASES.map(|release| {

@@ -7,6 +7,7 @@
 pub(crate) mod launch;
 #[cfg(all(test, not(loom)))]
 mod layout;
+pub(crate) mod nvml;
 pub(crate) mod profiler;
 mod record;
 #[cfg(feature = "replay")]
@@ -104,7 +105,10 @@ constants! {
     GRAPH_NODE_TYPE_MEMCPY: u32 = 1;
     GRAPH_NODE_TYPE_MEMSET: u32 = 2;
     POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32 = 9;
+    DEVICE_ATTRIBUTE_CLOCK_RATE: u32 = 13;
     DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
+    DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: u32 = 36;
+    DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: u32 = 37;
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
     STREAM_PER_THREAD: u64 = 2;
@@ -280,6 +284,14 @@ functions! {
         fn cuDeviceGetCount(count: *mut i32) -> Status;
         fn cuDeviceGetName(name: *mut c_char, length: i32, device: i32) -> Status;
         fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) -> Status;
+    }
+}
+
+functions! {
+    /// The functions of `libcuda` that say which card a device is.
+    pub(crate) struct Identity {
+        fn cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: i32) -> Status;
+        fn cuDeviceGetPCIBusId(bus_id: *mut c_char, length: i32, device: i32) -> Status;
     }
 }
 

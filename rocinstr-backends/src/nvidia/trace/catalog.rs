@@ -17,6 +17,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::subscriber::{Call, quiet};
 use crate::gpu::queues::{self, SHARED_NUMBER, Use};
+use crate::gpu::sensors;
+use crate::nvidia::device::{learn, unnamed};
 use crate::nvidia::libraries;
 use crate::nvidia::versions::Version;
 use crate::process::system_heap::{self, Map};
@@ -80,20 +82,15 @@ pub(crate) fn learn_devices() -> &'static [Definition<'static>] {
     DEVICES.get_or_init(learn)
 }
 
-fn unnamed(ordinal: u32) -> Device {
-    Device { vendor: Vendor::Nvidia, index: ordinal, ..Device::default() }
-}
-
 fn describe(ordinal: i32) -> Device {
-    let unnamed = unnamed(ordinal as u32);
-    let Ok(known) = crate::nvidia::device::describe(ordinal) else { return unnamed };
-    let mut properties = vec![("multiprocessors".into(), known.multiprocessors.to_string())];
-    properties.extend(Version::in_use().map(|version| ("cupti".into(), version.to_string())));
-    Device { name: known.name, architecture: known.architecture, properties, ..unnamed }
+    let mut device = learn(ordinal);
+    device.properties.extend(Version::in_use().map(|it| ("cupti".into(), it.to_string())));
+    device
 }
 
 pub(crate) fn device(ordinal: u32) -> Option<Id> {
     *ids().devices.entry(ordinal).or_insert_with(|| {
+        sensors::into_use(Vendor::Nvidia, ordinal);
         let known = DEVICES.get().and_then(|devices| devices.get(ordinal as usize));
         recorder::define(known.unwrap_or(&Definition::Device(unnamed(ordinal))))
     })

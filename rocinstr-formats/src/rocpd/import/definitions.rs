@@ -155,7 +155,7 @@ impl<'a> Definitions<'a> {
                 name: if agent.product.is_empty() { &agent.architecture } else { &agent.product }
                     .clone(),
                 architecture: agent.architecture.clone(),
-                properties: Vec::new(),
+                properties: agent.properties.clone().into_iter().collect(),
             };
             // The format is AMD's own, and a database need not name its vendor.
             Some(Definition::Device(if agent.vendor.is_empty() {

@@ -51,6 +51,8 @@ pub struct Agent {
     pub vendor: String,
     pub index: u32,
     pub is_gpu: bool,
+    /// Its `extdata`, if that is all text, as ours is.
+    pub properties: std::collections::BTreeMap<String, String>,
 }
 
 pub struct CodeObject {

@@ -199,13 +199,14 @@ impl TableSet<'_> {
                 },
             )?,
             agents: self.load(
-                "SELECT id, name, product_name, vendor_name, type_index, type FROM {info_agent}",
+                "SELECT id, name, product_name, vendor_name, type_index, type, extdata FROM {info_agent}",
                 |row| Agent {
                     architecture: name(row),
                     product: text(row, 2),
                     vendor: text(row, 3),
                     index: number(row, 4) as u32,
                     is_gpu: text(row, 5) == "GPU",
+                    properties: json(row, 6).unwrap_or_default(),
                 },
             )?,
             kernels: self.load(

@@ -35,6 +35,11 @@ unsafe fn bytes<'a>(path: *const c_char) -> &'a [u8] {
 
 /// Where a file of the driver's really is.
 fn moved(path: &[u8]) -> Option<CString> {
+    if let Some(rest) = path.strip_prefix(b"/sys/bus/pci/devices/")
+        && let Some(cards) = std::env::var_os("RIG_CARDS")
+    {
+        return CString::new([cards.as_bytes(), b"/", rest].concat()).ok();
+    }
     PLACES.into_iter().find_map(|(shown, place)| {
         let rest = path.strip_prefix(shown.as_bytes())?;
         CString::new([topology::folder().join(place).as_os_str().as_bytes(), rest].concat()).ok()

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use rocinstr_core::format::Lost;
-use rocinstr_core::format::{Definition, Device, Id, Operation, Vendor};
+use rocinstr_core::format::{Definition, Id, Operation};
 use rocinstr_core::recorder::{self, Work};
 use rocinstr_core::sync::lock;
 
@@ -177,8 +177,7 @@ fn device(agent: Handle) -> Id {
     };
     let hooked = agents::agents().into_iter().find(|it| it.location() == Some(gpu.location));
     hooked.and_then(|it| it.device()).unwrap_or_else(|| {
-        let (name, architecture) = (gpu.name.clone(), gpu.architecture.clone());
-        let (vendor, properties) = (Vendor::Amd, Vec::new());
-        define(Definition::Device(Device { vendor, index, name, architecture, properties }))
+        let place = [("pci_domain", gpu.location.0), ("pci_location", gpu.location.1)];
+        agents::define_device(index, [&gpu.name, &gpu.architecture, ""], &place).unwrap_or_default()
     })
 }
