@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use rocinstr_core::format::Mode;
+use rocinstr_core::reader::Process;
 use rocinstr_formats::timeline::Source;
 
 use crate::destination::{self, TraceFormat};
@@ -45,7 +46,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         destination::write(output, |out| Ok(folded::write(&run, &cut, out, &progress)?))?;
         return Ok(ExitCode::SUCCESS);
     };
-    if run.journals.iter().all(|journal| journal.info.mode == Mode::Summary) {
+    let totals = run.journals.iter().map(|journal| Process::open_totals(&journal.path));
+    if totals.flatten().all(|process| !process.was_ever(Mode::keeps_events)) {
         eprintln!(
             "warning: summary mode keeps no timeline; `report` and .folded give this run's totals"
         );

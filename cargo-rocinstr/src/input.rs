@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rocinstr_core::Filter;
@@ -135,6 +136,13 @@ pub fn parse_time(text: &str) -> Result<Nanos> {
     let time =
         rocinstr_core::parse_time(text).context("give a time such as 1.5s, 200ms or 40us")?;
     Ok(Nanos(time.as_nanos() as u64))
+}
+
+/// A time that is not 0.
+pub fn parse_length(text: &str) -> Result<Duration> {
+    let length = Duration::from_nanos(parse_time(text)?.0);
+    ensure!(length >= Duration::from_millis(1), "give a time of 1ms or more");
+    Ok(length)
 }
 
 #[cfg(test)]

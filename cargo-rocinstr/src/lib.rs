@@ -13,6 +13,8 @@ mod input;
 #[cfg(target_os = "linux")]
 mod interruption;
 mod metrics;
+#[cfg(target_os = "linux")]
+mod mode;
 mod output;
 #[cfg(target_os = "linux")]
 mod preload;
@@ -56,6 +58,9 @@ pub enum Command {
     Top(top::Args),
     /// Print or serve the figures of running processes, for Prometheus
     Metrics(metrics::Args),
+    /// Change what running processes record
+    #[cfg(target_os = "linux")]
+    Mode(mode::Args),
     /// List or search the hardware counters of a GPU
     #[cfg(target_os = "linux")]
     Counters(counters::Args),
@@ -82,6 +87,8 @@ impl Command {
             Self::View(args) => view::run(args),
             Self::Top(args) => top::run(args),
             Self::Metrics(args) => metrics::run(args),
+            #[cfg(target_os = "linux")]
+            Self::Mode(args) => mode::run(args),
             #[cfg(target_os = "linux")]
             Self::Counters(args) => counters::run(args),
             #[cfg(target_os = "linux")]

@@ -20,23 +20,16 @@ pub struct Args {
     /// A journal, a run, or a folder of runs (all of them)
     path: Option<PathBuf>,
     /// The time between two looks
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_length)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = input::parse_length)]
     interval: Duration,
     /// The time that the figures cover
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_length)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = input::parse_length)]
     window: Duration,
     /// Print the figures of one interval and stop, as when the output is no terminal
     #[arg(long)]
     once: bool,
     #[command(flatten)]
     output: Output,
-}
-
-/// A time that is not 0.
-pub fn parse_length(text: &str) -> Result<Duration> {
-    let length = Duration::from_nanos(input::parse_time(text)?.0);
-    ensure!(length >= Duration::from_millis(1), "give a time of 1ms or more");
-    Ok(length)
 }
 
 pub fn run(Args { path, interval, window, once, output }: Args) -> Result<ExitCode> {

@@ -337,7 +337,7 @@ pub struct Spread {
     /// How many there are.
     pub samples: u64,
     /// How many of them come from the journal's histograms, and not from its timeline: all or none.
-    /// Those are within 3%, or below 4 µs from a sample.
+    /// Those are within 6%, or below 4 µs from a sample.
     #[serde(default)]
     pub binned: u64,
     /// The shortest.

@@ -5,6 +5,7 @@ pub mod back_ends;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use crate::Filter;
 pub use crate::format::Mode;
@@ -13,6 +14,9 @@ use crate::sync::{lock, lock_briefly};
 
 /// The smallest size cap: room for the header, the first table and a few chunks.
 pub(crate) const LEAST_MAX_SIZE: u64 = 64 << 10;
+
+/// The modes, as a message lists them.
+pub const MODES: &str = "timeline, summary, ring or off";
 
 const PREFIX: &str = "ROCINSTR_";
 /// Those of [`Settings`], and those whose text only its reader can judge, without their prefix.
@@ -82,6 +86,11 @@ pub enum SettingError {
     /// Recording has begun, so the settings are fixed.
     #[error("{0} was set after the first span; set it earlier")]
     TooLate(String),
+    /// The mode cannot be switched, since nothing was ever recorded.
+    #[error(
+        "the process began in mode `off` or has no journal; begin in `summary` to switch later"
+    )]
+    NoJournal,
 }
 
 struct FromCode {
@@ -115,6 +124,23 @@ pub fn set(name: &str, value: impl AsRef<OsStr>) -> Result<(), SettingError> {
         None => from_code.values.push(entry),
     }
     Ok(())
+}
+
+/// If the setting is the mode: that and any time for it, as in `timeline for 10s`.
+pub fn switch(name: &str, value: &OsStr) -> Option<Result<(Mode, Option<Duration>), SettingError>> {
+    if !["MODE", "ROCINSTR_MODE"].iter().any(|it| it.eq_ignore_ascii_case(name.trim())) {
+        return None;
+    }
+    let value = clean(value).unwrap_or_default();
+    let parsed = match value.to_lowercase().split_once(" for ") {
+        Some((mode, time)) => {
+            let time = crate::parse_time(time).filter(|time| !time.is_zero());
+            parse_mode(mode.trim()).zip(time.map(Some))
+        }
+        None => parse_mode(&value).zip(Some(None)),
+    };
+    let expected = "timeline, summary, ring or off, and may go on with `for 10s`";
+    Some(parsed.ok_or(SettingError::Invalid { name: "ROCINSTR_MODE".into(), value, expected }))
 }
 
 /// A process is in one run, so the settings that choose it hold for a plug-in's copy of this crate.
@@ -208,9 +234,7 @@ impl Settings {
             run: source.parsed("ROCINSTR_RUN", "a folder name, without `/`", |name| {
                 (!name.contains('/') && name != "." && name != "..").then(|| name.to_owned())
             }),
-            mode: source
-                .parsed("ROCINSTR_MODE", "timeline, summary, ring or off", parse_mode)
-                .unwrap_or(Mode::Timeline),
+            mode: source.parsed("ROCINSTR_MODE", MODES, parse_mode).unwrap_or(Mode::Timeline),
             max_size: source.parsed("ROCINSTR_MAX_SIZE", "a size of 64KiB or more", |size| {
                 parse_size(size).filter(|bytes| *bytes >= LEAST_MAX_SIZE)
             }),
@@ -255,7 +279,8 @@ impl<Lookup: Fn(&str) -> Option<OsString>> Source<Lookup> {
     }
 }
 
-fn parse_mode(text: &str) -> Option<Mode> {
+/// Reads the name of a mode.
+pub fn parse_mode(text: &str) -> Option<Mode> {
     match text.to_lowercase().as_str() {
         "timeline" => Some(Mode::Timeline),
         "summary" => Some(Mode::Summary),

@@ -54,6 +54,7 @@ pub(crate) mod own {
         Loss,
         Registration,
         StartUp,
+        Switch,
     }
 
     #[cfg(all(loom, test))]

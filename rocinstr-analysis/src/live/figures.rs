@@ -2,7 +2,7 @@
 
 use crate::report::calls::{Calls, add};
 use crate::report::section::process_name;
-use rocinstr_core::format::{Id, OperationKind, ProcessInfo, metric};
+use rocinstr_core::format::{Id, Mode, OperationKind, ProcessInfo, metric};
 use rocinstr_core::reader::{Bin, Cut, Error, Exit, Process};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -36,6 +36,7 @@ pub type Tallies = BTreeMap<String, Tally>;
 pub struct Figures {
     pub name: String,
     pub info: ProcessInfo,
+    pub mode: Mode,
     pub is_running: bool,
     pub length_ns: u64,
     pub functions: Tallies,
@@ -56,6 +57,7 @@ impl Figures {
         let mut figures = Self {
             name: process_name(&process),
             info: process.info.clone(),
+            mode: process.mode(),
             is_running: process.exit == Exit::Running,
             length_ns: process.end.since(process.start),
             ..Self::default()

@@ -162,7 +162,7 @@ impl Listed {
         let with = |key, name: &str| format!("{},{process}", label(key, Some(name)));
         text.sample(RUNNING, "", process, u8::from(figures.is_running));
         text.sample(STARTED, "", process, seconds(figures.info.start_unix_ns));
-        text.sample(MODE, "", &with("mode", &format!("{:?}", figures.info.mode).to_lowercase()), 1);
+        text.sample(MODE, "", &with("mode", figures.mode.name()), 1);
         if let Some(([allocated, _], held)) = figures.memory.zip(figures.held_bytes()) {
             text.sample(ALLOCATED, "", process, allocated);
             text.sample(HELD, "", process, held);

@@ -164,7 +164,7 @@ impl Top {
             }
             processes.push([
                 now.name.as_str().into(),
-                format!("{:?}", now.info.mode).to_lowercase().into(),
+                now.mode.name().into(),
                 now.length_ns.into(),
                 now.held_bytes().into(),
                 now.in_flight.into(),

@@ -135,7 +135,7 @@ pub mod lane {
     pub const LAST: usize = 5;
     /// In version 1 only: the innermost open node.
     pub const TOP: usize = 6;
-    /// Once the timeline has ended: one more than the words used by then.
+    /// While it keeps no timeline: one more than the words used by then.
     pub const FROZEN: usize = 7;
     /// In its second cell: the thread's id and name.
     pub const TID: usize = 8;

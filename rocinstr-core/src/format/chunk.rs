@@ -10,6 +10,7 @@ pub fn reuse(cell: &Cell, sequence: u64, offset: u64, start: Ticks) {
     cell[lane::TURN].store((2 * sequence).saturating_sub(1), Ordering::Release);
     Publish::ChunkReuse.fence();
     cell[lane::USED].store(0, Ordering::Relaxed);
+    cell[lane::FROZEN].store(0, Ordering::Relaxed);
     cell[lane::CHUNK].store(offset, Ordering::Relaxed);
     cell[lane::START].store(start.0, Ordering::Relaxed);
     cell[lane::TURN].store(2 * sequence, Ordering::Release);

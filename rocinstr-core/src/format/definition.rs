@@ -63,6 +63,8 @@ pub enum Definition<'a> {
         /// What to add.
         properties: Properties,
     },
+    /// A change of mode.
+    ModeSwitch(super::ModeSwitch),
 }
 
 /// A kernel with one launch configuration, selected for capture.
@@ -119,7 +121,7 @@ pub struct ProcessInfo {
     pub job: Option<super::Job>,
     /// The fork that made it.
     pub fork: Option<super::Fork>,
-    /// What was kept.
+    /// What was kept, until any [`Definition::ModeSwitch`].
     pub mode: Mode,
     /// When recording began.
     pub start: Ticks,

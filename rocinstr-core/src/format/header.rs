@@ -25,6 +25,8 @@ pub const SEEN_AT: usize = 9;
 pub const DIED: usize = 10;
 /// 1 more than its exit status, or 0 if that is not known.
 pub const STATUS: usize = 11;
+/// The latest [request](super::switch) for a mode; 0 before version 3.
+pub const MODE: usize = 12;
 /// Not 0 if another copy of rocinstr in the same process, as in a plug-in, began a journal first.
 pub const FURTHER_COPY: usize = 15;
 

@@ -62,6 +62,7 @@ kinds! {
     FieldWithoutMemory = "field_without_memory": "formatted fields with no memory to be written in",
     ComponentWithoutMemory = "component_without_memory": "components with no memory to start in",
     Lengths = "lengths": "lengths of calls and launches with no room in a histogram",
+    StretchCut = "stretch_cut": "stretches of timeline that ended early, as at the size cap",
     Panic = "panic": "calls into rocinstr that panicked, and whatever they would have recorded",
     LaunchStack = "launch_stack": "native stacks of launches, past 32,768 different ones or out of memory",
     // Other interfaces.

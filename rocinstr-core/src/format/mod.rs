@@ -27,6 +27,7 @@ mod parallel;
 mod record;
 mod run_name;
 pub mod samples;
+pub(crate) mod switch;
 #[cfg(feature = "read")]
 mod unpacking;
 pub(crate) mod word;
@@ -39,6 +40,7 @@ pub use lost::Lost;
 pub use parallel::*;
 pub use record::*;
 pub use run_name::run_stamp;
+pub use switch::ModeSwitch;
 
 /// The version this release writes.
 pub const VERSION: u64 = 3;
@@ -72,8 +74,24 @@ pub enum Mode {
     Summary,
     /// The latest events.
     Ring,
-    /// Nothing, and no file.
+    /// Nothing; and no file, for a process that starts so.
     Off,
+}
+
+impl Mode {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 4] = [Self::Timeline, Self::Summary, Self::Ring, Self::Off];
+
+    /// As `ROCINSTR_MODE` takes it.
+    pub fn name(self) -> &'static str {
+        ["timeline", "summary", "ring", "off"][self as usize]
+    }
+
+    /// Whether it keeps a timeline.
+    #[inline]
+    pub fn keeps_events(self) -> bool {
+        matches!(self, Self::Timeline | Self::Ring)
+    }
 }
 
 /// Why a span held work that it did not call. Stored in journals: append only.

@@ -13,6 +13,9 @@ pub enum Error {
     /// A copy of the journal could not be written.
     #[error("cannot save a copy of {0:?}: {1}")]
     Copy(PathBuf, io::Error),
+    /// A process could not be asked for a mode.
+    #[error("cannot switch the mode of {0:?}, which only its owner may: {1}")]
+    Switch(PathBuf, io::Error),
     /// The folder holds no journal, and no run that does.
     #[error("no recording in {0:?}; run a program built with a rocinstr feature first")]
     NoRun(PathBuf),

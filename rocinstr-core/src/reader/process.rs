@@ -76,6 +76,7 @@ pub struct Process {
     pub definitions: BTreeMap<Id, Definition<'static>>,
     /// What is missing from the totals too.
     pub losses: Vec<Loss>,
+    pub(super) uncut_end: Nanos,
     pub(super) file: JournalFile,
     pub(super) clock: Clock,
     pub(super) ids: Ids,
@@ -127,6 +128,7 @@ impl Process {
             start: journal.start,
             first_seen: Nanos(journal.start.0.saturating_sub(journal.sampled_earlier_ns)),
             end: clock.moment(Ticks(end)),
+            uncut_end: clock.moment(Ticks(end)),
             sites: Vec::new(),
             paths: Vec::new(),
             folded: Vec::new(),

@@ -32,7 +32,7 @@ impl Process {
         if cut.from.or(cut.to).is_none() && cut.filter.is_empty() {
             return Ok(self.within(cut));
         }
-        if self.info.mode == Mode::Summary {
+        if !self.was_ever(Mode::keeps_events) {
             return Err(Error::NoTimeline);
         }
         let mut recount = Recount {

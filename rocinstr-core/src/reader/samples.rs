@@ -7,8 +7,8 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::{Begin, Cut, Error, JournalEntry, Nanos, Owner, PathId, Process, Sink, Slice, Thread};
+use crate::format::Id;
 use crate::format::samples::{self, Frame, FrameId, Function, State, StoredSample, Tables};
-use crate::format::{Id, Mode};
 
 /// One look at one thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,7 +156,7 @@ impl Samples {
         if !process.paths.is_empty() {
             let times = Cut { from: cut.from, to: cut.to, ..Cut::default() };
             let is_whole = process.replay(&times, &mut join)?.complete;
-            if !is_whole || process.info.mode == Mode::Summary {
+            if !is_whole {
                 rest = Owner::Unknown;
                 let outside = join.joined.iter_mut().filter(|(_, it)| *it == Owner::Outside);
                 outside.for_each(|(_, owner)| *owner = Owner::Unknown);

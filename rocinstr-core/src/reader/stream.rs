@@ -39,6 +39,7 @@ impl Process {
         }
         let mut readers = BTreeMap::new();
         let (mut buffer, mut damaged) = (Vec::new(), 0);
+        let was_ring = self.was_ever(|mode| mode == Mode::Ring);
         for piece @ Piece { start, lane, sequence, .. } in self.pieces() {
             shared.reached = self.moment(start);
             let count = readers.len();
@@ -48,7 +49,7 @@ impl Process {
             let read =
                 events.and_then(|events| reader.read(sequence, start, events, &mut shared, sink));
             // The ring overwrites blocks as it pleases, also while they are being read.
-            damaged += u64::from(read.is_none() && self.info.mode != Mode::Ring);
+            damaged += u64::from(read.is_none() && !was_ring);
             if sink.progress(events.map_or(0, |events| events.len() as u64)).is_break() {
                 return Ok(Coverage::default());
             }
@@ -136,19 +137,19 @@ impl Process {
 
     fn coverage(&self, seen: &Shared, gaps: bool, damaged: u64) -> Coverage {
         let mut losses = self.losses.clone();
-        if self.info.mode == Mode::Summary {
-            return Coverage { complete: false, losses };
-        }
         Loss::add(&mut losses, Lost::DamagedBlocks, damaged);
         Loss::add(&mut losses, Lost::DamagedEvents, seen.unknown);
+        if self.was_ever(|mode| !mode.keeps_events()) {
+            return Coverage { complete: false, losses };
+        }
         if let Some(since) = self.saved_since() {
             // What came before was not asked for, so it is no loss.
             Loss::add(&mut losses, Lost::ThreadNotSaved, self.lanes_short_of(since));
             return Coverage { complete: !gaps && since <= self.start, losses };
         }
         if gaps {
-            let why = match self.info.mode {
-                Mode::Ring => "that the ring overwrote",
+            let why = match () {
+                _ if self.was_ever(|mode| mode == Mode::Ring) => "that the ring overwrote",
                 _ if self.lanes.values().any(|lane| lane.frozen) => "after the timeline ended",
                 _ => "in missing parts of the journal",
             };

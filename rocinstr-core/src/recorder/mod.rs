@@ -27,6 +27,7 @@ mod reentry;
 mod relay;
 mod run_folder;
 mod session;
+mod switch;
 mod tap;
 mod thread;
 
@@ -58,6 +59,7 @@ pub use relay::{RELAY, Relay};
 pub use run_folder::create_journal_file;
 pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};
 pub use session::{phase, stay_loaded};
+pub use switch::set;
 pub use tap::{Tap, tap};
 pub use thread::{is_unobserved, unobserved};
 use thread::{with_lane, with_lane_for};

@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxBuildHasher;
@@ -101,7 +102,10 @@ pub fn create_journal(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf,
 /// Creates the empty file for a process's journal in a run's folder.
 pub fn create_journal_file(run: &Path, process: &ProcessInfo) -> io::Result<(PathBuf, File)> {
     let stem = format!("{}-{}", file_name_part(&process.host), process.pid);
-    first_free(|suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")), |it| File::create_new(it))
+    // Whoever can write to it can switch the process's mode, so only its owner may.
+    let mut options = File::options();
+    options.read(true).write(true).create_new(true).mode(0o644);
+    first_free(|suffix| run.join(format!("{stem}{suffix}.{EXTENSION}")), |it| options.open(it))
 }
 
 fn file_name_part(text: &str) -> String {

@@ -83,6 +83,7 @@ fn read_settings() -> &'static Settings {
 
 fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Session> {
     let mut process = process::describe(settings);
+    process.mode = parent.map_or(settings.mode, |parent| parent.journal.lasting_mode());
     let home = match parent {
         Some(parent) => parent.home.clone(),
         None => run_folder::create(settings, &process)?,
@@ -96,7 +97,7 @@ fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Ses
         _ => None,
     };
     let options = Options {
-        max_size: size_cap(settings, file),
+        max_size: size_cap(settings, process.mode, file),
         filter: settings.filter.clone(),
         tick_ns: None,
         say,
@@ -107,6 +108,7 @@ fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Ses
         shared().journals.fetch_sub(1, Ordering::Relaxed);
         let _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(&home.run));
     })?;
+    journal.allow_timeline(size_cap(settings, Mode::Timeline, file));
     if is_further_copy {
         journal.mark_further_copy();
     }
@@ -147,9 +149,9 @@ fn watch_exit_status() {
     unsafe { on_exit(note, std::ptr::null_mut()) };
 }
 
-fn size_cap(settings: &Settings, file: &KeptFile) -> u64 {
+fn size_cap(settings: &Settings, mode: Mode, file: &KeptFile) -> u64 {
     let part_of_disk = |parts: u64| free_space(file).map_or(u64::MAX, |free| free / parts);
-    let cap = match settings.mode {
+    let cap = match mode {
         // Small enough that the rings of several workers can all go round.
         Mode::Ring => {
             let cap = settings.max_size.unwrap_or_else(|| RING_SIZE.min(part_of_disk(32)));

@@ -4,6 +4,7 @@ use super::heap::Slab;
 use super::journal::Journal;
 use super::lane::Lane;
 use super::space::Chunk;
+use super::switch::Stretch;
 use crate::Value;
 use crate::errno::Errno;
 use crate::format::Lost;
@@ -26,11 +27,17 @@ pub struct Events {
     /// Set aside at the start: when the disk is full, memory may be too.
     scratch: &'static [AtomicU16],
     frozen: bool,
+    /// While frozen: the chunk, if it ever had one, and how much of that is used.
+    kept: (&'static [AtomicU16], usize),
+    /// The mode that it follows, and that which says where its chunk goes.
+    pub stretch: Stretch,
+    chunk_mode: Mode,
 }
 
 impl Events {
     pub fn new(journal: &Journal, cell: &Cell, now: Ticks) -> Option<Self> {
         let scratch = &*Slab::new(SCRATCH_WORDS, |_| AtomicU16::new(0))?.leak();
+        let stretch = journal.stretch(now);
         let mut events = Self {
             words: &[],
             used: 0,
@@ -39,9 +46,12 @@ impl Events {
             start: now,
             scratch,
             frozen: false,
+            kept: (&[], 0),
+            stretch,
+            chunk_mode: stretch.mode(),
         };
         let space = &journal.space;
-        let wanted = journal.mode != Mode::Summary;
+        let wanted = stretch.mode().keeps_events();
         match wanted.then(|| journal.checked(space.chunk(space.sizes.chunks[0]))).flatten() {
             Some(Chunk { offset, words }) => (events.offset, events.words) = (offset, words),
             None => events.freeze(cell),
@@ -62,7 +72,14 @@ impl Events {
     /// Ends the timeline. The chunk stays in the mapping as its last part.
     fn freeze(&mut self, cell: &Cell) {
         cell[lane::FROZEN].store(self.used as u64 + 1, Publish::Events.ordering());
-        (self.words, self.used, self.frozen) = (self.scratch, 0, true);
+        (self.kept, self.frozen) = ((self.words, self.used), true);
+        self.use_scratch();
+    }
+
+    /// In mode `off` there is no room for any event, which sends each span to the slow path.
+    fn use_scratch(&mut self) {
+        let is_off = self.stretch.mode() == Mode::Off;
+        (self.words, self.used) = (if is_off { &[] } else { self.scratch }, 0);
     }
 
     /// Writes whole events, or nothing if they do not fit.
@@ -199,9 +216,17 @@ impl Lane {
         self.write_words([how]);
     }
 
-    /// Moves the lane's time to `now`.
+    /// Moves the lane's time to `now`. After a pause, it looks for a change of mode first.
     #[inline]
     pub(super) fn advance(&mut self, now: Ticks) {
+        if now.0.saturating_sub(self.last) >= word::SHORT_TICKS {
+            self.follow(now);
+        }
+        self.pass(now);
+    }
+
+    #[inline]
+    pub(super) fn pass(&mut self, now: Ticks) {
         let ticks = now.0.saturating_sub(self.last);
         match ticks {
             0 => return,
@@ -224,6 +249,7 @@ impl Lane {
     fn write_words<const COUNT: usize>(&mut self, words: [u16; COUNT]) {
         if !self.events.put(self.cell, words) {
             self.hand_over(0);
+            self.follow(Ticks(self.last));
             self.events.put(self.cell, words);
         }
     }
@@ -261,7 +287,9 @@ impl Lane {
         }
         let (space, full) = (&journal.space, &events.words[..events.used]);
         let _errno = Errno::save();
-        if journal.checked(space.append(self.id, events.sequence, events.start, full)).is_none() {
+        let appended =
+            space.append(events.chunk_mode, self.id, events.sequence, events.start, full);
+        if journal.checked(appended).is_none() {
             return events.freeze(cell);
         }
         // The second size holds the longest record, whatever the budget says.
@@ -271,9 +299,51 @@ impl Lane {
         if let Some(Chunk { offset, words }) = larger {
             (events.offset, events.words) = (offset, words);
         }
-        events.sequence += 1;
+        (events.sequence, events.chunk_mode) = (events.sequence + 1, events.stretch.mode());
         events.restart(cell, Ticks(self.last));
         self.restate();
+    }
+
+    /// Ends the timeline or begins it again, as the stretch's mode says.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn adopt(&mut self, stretch: Stretch) {
+        let (events, mode) = (&mut self.events, stretch.mode());
+        if std::mem::replace(&mut events.stretch, stretch) == stretch {
+            return;
+        }
+        match (events.frozen, mode.keeps_events()) {
+            // No ring may overwrite an event of a timeline.
+            (false, true) if mode == Mode::Timeline => events.chunk_mode = mode,
+            (false, true) => {}
+            (false, false) => events.freeze(self.cell),
+            (true, keeps_events) => {
+                events.use_scratch();
+                keeps_events.then(|| self.thaw());
+            }
+        }
+    }
+
+    /// `None` if there is no room, and the lane stays frozen.
+    fn thaw(&mut self) -> Option<()> {
+        let Self { events, journal, cell, .. } = self;
+        let (space, (mut chunk, used), _errno) = (&journal.space, events.kept, Errno::save());
+        if chunk.is_empty() {
+            Chunk { offset: events.offset, words: chunk } =
+                journal.checked(space.chunk(space.sizes.chunks[0]))?;
+        } else if used > 0 {
+            let append =
+                |mode| space.append(mode, self.id, events.sequence, events.start, &chunk[..used]);
+            // A timeline that is at its cap must not hold up a ring.
+            journal
+                .checked(append(events.chunk_mode).or_else(|_| append(events.stretch.mode())))?;
+        }
+        // The number that is skipped tells the reader of the gap.
+        (events.sequence, events.chunk_mode) = (events.sequence + 2, events.stretch.mode());
+        (events.words, events.frozen) = (chunk, false);
+        events.restart(cell, Ticks(self.last));
+        self.restate();
+        Some(())
     }
 
     /// Says whose events follow and which spans are open.

@@ -102,6 +102,9 @@ impl Lane {
     /// Counts the amounts that a joined node carries, for one run of it.
     pub fn count_stated(&mut self, joined: &Captured, now: Ticks) {
         let launch = joined.launch;
+        if !self.prepare_for_work(launch.at, now) {
+            return;
+        }
         for (site, amounts) in joined.stated.into_iter().flatten() {
             let mut callers = launch.origin.owner().into_iter().flat_map(Path::callers);
             let Some(path) = callers.find(|it| it.is_joined && ptr::eq(it.site, site)) else {

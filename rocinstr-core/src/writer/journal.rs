@@ -12,12 +12,13 @@ use super::loss::Losses;
 use super::path::Paths;
 use super::registry::Registry;
 use super::space::{Sizes, Space, Stop, Storage};
+use super::switch::Switch;
 use super::table::Tables;
 use super::{bytes, heap};
 use crate::clock::Reading;
 use crate::format::Lost;
 use crate::format::cell::{self, Cell};
-use crate::format::{self, Definition, FieldNames, Id, Mode, ProcessInfo, Ticks, header};
+use crate::format::{self, Definition, FieldNames, Id, ProcessInfo, Ticks, header};
 use crate::sync::own::{AtomicU64, Mutex, Ordering};
 use crate::{Filter, Site};
 
@@ -60,7 +61,7 @@ pub(super) struct KnownSite {
 /// One process's recording. It is never closed: threads may write until the process ends.
 pub struct Journal {
     pub(super) space: Space,
-    pub(super) mode: Mode,
+    pub(super) switch: Switch,
     tables: Tables,
     sites: Registry<KnownSite>,
     pub(super) paths: Paths,
@@ -89,8 +90,8 @@ impl Journal {
         let space = Space::new(storage, process.mode, options.max_size, sizes)?;
         let tick_ns = options.tick_ns.unwrap_or_else(|| Reading::now().tick_ns_since(start));
         let journal = Self {
+            switch: Switch::new(process.mode, &space.header[header::MODE]),
             space,
-            mode: process.mode,
             tables: Tables::new(),
             sites: Registry::new(sizes.site_buckets).ok_or_else(no_memory)?,
             paths: Paths::new(4 * sizes.site_buckets, options.max_size).ok_or_else(no_memory)?,
@@ -117,6 +118,12 @@ impl Journal {
         header[header::VERSION].store(format::VERSION, Ordering::Relaxed);
         header[header::MAGIC].store(header::SIGNATURE, Ordering::Release);
         Ok(heap::leak(journal).ok_or_else(no_memory)?)
+    }
+
+    /// Lets a ring's size cap rise to this, should it be switched to a timeline.
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub(crate) fn allow_timeline(&self, max_size: u64) {
+        self.space.timeline_cap.store(max_size, Ordering::Relaxed);
     }
 
     /// A lane for a thread: that of one that has ended, or a new one.
@@ -279,7 +286,11 @@ impl Journal {
     /// Passes a success on; the first failure ends the timeline, and says so.
     pub(super) fn checked<T>(&self, result: Result<T, Stop>) -> Option<T> {
         let stop = |why: &Stop| {
-            match (self.space.stop(), why) {
+            let is_first = self.space.stop();
+            if is_first {
+                self.note_stop();
+            }
+            match (is_first, why) {
                 (false, _) => {}
                 // An error's own text is allocated.
                 (_, Stop::Storage(error)) if error.kind() == io::ErrorKind::OutOfMemory => {

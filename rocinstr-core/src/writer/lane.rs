@@ -175,6 +175,7 @@ impl Lane {
             self.last = now.0;
         }
         self.advance(now);
+        self.follow(now);
         self.restate();
     }
 
@@ -194,7 +195,7 @@ impl Lane {
         (self.overdue, self.paused_count) = (0, 0);
     }
 
-    /// Starts a span. `None` if the site is off, or there is no room for a new call path.
+    /// Starts a span. `None` if the site or the mode is off, or there is no room for a new call path.
     #[inline(always)]
     pub fn enter(&mut self, site: &'static Site, now: Ticks) -> Option<Frame> {
         self.enter_at(site, now, 0)
@@ -330,6 +331,10 @@ impl Lane {
         resumed: bool,
         is_part: bool,
     ) -> Option<Frame> {
+        self.follow(now);
+        if self.is_off() {
+            return None;
+        }
         let how = Start { pointer, resumed, is_part };
         if let Some(node) = self.index.get((self.top.scope, address(site))) {
             return self.open(node, now, how);

@@ -41,6 +41,7 @@ mod stack;
 #[cfg_attr(all(loom, test), allow(dead_code))]
 mod stand_in;
 mod start_up;
+mod switch;
 mod symbols;
 mod table;
 mod task;

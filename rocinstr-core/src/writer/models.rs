@@ -11,6 +11,7 @@ use super::{Hints, Journal, Lane, Options, Registry, StartUp, Task, Thread};
 use crate::format::block::Head;
 use crate::format::cell::{self, Cell, node};
 use crate::format::chunk::{self, Snapshot};
+use crate::format::switch::Request;
 use crate::format::{ALIGN, Definition, Id, Mode, ProcessInfo, Ticks, header};
 use crate::sync::own::{AtomicPtr, AtomicU16, AtomicU64, Ordering::Relaxed, Publish, WEAKENED};
 use crate::{Site, SiteInfo, SiteKind};
@@ -209,6 +210,69 @@ fn loss_slots() {
     assert_eq!([0, header::LOSS_WORDS].map(|at| slots[at].load(Relaxed)), [3, 0]);
 }
 
+/// While another process asks for two modes in turn, two threads look. Each request is obeyed once
+/// at most and in order, and a thread that sees the second is in its mode.
+fn mode_switch() {
+    let (memory, journal) = Memory::journal();
+    let word = &journal.space.header[header::MODE];
+    Request::make(word, Mode::Ring, None);
+    let look = move || {
+        let asked = journal.lasting_mode();
+        let mode = journal.stretch(Ticks(8)).mode();
+        assert!(mode == asked || mode == Mode::Off, "violation: {mode:?} after {asked:?}");
+    };
+    let other = thread::spawn(look);
+    Request::make(word, Mode::Off, None);
+    look();
+    other.join().unwrap();
+    let obeyed =
+        memory.entries().filter_map(|(_, tag, words)| match cell::definition(tag, words) {
+            Some(Definition::ModeSwitch(switch)) => Some(switch.mode),
+            _ => None,
+        });
+    let obeyed: Vec<_> = obeyed.collect();
+    assert!(matches!(obeyed[..], [Mode::Off] | [Mode::Ring, Mode::Off]), "violation: {obeyed:?}");
+}
+
+/// A mode's time runs out for a thread that is past it, and one whose clock is behind does not
+/// bring it back.
+fn mode_running_out() {
+    let (_, journal) = Memory::journal();
+    journal.switch(Mode::Off, Some(std::time::Duration::from_millis(1)), Ticks(8));
+    let late = move || {
+        let mode = journal.stretch(Ticks(2_000_000)).mode();
+        assert!(mode == Mode::Timeline, "violation: still {mode:?}");
+    };
+    let other = thread::spawn(late);
+    late();
+    assert_eq!(journal.stretch(Ticks(16)).mode(), Mode::Timeline);
+    other.join().unwrap();
+}
+
+/// A copy taken while a lane's timeline begins again is of the frozen chunk or of the new one.
+fn chunk_thawing() {
+    let (memory, journal) = Memory::journal();
+    let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
+    journal.switch(Mode::Summary, None, Ticks(0));
+    lane.follow(Ticks(0));
+    span(lane, 0, 0);
+    let (cell, file) = (lane.cell, memory.clone());
+    let frozen = memory.snapshot(cell);
+    journal.switch(Mode::Timeline, None, Ticks(0));
+    let reader = thread::spawn(move || (file.snapshot(cell), file.blocks().len()));
+    lane.follow(Ticks(0));
+    let (copy, blocks_then) = reader.join().unwrap();
+    let is_sound = match copy.sequence {
+        0 => copy.frozen && copy.events == frozen.events,
+        _ => {
+            !copy.frozen
+                && blocks_then == 1
+                && memory.snapshot(cell).events.starts_with(&copy.events)
+        }
+    };
+    assert!(is_sound, "violation: {copy:?}");
+}
+
 /// Blocks that are appended at once take different places in the ring, though one of them wraps.
 #[test]
 fn loom_ring_slots() {
@@ -217,7 +281,7 @@ fn loom_ring_slots() {
         let cap = 8 * header::WORDS as u64;
         let space = Space::new(Box::new(memory.clone()), Mode::Ring, cap, Sizes::DEFAULT).unwrap();
         let (space, length) = (&*Box::leak(Box::new(space)), (cap / 4).next_multiple_of(ALIGN));
-        let append = move || space.append(Id(1), 0, Ticks(0), &[]).unwrap();
+        let append = move || space.append(Mode::Ring, Id(1), 0, Ticks(0), &[]).unwrap();
         (1..length / extent).for_each(|_| append());
         let other = thread::spawn(append);
         append();
@@ -284,6 +348,9 @@ models! {
     shared_registry: loom_shared_registry, loom_sharing_needs_its_release = Registration;
     loss_slots: loom_loss_slots, loom_a_loss_needs_its_release = Loss;
     ledger: loom_ledger, loom_a_landing_needs_its_release = Landing;
+    mode_switch: loom_mode_switch, loom_a_switch_needs_its_release = Switch;
+    mode_running_out: loom_mode_running_out, loom_running_out_needs_its_release = Switch;
+    chunk_thawing: loom_chunk_thawing, loom_thawing_needs_its_fence = ChunkReuse;
     hint: loom_hint, loom_hint_needs_its_release = Hint;
     start_up: loom_start_up, loom_start_up_needs_its_release = StartUp;
     exit_racing_with_a_writer: loom_exit_racing_with_a_writer,

@@ -60,6 +60,9 @@ impl Sizes {
 /// Chunks larger than a lane's first take at most this much together. It bounds resident memory.
 const GROWTH_BUDGET: u64 = 24 << 20;
 
+/// The most that a ring takes which shares the cap with timelines.
+const LATER_RING: u64 = 24 << 20;
+
 #[derive(Clone, Copy)]
 pub struct Chunk {
     pub offset: u64,
@@ -70,8 +73,11 @@ pub struct Space {
     storage: Box<dyn Storage>,
     pub header: &'static [AtomicU64],
     pub sizes: Sizes,
-    mode: Mode,
-    cap: u64,
+    /// It has been a ring from the start, which may then take most of the cap.
+    is_all_ring: AtomicBool,
+    cap: AtomicU64,
+    /// What the cap rises to at a switch to a timeline.
+    pub timeline_cap: AtomicU64,
     end: AtomicU64,
     stopped: AtomicBool,
     /// Where the ring starts and its length, once the first block needs it.
@@ -88,8 +94,9 @@ impl Space {
             header: storage.map_table(0, header::WORDS)?,
             storage,
             sizes,
-            mode,
-            cap,
+            is_all_ring: AtomicBool::new(mode == Mode::Ring),
+            cap: AtomicU64::new(cap),
+            timeline_cap: AtomicU64::new(cap),
             end: AtomicU64::new(8 * header::WORDS as u64),
             stopped: AtomicBool::new(false),
             ring: Mutex::new(None),
@@ -102,6 +109,19 @@ impl Space {
     /// Whether this is the first time that the timeline has had to stop.
     pub fn stop(&self) -> bool {
         !self.stopped.swap(true, Relaxed)
+    }
+
+    /// Gives a new mode a fresh try, since it may have room. True if the last had to stop.
+    pub fn go_on_in(&self, mode: Mode) -> bool {
+        if mode == Mode::Timeline {
+            self.is_all_ring.store(false, Relaxed);
+            self.cap.fetch_max(self.timeline_cap.load(Relaxed), Relaxed);
+        }
+        self.stopped.swap(false, Relaxed)
+    }
+
+    fn cap(&self) -> u64 {
+        self.cap.load(Relaxed)
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -124,7 +144,7 @@ impl Space {
             // With many threads, one mapping serves several.
             let shared = (self.grown.load(Relaxed) as usize / 64).next_multiple_of(ALIGN as usize);
             let region = words.max(self.sizes.chunk_region).max(shared);
-            let offset = self.claim(2 * region as u64, self.cap)?;
+            let offset = self.claim(2 * region as u64, self.cap())?;
             *spare = Chunk { offset, words: self.storage.map_chunks(offset, region)? };
             self.wrote_until(offset + 2 * region as u64);
         }
@@ -139,7 +159,7 @@ impl Space {
         let larger = self.sizes.chunks.into_iter().find(|size| *size > words)?;
         // The largest chunks get only a third of the budget, so that many threads can each have some.
         let share = if larger == self.sizes.chunks[2] { 3 } else { 1 };
-        let budget = GROWTH_BUDGET.min(self.cap / 8) / share;
+        let budget = GROWTH_BUDGET.min(self.cap() / 8) / share;
         let grow = |grown| Some(grown + 2 * larger as u64).filter(|grown| *grown <= budget);
         self.grown.fetch_update(Relaxed, Relaxed, grow).ok()?;
         self.chunk(larger).ok()
@@ -147,6 +167,7 @@ impl Space {
 
     pub fn append(
         &self,
+        mode: Mode,
         lane: Id,
         sequence: u64,
         start: Ticks,
@@ -156,9 +177,13 @@ impl Space {
             return Err(Stop::Cap);
         }
         let head = Head { lane, sequence, start, bytes: 2 * events.len() as u32, checksum: 0 };
-        let offset = match self.mode {
+        let offset = match mode {
             Mode::Ring => self.ring_slot(head.extent())?,
-            _ => self.claim(head.extent(), self.cap - self.reserve())?,
+            // A ring that has taken most of the cap lends its room to a timeline.
+            _ => self.claim(head.extent(), self.cap() - self.reserve()).or_else(|stop| {
+                let has_ring = self.ring.lock().is_ok_and(|ring| ring.is_some());
+                if has_ring { self.ring_slot(head.extent()) } else { Err(stop) }
+            })?,
         };
         self.storage.admit(offset + head.extent())?;
         self.storage.write_block(offset, head, events)?;
@@ -168,12 +193,12 @@ impl Space {
 
     /// Room kept under the cap for the tables and chunks that later calls and threads need.
     fn reserve(&self) -> u64 {
-        (self.cap / 4).min(64 << 20)
+        (self.cap() / 4).min(64 << 20)
     }
 
     /// The bytes left under the cap, and under any limit on file size.
     pub fn room(&self) -> u64 {
-        self.cap.min(disk::file_size_limit()).saturating_sub(self.end.load(Relaxed))
+        self.cap().min(disk::file_size_limit()).saturating_sub(self.end.load(Relaxed))
     }
 
     fn claim(&self, bytes: u64, limit: u64) -> Result<u64, Stop> {
@@ -186,7 +211,11 @@ impl Space {
         let (start, length) = {
             let mut ring = self.ring.lock().map_err(|_| Stop::Cap)?;
             let room = self.room().saturating_sub(self.reserve());
-            let length = room.max(self.cap / 4).next_multiple_of(ALIGN);
+            let length = match self.is_all_ring.load(Relaxed) {
+                true => room.max(self.cap() / 4),
+                false => LATER_RING.min(self.cap() / 4),
+            };
+            let length = length.next_multiple_of(ALIGN);
             *ring.get_or_insert_with(|| (self.end.fetch_add(length, Relaxed), length))
         };
         if bytes > length {

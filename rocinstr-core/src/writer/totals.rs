@@ -43,6 +43,9 @@ impl From<&Path> for Owner {
 impl Lane {
     /// Gives an open span, by default the innermost, a value of a metric.
     pub fn measure(&mut self, frame: Option<Frame>, metric: &'static Site, value: f64) {
+        if frame.is_none() && self.is_off() {
+            return;
+        }
         let Some(at) = frame.map_or(Some(self.depth), |frame| self.position(frame)) else { return };
         self.keep_stated(at, metric, value);
         if let Some(site) = self.add_value(self.stack[at].node.into(), metric, value) {
@@ -52,14 +55,18 @@ impl Lane {
 
     /// Sets a counter.
     pub fn counter(&mut self, counter: &'static Site, value: f64, now: Ticks) {
-        if let Some(site) = self.add_value(self.stack[0].node.into(), counter, value) {
+        if !self.stays_off(now)
+            && let Some(site) = self.add_value(self.stack[0].node.into(), counter, value)
+        {
             self.record(now, &Record::Counter { site, value });
         }
     }
 
     /// Marks a moment.
     pub fn mark(&mut self, mark: &'static Site, values: &[Value], now: Ticks) {
-        if let Some(site) = self.add_value(self.top.into(), mark, 1.0) {
+        if !self.stays_off(now)
+            && let Some(site) = self.add_value(self.top.into(), mark, 1.0)
+        {
             self.record(now, &Record::Mark { site, values: values.into() });
         }
     }
@@ -74,6 +81,9 @@ impl Lane {
     /// Records finished device work. Where the device's clock has it start before its launch,
     /// it is moved to the launch and keeps its length.
     pub fn device_work(&mut self, work: &Work<Ticks, Launch>, now: Ticks) {
+        if !self.prepare_for_work(work.launch.map_or(work.start, |it| it.at), now) {
+            return;
+        }
         let (launch, owner) = self.owner(work.launch);
         let ticks = work.end.0.saturating_sub(work.start.0);
         let start = launch.map_or(work.start, |launch| launch.at.max(work.start));

@@ -7,3 +7,4 @@ mod program;
 mod released;
 mod round_trip;
 mod seen;
+mod switches;

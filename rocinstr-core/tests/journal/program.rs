@@ -60,6 +60,16 @@ impl Running {
 
 /// Three threads at a time that recurse, idle, launch kernels and give way to new threads.
 pub fn write(journal: &'static Journal, seed: u64, steps: usize) -> Expected {
+    write_with(journal, seed, steps, || {})
+}
+
+/// The same, calling `between` before each step.
+pub fn write_with(
+    journal: &'static Journal,
+    seed: u64,
+    steps: usize,
+    mut between: impl FnMut(),
+) -> Expected {
     let (mut random, mut expected) = (fastrand::Rng::with_seed(seed), Expected::default());
     let operation = journal.define(&Definition::Operation(Operation::default())).unwrap();
     let queue = journal.define(&Definition::Queue(Queue::default())).unwrap();
@@ -74,6 +84,7 @@ pub fn write(journal: &'static Journal, seed: u64, steps: usize) -> Expected {
     };
     let mut threads = vec![spawn(0), spawn(0), spawn(0)];
     for _ in 0..steps {
+        between();
         // Each width of time has its own encoding.
         let bits = *random.choice(&[0, 4, 4, 4, 4, 8, 14, 15, 28, 29]).unwrap();
         let passed = random.u64(..1 << bits);

@@ -49,5 +49,5 @@ pub fn category(kind: OperationKind) -> &'static str {
 /// The calls that have no events because the process ran in summary mode.
 pub fn summarized_calls(process: &Process) -> Option<u64> {
     let calls = process.paths.iter().map(|path| path.calls);
-    (process.info.mode == Mode::Summary).then(|| calls.fold(0, u64::saturating_add))
+    (!process.was_ever(Mode::keeps_events)).then(|| calls.fold(0, u64::saturating_add))
 }

@@ -24,9 +24,8 @@ pub use rocinstr_macros::{profile_kernel, trace};
 pub use span::OpenSpan;
 
 pub fn set(name: &str, value: &std::ffi::OsStr) -> Result<(), String> {
-    // Setting allocates, and a traced allocator would start the recorder with it half done.
-    let set = || rocinstr_core::settings::set(name, value).map_err(|error| error.to_string());
-    rocinstr_core::recorder::unobserved(set)
+    use rocinstr_core::recorder::{self, unobserved};
+    recorder::set(name, value).map_err(|error| unobserved(move || error.to_string()))
 }
 
 /// Adds to a formatted field, as far as the journal keeps it. With no memory, it counts the field as

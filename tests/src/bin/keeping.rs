@@ -218,7 +218,7 @@ fn set_from_code() {
     println!("{}", rocinstr::set("mode", "sumary").unwrap_err());
     rocinstr::set(" Mode", "Summary").unwrap();
     step();
-    println!("{}", rocinstr::set("ROCINSTR_MODE", "ring").unwrap_err());
+    println!("{}", rocinstr::set("ROCINSTR_FILTER", "step").unwrap_err());
 }
 
 fn main() {

@@ -36,6 +36,13 @@ fn main() {
             "names" => times().for_each(|number| drop(span!(&format!("name {number}")))),
             "name" => drop(span!(&serde_json::from_str::<String>(rest).unwrap())),
             "reply" => slow_reply(),
+            "mode" => {
+                if let Err(error) = rocinstr::set("mode", rest) {
+                    println!("{error}");
+                    continue;
+                }
+            }
+            "fork" => rocinstr_tests::in_child(|| drop(span!("child"))),
             _ => panic!("{line}"),
         }
         println!("done");

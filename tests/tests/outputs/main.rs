@@ -11,6 +11,7 @@ mod formats_agree;
 mod hostile_names;
 mod html;
 mod library;
+mod metrics;
 mod parts;
 mod planted;
 mod recordings;

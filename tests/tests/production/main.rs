@@ -1,5 +1,6 @@
-//! Leaving it on: the figures of a running process, read from outside.
+//! Leaving it on: the figures of a running process, read from outside, and switching its mode.
 
 mod metrics;
+mod mode;
 mod running;
 mod top;

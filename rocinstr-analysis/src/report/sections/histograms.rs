@@ -9,7 +9,7 @@ use rocinstr_core::format::{Id, Mode};
 use rocinstr_core::reader::{Coverage, Owner};
 use std::collections::{BTreeMap, HashMap};
 
-const NOTE: &str = "Percentiles are from histograms: within 3%, and from a sample below 4 µs.";
+const NOTE: &str = "Percentiles are from histograms: within 6%, and from a sample below 4 µs.";
 
 #[derive(Default)]
 pub struct Histograms {
@@ -28,7 +28,7 @@ impl Section for Histograms {
         if is_recounted || coverage.complete && !reading.is_one_of_many {
             return;
         }
-        self.is_preferred |= process.info.mode == Mode::Summary;
+        self.is_preferred |= process.was_ever(|mode| mode == Mode::Summary);
         let histograms = process.histograms();
         for (path, bins) in &histograms.calls {
             let Some(node) = calls.kept_node(*path) else { continue };

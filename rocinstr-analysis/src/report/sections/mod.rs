@@ -21,6 +21,7 @@ mod samples;
 mod saved;
 mod slowest_calls;
 pub mod steps;
+pub mod stretches;
 mod throughput;
 mod unfinished;
 mod values;
@@ -50,6 +51,7 @@ pub fn all(run: &Run, peaks: Option<(f64, f64)>) -> Vec<Box<dyn Section>> {
         Box::<values::Values>::default(),
         Box::<never_hit::NeverHit>::default(),
         Box::<saved::Saved>::default(),
+        Box::<stretches::Stretches>::default(),
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
         Box::<cards::Cards>::default(),

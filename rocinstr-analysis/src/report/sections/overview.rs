@@ -58,7 +58,7 @@ impl Section for Overview {
                 info.host.as_str().into(),
                 u64::from(info.pid).into(),
                 time(process.end.since(process.start)),
-                word(format!("{:?}", info.mode)),
+                process.mode().name().into(),
                 word(exit),
                 process.status().map(u64::from).into(),
                 process.signal().map(u64::from).into(),

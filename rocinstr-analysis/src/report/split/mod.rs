@@ -60,7 +60,7 @@ impl Split {
 
     pub fn add_process(&mut self, reading: &Reading) -> Result<(), Error> {
         let Reading { process, cut, progress, .. } = reading;
-        if process.info.mode == rocinstr_core::format::Mode::Summary {
+        if !process.was_ever(rocinstr_core::format::Mode::keeps_events) {
             return Err(Error::NothingToSplit);
         }
         let names =
