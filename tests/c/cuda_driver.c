@@ -15,9 +15,10 @@
 enum { DRIVER_API = 1, RESOURCE = 3, INIT_FINISHED = 5, KERNEL_KIND = 10, NO_MORE = 12 };
 enum { STATE = 6, FATAL_ERROR = 1, INVALID_KIND = 21, ILLEGAL_ADDRESS = 700 };
 #define INCOMPLETE 0x80000000u
-enum { ALLOCATE = 1, FREE, LAUNCH, SYNCHRONIZE, CALLS };
+/* Like a CUPTI that is newer than its driver, it names a function that cannot be listened to. */
+enum { ALLOCATE = 1, FREE, LAUNCH, SYNCHRONIZE, TOO_NEW, CALLS, INVALID_PARAMETER = 1 };
 static const char *names[CALLS] = {0, "cuMemAlloc_v2", "cuMemFree_v2", "cuLaunchKernel",
-                                   "cuCtxSynchronize"};
+                                   "cuCtxSynchronize", "cuMemcpyWithAttributesAsync"};
 
 struct call {
     uint32_t site;
@@ -164,7 +165,7 @@ int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id)
         wanted[id] = on;
     }
     (void)handle;
-    return 0;
+    return domain == DRIVER_API && id == TOO_NEW ? INVALID_PARAMETER : 0;
 }
 
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {

@@ -29,6 +29,7 @@ pub(crate) type Handle = usize;
 constants! {
     "CUPTI_":
     SUCCESS: Status = 0;
+    ERROR_INVALID_PARAMETER: Status = 1;
     ERROR_MAX_LIMIT_REACHED: Status = 12;
     ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: Status = 39;
 

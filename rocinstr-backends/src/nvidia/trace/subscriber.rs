@@ -202,6 +202,10 @@ impl Subscriber {
     fn switch(&self, domain: u32, id: u32, on: bool) -> Result<(), Error> {
         // SAFETY: the handle came from `cuptiSubscribe` and is never released.
         let status = unsafe { self.cupti.cuptiEnableCallback(on.into(), self.handle, domain, id) };
+        // A CUPTI that is newer than the driver names functions that the driver lacks.
+        if (domain, status) == (sys::CB_DOMAIN_DRIVER_API, sys::ERROR_INVALID_PARAMETER) {
+            return Ok(());
+        }
         self.cupti.check("cuptiEnableCallback", status)
     }
 }
