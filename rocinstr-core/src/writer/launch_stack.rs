@@ -1,7 +1,8 @@
 //! The native stack of each launch, with no frame pointers and no symbols.
 //!
 //! A stack is unwound in full only the first time. That shows where each return address lies, so
-//! a later launch reads those few words and follows them through a tree to the same stack.
+//! a later launch compares those few words with a known stack's. Where one differs, a table gives
+//! the known stack that has that word there, and the comparing goes on with its callers.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -23,8 +24,8 @@ use crate::os::find_loaded;
 /// Callers beyond this many are left out.
 const MOST_FRAMES: usize = 256;
 const MOST_STACKS: usize = 1 << 15;
-/// Past this many steps, 56 bytes each, a new stack is unwound in full every time.
-const MOST_STEPS: usize = 1 << 19;
+/// Past this many known return addresses, a new stack is unwound in full every time.
+const MOST_SLOTS: usize = 1 << 21;
 const WORD: usize = size_of::<usize>();
 
 /// A native stack together with the spans that were open. It stands for the innermost of those in
@@ -45,36 +46,57 @@ impl std::fmt::Debug for LaunchStack {
 /// The address of each frame's call, innermost first.
 struct Native(&'static [usize]);
 
-/// Where reading `word` after `previous` leads. The first step has no `previous`, and its word is
-/// the stack pointer's depth.
-struct Step {
-    previous: Option<&'static Step>,
-    word: usize,
-    next: Next,
-}
-
+/// A return address, and its depth below the top of the stack.
 #[derive(Clone, Copy)]
-enum Next {
-    /// The return address at this depth below the top of the stack.
-    Read(usize),
-    Done(&'static Native),
+struct Slot {
+    depth: usize,
+    word: usize,
 }
 
-impl Step {
-    fn is(&self, previous: Option<&Step>, word: usize) -> bool {
-        self.word == word && self.previous.map(ptr::from_ref) == previous.map(ptr::from_ref)
+/// Where a stack parts from those known before it.
+#[derive(Clone, Copy, PartialEq, Hash)]
+struct Fork {
+    /// The address of the route that it leaves; 0 at the start.
+    from: usize,
+    /// The index of the slot there that differs.
+    at: usize,
+    /// What is in that slot. At the start, the stack pointer's depth.
+    word: usize,
+}
+
+impl Fork {
+    fn start(pointer: usize, top: usize) -> Self {
+        Self { from: 0, at: 0, word: top - pointer }
+    }
+}
+
+/// The rest of a stack, from its fork outwards.
+struct Route {
+    fork: Fork,
+    slots: &'static [Slot],
+    native: &'static Native,
+}
+
+impl Route {
+    /// Where the running stack leaves this route, if it does.
+    #[inline(always)]
+    fn parting(&self, pointer: usize, top: usize) -> Option<Fork> {
+        self.slots.iter().enumerate().find_map(|(at, slot)| {
+            let word = read_stack(pointer, top, slot.depth).unwrap_or(0);
+            (word != slot.word).then(|| Fork { from: ptr::from_ref(self).addr(), at, word })
+        })
     }
 }
 
 /// The stacks that one journal knows.
 pub struct LaunchStacks {
     journal: &'static Journal,
-    steps: Registry<Step>,
+    routes: Registry<Route>,
     natives: Registry<Native>,
     stacks: Registry<LaunchStack>,
     /// Each executable's or library's load address, and its definition.
     images: Registry<(usize, Id)>,
-    step_count: AtomicUsize,
+    slot_count: AtomicUsize,
     stack_count: AtomicUsize,
 }
 
@@ -83,11 +105,11 @@ impl LaunchStacks {
     pub fn new(journal: &'static Journal) -> Option<Self> {
         Some(Self {
             journal,
-            steps: Registry::new(MOST_STEPS / 8)?,
+            routes: Registry::new(MOST_STACKS / 2)?,
             natives: Registry::new(MOST_STACKS / 8)?,
             stacks: Registry::new(MOST_STACKS / 8)?,
             images: Registry::new(64)?,
-            step_count: 0.into(),
+            slot_count: 0.into(),
             stack_count: 0.into(),
         })
     }
@@ -124,15 +146,13 @@ impl LaunchStacks {
     }
 
     fn recall(&self, pointer: usize, top: usize) -> Option<&'static Native> {
-        let (mut previous, mut word, mut hash) = (None, top - pointer, 0);
+        let mut fork = Fork::start(pointer, top);
         loop {
-            hash = FxBuildHasher.hash_one((hash, word));
-            let step = self.steps.get(hash, |step| step.is(previous, word))?;
-            match step.next {
-                Next::Done(native) => return Some(native),
-                Next::Read(depth) => word = read_stack(pointer, top, depth)?,
+            let route = self.routes.get(FxBuildHasher.hash_one(fork), |it| it.fork == fork)?;
+            match route.parting(pointer, top) {
+                Some(next) => fork = next,
+                None => return Some(route.native),
             }
-            previous = Some(step);
         }
     }
 
@@ -160,7 +180,7 @@ impl LaunchStacks {
         Some(native)
     }
 
-    /// Adds the steps that lead to a stack, if each return address ends its callee's frame, as on
+    /// Adds the route that leads to a stack, if each return address ends its callee's frame, as on
     /// x86-64. A frame whose size varies, by `alloca`, is recalled only at its first size.
     fn remember(
         &self,
@@ -169,29 +189,31 @@ impl LaunchStacks {
         pointer: usize,
         top: usize,
     ) -> Option<()> {
-        let depth = |end: &usize| top.checked_sub(end.checked_sub(WORD)?);
-        let is_there = |(call, end): (&usize, &usize)| {
-            depth(end).and_then(|depth| read_stack(pointer, top, depth)) == Some(call + 1)
+        let slot = |level: usize| Slot {
+            depth: top.wrapping_sub(ends[level]).wrapping_add(WORD),
+            word: native.0[level] + 1,
         };
-        if self.step_count.load(Relaxed) >= MOST_STEPS || !native.0.iter().zip(ends).all(is_there) {
+        let is_there = |Slot { depth, word }| read_stack(pointer, top, depth) == Some(word);
+        if self.slot_count.load(Relaxed) >= MOST_SLOTS || !(0..ends.len()).map(slot).all(is_there) {
             return None;
         }
-        let words = [top - pointer].into_iter().chain(native.0.iter().map(|call| call + 1));
-        let nexts = ends.iter().filter_map(depth).map(Next::Read).chain([Next::Done(native)]);
-        let (mut previous, mut hash) = (None, 0u64);
-        for (word, next) in words.zip(nexts) {
-            hash = FxBuildHasher.hash_one((hash, word));
+        let (mut fork, mut level) = (Fork::start(pointer, top), 0);
+        loop {
             let make = || {
-                self.step_count.fetch_add(1, Relaxed);
-                Some(Step { previous, word, next })
+                let slots = Slab::new(ends.len() - level, |index| slot(level + index))?.leak();
+                self.slot_count.fetch_add(slots.len(), Relaxed);
+                Some(Route { fork, slots, native })
             };
-            let step = self.steps.get_or_insert(hash, |step| step.is(previous, word), make)?;
-            if !matches!((step.next, next), (Next::Read(known), Next::Read(own)) if known == own) {
-                break;
+            let hash = FxBuildHasher.hash_one(fork);
+            let route = self.routes.get_or_insert(hash, |it| it.fork == fork, make)?;
+            fork = route.parting(pointer, top)?;
+            level += fork.at;
+            // The word that differs must be a return address of this stack too.
+            if level >= ends.len() || slot(level).depth != route.slots[fork.at].depth {
+                return None;
             }
-            previous = Some(step);
+            level += 1;
         }
-        Some(())
     }
 
     #[cold]
@@ -246,4 +268,53 @@ fn read_stack(pointer: usize, top: usize, depth: usize) -> Option<usize> {
     let is_inside = (WORD..=top - pointer).contains(&depth) && (top - depth).is_multiple_of(WORD);
     // SAFETY: the stack is mapped from its pointer to its top, and the word is aligned.
     is_inside.then(|| unsafe { ptr::with_exposed_provenance::<usize>(top - depth).read_volatile() })
+}
+
+#[cfg(all(test, not(loom), target_arch = "x86_64"))]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+    use crate::writer::Options;
+
+    /// Each bit of `turns` chooses between two calls whose frames have one size.
+    #[inline(never)]
+    fn descend(turns: u32, visit: &mut dyn FnMut()) {
+        match turns {
+            1 => visit(),
+            _ if turns.is_multiple_of(2) => left(turns / 2, visit),
+            _ => right(turns / 2, visit),
+        }
+        black_box(());
+    }
+
+    #[inline(never)]
+    fn left(turns: u32, visit: &mut dyn FnMut()) {
+        descend(turns, visit);
+        black_box(1);
+    }
+
+    #[inline(never)]
+    fn right(turns: u32, visit: &mut dyn FnMut()) {
+        descend(turns, visit);
+        black_box(2);
+    }
+
+    #[test]
+    fn every_stack_is_recalled_as_it_was_unwound() {
+        let file = tempfile::tempfile().unwrap();
+        let journal = Journal::create(file, Default::default(), Options::default()).unwrap();
+        let stacks = LaunchStacks::new(journal).unwrap();
+        let mut order = Vec::from_iter(1..128);
+        fastrand::Rng::with_seed(1).shuffle(&mut order);
+        for (index, turns) in order.repeat(2).into_iter().enumerate() {
+            descend(turns, &mut || {
+                let pointer = native::stack_pointer();
+                let top = top_of_stack(pointer).unwrap();
+                let recalled = stacks.recall(pointer, top).map(ptr::from_ref);
+                let unwound = stacks.unwind(pointer, Some(top)).map(ptr::from_ref);
+                assert_eq!(recalled, unwound.filter(|_| index >= order.len()), "{turns:b}");
+            });
+        }
+    }
 }
