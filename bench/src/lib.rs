@@ -1,5 +1,8 @@
 //! What the benchmarks share.
 
+#[cfg(feature = "cuda")]
+pub mod launches;
+
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
