@@ -1,12 +1,14 @@
 //! `record`: run any command, sample it, and report. `run`, `test` and `bench` end here too.
 
 use std::ffi::OsString;
+use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use rocinstr_core::format::run_stamp;
+use rocinstr_core::recorder::{self, Home};
 use rocinstr_core::settings::{self, Mode, Settings};
 use rocinstr_sampler::{Sampler, Scope};
 use rustix::process::{Pid, Signal, kill_process};
@@ -40,22 +42,29 @@ pub struct Recording {
     out: PathBuf,
     name: String,
     rate: u32,
+    /// Where a launcher has started this command once for each rank.
+    home: Option<Home>,
 }
 
 impl Recording {
     /// A new run in the folder `out`, whose name starts with `verb` unless the user has chosen one.
     pub fn new(verb: &str, out: PathBuf) -> Result<Self> {
-        let Settings { run, mode, .. } = Settings::current().0;
+        let mut settings = Settings::current().0;
+        settings.out = std::path::absolute(out)?;
         let parse = |text: String| {
             let off = (settings::parse_switch(&text) == Some(false)).then_some(0);
             let rate = text.parse().ok().filter(|rate| *rate <= 20_000).or(off);
             rate.with_context(|| format!("{RATE} is {text:?}, but must be off, or at most 20000"))
         };
         let rate = settings::text(RATE).map_or(Ok(DEFAULT_RATE), parse)?;
+        let home = recorder::home_of_rank(&settings).context("cannot make the job's run")?;
+        let of_job =
+            home.as_ref().and_then(|home| Some(home.run.file_name()?.to_str()?.to_owned()));
         Ok(Self {
-            out: std::path::absolute(out)?,
-            name: run.unwrap_or_else(|| format!("{verb}-{}", run_stamp())),
-            rate: if mode == Mode::Off { 0 } else { rate },
+            name: settings.run.or(of_job).unwrap_or_else(|| format!("{verb}-{}", run_stamp())),
+            rate: if settings.mode == Mode::Off { 0 } else { rate },
+            out: settings.out,
+            home,
         })
     }
 
@@ -93,10 +102,15 @@ impl Recording {
 
         // The status stays the program's, whatever fails from here on.
         let refusal = sampler.refusal().map(String::from);
-        if let Err(error) = sampler.finish(&run, &earlier) {
+        let own_rank = self.home.as_ref().and_then(|home| home.rank);
+        if let Err(error) = sampler.finish(&run, &earlier, own_rank) {
             eprintln!("warning: cannot keep the samples in {}: {error}", run.display());
         }
-        if watch.journals().len() > earlier.len() {
+        if self.home.as_ref().is_some_and(|home| !is_last_rank(home)) {
+            if own_rank == Some(0) {
+                eprintln!("rocinstr: the last rank to end prints the report of {}", run.display());
+            }
+        } else if watch.journals().len() > earlier.len() {
             let reported = report::run(report::Args { path: Some(run), ..Default::default() });
             reported.err().into_iter().for_each(|error| eprintln!("warning: no report: {error:#}"));
         } else if let Some(refusal) = refusal {
@@ -109,4 +123,20 @@ impl Recording {
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
         Ok(ExitCode::from(code.unwrap_or(1) as u8))
     }
+}
+
+/// Says that this rank's samples are kept. True for one rank only, once every rank has said so; or
+/// for the first rank, where the launcher does not let them know that.
+fn is_last_rank(home: &Home) -> bool {
+    let ranks = home.job.as_ref().and_then(|job| job.ranks);
+    let (Some(meeting), Some(rank), Some(ranks)) = (&home.meeting, home.rank, ranks) else {
+        return home.rank == Some(0);
+    };
+    let folder = meeting.join("recorded");
+    let count = fs::create_dir_all(&folder)
+        .and_then(|()| File::create(folder.join(rank.to_string())))
+        .and_then(|_| Ok(fs::read_dir(&folder)?.count()));
+    // Only one rank can move the folder, which also clears it for a script's next command.
+    let taken = meeting.join(format!("reported-{}", run_stamp()));
+    count.is_ok_and(|count| count >= ranks as usize) && fs::rename(&folder, taken).is_ok()
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use addr2line::gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindSection};
 use framehop::ExplicitModuleSectionInfo;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment};
@@ -111,6 +112,20 @@ impl Image {
         let is_there = identity(file.metadata().ok()) == identity(self.path.metadata().ok());
         // Split debug information is found from the true path.
         Some(if is_there { self.path.clone() } else { descriptor_path(file) })
+    }
+
+    /// Where the function that holds the address starts, by the tables that stripping leaves.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        let tables = &self.unwind_tables;
+        let bases = BaseAddresses::default()
+            .set_eh_frame(tables.eh_frame_svma.as_ref()?.start)
+            .set_eh_frame_hdr(tables.eh_frame_hdr_svma.as_ref()?.start);
+        let frames = EhFrame::new(tables.eh_frame.as_deref()?, NativeEndian);
+        let index =
+            EhFrameHdr::new(tables.eh_frame_hdr.as_deref()?, NativeEndian).parse(&bases, 8).ok()?;
+        let entry =
+            index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset);
+        Some(entry.ok()?.initial_address())
     }
 
     /// What must be taken from an address in a mapping of this part of the file to give the image's.

@@ -69,14 +69,20 @@ impl Sampler {
     }
 
     /// Stops, resolves symbols and writes the stacks into the run's folder. A process that wrote no
-    /// journal is given one. The `earlier` journals there are not this command's.
-    pub fn finish(self, run: &Path, earlier: &BTreeSet<PathBuf>) -> io::Result<()> {
+    /// journal is given one. The `earlier` journals there are not this command's. With a `rank`,
+    /// other commands take care of the other ranks.
+    pub fn finish(
+        self,
+        run: &Path,
+        earlier: &BTreeSet<PathBuf>,
+        rank: Option<u32>,
+    ) -> io::Result<()> {
         let Self { stop, thread, mut notes, refusal } = self;
         drop(stop);
         let tracker = thread.map(JoinHandle::join).transpose();
         let tracker = tracker.map_err(|_| io::Error::other("the sampling thread failed"))?;
         notes.extend(refusal);
         let recorded = tracker.map(Tracker::finish).unwrap_or_default();
-        save::save(recorded, notes, run, earlier)
+        save::save(recorded, notes, run, earlier, rank)
     }
 }

@@ -44,7 +44,27 @@ const EXECUTORS: &[&str] = &[
     "async_io",
     "pollster",
 ];
-const HARNESSES: &[&str] = &["test", "criterion", "divan", "libtest_mimic"];
+const HARNESSES: &[&str] = &["test", "criterion", "divan", "bencher", "libtest_mimic"];
+/// How the names start of the functions through which CPython calls others. Stripped, they have none.
+const PYTHONS_OWN: &[&str] = &[
+    "_Py",
+    "Py",
+    "py",
+    "run_",
+    "slot_",
+    "type_call",
+    "cfunction_",
+    "method_",
+    "object_",
+    "gen_",
+    "do_call",
+    "vectorcall",
+    "builtin_exec",
+    "import_",
+    "thread_run",
+    "libpython3",
+    "python3",
+];
 const PROFILER: &[&str] =
     &["rocinstr", "rocinstr_core", "rocinstr_backends", "rocinstr_formats", "rocinstr_preload"];
 
@@ -73,6 +93,9 @@ pub fn of_function(name: &str, file: &str, image: &str) -> Origin {
     let owner = package.as_deref().unwrap_or(by_name);
     match of_image(image) {
         Some(origin) => origin,
+        None if is_among(image, &["libpython3", "python3"]) && is_among(name, PYTHONS_OWN) => {
+            Origin::Runtime
+        }
         None if file.contains("library/test/") || HARNESSES.contains(&owner) => Origin::Harness,
         None if is_toolchain
             || ["main", "_start", "__rust_try"].contains(&name) && file.is_empty() =>
@@ -141,6 +164,9 @@ mod tests {
         ] {
             assert_eq!(of_function(name, &file, "app"), origin, "{name}");
         }
+        assert_eq!(of_function("_PyEval_Vector", "ceval.c", "python3.12"), Origin::Runtime);
+        assert_eq!(of_function("time_sleep", "timemodule.c", "python3.12"), Origin::Library);
+        assert_eq!(of_function("run_job", "/app/src/main.rs", "app"), Origin::Program);
         assert_eq!(of_function("cuLaunchKernel", "", "libcuda.so.580.1"), Origin::Driver);
     }
 }

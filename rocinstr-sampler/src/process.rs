@@ -11,13 +11,14 @@ use crate::image::Location;
 /// Samples past this many bytes go to a temporary file.
 const BYTES_IN_MEMORY: usize = 1 << 20;
 /// The variables in which launchers give a process its rank, the innermost launcher's first.
-const RANK_VARIABLES: [&str; 6] = [
+const RANK_VARIABLES: [&str; 7] = [
+    "RANK",
     "OMPI_COMM_WORLD_RANK",
     "PMI_RANK",
     "PMIX_RANK",
     "PALS_RANKID",
     "FLUX_TASK_RANK",
-    "LOCAL_RANK",
+    "SLURM_PROCID",
 ];
 
 pub struct Process {
@@ -26,6 +27,7 @@ pub struct Process {
     pub program: String,
     pub command: Vec<String>,
     pub rank: Option<u32>,
+    pub has_children: bool,
     pub start: u64,
     pub end: u64,
     /// Each thread's id and name.
@@ -49,6 +51,7 @@ impl Process {
             command: vec![program.clone()],
             program,
             rank: None,
+            has_children: false,
             start,
             end: start,
             threads: Vec::new(),
@@ -72,7 +75,9 @@ impl Process {
         let number = |name: &&str| {
             environment.iter().find_map(|it| it.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
         };
-        self.rank = RANK_VARIABLES.iter().find_map(number);
+        // Other programs have a `RANK` too.
+        let is_torchrun = environment.iter().any(|it| it.starts_with("TORCHELASTIC_RUN_ID="));
+        self.rank = RANK_VARIABLES[usize::from(!is_torchrun)..].iter().find_map(number);
         if !command.is_empty() {
             self.command = command;
         }

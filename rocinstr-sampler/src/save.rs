@@ -1,5 +1,6 @@
 //! Writing what was sampled into the run's folder.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -24,12 +25,15 @@ use crate::tracker::Recorded;
 const LEAST_NS: u64 = 10_000_000;
 /// And only this many of them, the busiest.
 const MOST_PROCESSES: usize = 256;
+/// That a program is stripped is said only if it has this share of the samples, or launches work.
+const LEAST_FOR_HINT: f64 = 0.05;
 
 pub fn save(
     recorded: Recorded,
     mut notes: Vec<String>,
     run: &Path,
     earlier: &BTreeSet<PathBuf>,
+    rank: Option<u32>,
 ) -> io::Result<()> {
     let Recorded { mut processes, mut images, lost_events } = recorded;
     let journals = fs::exists(run)?.then(|| Run::open(run).ok()).flatten();
@@ -43,17 +47,26 @@ pub fn save(
         ));
     }
 
-    processes.sort_by_key(|process| std::cmp::Reverse(process.running_ns));
+    // A rank's variables reach the scripts around it and the helpers that it starts.
+    processes.sort_by_key(|process| Reverse(process.running_ns + own_wait_ns(process)));
+    let mut ranks = BTreeSet::from_iter(journals.iter().filter_map(|it| it.info.rank));
+    for process in &mut processes {
+        process.rank = process.rank.filter(|&rank| ranks.insert(rank));
+    }
+    processes.sort_by_key(|process| Reverse(process.running_ns));
+    let all_ns: u64 = processes.iter().map(|process| process.running_ns).sum();
     let (mut kept, mut added, mut left_out) = (Vec::new(), 0, (0, 0));
     for process in processes {
         let is_own = |info: &ProcessInfo| {
             (info.pid, &info.boot_id) == (process.pid, &here.boot_id)
                 && (process.start..=process.end).contains(&info.start_raw_ns)
         };
-        let matters = process.running_ns.max(process.blocked_ns) >= LEAST_NS
+        let matters = process.running_ns.max(own_wait_ns(&process)) >= LEAST_NS
             || kept.is_empty() && journals.is_empty();
         if let Some(own) = journals.iter().position(|journal| is_own(&journal.info)) {
             kept.push((journals.remove(own).path, Some(process)));
+        } else if recorder::is_launcher(&process.program) && process.has_children {
+            // Like cargo, it is no part of the program.
         } else if matters && added < MOST_PROCESSES {
             added += 1;
             kept.push((write_journal(run, &process, &here)?, Some(process)));
@@ -67,19 +80,28 @@ pub fn save(
     }
 
     // These were not sampled, but may have the stacks of their launches.
+    journals.retain(|journal| rank.is_none() || journal.info.rank == rank);
     kept.extend(journals.into_iter().map(|journal| (journal.path, None)));
     let launches: Vec<_> =
         kept.iter().map(|(journal, _)| Launches::read(journal, &mut images)).collect();
     let mut symbols = Symbols::new(&images);
     for ((journal, process), launches) in kept.into_iter().zip(launches) {
         let Some(launches) = launches else { continue };
-        let mut tables = resolve(process.as_ref(), launches, &mut symbols);
+        let running_ns = process.as_ref().map_or(0, |process| process.running_ns);
+        let matters =
+            running_ns as f64 >= LEAST_FOR_HINT * all_ns as f64 || !launches.stacks.is_empty();
+        let mut tables = resolve(process.as_ref(), launches, matters, &mut symbols);
         tables.notes.extend(notes.iter().cloned());
         if !tables.frames.is_empty() || !tables.notes.is_empty() {
             write_samples(&journal, &tables, process)?;
         }
     }
     Ok(())
+}
+
+/// A script waits on a pipe for what its children print, and those have their own samples.
+fn own_wait_ns(process: &Process) -> u64 {
+    if process.has_children && process.running_ns < LEAST_NS { 0 } else { process.blocked_ns }
 }
 
 /// The native stacks that a journal defines.
@@ -112,7 +134,12 @@ impl Launches {
     }
 }
 
-fn resolve(process: Option<&Process>, launches: Launches, symbols: &mut Symbols) -> Tables {
+fn resolve(
+    process: Option<&Process>,
+    launches: Launches,
+    matters: bool,
+    symbols: &mut Symbols,
+) -> Tables {
     let (mut tree, mut stacks) = (Tree::default(), Vec::<FrameId>::new());
     for &(caller, location) in process.iter().flat_map(|process| &process.places) {
         stacks.push(tree.add(symbols, caller.map(|it| stacks[it as usize]), location));
@@ -127,7 +154,7 @@ fn resolve(process: Option<&Process>, launches: Launches, symbols: &mut Symbols)
         threads: process.map(|process| process.threads.clone()).unwrap_or_default(),
         stacks,
         launch_stacks,
-        ..tree.finish(symbols, &launches.info.program)
+        ..tree.finish(symbols, matters.then_some(&launches.info.program))
     }
 }
 

@@ -80,7 +80,7 @@ impl Reader {
         levels
     }
 
-    fn resolve(&self, address: u64) -> Vec<Level> {
+    fn resolve(&self, image: &Image, address: u64) -> Vec<Level> {
         let (mut levels, (start, symbol)) = (self.lines_at(address), self.symbol(address).unzip());
         let first_line = start.and_then(|start| self.lines_at(start).pop());
         // Bare line tables name a function without its module; its symbol has that.
@@ -90,7 +90,9 @@ impl Reader {
         let level = |(name, file, line): (Option<String>, String, u32)| {
             let name = name.unwrap_or_else(|| match origin::of_image(&self.name) {
                 Some(_) => format!("[{}]", self.name.trim_matches(['[', ']'])),
-                None => format!("{}+{address:#x}", self.name),
+                None => {
+                    format!("{}+{:#x}", self.name, image.function_start(address).unwrap_or(address))
+                }
             });
             let origin = origin::of_function(&name, &file, &self.name);
             (Function { name, image: self.name.clone(), file, line: 0, origin }, line)
@@ -122,8 +124,11 @@ impl<'a> Symbols<'a> {
     fn resolve(&mut self, location: Location) -> &[Level] {
         self.resolved.entry(location).or_insert_with(|| match location {
             Location::Code(image, address) => {
-                let open = || Reader::new(self.images.get(image));
-                self.readers.entry(image).or_insert_with(open).resolve(address)
+                let file = self.images.get(image);
+                self.readers
+                    .entry(image)
+                    .or_insert_with(|| Reader::new(file))
+                    .resolve(file, address)
             }
             Location::Named(name) => {
                 // Hidden, it would make an inner function look like a thread's first.
@@ -172,13 +177,15 @@ impl Tree {
         caller.unwrap_or_default()
     }
 
-    /// The tables, with a note if the program's symbols are missing.
-    pub fn finish(mut self, symbols: &Symbols, program: &str) -> Tables {
+    /// The tables, with a note if the symbols of `program` are missing.
+    pub fn finish(mut self, symbols: &Symbols, program: Option<&str>) -> Tables {
         let mut readers = self.images.iter().filter_map(|image| symbols.readers.get(image));
-        if readers.any(|reader| reader.is_stripped && reader.name == program) {
+        if let Some(program) = program
+            && readers.any(|reader| reader.is_stripped && reader.name == program)
+        {
             self.tables.notes.push(format!(
-                "`{program}` is stripped, so its functions are shown as addresses. Build it with \
-                 `strip = false` and `debug = 1`, as `cargo rocinstr run` does."
+                "`{program}` is stripped, so its functions are shown as addresses. Install its debug \
+                 symbols, or build it with `strip = false` and `debug = 1`, as `cargo rocinstr run` does."
             ));
         }
         self.tables

@@ -182,6 +182,7 @@ impl Tracker {
             parent.process.threads[to].1 = parent.process.threads[from].1.clone();
             return;
         }
+        parent.process.has_children = true;
         let mut process = Process::new(pid, parent_pid, parent.process.program.clone(), at);
         (process.command, process.rank) = (parent.process.command.clone(), parent.process.rank);
         let (role, space) = (parent.role, parent.space.clone());

@@ -136,7 +136,32 @@ fn a_stripped_program_gives_addresses_and_a_hint() {
         return;
     };
     assert!(report["samples"][0]["name"].as_str().unwrap().starts_with("stripped+0x"));
+    // One row for the whole function, not one for each instruction.
+    assert_about(&report["samples"][0]["self_ns"], 100.0);
     assert!(report["findings"].to_string().contains("`stripped` is stripped"));
+}
+
+#[test]
+fn ranks_make_one_run_and_one_report_on_either_side_of_the_launcher() {
+    let launcher = ["mpirun.mpich", "-n", "2"];
+    // The script and its helper have the rank's variables too.
+    let rank = ["sh", "-c", "echo $(sleep 0.05); $0; true", PROGRAM.to_str().unwrap()];
+    for parts in [[&[CLI, "record", "--"], &launcher], [&launcher, &[CLI, "record", "--"]]] {
+        let (sandbox, words) = (Sandbox::default(), parts.map(|it| &it[..]).concat());
+        let output = sandbox.command(words[0]).args(&words[1..]).args(rank).output().unwrap();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if text.contains("There are no CPU samples") {
+            return skip(Need::Sampling).unwrap_or_default();
+        }
+        assert_eq!(text.matches("Native functions, sampled").count(), 1, "{text}");
+        assert!(!text.contains("is stripped") && !text.contains("hydra"), "{text}");
+        let run = sandbox.run();
+        let ranked = run.journals.iter().filter_map(|it| Some((it.info.rank?, &*it.info.program)));
+        let mut ranked: Vec<_> = ranked.collect();
+        ranked.sort_unstable();
+        assert_eq!(ranked, [(0, "unannotated"), (1, "unannotated")]);
+        assert_about(&row(&sandbox.report()["samples"], "unannotated::heavy")["self_ns"], 600.0);
+    }
 }
 
 #[test]
@@ -258,6 +283,8 @@ fn assert_kernels_belong_to_their_functions(sandbox: &Sandbox, command: &mut Com
             "{function}: {device_ns}"
         );
     }
+    assert_eq!(report["native_launches"][0]["name"], "unannotated::attend");
+    assert!(finding(&report, "hot_launcher").unwrap().contains("attend` launches 75%"));
     let stack = "[device];unannotated::main;unannotated::on_gpu;unannotated::attend;";
     assert!(folded(sandbox, &[]).contains(stack));
     let left = fs::read_dir(sandbox.path().join("rocinstr-out")).unwrap();

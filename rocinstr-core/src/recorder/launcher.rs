@@ -19,6 +19,11 @@ const SLURM_SPECIAL_STEPS: u32 = 0xffff_fff0;
 /// The same for all ranks under any launcher, where set.
 const ALLOCATION: &[&str] = &["SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "LSB_JOBID"];
 
+/// Whether a program of this name only starts a job's ranks.
+pub fn is_launcher(program: &str) -> bool {
+    DAEMONS.iter().any(|name| program.starts_with(name))
+}
+
 /// This process's place in a job of several ranks.
 pub struct Placement {
     pub launcher: &'static str,
@@ -63,7 +68,7 @@ impl Placement {
 
     /// The nearest of the launcher's processes above this one.
     pub fn daemon(&self) -> Option<&Relative> {
-        let is_daemon = |it: &&Relative| DAEMONS.iter().any(|name| it.name.starts_with(name));
+        let is_daemon = |it: &&Relative| is_launcher(&it.name);
         // That of a launcher above `torchrun` may outlast several of its jobs.
         self.ancestry.iter().skip(1).find(is_daemon).filter(|_| self.launcher != TORCHRUN)
     }

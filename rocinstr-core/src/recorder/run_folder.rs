@@ -29,7 +29,9 @@ const JOBS: &str = ".jobs";
 pub struct Home {
     /// Absolute, since the program may change directory.
     pub run: PathBuf,
+    /// Under a launcher of several.
     pub rank: Option<u32>,
+    /// That launch.
     pub job: Option<Job>,
     /// A folder that only this launch's ranks use, if the launcher gave it an id.
     pub meeting: Option<PathBuf>,
@@ -59,6 +61,11 @@ pub fn create(settings: &Settings, process: &ProcessInfo) -> io::Result<Home> {
         meeting: (!placement.id.is_empty()).then(|| folder.join(SEATS)),
         run: join(&named.unwrap_or(folder))?,
     })
+}
+
+/// Where this process's job records, if a launcher has started it as one of several ranks.
+pub fn home_of_rank(settings: &Settings) -> io::Result<Option<Home>> {
+    Placement::find().map(|_| create(settings, &super::process::describe(settings))).transpose()
 }
 
 /// The run of another copy of rocinstr in this process, if one has begun; otherwise `own`.

@@ -14,8 +14,8 @@ const FIRST: f64 = 2.0;
 #[derive(Default)]
 pub struct Overview {
     extent: Option<(Nanos, Nanos)>,
-    /// How long before the first journal began its process did.
-    unrecorded_ns: u64,
+    /// When the first process began, which may be before its journal and before time 0.
+    began: Option<i128>,
     /// The longest of those of the processes that another profiler recorded.
     traced_ns: Option<u64>,
     processes: Vec<[Cell; 10]>,
@@ -42,8 +42,10 @@ impl Section for Overview {
         let (process, info) = (reading.process, &reading.process.info);
         let (start, end) = self.extent.unwrap_or((process.start, process.end));
         self.extent = Some((start.min(process.start), end.max(process.end)));
-        self.unrecorded_ns =
-            self.unrecorded_ns.max(reading.unrecorded_ns().saturating_sub(process.start.0));
+        let seen = if reading.cut.is_whole() { process.first_seen } else { process.start };
+        let began = i128::from(process.start.0) - i128::from(reading.unrecorded_ns());
+        let began = began.min(seen.0.into());
+        self.began = Some(self.began.map_or(began, |other| other.min(began)));
         self.traced_ns = self.traced_ns.max(reading.traced_ns());
         self.is_end_unknown |= !process.is_end_known();
         let exit = match process.exit {
@@ -85,7 +87,7 @@ impl Section for Overview {
 
     fn results(&self, totals: &Totals, results: &mut Results) {
         results.wall_ns =
-            totals.within_ns.unwrap_or(self.recorded_ns().saturating_add(self.unrecorded_ns));
+            totals.within_ns.unwrap_or(self.recorded_ns().saturating_add(self.unrecorded_ns()));
         results.device_ns = totals.calls.device_ns;
         results.dropped = self.dropped();
         results.processes = self.outcomes.clone();
@@ -147,6 +149,13 @@ impl Section for Overview {
 }
 
 impl Overview {
+    /// How long before the first journal began the first process did.
+    fn unrecorded_ns(&self) -> u64 {
+        let earlier =
+            self.extent.zip(self.began).map(|((start, _), began)| i128::from(start.0) - began);
+        earlier.and_then(|ns| ns.try_into().ok()).unwrap_or(0)
+    }
+
     fn recorded_ns(&self) -> u64 {
         self.extent.map_or(0, |(start, end)| end.since(start))
     }
@@ -169,7 +178,7 @@ impl Overview {
         report.fact(Column::time("wall_ns", wall), time(totals.wall_ns));
         report.fact(
             Column::time("recorded_ns", "recorded"),
-            (self.unrecorded_ns > 0).then(|| self.recorded_ns()),
+            (self.unrecorded_ns() > 0).then(|| self.recorded_ns()),
         );
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
         report.fact(Column::count("spans", "spans"), spans);

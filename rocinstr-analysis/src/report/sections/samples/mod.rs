@@ -3,6 +3,7 @@
 mod advice;
 mod functions;
 mod idle;
+mod launches;
 
 use crate::document::{Cell, Column, Document, Flame, Picture, Table, Unit};
 use crate::report::calls::add;
@@ -17,6 +18,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const LEAST_IN_TREE: f64 = 0.0005;
 /// Below this much time, a share of the samples is mostly chance.
 const LEAST_FOR_FINDING_NS: u64 = 50_000_000;
+/// What the samples lack comes after what they show of a program that has a hot function.
+const NOTE_WEIGHT: f64 = 0.2;
 
 #[derive(Default)]
 pub struct Samples {
@@ -26,6 +29,7 @@ pub struct Samples {
     functions: functions::Functions,
     tree: Tree,
     idle: idle::Idle,
+    launches: launches::Launches,
     advice: advice::Advice,
     /// By function and kind of wait.
     waits: BTreeMap<(String, State), u64>,
@@ -42,6 +46,7 @@ impl Samples {
         self.total.add(times);
         self.functions.add(stack);
         self.tree.add(stack);
+        self.launches.add(stack);
         self.advice.add(stack);
         if let Some(call) = stack.test.map(|index| stack.calls[index]) {
             self.tests.entry((test_name(stack, call), program.into())).or_default().add(times);
@@ -107,7 +112,8 @@ impl Section for Samples {
         let Self { total, .. } = *self;
         let sampled = Some(total.running_ns).filter(|ns| *ns > 0);
         report.fact(Column::time("sampled_ns", "sampled running"), sampled);
-        self.notes.iter().for_each(|note| report.finding("sampling", 1.0, note.clone()));
+        self.notes.iter().for_each(|note| report.finding("sampling", NOTE_WEIGHT, note.clone()));
+        self.launches.write(total, report);
         self.functions.write(total, report);
         report.tables.extend([self.tree_table(), self.spans_table(), self.tests_table()]);
         self.write_waits(report);
