@@ -53,6 +53,7 @@ impl Filter {
     }
 
     /// Whether the list has no pattern.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.patterns.is_empty()
     }

@@ -29,7 +29,7 @@ mod run_name;
 pub mod samples;
 pub(crate) mod switch;
 #[cfg(feature = "read")]
-mod unpacking;
+pub(crate) mod unpacking;
 pub(crate) mod word;
 
 use serde::{Deserialize, Serialize};

@@ -99,7 +99,9 @@ pub(crate) enum Record<'a> {
 }
 
 impl Record<'_> {
-    /// The first byte of a [`Record::Work`]: its place in the enum.
+    // A record's first byte is its place in the enum.
+    pub(crate) const TASK_START_TAG: u8 = 7;
+    pub(crate) const TASK_END_TAG: u8 = 8;
     pub(crate) const WORK_TAG: u8 = 9;
 }
 

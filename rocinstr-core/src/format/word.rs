@@ -27,6 +27,7 @@ pub const ADVANCE_TICKS: u64 = 1 << 28;
 pub const MAX_RECORD: usize = (1 << 13) - 1;
 
 /// The bytes that follow the first word of a record or of fields, without their padding.
+#[inline]
 pub fn payload_bytes(head: u16) -> usize {
     usize::from(if head & 0b1111 == FIELDS { 2 * (head >> 4) } else { head >> 3 })
 }

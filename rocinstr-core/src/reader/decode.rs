@@ -5,21 +5,33 @@ use serde::Deserialize;
 
 use super::output::Output;
 use super::shared::Shared;
-use super::skim;
 use super::time::Clock;
 use super::tree::Step;
-use super::{Begin, Ending, Lengthened, Nanos, Owner, Slice, Thread};
+use super::{Begin, Ending, Lengthened, Nanos, Owner, PathId, SiteId, Slice, Thread};
 use crate::format::chunk::Snapshot;
+use crate::format::unpacking::{self, TaskEnd};
 use crate::format::{Id, Record, Ticks, word};
 
+/// An open span, in two words.
+#[derive(Clone, Copy)]
 struct Open {
-    step: Step,
     start: Nanos,
-    resumed: bool,
-    /// The sink has been told that it began.
-    shown: bool,
-    /// Where its details start in the lane's.
-    details: usize,
+    /// Twice its index among the lane's steps, plus 1 if it was resumed.
+    step: u32,
+    /// How many bytes of the lane's details are its own.
+    details: u32,
+}
+
+impl Open {
+    #[inline(always)]
+    fn number(self) -> usize {
+        self.step as usize / 2
+    }
+
+    #[inline(always)]
+    fn is_resumed(self) -> bool {
+        self.step & 1 == 1
+    }
 }
 
 pub struct LaneReader {
@@ -34,7 +46,9 @@ pub struct LaneReader {
     /// The open spans are not known until a `Thread` record restates them.
     lost: bool,
     stack: Vec<Open>,
+    /// The fields and metrics of the open spans, outermost first.
     details: Vec<u8>,
+    /// While this holds, the sink has been told of each open span that has a path.
     inside_cut: bool,
     /// The next time at which `inside_cut` changes.
     edge: Nanos,
@@ -83,39 +97,84 @@ impl LaneReader {
         let (words, mut at) = (events.as_chunks::<2>().0, 0);
         let word_at = |at: usize| words.get(at).copied().map(u16::from_le_bytes);
         while let Some(head) = word_at(at) {
-            let ticks = u64::from(head >> 2);
-            // A guard for the ends keeps this from becoming a jump table, which is slower.
-            at += match head & 0b11 {
-                _ if head & 0b1 == 0 => {
-                    self.pass(ticks, shared, sink);
-                    let ending =
-                        if head & 0b11 == word::PAUSE { Ending::Paused } else { Ending::Finished };
-                    self.end(ending, shared, sink);
-                    1
-                }
-                word::START => {
-                    let number = word_at(at + 1)?;
-                    self.pass(ticks, shared, sink);
-                    let resumed = number & word::RESUMED != 0;
-                    self.start((number & !word::RESUMED).into(), resumed, shared, sink);
-                    2
-                }
-                _ if head & 0b1111 == word::ADVANCE => {
-                    let ticks = u64::from(head >> 4) << 16 | u64::from(word_at(at + 1)?);
-                    self.pass(ticks, shared, sink);
-                    2
-                }
-                _ => {
-                    let length = 1 + word::payload_bytes(head).div_ceil(2);
-                    let event = words.get(at..at + length)?.as_flattened();
-                    if head & 0b1111 == word::FIELDS {
-                        self.attach(0, event);
-                    } else if !(shared.is_work_done && skim::is_work(event)) {
-                        self.record(event, &events[2 * at..], shared, sink);
-                    }
-                    length
-                }
-            };
+            if let Some(ending) = ending(head) {
+                self.pass(u64::from(head >> 2), shared, sink);
+                self.end(ending, shared, sink);
+                at += 1;
+            } else if head & 0b11 == word::START {
+                at = self.read_start(words, at, shared, sink)?;
+            } else if head & 0b1111 == word::FIELDS {
+                let event = words[at..].get(..1 + word::payload_bytes(head) / 2)?;
+                self.attach(event.as_flattened());
+                at += event.len();
+            } else if head & 0b111 == word::RECORD {
+                let (rest, length) = (words[at..].as_flattened(), usize::from(head >> 3));
+                self.read_record(rest, length, shared, sink)?;
+                at += 1 + length.div_ceil(2);
+            } else {
+                self.pass(u64::from(head >> 4) << 16 | u64::from(word_at(at + 1)?), shared, sink);
+                at += 2;
+            }
+        }
+        Some(())
+    }
+
+    /// Reads the start at `at`, and gives the place of the next event to read. Most spans have no
+    /// callee, and such a span is read to its end here, without a visit to the stack.
+    #[inline(always)]
+    fn read_start(
+        &mut self,
+        words: &[[u8; 2]],
+        at: usize,
+        shared: &mut Shared,
+        sink: &mut impl Output,
+    ) -> Option<usize> {
+        let word_at = |at: usize| words.get(at).copied().map(u16::from_le_bytes);
+        let (number, mut next) = (word_at(at + 1)?, at + 2);
+        self.pass(u64::from(word_at(at)? >> 2), shared, sink);
+        let open =
+            self.begin((number & !word::RESUMED).into(), number & word::RESUMED != 0, shared, sink);
+        if word_at(next) == Some(1 << 3 | word::RECORD)
+            && let Some([Record::TASK_START_TAG, _]) = words.get(next + 1)
+        {
+            self.start_task(open, shared);
+            next += 2;
+        }
+        if let Some(head) = word_at(next)
+            && let Some(ending) = ending(head)
+        {
+            let ticks = Ticks(self.ticks.0.wrapping_add(u64::from(head >> 2)));
+            let now = self.clock.moment(ticks);
+            if now < self.edge {
+                (self.ticks, self.now) = (ticks, now);
+                self.show_end(open, now, ending, &[], shared, sink);
+                return Some(next + 1);
+            }
+        }
+        self.stack.push(open);
+        Some(next)
+    }
+
+    /// Reads the record of `length` bytes whose head starts `rest`.
+    #[inline(always)]
+    fn read_record(
+        &mut self,
+        rest: &[u8],
+        length: usize,
+        shared: &mut Shared,
+        sink: &mut impl Output,
+    ) -> Option<()> {
+        let body = rest.get(2..)?;
+        match body.first().copied() {
+            Some(Record::TASK_END_TAG)
+                if let Some(end) = unpacking::task_end(body, length, &mut shared.era)
+                    && length <= body.len() =>
+            {
+                self.end_task(end, shared, sink)
+            }
+            Some(Record::WORK_TAG)
+                if length <= body.len() && read_work(body, length, shared, sink) => {}
+            _ => self.any_record(rest.get(..2 + length.next_multiple_of(2))?, shared, sink),
         }
         Some(())
     }
@@ -158,87 +217,152 @@ impl LaneReader {
         }
         if !self.inside_cut && self.edge <= shared.from {
             self.inside_cut = true;
-            for open in &mut self.stack {
-                (open.start, open.resumed) = (shared.from, true);
-                open.show(&self.thread, sink);
-            }
+            self.stack
+                .iter_mut()
+                .for_each(|open| (open.start, open.step) = (shared.from, open.step | 1));
+            self.stack.iter().for_each(|open| self.show_begin(*open, sink));
         }
         self.edge = Nanos(shared.to.0.saturating_add(1));
         if self.now > shared.to {
             let mut details = &self.details[..];
-            for open in self.stack.iter_mut().rev() {
+            for open in self.stack.iter().rev() {
                 let own;
-                (details, own) = details.split_at(open.details);
-                open.close(shared.to, Ending::Clipped, own, &self.thread, shared, sink);
+                (details, own) = details.split_at(details.len() - open.details as usize);
+                self.show_end(*open, shared.to, Ending::Clipped, own, shared, sink);
             }
             (self.inside_cut, self.edge) = (false, Nanos(u64::MAX));
         }
     }
 
-    #[inline(always)]
     fn start(&mut self, number: u32, resumed: bool, shared: &mut Shared, sink: &mut impl Output) {
-        let step = self.steps.get(number as usize).copied().unwrap_or_default();
-        let mut open =
-            Open { step, start: self.now, resumed, shown: false, details: self.details.len() };
-        shared.spans += u64::from(!resumed);
-        if self.inside_cut {
-            open.show(&self.thread, sink);
-        }
+        let open = self.begin(number, resumed, shared, sink);
         self.stack.push(open);
     }
 
     #[inline(always)]
-    fn end(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Output) {
-        // After a gap, only the innermost spans are restated: the others end unseen.
-        let Some(mut open) = self.stack.pop() else { return };
-        let details = self.details.get(open.details..).unwrap_or_default();
-        open.close(self.now, ending, details, &self.thread, shared, sink);
-        self.details.truncate(open.details);
+    fn begin(
+        &self,
+        number: u32,
+        resumed: bool,
+        shared: &mut Shared,
+        sink: &mut impl Output,
+    ) -> Open {
+        let open = Open {
+            start: self.now,
+            step: number.saturating_mul(2) & !1 | u32::from(resumed),
+            details: 0,
+        };
+        shared.spans += u64::from(!resumed);
+        self.show_begin(open, sink);
+        open
     }
 
+    #[inline(always)]
+    fn end(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Output) {
+        match self.stack.pop() {
+            // Given none, the compiler drops all that the sink does for details from this hot path.
+            Some(open @ Open { details: 0, .. }) => {
+                self.show_end(open, self.now, ending, &[], shared, sink)
+            }
+            Some(open) => {
+                let below = self.details.len() - open.details as usize;
+                self.show_end(open, self.now, ending, &self.details[below..], shared, sink);
+                self.details.truncate(below);
+            }
+            // After a gap, only the innermost spans are restated: the others end unseen.
+            None => {}
+        }
+    }
+
+    /// A span's path and site, if the sink is to see it.
+    #[inline(always)]
+    fn shown(&self, open: Open) -> Option<(PathId, SiteId)> {
+        let step = self.steps.get(open.number()).filter(|_| self.inside_cut)?;
+        Some((step.path?, step.site))
+    }
+
+    #[inline(always)]
+    fn show_begin(&self, open: Open, sink: &mut impl Output) {
+        if let Some((path, site)) = self.shown(open) {
+            sink.begin(
+                &self.thread,
+                &Begin { path, site, at: open.start, resumed: open.is_resumed() },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn show_end(
+        &self,
+        open: Open,
+        end: Nanos,
+        ending: Ending,
+        details: &[u8],
+        shared: &Shared,
+        sink: &mut impl Output,
+    ) {
+        if let Some((path, site)) = self.shown(open) {
+            let (start, resumed, ids) = (open.start, open.is_resumed(), &shared.process.ids);
+            sink.end(
+                &self.thread,
+                &Slice { path, site, start, end, resumed, ending, details, ids },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn step(&self, open: &Open) -> Step {
+        self.steps.get(open.number()).copied().unwrap_or_default()
+    }
+
+    #[inline(never)]
     fn end_all(&mut self, ending: Ending, shared: &Shared, sink: &mut impl Output) {
         while !self.stack.is_empty() {
             self.end(ending, shared, sink);
         }
     }
 
-    /// Keeps an event with the span that has `above` others open above it.
-    fn attach(&mut self, above: u32, bytes: &[u8]) {
-        let Some(index) = self.stack.len().checked_sub(above as usize + 1) else { return };
-        let Some(&Open { details: end, .. }) = self.stack.get(index + 1) else {
-            return self.details.extend_from_slice(bytes);
-        };
-        self.details.splice(end..end, bytes.iter().copied());
-        self.stack[index + 1..].iter_mut().for_each(|open| open.details += bytes.len());
-    }
-
-    /// `rest` is the chunk from the event's start on.
-    #[inline(never)]
-    fn record(&mut self, event: &[u8], rest: &[u8], shared: &mut Shared, sink: &mut impl Output) {
-        match &Record::unpack_frequent(&rest[2..], event.len() - 2) {
-            Some(record) => self.frequent_record(record, shared, sink),
-            None => self.any_record(event, shared, sink),
+    /// Keeps an event with the innermost span.
+    #[inline(always)]
+    fn attach(&mut self, event: &[u8]) {
+        if let Some(open) = self.stack.last_mut()
+            && let Some(details) = open.details.checked_add(event.len() as u32)
+        {
+            open.details = details;
+            self.details.extend_from_slice(event);
         }
     }
 
+    /// Keeps an event with the span that has `above` others open above it.
+    fn attach_below(&mut self, above: u32, event: &[u8]) {
+        let Some(index) = self.stack.len().checked_sub(above as usize + 1) else { return };
+        let later: usize = self.stack[index + 1..].iter().map(|open| open.details as usize).sum();
+        let end = self.details.len() - later;
+        let Some(details) = self.stack[index].details.checked_add(event.len() as u32) else {
+            return;
+        };
+        self.stack[index].details = details;
+        self.details.extend_from_slice(event);
+        self.details[end..].rotate_right(event.len());
+    }
+
     #[inline(always)]
-    fn frequent_record(&mut self, record: &Record, shared: &mut Shared, sink: &mut impl Output) {
-        match *record {
-            Record::TaskStart => {
-                if let Some(open) = self.stack.last() {
-                    shared.start_task((open.step.node, self.ticks));
-                }
-            }
-            Record::TaskEnd { node, start, busy, cancelled } => {
-                shared.end_task((node, start));
-                let ending = if cancelled { Ending::Cancelled } else { Ending::Finished };
-                let busy_ns = Some(shared.process.clock.length(busy));
-                if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
-                    sink.task(&task);
-                }
-            }
-            Record::Work(ref work) => shared.give_work(work, sink),
-            _ => {}
+    fn start_task(&self, poll: Open, shared: &mut Shared) {
+        shared.start_task((self.step(&poll).node, self.ticks), self.now);
+    }
+
+    #[inline(always)]
+    fn end_task(
+        &self,
+        (node, start, busy, cancelled): TaskEnd,
+        shared: &mut Shared,
+        sink: &mut impl Output,
+    ) {
+        let start = shared.end_task((node, start));
+        let ending = if cancelled { Ending::Cancelled } else { Ending::Finished };
+        let busy_ns = Some(self.clock.length(busy));
+        if let Some(task) = shared.task((node, start), self.now, busy_ns, ending) {
+            sink.task(&task);
         }
     }
 
@@ -251,7 +375,8 @@ impl LaneReader {
         };
         let process = shared.process;
         let shown = |site| {
-            let is_within = shared.is_within(self.stack.iter().filter_map(|open| open.step.path));
+            let is_within =
+                shared.is_within(self.stack.iter().filter_map(|open| self.step(open).path));
             process
                 .ids
                 .site(site)
@@ -269,7 +394,7 @@ impl LaneReader {
             Record::Start { number, resumed } => self.start(number, resumed, shared, sink),
             Record::Measure { above, .. } => {
                 shared.values += 1;
-                self.attach(above, event);
+                self.attach_below(above, event);
             }
             Record::Counter { site, value } => {
                 if let Some(site) = shown(site) {
@@ -283,9 +408,14 @@ impl LaneReader {
                 }
                 shared.values += 1;
             }
-            Record::TaskStart | Record::TaskEnd { .. } | Record::Work(_) => {
-                self.frequent_record(record, shared, sink)
+            Record::TaskStart => {
+                self.stack.last().into_iter().for_each(|it| self.start_task(*it, shared))
             }
+            Record::TaskEnd { node, start, busy, cancelled } => {
+                self.end_task((node, start, busy, cancelled), shared, sink)
+            }
+            Record::Work(ref work) if !shared.is_work_done => shared.give_work(work, sink),
+            Record::Work(_) => {}
             Record::Lengthened { node, length, added, waited } => {
                 let ago = |ticks| process.moment(Ticks(self.ticks.0.saturating_sub(ticks)));
                 if let Owner::Path(path) = process.owner(node)
@@ -345,30 +475,19 @@ impl LaneReader {
     }
 }
 
-impl Open {
-    #[inline(always)]
-    fn show(&mut self, thread: &Thread, sink: &mut impl Output) {
-        let Step { path, site, .. } = self.step;
-        if let Some(path) = path {
-            self.shown = true;
-            sink.begin(thread, &Begin { path, site, at: self.start, resumed: self.resumed });
-        }
-    }
+/// How the innermost span ends, if that is what the event says.
+#[inline(always)]
+fn ending(head: u16) -> Option<Ending> {
+    let ending = if head & word::PAUSE == 0 { Ending::Finished } else { Ending::Paused };
+    (head & 0b1 == 0).then_some(ending)
+}
 
-    #[inline(always)]
-    fn close(
-        &mut self,
-        end: Nanos,
-        ending: Ending,
-        details: &[u8],
-        thread: &Thread,
-        shared: &Shared,
-        sink: &mut impl Output,
-    ) {
-        let Self { step: Step { path, site, .. }, start, resumed, .. } = *self;
-        if let Some(path) = path.filter(|_| std::mem::take(&mut self.shown)) {
-            let ids = &shared.process.ids;
-            sink.end(thread, &Slice { path, site, start, end, resumed, ending, details, ids });
-        }
+/// False if the record is left to postcard.
+#[inline(never)]
+fn read_work(body: &[u8], length: usize, shared: &mut Shared, sink: &mut impl Output) -> bool {
+    if !shared.is_work_done {
+        let Some(work) = unpacking::work(body, length, &mut shared.era) else { return false };
+        shared.give_work(&work, sink);
     }
+    true
 }

@@ -158,10 +158,20 @@ impl JournalFile {
     }
 
     fn read(&self, offset: u64, most: usize, into: &mut Vec<u8>) -> io::Result<()> {
-        into.clear();
-        into.reserve(most);
+        into.resize(most, 0);
         (&self.file).seek(SeekFrom::Start(offset))?;
-        (&self.file).take(most as u64).read_to_end(into).map(drop)
+        // `read_to_end` would take several calls for one block.
+        let mut filled = 0;
+        while filled < most {
+            match (&self.file).read(&mut into[filled..]) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        into.truncate(filled);
+        Ok(())
     }
 }
 

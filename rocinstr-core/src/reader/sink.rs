@@ -141,19 +141,25 @@ impl<'a> Slice<'a> {
     }
 
     /// Shows `visit` each field and metric.
-    pub fn details(&self, mut visit: impl FnMut(Detail<'a>)) {
-        let mut rest = self.details;
-        while let Some(head) = fields::word(&mut rest) {
-            let Some(body) = rest.split_off(..word::payload_bytes(head).next_multiple_of(2)) else {
-                return;
-            };
-            if head & 0b1111 == word::FIELDS {
-                fields::decode(body).for_each(|(index, value)| visit(Detail::Field(index, value)));
-            } else if let Ok(Record::Measure { site, value, .. }) = postcard::from_bytes(body)
-                && let Some(site) = self.ids.site(site)
-            {
-                visit(Detail::Measure(site, value));
-            }
+    #[inline(always)]
+    pub fn details(&self, visit: impl FnMut(Detail<'a>)) {
+        // Passing no reference to the slice lets a sink keep that in registers.
+        each_detail(self.details, self.ids, visit);
+    }
+}
+
+#[inline(never)]
+fn each_detail<'a>(mut rest: &'a [u8], ids: &Ids, mut visit: impl FnMut(Detail<'a>)) {
+    while let Some(head) = fields::word(&mut rest) {
+        let Some(body) = rest.split_off(..word::payload_bytes(head).next_multiple_of(2)) else {
+            return;
+        };
+        if head & 0b1111 == word::FIELDS {
+            fields::decode(body).for_each(|(index, value)| visit(Detail::Field(index, value)));
+        } else if let Ok(Record::Measure { site, value, .. }) = postcard::from_bytes(body)
+            && let Some(site) = ids.site(site)
+        {
+            visit(Detail::Measure(site, value));
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::format::{Record, word};
 
 /// Whether an event is a record of device work.
 #[inline]
-pub fn is_work(event: &[u8]) -> bool {
+fn is_work(event: &[u8]) -> bool {
     matches!(event, [head, _, Record::WORK_TAG, ..] if u16::from(*head) & 0b111 == word::RECORD)
 }
 

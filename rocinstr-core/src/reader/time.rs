@@ -111,12 +111,10 @@ impl<'a> KeptWork<'a> {
     /// Whether this operation is kept when launched by this owner.
     #[inline]
     pub fn keeps(&mut self, operation: Id, owner: Owner) -> bool {
-        if !self.is_within(owner) {
-            return false;
-        }
-        if self.filter.is_empty() {
-            return true;
-        }
+        self.is_within(owner) && (self.filter.is_empty() || self.passes_filter(operation, owner))
+    }
+
+    fn passes_filter(&mut self, operation: Id, owner: Owner) -> bool {
         let own = *self.operations.entry(operation).or_insert_with(|| {
             let name = self.process.operation_name(operation);
             Verdict::of(self.filter, &name, "").and(Verdict::of(self.filter, short_name(&name), ""))
@@ -134,23 +132,30 @@ impl<'a> KeptWork<'a> {
 pub(super) struct Clock {
     origin: Ticks,
     origin_ns: Nanos,
-    /// Nanoseconds per tick, times 2^48.
-    scale: u64,
+    /// Nanoseconds per tick: the whole ones, and the rest times 2^64.
+    whole: u64,
+    fraction: u64,
 }
 
 impl Clock {
     pub fn new(origin: Ticks, origin_ns: Nanos, tick_ns: f64) -> Self {
-        Self { origin, origin_ns, scale: (tick_ns * (1u64 << 48) as f64) as u64 }
+        let scale = (tick_ns * (1u64 << 48) as f64) as u64;
+        Self { origin, origin_ns, whole: scale >> 48, fraction: scale << 16 }
     }
 
     #[inline(always)]
     pub fn length(&self, ticks: u64) -> u64 {
-        ((u128::from(ticks) * u128::from(self.scale)) >> 48) as u64
+        let of_fraction = (u128::from(ticks) * u128::from(self.fraction)) >> 64;
+        ticks.wrapping_mul(self.whole).wrapping_add(of_fraction as u64)
     }
 
     #[inline(always)]
     pub fn moment(&self, at: Ticks) -> Nanos {
-        Nanos(self.origin_ns.0.wrapping_add(self.length(at.0.saturating_sub(self.origin.0))))
+        let Some(ticks) = at.0.checked_sub(self.origin.0) else {
+            std::hint::cold_path();
+            return self.origin_ns;
+        };
+        Nanos(self.origin_ns.0.wrapping_add(self.length(ticks)))
     }
 }
 
