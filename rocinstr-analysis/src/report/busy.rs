@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-/// This many gaps are kept. Past that the shortest are closed, and only their sum is remembered.
+/// About this many gaps are kept. Past that the shortest are closed, and only their sum is remembered.
 const MOST_GAPS: usize = 1 << 17;
 
 /// A stretch of work with no gap that is worth keeping.
@@ -17,15 +17,23 @@ struct Stretch {
 
 impl Stretch {
     /// Takes in a stretch that starts no earlier.
+    #[inline(always)]
     fn absorb(&mut self, next: Self) {
+        let mut idle = self.idle + next.idle;
+        if next.start >= self.end {
+            idle += next.start - self.end;
+        } else if idle > 0 {
+            idle = idle.saturating_sub(self.idle_filled_by(next));
+        }
+        (self.idle, self.end) = (idle, self.end.max(next.end));
+    }
+
+    /// Where closed gaps lie is forgotten, so they are taken to be spread evenly.
+    fn idle_filled_by(self, next: Self) -> u64 {
         let overlap = self.end.min(next.end).saturating_sub(next.start) as f64;
-        // Where closed gaps lie is forgotten, so they are taken to be spread evenly.
         let [ours, theirs] =
-            [*self, next].map(|it| it.idle as f64 / (it.end - it.start).max(1) as f64);
-        let filled = (overlap * (ours + theirs - ours * theirs)).round() as u64;
-        self.idle =
-            (self.idle + next.idle + next.start.saturating_sub(self.end)).saturating_sub(filled);
-        self.end = self.end.max(next.end);
+            [self, next].map(|it| it.idle as f64 / (it.end - it.start).max(1) as f64);
+        (overlap * (ours + theirs - ours * theirs)).round() as u64
     }
 }
 
@@ -39,6 +47,12 @@ pub struct Gap {
 #[derive(Default)]
 pub struct Busy {
     stretches: Vec<Stretch>,
+    /// Whether any of them may overlap or precede the one before it.
+    is_shuffled: bool,
+    /// The longest gap that has been closed. Enough longer ones are kept to close its like at once.
+    closed_ns: u64,
+    /// How many of the first stretches have been held to that.
+    sifted: usize,
 }
 
 /// A device's time, from the start of its first work to the end of its last.
@@ -56,7 +70,9 @@ impl Usage {
 
 impl Busy {
     /// Adds work, in any order.
+    #[inline(always)]
     pub fn add(&mut self, start: u64, end: u64) {
+        self.is_shuffled |= self.stretches.last().is_some_and(|last| start <= last.end);
         self.stretches.push(Stretch { start, end, idle: 0 });
         if self.stretches.len() >= 2 * MOST_GAPS {
             self.merge();
@@ -65,29 +81,57 @@ impl Busy {
     }
 
     fn merge(&mut self) {
+        if !std::mem::take(&mut self.is_shuffled) {
+            return;
+        }
+        let unsifted = self.stretches.get(self.sifted).map_or(0, |first| first.start);
         self.stretches.sort_by_key(|stretch| stretch.start);
         self.stretches
             .dedup_by(|next, kept| (next.start <= kept.end).then(|| kept.absorb(*next)).is_some());
+        self.sifted = self.stretches.partition_point(|it| it.start < unsifted);
+        // Late work has filled most of the long gaps, so shorter ones matter again.
+        if self.sifted < MOST_GAPS / 4 {
+            self.closed_ns = 0;
+        }
     }
 
     /// Spares the latest gaps, which work that is reported late may yet fill.
     fn close_short_gaps(&mut self) {
-        let Some(mut surplus) = self.stretches.len().checked_sub(MOST_GAPS) else { return };
-        let latest = self.stretches.split_off(self.stretches.len() - MOST_GAPS / 2);
-        let mut lengths: Vec<_> =
-            self.stretches.windows(2).map(|pair| pair[1].start - pair[0].end).collect();
-        let (shorter, &mut limit, _) = lengths.select_nth_unstable(surplus);
-        surplus = shorter.iter().filter(|&&length| length == limit).count();
-        self.stretches.dedup_by(|next, kept| {
-            let length = next.start - kept.end;
-            let closes = length < limit || length == limit && surplus > 0;
-            surplus -= usize::from(closes && length == limit);
-            if closes {
-                kept.absorb(*next);
+        let aged = |busy: &Self| busy.stretches.len().saturating_sub(MOST_GAPS / 2);
+        let closed_ns = self.closed_ns;
+        self.close(self.sifted..aged(self), |length| length <= closed_ns);
+        // With some slack, so that few rounds need the search for a new limit.
+        if self.stretches.len() > MOST_GAPS + MOST_GAPS / 4 {
+            let gaps = self.stretches[..aged(self)].windows(2);
+            let mut lengths: Vec<_> = gaps.map(|pair| pair[1].start - pair[0].end).collect();
+            let (shorter, &mut limit, _) =
+                lengths.select_nth_unstable(self.stretches.len() - MOST_GAPS);
+            let mut ties = shorter.iter().filter(|&&length| length == limit).count();
+            self.closed_ns = limit;
+            self.close(0..aged(self), |length| {
+                let is_tie = length == limit && ties > 0;
+                ties -= usize::from(is_tie);
+                length < limit || is_tie
+            });
+        }
+        self.sifted = aged(self);
+    }
+
+    /// Closes the gaps among some stretches, by their lengths.
+    fn close(&mut self, among: Range<usize>, mut closes: impl FnMut(u64) -> bool) {
+        let Some(stretches @ [_, ..]) = self.stretches.get_mut(among.clone()) else { return };
+        let (mut kept, mut current) = (0, stretches[0]);
+        for index in 1..stretches.len() {
+            let next = stretches[index];
+            if closes(next.start - current.end) {
+                current.absorb(next);
+            } else {
+                (stretches[kept], current) = (current, next);
+                kept += 1;
             }
-            closes
-        });
-        self.stretches.extend(latest);
+        }
+        stretches[kept] = current;
+        self.stretches.drain(among.start + kept + 1..among.end);
     }
 
     pub fn usage(mut self) -> Option<Usage> {
@@ -98,8 +142,12 @@ impl Busy {
         let gaps =
             self.stretches.windows(2).map(|pair| Gap { start: pair[0].end, end: pair[1].start });
         let mut longest: Vec<_> = gaps.collect();
-        longest.sort_by_key(|gap| Reverse(gap.end - gap.start));
-        longest.truncate(Usage::LONGEST_GAPS);
+        let rank = |gap: &Gap| (Reverse(gap.end - gap.start), gap.start);
+        if longest.len() > Usage::LONGEST_GAPS {
+            longest.select_nth_unstable_by_key(Usage::LONGEST_GAPS, rank);
+            longest.truncate(Usage::LONGEST_GAPS);
+        }
+        longest.sort_by_key(rank);
         Some(Usage { busy_ns, idle_ns: extent.end - extent.start - busy_ns, extent, longest })
     }
 }

@@ -14,6 +14,11 @@ use rocinstr_core::reader::{
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+/// More than this do not fit in the CPU's caches, so lengths are added to them in batches.
+const CACHED_DISTRIBUTIONS: usize = 2048;
+/// The sections are given this much work at a time.
+const WORK_BATCH: usize = 128;
+
 /// What a slice's call path means for it: all that the hot path looks up.
 #[derive(Clone, Copy)]
 struct Route {
@@ -24,8 +29,11 @@ struct Route {
     may_lengthen: bool,
     /// The log of steps that its calls go to.
     step: Option<u8>,
-    /// A call must be longer than this to be among its function's slowest.
-    slow_ns: u64,
+    /// A shorter call is only counted: it is neither among its function's slowest, nor a first step.
+    notable_ns: u64,
+    /// For that log: its finished calls, and the latest end of any.
+    calls: u64,
+    last_end: u64,
 }
 
 pub struct Dispatcher<'a> {
@@ -33,6 +41,9 @@ pub struct Dispatcher<'a> {
     sections: &'a mut [Box<dyn Section>],
     /// Two for each function: of its outermost calls, and of those inside another of its calls.
     durations: &'a mut [Distribution],
+    /// The latest calls, each as its index among those and its length. They have yet to be added.
+    lengths: [(u32, u64); 256],
+    length_count: u8,
     slowest: &'a mut Slowest,
     routes: Vec<Route>,
     /// The latest work's queue, and the place of its device in `busy`.
@@ -40,7 +51,10 @@ pub struct Dispatcher<'a> {
     busy: Vec<(Id, Busy)>,
     sketch: Sketch,
     steps: StepLogs,
+    main_tid: u32,
     annotated_ns: Option<u64>,
+    /// The work that the sections have not had yet.
+    batch: Vec<Work>,
 }
 
 /// What the pass over a process leaves.
@@ -70,7 +84,9 @@ impl<'a> Dispatcher<'a> {
                 is_outermost: node.is_some_and(|node| calls.is_outermost_annotation(node)),
                 may_lengthen: reading.is_lengthened(PathId(path as u32)),
                 step: steps.log_of(path),
-                slow_ns: if is_outer { 0 } else { u64::MAX },
+                notable_ns: if is_outer && node.is_some() { 0 } else { u64::MAX },
+                calls: 0,
+                last_end: 0,
             })
             .collect();
         let (latest_queue, busy, annotated_ns) = Default::default();
@@ -78,17 +94,29 @@ impl<'a> Dispatcher<'a> {
             reading,
             sections,
             durations,
+            lengths: [(0, 0); _],
+            length_count: 0,
             slowest,
             routes,
             latest_queue,
             busy,
             sketch,
             steps,
+            main_tid: reading.process.info.pid,
             annotated_ns,
+            batch: Vec::with_capacity(WORK_BATCH),
         }
     }
 
-    pub fn finish(self) -> Seen {
+    pub fn finish(mut self) -> Seen {
+        self.hand_over_work();
+        self.add_lengths(self.length_count.into());
+        for route in &self.routes {
+            route
+                .step
+                .into_iter()
+                .for_each(|log| self.steps.count(log, route.calls, route.last_end));
+        }
         let usage =
             self.busy.into_iter().filter_map(|(device, busy)| Some((device, busy.usage()?)));
         Seen {
@@ -100,35 +128,69 @@ impl<'a> Dispatcher<'a> {
     }
 
     #[inline(never)]
+    fn hand_over_work(&mut self) {
+        if !self.batch.is_empty() {
+            self.sections.iter_mut().for_each(|it| it.batch_of_work(self.reading, &self.batch));
+            self.batch.clear();
+        }
+    }
+
+    #[inline(never)]
     fn each(&mut self, tell: impl Fn(&mut dyn Section, &Reading)) {
+        self.hand_over_work();
         self.sections.iter_mut().for_each(|section| tell(&mut **section, self.reading));
     }
 
-    /// Counts a finished call. `fields` is asked only if it is among the slowest.
+    /// Counts a finished call, and says whether it must be noted too.
     #[inline(always)]
-    fn add_call(
-        &mut self,
-        Span { start, end, path, tid, .. }: Span,
-        fields: impl FnOnce() -> String,
-    ) {
-        let (route, length) = (&mut self.routes[path.0 as usize], end.saturating_sub(start));
-        let Some(durations) = self.durations.get_mut(route.durations as usize) else { return };
-        durations.add(length);
-        if let Some(log) = route.step {
-            self.steps.add_call(log, start, end, tid);
+    fn count_call(&mut self, path: PathId, length: u64, end: u64) -> bool {
+        let route = &mut self.routes[path.0 as usize];
+        if route.step.is_some() {
+            (route.calls, route.last_end) = (route.calls + 1, route.last_end.max(end));
         }
-        if length > route.slow_ns {
-            std::hint::cold_path();
-            let call =
-                Call { start, length, fields: fields(), process: self.reading.process.index };
-            route.slow_ns = self.slowest.add(route.durations as usize / 2, call);
+        let is_notable = length >= route.notable_ns;
+        if self.durations.len() > CACHED_DISTRIBUTIONS {
+            self.lengths[usize::from(self.length_count)] = (route.durations, length);
+            self.length_count = self.length_count.wrapping_add(1);
+            if self.length_count == 0 {
+                self.add_lengths(self.lengths.len());
+            }
+        } else if let Some(durations) = self.durations.get_mut(route.durations as usize) {
+            durations.add(length);
+        }
+        is_notable
+    }
+
+    /// A loop of its own lets the CPU wait for many functions' memory at once.
+    #[inline(never)]
+    fn add_lengths(&mut self, count: usize) {
+        for &(index, length) in &self.lengths[..count] {
+            if let Some(durations) = self.durations.get_mut(index as usize) {
+                durations.add(length);
+            }
+        }
+        self.length_count = 0;
+    }
+
+    #[cold]
+    fn note_call(&mut self, path: PathId, (start, end): (u64, u64), tid: u32, fields: String) {
+        let route = &mut self.routes[path.0 as usize];
+        let wants_more_steps = route.step.is_some_and(|log| self.steps.note(log, start, end, tid));
+        let (length, process) = (end.saturating_sub(start), self.reading.process.index);
+        let slow_ns =
+            self.slowest.add(route.durations as usize / 2, Call { start, length, fields, process });
+        route.notable_ns = if wants_more_steps { 0 } else { slow_ns.saturating_add(1) };
+    }
+
+    #[inline(always)]
+    fn place_of_device(&mut self, queue: Id) -> usize {
+        match self.latest_queue {
+            Some((latest, place)) if latest == queue => place,
+            _ => self.find_device(queue),
         }
     }
 
-    fn place_of_device(&mut self, queue: Id) -> usize {
-        if let Some((_, place)) = self.latest_queue.filter(|(latest, _)| *latest == queue) {
-            return place;
-        }
+    fn find_device(&mut self, queue: Id) -> usize {
         let device = self.reading.device_of(queue);
         let place = self.busy.iter().position(|(id, _)| *id == device).unwrap_or_else(|| {
             self.busy.push((device, Busy::default()));
@@ -153,45 +215,48 @@ impl Output for Dispatcher<'_> {
 
     fn work_ended(&mut self) {}
 
+    // No reference to a slice, task or span leaves this method or the next. If one did, every span
+    // would first be written to memory, which takes as long as all the rest.
     #[inline(always)]
     fn end(&mut self, thread: &Thread, slice: &Slice) {
-        let (process, is_whole) = (self.reading.process, slice.is_whole_call());
-        let span = Span {
-            start: slice.start.0,
-            end: slice.end.0,
-            path: slice.path,
-            tid: thread.tid,
-            is_whole,
-        };
-        let route = self.routes[slice.path.0 as usize];
-        if is_whole {
-            self.add_call(span, || slowest::fields(process, slice));
+        let Slice { path, start: Nanos(start), end: Nanos(end), .. } = *slice;
+        let (length, is_whole) = (end.saturating_sub(start), slice.is_whole_call());
+        let Route { is_outermost, may_lengthen, .. } = self.routes[path.0 as usize];
+        if is_whole && self.count_call(path, length, end) {
+            self.note_call(
+                path,
+                (start, end),
+                thread.tid,
+                slowest::fields(self.reading.process, slice),
+            );
         }
-        if slice.has_details()
-            && !slice.resumed
-            && (slice.ending == Ending::Paused || route.may_lengthen)
+        if slice.has_details() && !slice.resumed && (slice.ending == Ending::Paused || may_lengthen)
         {
-            self.slowest.first_poll(process, route.durations as usize / 2, slice);
+            let (process, function) =
+                (self.reading.process, self.routes[path.0 as usize].durations as usize / 2);
+            let fields = slowest::fields(process, slice);
+            self.slowest.first_poll(process.index, function, (path, start), fields);
         }
-        if route.is_outermost && thread.tid == process.info.pid {
-            self.annotated_ns =
-                Some(self.annotated_ns.unwrap_or(0).wrapping_add(slice.end.since(slice.start)));
+        if is_outermost && thread.tid == self.main_tid {
+            self.annotated_ns = Some(self.annotated_ns.unwrap_or(0).wrapping_add(length));
         }
-        if !self.sketch.skips(span.start, span.end) {
-            self.sketch.add_span(span);
+        if !self.sketch.skips(start, end) {
+            std::hint::cold_path();
+            self.sketch.add_span(Span { start, end, path, tid: thread.tid, is_whole });
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn task(&mut self, task: &Task) {
+        let Task { path, start: Nanos(start), end: Nanos(end), .. } = *task;
         let is_whole = task.ending == Ending::Finished;
-        let life = Span { start: task.start.0, end: task.end.0, path: task.path, tid: 0, is_whole };
-        let fields = self.slowest.take_fields(task.path, life.start);
-        if is_whole {
-            self.add_call(life, || fields.unwrap_or_default());
+        if is_whole && self.count_call(path, end.saturating_sub(start), end) {
+            self.note_call(path, (start, end), 0, self.slowest.copy_fields(path, start));
         }
-        if !self.sketch.skips(life.start, life.end) {
-            self.sketch.add_future(life);
+        self.slowest.forget_fields(path, start);
+        if !self.sketch.skips(start, end) {
+            std::hint::cold_path();
+            self.sketch.add_future(Span { start, end, path, tid: 0, is_whole });
         }
     }
 
@@ -199,30 +264,33 @@ impl Output for Dispatcher<'_> {
     fn stated(&mut self, _: rocinstr_core::reader::PathId, _: SiteId, _: f64) {}
 
     fn lengthened(&mut self, call: &Lengthened) {
-        let route = &mut self.routes[call.path.0 as usize];
+        self.add_lengths(self.length_count.into());
+        let route = self.routes[call.path.0 as usize];
         let Some(durations) = self.durations.get_mut(route.durations as usize) else { return };
         call.earlier_ns.into_iter().for_each(|earlier| durations.withdraw(earlier));
         let Some((earlier, length)) = call.earlier_ns.zip(call.length_ns) else { return };
         durations.add(length);
         let (start, end) = (call.end.0.saturating_sub(length), call.end.0);
-        if length > route.slow_ns {
+        if length >= route.notable_ns {
             let (fields, process) =
                 (self.slowest.copy_fields(call.path, start), self.reading.process.index);
-            route.slow_ns = self
-                .slowest
-                .add(route.durations as usize / 2, Call { start, length, fields, process });
+            self.slowest.add(route.durations as usize / 2, Call { start, length, fields, process });
         }
         let start = start.saturating_add(earlier);
         self.sketch.add_future(Span { start, end, path: call.path, tid: 0, is_whole: false });
     }
 
+    #[inline(always)]
     fn work(&mut self, work: &Work) {
+        if self.batch.len() == WORK_BATCH {
+            self.hand_over_work();
+        }
         let place = self.place_of_device(work.queue);
         let (device, busy) = &mut self.busy[place];
         busy.add(work.start.0, work.end.0);
+        let work = self.batch.push_mut(*work);
         self.sketch.add_operation(work, *device, true);
         self.steps.add_work(work);
-        self.each(|section, reading| section.work(reading, work));
     }
 
     fn memory(&mut self, memory: &Memory) {

@@ -32,21 +32,30 @@ fn middle_of(bucket: usize) -> u64 {
 impl Distribution {
     #[inline(always)]
     pub fn add(&mut self, duration: u64) {
-        match self.buckets.get_mut(bucket_of(duration)) {
-            Some(count) => *count += 1,
-            None => self.add_beyond_buckets(duration),
+        if let Some(count) = self.buckets.get_mut(bucket_of(duration)) {
+            *count += 1;
+            return;
+        }
+        std::hint::cold_path();
+        if self.exact.len() < self.exact.capacity().min(KEPT_EXACTLY) && self.buckets.is_empty() {
+            self.exact.push(duration);
+        } else {
+            self.add_with_more_room(duration);
         }
     }
 
-    #[cold]
-    fn add_beyond_buckets(&mut self, duration: u64) {
-        self.exact.push(duration);
-        if self.exact.len() > KEPT_EXACTLY || !self.buckets.is_empty() {
-            for bucket in std::mem::take(&mut self.exact).into_iter().map(bucket_of) {
-                self.buckets.resize(self.buckets.len().max(bucket + 1), 0);
-                self.buckets[bucket] += 1;
-            }
+    #[inline(never)]
+    fn add_with_more_room(&mut self, duration: u64) {
+        if self.exact.len() < KEPT_EXACTLY && self.buckets.is_empty() {
+            // In few steps, since thousands of functions may be growing side by side.
+            self.exact.reserve_exact((7 * self.exact.len()).clamp(8, KEPT_EXACTLY));
+            return self.exact.push(duration);
         }
+        let exact = std::mem::take(&mut self.exact);
+        let durations = exact.iter().copied().chain([duration]);
+        let highest = bucket_of(durations.clone().max().unwrap_or(0));
+        self.buckets.resize(self.buckets.len().max(highest + 1), 0);
+        durations.for_each(|duration| self.buckets[bucket_of(duration)] += 1);
     }
 
     /// Adds a duration from a sample, which stands for `count` of them.
@@ -85,10 +94,10 @@ impl Distribution {
 
     /// Each duration with its count, shortest first.
     fn counts(&self) -> Vec<(u64, u64)> {
-        let bucketed =
-            self.buckets.iter().enumerate().map(|(bucket, &count)| (middle_of(bucket), count));
+        let used = self.buckets.iter().enumerate().filter(|(_, count)| **count > 0);
+        let bucketed = used.map(|(bucket, &count)| (middle_of(bucket), count));
         let exact = self.exact.iter().map(|&duration| (duration, 1));
-        let mut counts: Vec<_> = exact.chain(bucketed).filter(|&(_, count)| count > 0).collect();
+        let mut counts: Vec<_> = exact.chain(bucketed).collect();
         counts.sort_unstable();
         let Some(withdrawn) = &self.withdrawn else { return counts };
         let is_exact = self.buckets.is_empty() && withdrawn.buckets.is_empty();

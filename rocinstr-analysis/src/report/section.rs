@@ -113,6 +113,10 @@ pub trait Section {
     fn before_cut(&mut self, process: &Process, cut: &Cut) {}
     fn begin(&mut self, reading: &Reading) {}
     fn work(&mut self, reading: &Reading, work: &Work) {}
+    /// Work comes in batches, so that it costs nothing in the sections that ignore it.
+    fn batch_of_work(&mut self, reading: &Reading, batch: &[Work]) {
+        batch.iter().for_each(|work| self.work(reading, work));
+    }
     fn memory(&mut self, reading: &Reading, memory: &Memory) {}
     fn held(&mut self, reading: &Reading, held: &Held) {}
     fn counter(&mut self, reading: &Reading, at: Nanos, site: SiteId, value: f64) {}

@@ -2,7 +2,6 @@
 
 use rocinstr_core::reader::{Detail, PathId, Process, Slice};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
 
 const KEPT_CALLS: usize = 5;
 /// The fields of this many pending futures are remembered; those of any more are not shown.
@@ -35,26 +34,31 @@ impl Slowest {
         calls.retain(|it| {
             (it.process, it.start) != (call.process, call.start) || it.length >= call.length
         });
-        calls.push(call);
-        calls.sort_by_key(|call| Reverse(call.length));
-        calls.truncate(KEPT_CALLS);
+        if call.length > 0 {
+            calls.insert(calls.partition_point(|it| it.length >= call.length), call);
+            calls.truncate(KEPT_CALLS);
+        }
         calls.get(KEPT_CALLS - 1).map_or(0, |call| call.length)
     }
 
     /// Remembers the fields of a future's first poll.
     #[inline(never)]
-    pub fn first_poll(&mut self, process: &Process, function: usize, poll: &Slice) {
-        let fields = fields(process, poll);
+    pub fn first_poll(
+        &mut self,
+        process: usize,
+        function: usize,
+        (path, start): (PathId, u64),
+        fields: String,
+    ) {
         // Threads are read in turns, so the future's end may have come first.
         let mut kept = self.calls.get_mut(function).into_iter().flatten();
-        if let Some(call) = kept.find(|it| (it.process, it.start) == (process.index, poll.start.0))
-        {
+        if let Some(call) = kept.find(|it| (it.process, it.start) == (process, start)) {
             call.fields.clone_from(&fields);
         }
         if self.pending.len() >= MOST_PENDING {
             self.pending.clear();
         }
-        self.pending.insert((poll.path, poll.start.0), fields);
+        self.pending.insert((path, start), fields);
     }
 
     /// The fields of a call that may yet go on.
@@ -62,15 +66,26 @@ impl Slowest {
         self.pending.get(&(path, start)).cloned().unwrap_or_default()
     }
 
-    /// The fields of a future that has ended.
-    #[inline]
-    pub fn take_fields(&mut self, path: PathId, start: u64) -> Option<String> {
-        if self.pending.is_empty() { None } else { self.pending.remove(&(path, start)) }
+    /// For a future that has ended.
+    #[inline(always)]
+    pub fn forget_fields(&mut self, path: PathId, start: u64) {
+        if !self.pending.is_empty() {
+            self.remove_pending(path, start);
+        }
+    }
+
+    #[inline(never)]
+    fn remove_pending(&mut self, path: PathId, start: u64) {
+        self.pending.remove(&(path, start));
     }
 }
 
+#[inline(always)]
 pub fn fields(process: &Process, slice: &Slice) -> String {
     use std::fmt::Write;
+    if !slice.has_details() {
+        return String::new();
+    }
     let (names, mut text) = (&process.site(slice.site).fields, String::new());
     slice.details(|detail| {
         if let Detail::Field(index, value) = detail {

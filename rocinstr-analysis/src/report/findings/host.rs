@@ -119,7 +119,9 @@ fn unannotated(it: &Subject) -> Option<Claim> {
 /// Says so if a few slow calls hold most of a function's time, and that time matters.
 fn uneven_calls(it: &Subject) -> Option<Claim> {
     let host_ns = it.profile.host_ns();
-    let claims = it.profile.functions.iter().filter_map(|(&function, own)| {
+    let matters = |ns: u64| ns as f64 / host_ns >= 0.1;
+    let large = it.profile.functions.iter().filter(|(_, own)| matters(own.running_ns));
+    let claims = large.filter_map(|(&function, own)| {
         let Spread { samples: calls @ 20.., p50_ns, p90_ns, max_ns, .. } =
             own.durations.spread()?
         else {
@@ -133,7 +135,7 @@ fn uneven_calls(it: &Subject) -> Option<Claim> {
             time(p50_ns),
             time(max_ns),
         );
-        (beyond_usual >= own.calls_ns / 2 && share >= 0.1)
+        (beyond_usual >= own.calls_ns / 2 && matters(beyond_usual))
             .then(|| Claim::new("uneven_calls", share, text))
     });
     claims.max_by(|a, b| a.weight.total_cmp(&b.weight))

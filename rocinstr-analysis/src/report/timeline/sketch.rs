@@ -111,14 +111,17 @@ impl Sketch {
     }
 
     /// The first operation after each tick is kept too, since its launch says who ended a gap.
-    #[inline]
+    #[inline(always)]
     pub fn add_operation(&mut self, work: &Work, device: Id, is_in_cut: bool) {
-        let (start, end) = (work.start.0, work.end.0);
-        if start >= self.latest_operation.0 && end < self.latest_operation.1 {
-            return;
+        if work.start.0 < self.latest_operation.0 || work.end.0 >= self.latest_operation.1 {
+            self.keep_operation(work, device, is_in_cut);
         }
+    }
+
+    fn keep_operation(&mut self, work: &Work, device: Id, is_in_cut: bool) {
+        let (start, end) = (work.start.0, work.end.0);
         if !self.is_exact() {
-            self.latest_operation = self.around(start);
+            self.latest_operation = around(self.spacing, start);
         }
         let sizes = work.grid.into_iter().chain(work.block).chain([work.bytes as u32]);
         let shape = sizes.fold(0u32, |hash, size| (hash ^ size).wrapping_mul(0x0100_0193));
@@ -147,27 +150,24 @@ impl Sketch {
         &self.operations[from..self.operations.partition_point(|it| it.device <= device)]
     }
 
-    fn around(&self, time: u64) -> (u64, u64) {
-        let tick = time - time % self.spacing;
-        (tick, tick.saturating_add(self.spacing))
-    }
-
     fn keeps(&mut self, start: u64, end: u64) -> bool {
         if self.is_exact() {
             return start <= end;
         }
-        self.latest = self.around(end);
-        start < self.latest.0
+        crosses_tick(self.spacing, &mut self.latest, start, end)
     }
 
+    #[inline]
     fn stay_in_bounds(&mut self) {
         while self.spans.len() + self.futures.len() + self.operations.len() > self.limit {
+            std::hint::cold_path();
             // Futures that are polled many times can overflow a sketch that began whole. The first
             // spacing is a prime for the reason that `prime_from` gives.
             let spacing = if self.is_exact() { 101 } else { self.spacing.saturating_mul(2) };
-            self.spacing = spacing;
-            self.spans.retain(|it| has_tick(spacing, it.start, it.end));
-            self.futures.retain(|it| has_tick(spacing, it.start, it.end));
+            (self.spacing, self.latest) = (spacing, (0, 0));
+            let mut latest = (0, 0);
+            self.spans.retain(|it| crosses_tick(spacing, &mut latest, it.start, it.end));
+            self.futures.retain(|it| crosses_tick(spacing, &mut latest, it.start, it.end));
             let mut previous = None;
             self.operations.retain(|it| {
                 let is_first = previous.replace(it.start / spacing) != Some(it.start / spacing);
@@ -179,8 +179,23 @@ impl Sketch {
     }
 }
 
+/// The ticks on either side of a time.
+fn around(spacing: u64, time: u64) -> (u64, u64) {
+    let tick = time - time % spacing;
+    (tick, tick.saturating_add(spacing))
+}
+
+/// As [`has_tick`], with no division if `end` lies between the same ticks as the `latest` did.
+#[inline]
+fn crosses_tick(spacing: u64, latest: &mut (u64, u64), start: u64, end: u64) -> bool {
+    if !(latest.0..latest.1).contains(&end) {
+        *latest = around(spacing, end);
+    }
+    start < latest.0
+}
+
 fn has_tick(spacing: u64, start: u64, end: u64) -> bool {
-    start / spacing < end / spacing
+    start < around(spacing, end).0
 }
 
 /// Ticks that are a prime apart meet every phase of a loop, whatever its period.

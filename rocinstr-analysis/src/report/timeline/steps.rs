@@ -181,15 +181,20 @@ impl StepLogs {
         self.of_path[path]
     }
 
-    #[inline(always)]
-    pub fn add_call(&mut self, log: u8, start: u64, end: u64, tid: u32) {
-        let Some(log) = self.logs.get_mut(usize::from(log)) else { return };
-        if log.first_calls.len() < NOTED_STEPS {
-            std::hint::cold_path();
-            log.first_calls.push(Call { start, end: end.max(start), tid });
+    /// Notes one of a log's first calls. False once it has enough of them.
+    pub fn note(&mut self, log: u8, start: u64, end: u64, tid: u32) -> bool {
+        let first_calls = &mut self.logs[usize::from(log)].first_calls;
+        let has_room = first_calls.len() < NOTED_STEPS;
+        if has_room {
+            first_calls.push(Call { start, end: end.max(start), tid });
         }
-        log.count += 1;
-        log.last_end = log.last_end.max(end);
+        has_room
+    }
+
+    /// Counts some of a log's calls, noted or not.
+    pub fn count(&mut self, log: u8, calls: u64, last_end: u64) {
+        let log = &mut self.logs[usize::from(log)];
+        (log.count, log.last_end) = (log.count + calls, log.last_end.max(last_end));
     }
 
     #[inline]
@@ -199,7 +204,8 @@ impl StepLogs {
                 (work.launch.map_or(work.start, |launch| launch.at).0, &self.logs[index]);
             // All the kernels of one graph launch have the same time.
             if log.count == 0 || at != log.last_end {
-                self.add_call(index as u8, at, at, 0);
+                self.note(index as u8, at, at, 0);
+                self.count(index as u8, 1, at);
             }
         }
     }
