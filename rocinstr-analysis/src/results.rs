@@ -264,7 +264,7 @@ impl Limit {
     }
 }
 
-/// A function's own time in one steady step, without annotated callees.
+/// A function in one steady step. It dereferences to its [`OwnTime`].
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[non_exhaustive]
 pub struct StepFunction {
@@ -272,6 +272,26 @@ pub struct StepFunction {
     pub name: String,
     /// Its calls in a step.
     pub calls: f64,
+    /// Where its time went.
+    #[serde(flatten)]
+    pub time: OwnTime,
+    /// The lengths of its calls in the steady state, with their callees.
+    #[serde(flatten)]
+    pub spread: Option<Spread>,
+}
+
+impl std::ops::Deref for StepFunction {
+    type Target = OwnTime;
+
+    fn deref(&self) -> &OwnTime {
+        &self.time
+    }
+}
+
+/// A function's own time, without annotated callees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct OwnTime {
     /// In its own code, as far as is known. A sleep or a lock looks the same.
     pub running_ns: u64,
     /// In calls into runtimes that do not block.
@@ -286,9 +306,31 @@ pub struct StepFunction {
     pub awaiting_ns: u64,
     /// The device time of what it launched itself.
     pub device_ns: u64,
-    /// The lengths of its calls in the steady state, with their callees.
-    #[serde(flatten)]
-    pub spread: Option<Spread>,
+}
+
+impl OwnTime {
+    /// In the order of the table `step_functions`.
+    pub(crate) fn parts_mut(&mut self) -> [&mut u64; 7] {
+        let Self {
+            running_ns,
+            runtime_ns,
+            blocked_ns,
+            queue_full_ns,
+            joining_ns,
+            awaiting_ns,
+            device_ns,
+        } = self;
+        [running_ns, runtime_ns, blocked_ns, queue_full_ns, joining_ns, awaiting_ns, device_ns]
+    }
+
+    pub(crate) fn parts(mut self) -> [u64; 7] {
+        self.parts_mut().map(|ns| *ns)
+    }
+
+    pub(crate) fn divided_by(mut self, count: u64) -> Self {
+        self.parts_mut().into_iter().for_each(|ns| *ns /= count);
+        self
+    }
 }
 
 /// A kernel in one steady step.

@@ -39,13 +39,7 @@ pub fn per_step(totals: &Totals) -> (Vec<StepFunction>, Vec<StepKernel>) {
     let functions = main.functions.iter().map(|(&function, it)| StepFunction {
         name: totals.calls.functions[function].name.clone(),
         calls: it.calls / steps as f64,
-        running_ns: it.running_ns / steps,
-        runtime_ns: it.runtime_ns / steps,
-        blocked_ns: it.blocked_ns / steps,
-        queue_full_ns: it.queue_full_ns / steps,
-        joining_ns: it.joining_ns / steps,
-        awaiting_ns: it.awaiting_ns / steps,
-        device_ns: it.device_ns / steps,
+        time: it.own.divided_by(steps),
         spread: it.durations.spread(),
     });
     let kernels = main.operations.iter().filter(|it| it.is_kernel).map(|it| StepKernel {
@@ -55,21 +49,9 @@ pub fn per_step(totals: &Totals) -> (Vec<StepFunction>, Vec<StepKernel>) {
         spread: it.durations.spread(),
     });
     let (mut functions, mut kernels) = (Vec::from_iter(functions), Vec::from_iter(kernels));
-    functions.sort_by_key(|it| Reverse(times(it).into_iter().max()));
+    functions.sort_by_key(|it| Reverse(it.parts().into_iter().max()));
     kernels.sort_by_key(|it| Reverse(it.device_ns));
     (functions, kernels)
-}
-
-fn times(it: &StepFunction) -> [u64; 7] {
-    [
-        it.running_ns,
-        it.runtime_ns,
-        it.blocked_ns,
-        it.queue_full_ns,
-        it.joining_ns,
-        it.awaiting_ns,
-        it.device_ns,
-    ]
 }
 
 fn spread_columns() -> [Column; 10] {
@@ -147,8 +129,9 @@ fn function_table(functions: &[StepFunction], totals: &Totals) -> Table {
     let mut table =
         Table::new("step_functions", title, columns.into_iter().chain(spread_columns()));
     for it in functions {
-        let row =
-            [it.name.as_str().into(), it.calls.into()].into_iter().chain(times(it).map(Cell::from));
+        let row = [it.name.as_str().into(), it.calls.into()]
+            .into_iter()
+            .chain(it.parts().map(Cell::from));
         table.push(row.chain(Spread::cells(it.spread)));
     }
     let is_inferred = functions.iter().any(|it| it.queue_full_ns > 0 || it.joining_ns > 0);

@@ -7,7 +7,7 @@ use super::steps::{Loop, loads_code};
 use crate::report::calls::add;
 use crate::report::distribution::Distribution;
 use crate::report::section::Reading;
-use crate::results::Limit;
+use crate::results::{Limit, OwnTime};
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::reader::{Owner, PathId};
@@ -43,27 +43,22 @@ pub struct Profile {
     cpu_bound_ns: Option<u64>,
 }
 
-/// A function's own time, without annotated callees.
+/// A function's calls and its own time, which it dereferences to.
 #[derive(Default)]
 pub struct FunctionTime {
     pub calls: f64,
     /// The sum of those calls' lengths, with their callees.
     pub calls_ns: u64,
-    /// In its own code, as far as is known. A sleep or a lock looks the same.
-    pub running_ns: u64,
-    /// In calls into runtimes that do not block.
-    pub runtime_ns: u64,
-    /// In calls that wait for a device or another process.
-    pub blocked_ns: u64,
-    /// Inferred: blocked on a full launch queue.
-    pub queue_full_ns: u64,
-    /// Inferred: waiting for another thread.
-    pub joining_ns: u64,
-    /// A future's time between polls, less that of the futures it awaits.
-    pub awaiting_ns: u64,
-    /// The device time of what it launched itself.
-    pub device_ns: u64,
+    pub own: OwnTime,
     pub durations: Distribution,
+}
+
+impl std::ops::Deref for FunctionTime {
+    type Target = OwnTime;
+
+    fn deref(&self) -> &OwnTime {
+        &self.own
+    }
 }
 
 /// All the operations of one name.
@@ -234,12 +229,12 @@ impl Profile {
         let Some(function) = function else { return };
         let sum = self.functions.entry(function).or_default();
         sum.calls += if site.kind.is_annotation() { time.calls } else { 0.0 };
-        add(&mut sum.queue_full_ns, time.queue_full_ns);
-        add(&mut sum.joining_ns, time.joining_ns);
+        add(&mut sum.own.queue_full_ns, time.queue_full_ns);
+        add(&mut sum.own.joining_ns, time.joining_ns);
         let state = match site.kind {
-            SiteKind::Wait => &mut sum.blocked_ns,
-            SiteKind::Api => &mut sum.runtime_ns,
-            _ => &mut sum.running_ns,
+            SiteKind::Wait => &mut sum.own.blocked_ns,
+            SiteKind::Api => &mut sum.own.runtime_ns,
+            _ => &mut sum.own.running_ns,
         };
         add(state, time.own_ns);
     }
@@ -262,7 +257,7 @@ impl Profile {
         }
         for (path, ns) in own {
             if let Some(function) = annotated(reading, path) {
-                add(&mut self.functions.entry(function).or_default().awaiting_ns, ns);
+                add(&mut self.functions.entry(function).or_default().own.awaiting_ns, ns);
             }
         }
     }
@@ -304,9 +299,9 @@ impl Profile {
                 let node = it.launch.and_then(|launch| reading.calls.annotation_of(launch.owner));
                 let function = node.map(|node| reading.calls.nodes[node].function);
                 *launches.entry(function).or_default() += count;
-                function
-                    .into_iter()
-                    .for_each(|it| add(&mut self.functions.entry(it).or_default().device_ns, ns));
+                function.into_iter().for_each(|it| {
+                    add(&mut self.functions.entry(it).or_default().own.device_ns, ns)
+                });
             }
         }
         launches
@@ -337,7 +332,7 @@ impl Profile {
         let scale = (self.length_ns as f64
             / (repeats.host_end - repeats.window.start).max(1) as f64)
             .min(1.0);
-        for it in self.functions.values_mut() {
+        for FunctionTime { own: it, .. } in self.functions.values_mut() {
             [&mut it.running_ns, &mut it.runtime_ns, &mut it.blocked_ns, &mut it.queue_full_ns]
                 .into_iter()
                 .for_each(|ns| scaled(ns, scale));
