@@ -35,7 +35,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use crate::counters::{Counted, Session};
-pub use results::{Measured, Outcome, Results, Times};
+pub use results::{Failed, Measured, Outcome, Results, Times};
 pub use stopwatch::Failure;
 use stopwatch::Stopwatch;
 
@@ -189,12 +189,12 @@ impl<'a, B: Benchmark> Tuner<'a, B> {
                     candidate_index,
                     problem: problem.to_string(),
                     candidate: candidate.to_string(),
-                    result: measured.map_err(|failure| failure.to_string()),
+                    result: measured.map_err(Failed::from),
                 };
                 let after = was_prepared
                     .then(|| bench.tell(&Event::AfterCandidate(problem, candidate, &outcome)));
                 if let (Some(Err(failure)), Ok(_)) = (after, &outcome.result) {
-                    outcome.result = Err(failure.to_string());
+                    outcome.result = Err(failure.into());
                 }
                 outcomes.push(outcome);
             }

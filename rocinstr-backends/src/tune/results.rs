@@ -1,7 +1,10 @@
 //! What tuning found, as data, as a table and as CSV.
 
+use std::error::Error;
+use std::sync::Arc;
 use std::{fmt, io};
 
+use super::Failure;
 use crate::counters::{Counted, Counter, Reduce};
 use rocinstr_formats::table::{self, Cell, Column, Table, Unit};
 
@@ -28,7 +31,25 @@ pub struct Outcome {
     /// The candidate, as it displays.
     pub candidate: String,
     /// The measurements, or why there are none.
-    pub result: Result<Measured, String>,
+    pub result: Result<Measured, Failed>,
+}
+
+/// Why a candidate has no measurements. It displays as its cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Failed(Arc<dyn Error + Send + Sync>);
+
+impl Failed {
+    /// The error that the benchmark or rocinstr returned; `downcast_ref` tells which.
+    pub fn cause(&self) -> &(dyn Error + Send + Sync + 'static) {
+        &*self.0
+    }
+}
+
+impl From<Failure> for Failed {
+    fn from(cause: Failure) -> Self {
+        Self(cause.into())
+    }
 }
 
 /// The measurements of a candidate that worked.
@@ -147,19 +168,31 @@ mod tests {
     use super::*;
 
     fn results() -> Results {
-        let outcome = |candidate_index, candidate: &str, times: Result<Vec<f64>, String>| Outcome {
-            problem_index: 0,
-            candidate_index,
-            problem: "1,024".into(),
-            candidate: candidate.into(),
-            result: times.map(|times| Measured { times: Times::of(times), kernels: Vec::new() }),
-        };
+        let outcome =
+            |candidate_index, candidate: &str, times: Result<Vec<f64>, Failure>| Outcome {
+                problem_index: 0,
+                candidate_index,
+                problem: "1,024".into(),
+                candidate: candidate.into(),
+                result: times
+                    .map(|times| Measured { times: Times::of(times), kernels: Vec::new() })
+                    .map_err(Failed::from),
+            };
         let outcomes = vec![
             outcome(0, "slow", Ok(vec![900.0, 10.0, 40.0, 20.0, 30.0])),
             outcome(1, "=quick()", Ok(vec![20.0, 24.0])),
             outcome(2, "\x1b[2J", Err("wrong at 3".into())),
         ];
         Results { counters: vec![Counter { name: "waves".into(), ..Counter::default() }], outcomes }
+    }
+
+    #[test]
+    fn a_failure_keeps_its_type() {
+        let failed = Failed::from(Failure::from(io::Error::from(io::ErrorKind::TimedOut)));
+        assert_eq!(
+            failed.cause().downcast_ref().map(io::Error::kind),
+            Some(io::ErrorKind::TimedOut)
+        );
     }
 
     #[test]

@@ -83,7 +83,19 @@ pub struct Instance {
     /// Its launches, once the process has counted them all.
     pub occurrences: Option<u64>,
     /// The file in the run's `captures` folder, or why there is none.
-    pub capture: Result<String, String>,
+    pub capture: Result<String, NotCaptured>,
+}
+
+/// Why an [`Instance`] has no capture. A journal keeps the reason as it was told to the user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct NotCaptured(String);
+
+impl NotCaptured {
+    /// For this reason.
+    pub fn because(reason: impl std::fmt::Display) -> Self {
+        Self(reason.to_string())
+    }
 }
 
 /// An amount that the whole process used.

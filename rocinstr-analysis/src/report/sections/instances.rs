@@ -73,7 +73,7 @@ impl Section for Instances {
                 instance.occurrences.unwrap_or(timed.map_or(0, |it| it.launches)).into(),
                 timed.map(|it| it.device_ns).into(),
                 instance.capture.as_deref().ok().into(),
-                instance.capture.as_ref().err().map(String::as_str).into(),
+                instance.capture.as_ref().err().map(ToString::to_string).into(),
             ];
             row.extend(Spread::cells(timed.and_then(|it| it.durations.spread())));
             row.push(reading.is_one_of_many.then(|| reading.process_name()).into());

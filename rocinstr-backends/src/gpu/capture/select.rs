@@ -1,7 +1,7 @@
 //! Decides which launches are captured: one for each instance, which is a kernel with one grid,
 //! block and amount of shared memory.
 
-use rocinstr_core::format::{self, Definition};
+use rocinstr_core::format::{self, Definition, NotCaptured};
 use rocinstr_core::settings::{self, back_ends, parse_switch};
 use rocinstr_core::sync::lock;
 use rocinstr_core::{Filter, Site, recorder, symbol};
@@ -59,13 +59,15 @@ struct Seen {
     /// The launch to capture.
     wanted: u64,
     /// Its file, or why there is none, once that launch has come.
-    capture: Option<Result<String, String>>,
+    capture: Option<Result<String, NotCaptured>>,
 }
 
 impl Seen {
     /// Enters the instance in the journal, for the report.
     fn publish(&self, instance: &Instance, is_final: bool) {
-        let unreached = || Err(format!("it did not reach occurrence {}", self.wanted));
+        let unreached = || {
+            Err(NotCaptured::because(format_args!("it did not reach occurrence {}", self.wanted)))
+        };
         recorder::define(&Definition::Instance(format::Instance {
             number: self.number,
             kernel: instance.name.to_string(),
@@ -149,7 +151,7 @@ pub(crate) fn postpone(instance: &Instance) {
 }
 
 /// Records what came of an instance: the name of its capture, or why there is none.
-pub(crate) fn settle(instance: &Instance, capture: Result<String, String>) {
+pub(crate) fn settle(instance: &Instance, capture: Result<String, NotCaptured>) {
     if let Some(seen) = selection().instances.get_mut(instance) {
         let capture = Some(capture);
         if seen.capture != capture {

@@ -13,6 +13,7 @@ use super::snapshot::{Archive, Snapshot};
 use super::store::Keep;
 use crate::gpu::launch_gate::{Closed, Gate};
 use crate::process::fork::Birthplace;
+use rocinstr_core::format::NotCaptured;
 use rocinstr_core::recorder::{self, Launch};
 use rocinstr_core::symbol;
 use rocinstr_core::sync::lock;
@@ -61,7 +62,7 @@ impl Progress {
 
     fn decline(&mut self, instance: &Instance, reason: &dyn Display) {
         self.tell(format!("{instance} was not captured: {reason}"));
-        select::settle(instance, Err(reason.to_string()));
+        select::settle(instance, Err(NotCaptured::because(reason)));
     }
 
     /// Whether an instance must be skipped, which is then counted.
@@ -71,7 +72,7 @@ impl Progress {
         }
         let Some((reason, skipped)) = &mut self.stopped else { return false };
         *skipped += 1;
-        select::settle(instance, Err(reason.clone()));
+        select::settle(instance, Err(NotCaptured::because(reason)));
         true
     }
 
