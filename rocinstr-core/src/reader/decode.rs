@@ -93,7 +93,7 @@ impl LaneReader {
             self.gap(shared, sink);
         }
         self.next_sequence = sequence.saturating_add(1);
-        self.pass(start.0.saturating_sub(self.ticks.0), shared, sink);
+        self.jump_to(start, shared, sink);
         let (words, mut at) = (events.as_chunks::<2>().0, 0);
         let word_at = |at: usize| words.get(at).copied().map(u16::from_le_bytes);
         while let Some(head) = word_at(at) {
@@ -197,6 +197,11 @@ impl LaneReader {
             sink.gap(&self.thread, self.now);
         }
         (self.lost, shared.gaps) = (true, true);
+    }
+
+    fn jump_to(&mut self, time: Ticks, shared: &Shared, sink: &mut impl Output) {
+        // From half way, no file has enough events to wrap the ticks round.
+        self.pass(time.0.min(u64::MAX / 2).saturating_sub(self.ticks.0), shared, sink);
     }
 
     #[inline(always)]
@@ -390,7 +395,7 @@ impl LaneReader {
                 self.end_all(Ending::Unfinished, shared, sink);
                 self.has_thread = false;
             }
-            Record::Time(time) => self.pass(time.0.saturating_sub(self.ticks.0), shared, sink),
+            Record::Time(time) => self.jump_to(time, shared, sink),
             Record::Start { number, resumed } => self.start(number, resumed, shared, sink),
             Record::Measure { above, .. } => {
                 shared.values += 1;

@@ -135,12 +135,16 @@ pub(super) struct Clock {
     /// Nanoseconds per tick: the whole ones, and the rest times 2^64.
     whole: u64,
     fraction: u64,
+    /// Time stands still this long after the origin, so that a damaged journal cannot wrap it round.
+    most_ticks: u64,
 }
 
 impl Clock {
     pub fn new(origin: Ticks, origin_ns: Nanos, tick_ns: f64) -> Self {
         let scale = (tick_ns * (1u64 << 48) as f64) as u64;
-        Self { origin, origin_ns, whole: scale >> 48, fraction: scale << 16 }
+        let (whole, fraction) = (scale >> 48, scale << 16);
+        let most_ticks = ((u64::MAX - origin_ns.0) / (whole + 1)).min(u64::MAX - origin.0);
+        Self { origin, origin_ns, whole, fraction, most_ticks }
     }
 
     #[inline(always)]
@@ -151,11 +155,16 @@ impl Clock {
 
     #[inline(always)]
     pub fn moment(&self, at: Ticks) -> Nanos {
-        let Some(ticks) = at.0.checked_sub(self.origin.0) else {
-            std::hint::cold_path();
-            return self.origin_ns;
-        };
-        Nanos(self.origin_ns.0.wrapping_add(self.length(ticks)))
+        let ticks = at.0.wrapping_sub(self.origin.0);
+        if ticks > self.most_ticks {
+            return self.moment_out_of_range(at);
+        }
+        Nanos(self.origin_ns.0 + self.length(ticks))
+    }
+
+    #[cold]
+    fn moment_out_of_range(&self, at: Ticks) -> Nanos {
+        Nanos(self.origin_ns.0 + if at < self.origin { 0 } else { self.length(self.most_ticks) })
     }
 }
 
