@@ -12,7 +12,7 @@ pub fn interpolated(sorted: &[f64], share: f64) -> f64 {
 /// has each value and how often it occurred, in rising order. `None` if it is empty.
 pub fn nearest_rank(counted: impl Iterator<Item = (u64, u64)> + Clone, share: f64) -> Option<u64> {
     let total: u64 = counted.clone().map(|(_, count)| count).sum();
-    let rank = ((share * total as f64).ceil() as u64).min(total);
+    let rank = rank(total, share);
     let mut seen = 0;
     for (value, count) in counted {
         seen += count;
@@ -21,6 +21,18 @@ pub fn nearest_rank(counted: impl Iterator<Item = (u64, u64)> + Clone, share: f6
         }
     }
     None
+}
+
+/// As [`nearest_rank`], of values in any order; the default if there are none.
+pub fn of_unsorted<T: Copy + Default + Ord>(values: impl IntoIterator<Item = T>, share: f64) -> T {
+    let mut values = Vec::from_iter(values);
+    let index = rank(values.len() as u64, share).saturating_sub(1) as usize;
+    if values.is_empty() { T::default() } else { *values.select_nth_unstable(index).1 }
+}
+
+/// The place of a share among `total` values, from 1.
+fn rank(total: u64, share: f64) -> u64 {
+    ((share * total as f64).ceil() as u64).min(total)
 }
 
 #[cfg(test)]
@@ -33,6 +45,7 @@ mod tests {
         assert_eq!(shares.map(|it| interpolated(&[1.0, 2.0, 4.0, 9.0], it)), [1.0, 3.0, 9.0]);
         let counted = [(1, 1), (2, 1), (4, 1), (9, 1)];
         assert_eq!(shares.map(|it| nearest_rank(counted.into_iter(), it).unwrap()), [1, 2, 9]);
+        assert_eq!(shares.map(|it| of_unsorted([9, 2, 1, 4], it)), [1, 2, 9]);
         assert_eq!(nearest_rank([].into_iter(), 0.5), None);
     }
 }

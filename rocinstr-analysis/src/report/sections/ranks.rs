@@ -5,6 +5,7 @@ use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::{OUTSIDE, add};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::MPI_CATEGORY;
+use rocinstr_core::quantile::of_unsorted;
 use rocinstr_core::reader::{Alignment, Run};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -186,7 +187,7 @@ impl Ranks {
         let is_work = |index: &usize| calls.functions[*index].category != MPI_CATEGORY;
         let parts = (0..calls.functions.len()).filter(is_work).map(Some).chain([None]);
         let usual: Vec<_> = parts
-            .map(|part| (part, median(self.ranks.values().map(|it| it.own_ns(part)))))
+            .map(|part| (part, of_unsorted(self.ranks.values().map(|it| it.own_ns(part)), 0.5)))
             .collect();
         let floor = if self.uses_mpi() { i128::MIN } else { 0 };
         let lag = |rank: &Rank, (part, usual): (Option<usize>, u64)| {
@@ -197,7 +198,7 @@ impl Ranks {
         });
         let lags: Vec<_> = lags.collect();
         // In a run of many functions every rank is behind in some, by chance.
-        let usual_lag = median(lags.iter().map(|(lag, _)| *lag));
+        let usual_lag = of_unsorted(lags.iter().map(|(lag, _)| *lag), 0.5);
         let Some(&(lag_ns, number)) = lags.iter().max() else { return };
         let (rank, lag_ns) = (&self.ranks[&number], (lag_ns - usual_lag) as f64);
         let share = lag_ns / self.ranks.values().map(|rank| rank.wall_ns).fold(1, u64::max) as f64;
@@ -221,11 +222,4 @@ impl Ranks {
 
 fn straggler() -> Column {
     Column::text("straggler", "straggler").data_only()
-}
-
-/// Of an even count, the lower of the two in the middle.
-fn median<T: Copy + Default + Ord>(values: impl Iterator<Item = T>) -> T {
-    let mut values: Vec<T> = values.collect();
-    let middle = values.len().checked_sub(1).map(|last| last / 2);
-    middle.map_or_else(T::default, |middle| *values.select_nth_unstable(middle).1)
 }

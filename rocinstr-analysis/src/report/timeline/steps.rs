@@ -278,9 +278,7 @@ pub fn loads_code(site: &SiteDefinition) -> bool {
 }
 
 fn quantile(values: &[u64], share: f64) -> u64 {
-    let mut values = values.to_vec();
-    values.sort_unstable();
-    rocinstr_core::quantile::nearest_rank(values.iter().map(|it| (*it, 1)), share).unwrap_or(0)
+    rocinstr_core::quantile::of_unsorted(values.iter().copied(), share)
 }
 
 impl Log {
