@@ -2,8 +2,9 @@
 
 use crate::report::calls::{Calls, add};
 use crate::report::section::process_name;
+use rocinstr_core::format::card::Sensor;
 use rocinstr_core::format::{Id, Mode, OperationKind, ProcessInfo, metric};
-use rocinstr_core::reader::{Bin, Cut, Error, Exit, Process};
+use rocinstr_core::reader::{Bin, Cut, Error, Exit, Process, ValueTotal};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -29,6 +30,33 @@ impl Tally {
     }
 }
 
+/// The readings of a device's whole card.
+#[derive(Clone, Copy, Default)]
+pub struct Card {
+    /// The joules so far, and whether they are the sum of its power and not its own count.
+    pub energy: Option<(f64, bool)>,
+    /// The readings of its power, and their sum in watts.
+    pub power: (u64, f64),
+}
+
+impl Card {
+    fn add(&mut self, sensor: Sensor, total: &ValueTotal) {
+        match sensor {
+            Sensor::Power => {
+                self.power = (self.power.0.saturating_add(total.count), self.power.1 + total.sum)
+            }
+            Sensor::Energy | Sensor::EstimatedEnergy if total.max.is_finite() => {
+                let (joules, is_estimated) = self.energy.unwrap_or_default();
+                self.energy = Some((
+                    joules.max(total.max),
+                    is_estimated || sensor == Sensor::EstimatedEnergy,
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
 /// By name.
 pub type Tallies = BTreeMap<String, Tally>;
 
@@ -44,6 +72,7 @@ pub struct Figures {
     pub kernels: Tallies,
     pub copies: Tallies,
     pub devices: Tallies,
+    pub cards: BTreeMap<String, Card>,
     /// The bytes that GPU runtimes have allocated and freed, if any was seen to.
     pub memory: Option<[u64; 2]>,
     /// The launches that have not been seen to end, if any has been made.
@@ -109,6 +138,9 @@ impl Figures {
             figures.operation(&process, *operation, &mut names).add_bins(bins);
         }
         for total in &process.value_totals {
+            if let Some((device, sensor)) = Sensor::of(process.site(total.site)) {
+                figures.cards.entry(device.into()).or_default().add(sensor, total);
+            }
             let name = &process.site(total.site).name;
             if let Some(at) = [metric::ALLOCATED, metric::FREED].iter().position(|it| it == name) {
                 add(&mut figures.memory.get_or_insert_default()[at], total.sum as u64);

@@ -20,6 +20,8 @@ const ALLOCATED: Family =
 const HELD: Family =
     ("memory_bytes", "gauge", "Memory that GPU runtimes hold, on devices and on the host.");
 const IN_FLIGHT: Family = ("launches_in_flight", "gauge", "Launches not yet seen to end.");
+const ENERGY: Family =
+    ("energy_joules_total", "counter", "Energy that a device's whole card has used.");
 const LOST: Family = ("lost_total", "counter", "Things that could not be recorded.");
 
 /// The series that one kind of name has.
@@ -168,6 +170,12 @@ impl Listed {
             text.sample(HELD, "", process, held);
         }
         figures.in_flight.into_iter().for_each(|it| text.sample(IN_FLIGHT, "", process, it));
+        for (device, card) in &figures.cards {
+            if let Some((joules, is_estimated)) = card.energy {
+                let labels = format!("{},estimated=\"{is_estimated}\"", with("device", device));
+                text.sample(ENERGY, "", &labels, joules);
+            }
+        }
         for (kind, count) in &figures.losses {
             text.sample(LOST, "", &with("kind", kind), count);
         }

@@ -4,7 +4,7 @@ use super::figures::{Figures, Tallies};
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::binned::Binned;
 use rocinstr_core::reader::Live;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -136,6 +136,7 @@ impl Top {
                 Column::name("name", "device"),
                 Column::name("process", "process"),
                 share_column("device_share", "work"),
+                Column::new("power_w", "power", Unit::Watts),
             ],
         );
         let [mut functions, mut api_calls, mut kernels, mut copies] = <[Rates; 4]>::default();
@@ -153,14 +154,15 @@ impl Top {
             api_calls.add(&before.api_calls, &now.api_calls, seconds);
             kernels.add(&before.kernels, &now.kernels, seconds);
             copies.add(&before.copies, &now.copies, seconds);
-            for (name, device) in &now.devices {
-                let earlier = before.devices.get(name).map_or(0, |it| it.device_ns);
-                let work = device.device_ns.saturating_sub(earlier) as f64 / 1e9;
-                devices.push([
-                    name.as_str().into(),
-                    now.name.as_str().into(),
-                    Cell::ratio(work, seconds),
-                ]);
+            for name in BTreeSet::from_iter(now.devices.keys().chain(now.cards.keys())) {
+                let [earlier, work] =
+                    [before, now].map(|it| it.devices.get(name).map_or(0, |it| it.device_ns));
+                let work = Cell::ratio(work.saturating_sub(earlier) as f64 / 1e9, seconds);
+                let [earlier, (readings, watts)] =
+                    [before, now].map(|it| it.cards.get(name).copied().unwrap_or_default().power);
+                let power =
+                    Cell::ratio(watts - earlier.1, readings.saturating_sub(earlier.0) as f64);
+                devices.push([name.as_str().into(), now.name.as_str().into(), work, power]);
             }
             processes.push([
                 now.name.as_str().into(),

@@ -30,6 +30,7 @@ macro_rules! gpu_time_tests {
             a_kill_loses_at_most_a_second
             a_kill_with_the_host_far_ahead_loses_at_most_a_second
             summary_mode_has_exact_totals
+            kernels_have_the_mode_of_their_launch
         );
     };
     ($program:expr => $module:ident: $($check:ident)*) => {$(
@@ -191,4 +192,14 @@ pub fn summary_mode_has_exact_totals(program: &mut Command) {
     let launches: u64 = attributed.map(|total| total.count).sum();
     assert_eq!(launches, LAUNCHES_A_THREAD * THREADS.len() as u64);
     assert_eq!(run.work(Kernel), []);
+}
+
+/// Although they end, and are collected, in a later one.
+pub fn kernels_have_the_mode_of_their_launch(program: &mut Command) {
+    let run = Recording::of(program.arg("switched").env("ROCINSTR_MODE", "summary"));
+    assert_eq!([run.work(Kernel).len(), run.work_in(Kernel, "timeline").len()], [1, 1]);
+    let totals = run.process.work_totals.iter();
+    let attributed = totals.filter(|total| matches!(total.owner, Owner::Path(_)));
+    assert_eq!(attributed.map(|total| total.count).sum::<u64>(), 3);
+    assert_eq!(run.process.in_flight, []);
 }

@@ -30,6 +30,7 @@ pub fn run<G: Gpu>(gpu: &G) {
         "ahead" => ahead(gpu, stream),
         "exit_without_sync" => exit_without_sync(gpu, stream),
         "long_run" => long_run(gpu, stream),
+        "switched" => switched(gpu, stream),
         "killed_in_step" => killed(gpu, stream, 1),
         "killed_ahead" => killed(gpu, stream, 300),
         other => panic!("no scenario is named {other}"),
@@ -42,6 +43,15 @@ fn returns_early<G: Gpu>(gpu: &G, stream: &G::Stream) {
     kernel!("second", gpu.spin(stream, LONG / 2));
     let _span = span!("wait");
     gpu.sync(stream);
+}
+
+/// The device is still at work on each mode's kernel when the next mode begins.
+fn switched<G: Gpu>(gpu: &G, stream: &G::Stream) {
+    let _span = span!("all");
+    for mode in ["summary", "timeline", "off", "summary"] {
+        rocinstr::set("mode", mode).unwrap();
+        kernel!(mode, gpu.spin(stream, SHORT));
+    }
 }
 
 fn overlap<G: Gpu>(gpu: &G) {

@@ -2,6 +2,7 @@
 
 use crate::script::*;
 use rocinstr_core::format::Lost;
+use rocinstr_tests::Sandbox;
 
 #[test]
 fn kernels_copies_memory_and_losses_have_their_series() {
@@ -26,4 +27,22 @@ fn kernels_copies_memory_and_losses_have_their_series() {
     ] {
         assert!(text.contains(&format!("\nrocinstr_{line}\n")), "{line} is not in {text}");
     }
+}
+
+#[test]
+fn a_cards_energy_is_a_counter_and_top_has_its_power() {
+    let sandbox = Sandbox::default();
+    let run = sandbox.path().join("rocinstr-out/run");
+    let mut script = Script::start(&run, in_summary_mode());
+    let lock = std::fs::File::open(run.join("0.journal")).unwrap();
+    lock.lock().unwrap();
+    let mut top = rocinstr_analysis::live::Top::new(&run, Default::default());
+    top.look();
+    crate::cards::at_clock(&mut script, 10, 0.5, 2000.0);
+    let text = sandbox.cli_text(&["metrics"]);
+    assert!(text.contains("rocinstr_energy_joules_total{device=\"GPU 0\",program=\"app\",pid=\"100\",estimated=\"false\"} 1000\n"));
+    let power = |top: &mut rocinstr_analysis::live::Top| {
+        top.look().table("devices").unwrap().rows[0][3].number()
+    };
+    assert_eq!([power(&mut top), power(&mut top)], [Some(500.0), None]);
 }
