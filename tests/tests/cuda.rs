@@ -92,6 +92,16 @@ fn an_earlier_subscriber_keeps_the_profiling_slot() {
 }
 
 #[test]
+fn launches_whose_records_another_profiler_takes_are_counted() {
+    let Some(mut program) = on_gpu() else { return };
+    let run = Recording::of_any(program.arg("rival"));
+    let (timed, losses) = (run.work(Kernel).len() as u64, &run.process.losses);
+    let [loss] = &losses[..] else { panic!("{timed} {losses:?} {:?}", run.output) };
+    assert_eq!((timed + loss.count, loss.kind.key()), (300, "cupti_no_record"));
+    assert!(timed >= 100 && loss.count >= 100, "{timed}");
+}
+
+#[test]
 fn cuda_may_be_running_already() {
     let Some(mut program) = on_gpu() else { return };
     rocinstr_tests::gpu::checks::a_function_that_returns_early_gets_its_kernels_time(

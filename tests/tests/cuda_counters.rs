@@ -56,7 +56,8 @@ fn values_equal_ncu_and_the_count_by_hand() {
 fn captures_and_graphs_are_left_alone() {
     let Some(program) = program() else { return };
     let run = Recording::of(program.command("graph").env("ROCINSTR_COUNTERS", "waves"));
-    assert_eq!(counted_and_timed(&run, "counted_add"), (2, 0));
+    // The call that was captured has the graph's kernel.
+    assert_eq!(counted_and_timed(&run, "counted_add"), (2, 1));
     assert_eq!(counted_and_timed(&run, "graph"), (0, 1));
     assert_eq!(run.messages("is not counted").len(), 2, "{:?}", run.output);
 }

@@ -144,6 +144,38 @@ fn many_streams() {
     }
 }
 
+/// Does what a profiler does that wants CUPTI's records and needs no subscription, between three
+/// hundreds of launches.
+fn rival() {
+    extern "C" fn give(buffer: &mut *mut libc::c_void, size: &mut usize, most: &mut usize) {
+        // SAFETY: `calloc` has no preconditions.
+        (*buffer, *size, *most) = (unsafe { libc::calloc(1, 1 << 20) }, 1 << 20, 0);
+    }
+    extern "C" fn take() {}
+    const KERNELS: usize = 10;
+    let on = Cuda.stream(0);
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let file = maps.split_whitespace().find(|word| word.contains("/libcupti.so")).unwrap();
+    let file = std::ffi::CString::new(file).unwrap();
+    // SAFETY: each function that is called takes these integers or pointers, or only the first.
+    let call = |name: &CStr, first: usize, second: usize| unsafe {
+        let cupti = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let function: extern "C" fn(usize, usize) -> u32 =
+            mem::transmute(libc::dlsym(cupti, name.as_ptr()));
+        assert_eq!(function(first, second), 0);
+    };
+    let ticks = || {
+        (0..100).for_each(|_| Cuda.tick(&on));
+        Cuda.sync(&on);
+    };
+    ticks();
+    call(c"cuptiActivityRegisterCallbacks", (give as *const ()).addr(), (take as *const ()).addr());
+    ticks();
+    call(c"cuptiActivityDisable", KERNELS, 0);
+    call(c"cuptiActivityFlushAll", 1, 0);
+    ticks();
+}
+
 /// Each kind of allocation, all freed but the first, in sizes that tell them apart.
 fn allocations() {
     let _context = Cuda.stream(0);
@@ -216,6 +248,7 @@ fn main() {
             Cuda.tick(&stream);
             Cuda.round_trip(&stream, 1000);
         }
+        "rival" => rival(),
         "many_streams" => many_streams(),
         "contexts" => ["first", "second"].into_iter().for_each(one_tick),
         "fork_before_cuda" => {

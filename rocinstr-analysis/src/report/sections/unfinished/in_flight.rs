@@ -121,11 +121,9 @@ impl Section for InFlight {
         fault.into_iter().for_each(|text| report.finding("gpu_fault", FIRST + 1.0, text));
         hang.into_iter().for_each(|text| report.finding("gpu_hang", FIRST, text));
         if self.has_died_with_some && !is_explained {
-            let labels = grouped(self.rows.iter().map(|it| (report.label(&it.launches.name), ())));
+            let (count, names) = (launches(count), names(self.rows.iter(), report));
             let text = format!(
-                "{} had not been seen to end: {}. The table `in_flight` has their callers.",
-                launches(count),
-                listed(labels.iter().map(|(label, _)| format!("`{label}`"))),
+                "{count} had not been seen to end: {names}. The table `in_flight` has their callers."
             );
             report.finding("in_flight", UNEXPLAINED, text);
         }
@@ -154,7 +152,7 @@ impl InFlight {
         sentences.extend(grouped(unblamed).into_iter().map(|(error, _)| {
             format!("The GPU failed with {error}, when no recorded launch was unfinished.")
         }));
-        self.with_queued(sentences)
+        self.with_queued(sentences, report)
     }
 
     fn hang(&self, report: &Document) -> Option<String> {
@@ -165,24 +163,26 @@ impl InFlight {
         };
         self.with_queued(
             hung.iter().take(MOST_NAMED).map(sentence).chain(more(hung.len())).collect(),
+            report,
         )
     }
 
     /// Some sentences, if there are any, and what they leave to the table.
-    fn with_queued(&self, mut sentences: Vec<String>) -> Option<String> {
+    fn with_queued(&self, mut sentences: Vec<String>, report: &Document) -> Option<String> {
         sentences.first()?;
-        let queued = |is_certain| {
-            let rows = self.rows.iter().filter(|it| it.launches.state == State::Queued);
-            let rows = rows.filter(|it| it.launches.is_certain == is_certain);
-            Some(rows.map(|it| it.count).fold(0, u64::saturating_add)).filter(|count| *count > 0)
-        };
-        let parts = [
-            queued(true).map(|count| format!("{} queued behind", launches(count))),
-            queued(false).map(|count| format!("{} that may have run or hung too", launches(count))),
-        ];
-        let parts: Vec<_> = parts.into_iter().flatten().collect();
-        if !parts.is_empty() {
-            sentences.push(format!("The table `in_flight` has {}.", parts.join(", and ")));
+        let queued = self.rows.iter().filter(|it| it.launches.state == State::Queued);
+        let (behind, unknown): (Vec<_>, Vec<_>) = queued.partition(|it| it.launches.is_certain);
+        let count =
+            |rows: &[&Row]| launches(rows.iter().map(|it| it.count).fold(0, u64::saturating_add));
+        if !behind.is_empty() {
+            sentences
+                .push(format!("The table `in_flight` has the {} queued behind.", count(&behind)));
+        }
+        if !unknown.is_empty() {
+            let (count, names) = (count(&unknown), names(unknown.into_iter(), report));
+            sentences.push(format!(
+                "Of {count} elsewhere, the device does not say whether they ran: {names}."
+            ));
         }
         Some(sentences.join(" "))
     }
@@ -260,6 +260,11 @@ impl Launches {
         let on = self.queue.as_ref().map(|queue| format!(" on {queue}")).unwrap_or_default();
         format!("`{}`, launched{on} {from}", report.label(&self.name))
     }
+}
+
+fn names<'a>(rows: impl Iterator<Item = &'a Row>, report: &Document) -> String {
+    let labels = grouped(rows.map(|it| (report.label(&it.launches.name), ())));
+    listed(labels.iter().map(|(label, _)| format!("`{label}`")))
 }
 
 /// By operation.
