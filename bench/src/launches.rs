@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, mem, ptr, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cudarc::driver::{CudaContext, sys};
 use cudarc::nvrtc::Ptx;
 use tempfile::TempDir;
@@ -20,6 +20,14 @@ const LAUNCHES: u32 = 10_000;
 const PROCESSES: usize = 6;
 const WARM_UP_ROUNDS: usize = 3;
 const ROUNDS: usize = 7;
+const GRAPH_KERNELS: u32 = 300;
+
+/// What a turn launches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    Kernels,
+    Graphs,
+}
 
 #[rocinstr::profile_kernel]
 fn launch(kernel: sys::CUfunction, stream: sys::CUstream) -> sys::CUresult {
@@ -38,16 +46,21 @@ pub fn work(socket: &str, caller: impl Fn(Launch) -> sys::CUresult) -> Result<()
     let kernel = context.load_module(Ptx::from_src(KERNEL))?.load_function("e")?;
     let launch = || launch(kernel.cu_function(), stream.cu_stream());
     launch().result()?;
+    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+    (0..GRAPH_KERNELS).try_for_each(|_| launch().result())?;
+    let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    let graph = stream.end_capture(flags)?.context("the graph is empty")?;
     // Only now, so that the driver's and the profilers' own threads stay free to move.
     pin_to_last_processor();
-    let mut socket = UnixStream::connect(socket)?;
-    while socket.read(&mut [0])? == 1 {
-        let start = Instant::now();
-        for _ in 0..LAUNCHES {
-            caller(&launch).result()?;
+    let (mut socket, mut turn) = (UnixStream::connect(socket)?, [0]);
+    while socket.read(&mut turn)? == 1 {
+        let (start, is_graph) = (Instant::now(), turn == [Turn::Graphs as u8]);
+        let count = if is_graph { LAUNCHES / GRAPH_KERNELS } else { LAUNCHES };
+        for _ in 0..count {
+            if is_graph { graph.launch() } else { caller(&launch).result() }?;
         }
         stream.synchronize()?;
-        let each = start.elapsed().as_secs_f64() * 1e6 / f64::from(LAUNCHES);
+        let each = start.elapsed().as_secs_f64() * 1e6 / f64::from(count);
         socket.write_all(&each.to_ne_bytes())?;
     }
     Ok(())
@@ -85,9 +98,9 @@ impl Worker {
         }
     }
 
-    fn take_turn(&mut self) -> Result<f64> {
+    fn take_turn(&mut self, turn: Turn) -> Result<f64> {
         let mut answer = [0; 8];
-        self.socket.write_all(&[0])?;
+        self.socket.write_all(&[turn as u8])?;
         self.socket.read_exact(&mut answer)?;
         Ok(f64::from_ne_bytes(answer))
     }
@@ -109,7 +122,10 @@ pub struct Contender {
 impl Contender {
     /// `command` gives a program that calls [`work`] with its last argument.
     pub fn start(name: &'static str, command: impl Fn() -> Command) -> Result<Self> {
-        let workers = (0..PROCESSES).map(|_| Worker::start(command())).collect::<Result<_>>()?;
+        let starting =
+            [(); PROCESSES].map(|()| command()).map(|it| thread::spawn(|| Worker::start(it)));
+        let workers =
+            starting.into_iter().map(|it| it.join().expect("no panic")).collect::<Result<_>>()?;
         Ok(Self { name, workers, turns: Vec::new() })
     }
 
@@ -133,14 +149,16 @@ pub fn nsys() -> Command {
 }
 
 /// Runs every turn, and prints what each contender adds to the first.
-pub fn compare(contenders: &mut [Contender]) {
+pub fn compare(contenders: &mut [Contender], kind: Turn) {
+    contenders.iter_mut().for_each(|contender| contender.turns.clear());
     for turn in 0..(WARM_UP_ROUNDS + ROUNDS) * PROCESSES {
         for contender in &mut *contenders {
-            let each = contender.workers[turn % PROCESSES].take_turn();
+            let each = contender.workers[turn % PROCESSES].take_turn(kind);
             contender.turns.push(each.expect("a worker answers"));
         }
     }
-    println!("{:<28}{:>12}{:>10}  quartiles", "", "µs a launch", "added");
+    let each = if kind == Turn::Graphs { "µs a graph" } else { "µs a launch" };
+    println!("{:<28}{each:>12}{:>10}  quartiles", "", "added");
     for contender in &*contenders {
         let [_, total, _] = quartiles(contender.turns.iter().copied());
         let [low, added, high] = contender.added(&contenders[0]);

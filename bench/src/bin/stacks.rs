@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use cudarc::driver::sys::CUresult;
-use rocinstr_bench::launches::{Contender, Launch, compare, nsys, work};
+use rocinstr_bench::launches::{Contender, Launch, Turn, compare, nsys, work};
 use rocinstr_bench::{has_nvidia_driver, rank, rank_by_limit};
 
 /// Of the program's own, above those of the runtime and the driver.
@@ -49,7 +49,7 @@ fn benchmark() -> Result<()> {
         Ok(nsys) => contenders.push(nsys),
         Err(error) => println!("without nsys: {error}"),
     }
-    compare(&mut contenders);
+    compare(&mut contenders, Turn::Kernels);
     let added = |index| contenders.get(index).map(|it: &Contender| it.added(&contenders[0])[1]);
     let (what, ours) = ("added to a CUDA launch under `record`", added(3).unwrap());
     rank_by_limit(what, ours, 2.0, "µs");

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use rocinstr_core::format::Vendor;
 use rocinstr_core::recorder;
 
-use super::trace::{activity, failure, tracer};
+use super::trace::{activity, failure, graphs, tracer};
 use super::{FEATURE, libraries};
 use crate::gpu::backend::{About, Backend, Wanted};
 #[cfg(feature = "replay")]
@@ -40,6 +40,7 @@ impl Backend for Nvidia {
     #[cfg_attr(not(feature = "replay"), expect(unused_variables))]
     fn attach(&self, wanted: Wanted) {
         let attached = tracer::attach().and_then(|()| {
+            graphs::attach()?;
             #[cfg(feature = "replay")]
             if wanted.capture {
                 super::replay::attach();

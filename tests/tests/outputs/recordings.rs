@@ -1,5 +1,5 @@
 //! Findings on runs that release 0.1.1 recorded on an H100: PyTorch through the C library, and Burn.
-//! `capped` and `network` are later, and from an H200.
+//! `capped`, `graph-nodes` and `network` are later, and from an H200.
 
 use rocinstr_analysis::results::Limit;
 use rocinstr_analysis::{Filter, Format, Options, Report, Run};
@@ -107,4 +107,15 @@ fn the_example_is_measured_against_an_h200s_peaks() {
     assert_eq!([&product["bound"], &graph["bound"]], ["compute", "memory"]);
     assert!((product["peak_flop_per_s"].as_f64().unwrap() / 67e12 - 1.0).abs() < 0.01);
     assert!((graph["peak_gb_per_s"].as_f64().unwrap() / 4800.0 - 1.0).abs() < 0.01);
+}
+
+#[test]
+fn a_function_that_was_captured_is_judged_by_its_graph() {
+    let report = open("graph-nodes");
+    let attention = report.function("attention").unwrap();
+    assert_eq!(attention.device_ns / 1_000_000, 313);
+    let mut options = Options::default();
+    options.cut.within = "attention".parse::<Filter>().unwrap();
+    let within = Report::new(&Run::open(path("graph-nodes")).unwrap(), &options, &()).unwrap();
+    assert!(within.steady().is_none() && !kinds(&within).contains(&"gpu_idle"));
 }

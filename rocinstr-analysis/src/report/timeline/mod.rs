@@ -21,11 +21,13 @@ pub use sketch::{Sketch, Span};
 pub use steps::{Loop, StepLogs};
 
 use super::busy::Usage;
+use super::calls::add;
 use super::section::Reading;
 use crate::Error;
 use crate::document::StepPicture;
 use clock::Clock;
 use rocinstr_core::format::Id;
+use rocinstr_core::reader::Owner;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use threads::Threads;
@@ -90,10 +92,14 @@ impl<'a> Timeline<'a> {
         let Reading { process, cut, .. } = self.reading;
         let whole = process.start.0..process.end.0;
         let has_start = is_complete && cut.from.is_none() && cut.within.is_empty();
-        let found = logs.best(self).and_then(|repeats| self.around(repeats, &whole, has_start));
+        let is_told_by_host = !self.is_mostly_in_graphs_launched_elsewhere();
+        let found = is_told_by_host.then(|| logs.best(self)).flatten();
+        let found = found.and_then(|repeats| self.around(repeats, &whole, has_start));
         let (main, steady) = match found {
             Some((main, steady)) => (main, Some(steady)),
-            None if is_complete => (Profile::of_window(self, whole.clone(), None), None),
+            None if is_complete && is_told_by_host => {
+                (Profile::of_window(self, whole.clone(), None), None)
+            }
             None => (Profile::of_totals(self.reading), None),
         };
         let length_ns =
@@ -105,6 +111,21 @@ impl<'a> Timeline<'a> {
             main,
             steady,
         }
+    }
+
+    /// Whether the cut is of a function that mostly ran as nodes of graphs. Its calls on the host
+    /// were then only their warm-up and capture.
+    fn is_mostly_in_graphs_launched_elsewhere(&self) -> bool {
+        let Reading { process, cut, .. } = self.reading;
+        let (is_within, mut sums) = (cut.paths_within(process), [0; 2]);
+        for total in process.work_totals.iter().filter(|_| !cut.within.is_empty()) {
+            let Owner::Path(path) = total.owner else { continue };
+            let mut callers = std::iter::successors(Some(path), |&it| process.path(it).parent);
+            let launcher = callers.find(|&it| !process.path(it).in_graph);
+            let is_here = launcher.is_some_and(|it| is_within[it.0 as usize]);
+            add(&mut sums[usize::from(is_here)], total.total_ns);
+        }
+        sums[0] > sums[1]
     }
 
     /// The profiles in and around a loop, unless the process's time went elsewhere.

@@ -8,12 +8,12 @@ use std::sync::{Mutex, MutexGuard};
 use rocinstr_core::recorder::{self, Captured, Launch};
 use rocinstr_core::sync::lock;
 
-use super::calls::{Yields, role};
 use super::pending_launches::Outcome;
-use super::subscriber::{Call, Listener};
+use super::subscriber::{self, Call, Listener};
 use super::{activity, graph_nodes, tracer};
 use crate::nvidia::libraries;
 use crate::nvidia::sys::{self, GraphData, Handle, ResourceData};
+use crate::process::Error;
 use crate::process::system_heap::{self, List, Map};
 
 /// The graph call that a thread is in.
@@ -54,14 +54,21 @@ fn adds_node(name: &str) -> bool {
     name.starts_with("cuGraphAdd") && name.ends_with("Node")
 }
 
-pub(super) struct Graphs;
+/// Call it after the tracer's.
+pub(crate) fn attach() -> Result<(), Error> {
+    subscriber::listen(&Graphs)
+}
+
+struct Graphs;
 
 impl Listener for Graphs {
     fn wants(&self, name: &str) -> bool {
-        role(name).yields == Some(Yields::Graph) && name.starts_with("cuGraph")
-            || adds_node(name)
+        adds_node(name)
             || name.starts_with("cuGraphInstantiate")
-            || matches!(name, "cuGraphExecDestroy" | "cuGraphConditionalHandleCreate")
+            || matches!(
+                name,
+                "cuGraphLaunch" | "cuGraphExecDestroy" | "cuGraphConditionalHandleCreate"
+            )
     }
 
     fn enter(&self, call: &Call) {

@@ -17,7 +17,7 @@ mod faults;
 mod flusher;
 pub(crate) mod graph_capture;
 mod graph_nodes;
-mod graphs;
+pub(crate) mod graphs;
 mod inbox;
 pub(crate) mod launch;
 mod peek;

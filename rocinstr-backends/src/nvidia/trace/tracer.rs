@@ -15,7 +15,7 @@ use super::inbox::{self, Message};
 use super::pending_launches::Outcome;
 use super::subscriber::{self, Call, Listener};
 use super::trace_setting::Extent;
-use super::{activity, allocations, catalog, failure, faults, graphs, records, unreported};
+use super::{activity, allocations, catalog, failure, faults, records, unreported};
 use crate::nvidia::sys::{self, ResourceData};
 use crate::process::Error;
 
@@ -37,8 +37,7 @@ thread_local! {
 }
 
 pub(crate) fn attach() -> Result<(), Error> {
-    let listeners: [&dyn Listener; 3] = [&Tracer, &graphs::Graphs, &unreported::Unreported];
-    listeners.into_iter().try_for_each(subscriber::listen)
+    subscriber::listen(&Tracer).and_then(|()| subscriber::listen(&unreported::Unreported))
 }
 
 /// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.
