@@ -4,6 +4,8 @@ mod cluster;
 pub mod counting;
 mod foreign;
 pub mod gpu;
+#[cfg(feature = "hsa")]
+pub mod hip;
 #[cfg(doctest)]
 mod manual;
 pub mod native;
@@ -21,7 +23,7 @@ pub use cluster::Mpi;
 pub use foreign::{c_call, in_child, out};
 pub use recorded::{Recorded, Sandbox, example, sibling};
 pub use report::{finding, row};
-pub use rocm::{hip_example, on_rig, on_rocm_6};
+pub use rocm::{hip_example, on_rig, on_rocm_6, with_graphs};
 pub use seccomp::refuse_call;
 pub use threads::{await_sleep, own_tid};
 pub use totals::{call_tree, measured};

@@ -21,7 +21,15 @@ fn on(rig: &Rig, program: &str) -> Command {
     command
 }
 
-/// The same under ROCm 6 or later: the environment's, or else 6.3 if it is installed.
+/// Has the program follow the nodes of graphs, which on ROCm 5 must be asked for.
+pub fn with_graphs(mut command: Command) -> Command {
+    if Rig::from_env().is_rocm_5() {
+        command.env("ROCINSTR_HIP_GRAPHS", "on").env("ROC_SIGNAL_POOL_SIZE", "256");
+    }
+    command
+}
+
+/// As [`on_rig`], under ROCm 6 or later: the environment's, or else 6.3 if it is installed.
 pub fn on_rocm_6(program: &str) -> Option<Command> {
     let mut rig = Rig::from_env();
     if rig.is_rocm_5() {

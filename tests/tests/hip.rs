@@ -7,7 +7,7 @@ use rocinstr_core::format::OperationKind::Kernel;
 use rocinstr_core::reader::Owner;
 use rocinstr_skip::{Need, has};
 use rocinstr_tests::gpu::Recording;
-use rocinstr_tests::{Recorded, sibling};
+use rocinstr_tests::{Recorded, sibling, with_graphs};
 
 const NOT_RECORDED: &str = "AMD GPU work is not recorded";
 
@@ -16,6 +16,29 @@ fn program() -> Command {
 }
 
 rocinstr_tests::gpu_time_tests!(|| Some(program()));
+rocinstr_tests::graph_tests!(|| Some(with_graphs(program())));
+rocinstr_tests::stuck_tests!(|| {
+    let has_graph = std::thread::current().name()?.contains("graph");
+    Some(if has_graph { with_graphs(program()) } else { program() })
+});
+
+/// A trap is an error of one queue, and a memory fault one of the device.
+#[test]
+fn work_that_waits_for_a_failed_kernel_is_not_blamed() {
+    for (scenario, name, error) in
+        [("trap", "trap", "HSA_STATUS_ERROR_EXCEPTION"), ("fault", "bad", "at 0x1000 (page not")]
+    {
+        let run = Recording::of_any(program().arg(scenario));
+        assert_eq!(run.output.status.signal(), Some(libc::SIGABRT), "{:?}", run.output);
+        let report = run.sandbox.report();
+        let text = report["findings"][0]["text"].as_str().unwrap();
+        assert!(text.starts_with(&format!("`{name}`, launched")) && text.contains(error), "{text}");
+        let row =
+            |it: &serde_json::Value| format!("{} {}", it["function"], it["state"]).replace('"', "");
+        let rows: Vec<_> = report["in_flight"].as_array().unwrap().iter().map(row).collect();
+        assert_eq!(rows, ["culprit faulted", "waiter queued", "fetch queued"]);
+    }
+}
 
 #[test]
 fn without_rocm_there_are_host_spans_and_one_message() {

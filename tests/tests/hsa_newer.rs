@@ -140,5 +140,8 @@ fn copies_that_another_tool_traces_are_timed_from_the_host(program: &mut Command
 fn a_runtime_that_hangs_does_not_hold_up_the_exit(program: &mut Command) {
     let run = Recording::of_any(program.arg("exit").env("NEWER_HSA", "stall"));
     assert!(run.output.status.success(), "{:?}", run.output);
-    assert_eq!(run.losses(), [(1, "last looks at the AMD GPUs' work")]);
+    assert_eq!(
+        run.losses(),
+        [(2, "kernels and copies unfinished at exit"), (1, "last looks at the AMD GPUs' work")]
+    );
 }

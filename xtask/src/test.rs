@@ -13,8 +13,7 @@ use crate::shell::{self, cargo, list, root, texts};
 use crate::skips::Skips;
 
 /// The tests that run on each installation of ROCm.
-const ON_EACH_ROCM: &str =
-    "hip hip_memory hsa hsa_newer hsa_sdk amd_counters amd_sensors doctor markers replay";
+const ON_EACH_ROCM: &str = "hip hip_graphs hip_memory hsa hsa_newer hsa_sdk amd_counters amd_sensors doctor markers replay";
 /// Those that also run on each chip that the installation knows.
 const ON_EACH_CHIP: &str = "hip hip_memory hsa";
 

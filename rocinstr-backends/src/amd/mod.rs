@@ -8,6 +8,7 @@ mod counters;
 mod doctor;
 #[doc(hidden)]
 pub mod hip;
+mod metadata;
 mod peaks;
 #[cfg(feature = "rocprofiler")]
 mod performance_level;

@@ -34,7 +34,7 @@ const LIBRARIES: [(&str, &[&str]); 8] = [
 ];
 
 /// Functions that a library exports, but declares in no header that it installs.
-const UNPUBLISHED: [&str; 1] = ["rocprofiler_set_api_table"];
+const UNPUBLISHED: [&str; 2] = ["rocprofiler_set_api_table", "hipRegister"];
 
 /// `takes` compares a result and each argument by size, by being a float, and by the size of the
 /// number or pointer that it points to, where both sides say.

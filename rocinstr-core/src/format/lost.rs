@@ -89,6 +89,7 @@ kinds! {
     UnseenQueue = "unseen_queue": "queues that could not be intercepted, with all their kernels",
     UnseenPackets = "unseen_packets": "packets (kernels or barriers) on queues that could not be intercepted",
     UnseenCopyQueue = "unseen_copy_queue": "copy queues that the program drives itself, with all their copies",
+    GraphNodeUnmatched = "graph_node_unmatched": "captured callers of HIP graphs' work that matches no node; it is the launcher's",
     HsaLastLook = "hsa_last_look": "last looks at the AMD GPUs' work",
     HsaCallbackPanic = "hsa_callback_panic": "HSA callbacks that panicked",
     CuptiLastFlush = "cupti_last_flush": "flushes of CUPTI's last records",

@@ -65,6 +65,23 @@ impl LoadedObject {
         Some(libc::PROT_READ | writes | if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 })
     }
 
+    /// The contents of its segments that are never written.
+    pub fn read_only(&self) -> impl Iterator<Item = &[u8]> {
+        let is_read_only = |it: &&libc::Elf64_Phdr| {
+            it.p_type == libc::PT_LOAD && it.p_flags & !libc::PF_X == libc::PF_R
+        };
+        self.segments().iter().filter(is_read_only).map(|segment| {
+            let start = self.bias().wrapping_add(segment.p_vaddr as usize);
+            // SAFETY: the segment is loaded and readable, and nothing writes to it.
+            unsafe {
+                std::slice::from_raw_parts(
+                    std::ptr::with_exposed_provenance(start),
+                    segment.p_filesz as usize,
+                )
+            }
+        })
+    }
+
     fn segments(&self) -> &[libc::Elf64_Phdr] {
         // SAFETY: these are its program headers.
         unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }

@@ -68,6 +68,8 @@ settings! {
     /// What is recorded beside kernels.
     CUDA_TRACE: CudaTrace =
         "a list of kernels, copies and allocations that includes kernels, or all", CudaTrace::parse;
+    /// Whether HIP is asked who makes the nodes of graphs. If unset, where that disturbs nothing.
+    HIP_GRAPHS: bool = "on or off", parse_switch;
     /// Whether MPI's calls are recorded.
     MPI: bool = "on or off", parse_switch;
     /// Whether every rank is known to record.

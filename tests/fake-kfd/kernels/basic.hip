@@ -9,6 +9,10 @@ extern "C" __global__ void spin(unsigned long long nanoseconds) {
   }
 }
 
+extern "C" __global__ void bad(unsigned* address) { *address = 1; }
+
+extern "C" __global__ void trap() { __builtin_trap(); }
+
 extern "C" __global__ void vector_add(const float* a, const float* b, float* sum, unsigned n) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) sum[i] = a[i] + b[i];

@@ -19,7 +19,7 @@ use std::process::Command;
 pub use speeds::{COPY_BYTES_PER_NS, SCALE_TIME, VECTOR_ADD_TIME};
 
 /// HIP source of the kernels `tick()`, `spin(nanoseconds)`, `vector_add(a, b, sum, n)`,
-/// `await_peer(round)` and `release_peer(round)`.
+/// `bad(address)`, `trap()`, `await_peer(round)` and `release_peer(round)`.
 pub const KERNELS: &str = include_str!("../kernels/basic.hip");
 /// HIP and CUDA source of the kernels that the replay tests capture.
 pub const REPLAY_KERNELS: &str = include_str!("../kernels/replay.hip");

@@ -6,7 +6,11 @@ use std::{env, fs, mem, process};
 
 use rocinstr::{kernel, span};
 use rocinstr_backends::amd::hip::{self, Function};
+use rocinstr_rig::Rig;
+use rocinstr_tests::gpu::graphs::{self, Graphs};
+use rocinstr_tests::gpu::stuck::{self, Faults};
 use rocinstr_tests::gpu::{Gpu, programs};
+use rocinstr_tests::hip::with_kernel_node;
 use rocinstr_tests::{c_call, in_child, out};
 
 struct Hip(hip::Hip);
@@ -16,25 +20,35 @@ struct Stream {
     stream: hip::Stream,
     spin: Function,
     tick: Function,
-    /// The graph being built, and its last node. HIP 5.2 cannot capture a module's kernels.
-    building: Mutex<Option<(usize, Option<usize>)>>,
+    bad: Function,
+    trap: Function,
+    /// The graph being built. HIP 5.2 cannot capture a module's kernels.
+    building: Mutex<Option<Template>>,
+}
+
+/// A graph or an instance of one, and the function that destroys it.
+struct Owned(usize, &'static str);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        Hip(hip::Hip::open().unwrap()).call(self.1, &[self.0]);
+    }
+}
+
+struct Template {
+    graph: Owned,
+    last: Option<usize>,
+}
+
+impl Template {
+    fn new(graph: usize) -> Self {
+        Self { graph: Owned(graph, "hipGraphDestroy"), last: None }
+    }
 }
 
 /// `hipModuleLaunchKernel`.
 type Launch =
     extern "C" fn(usize, u32, u32, u32, u32, u32, u32, u32, usize, *const &usize, usize) -> u32;
-
-/// `hipKernelNodeParams`.
-#[repr(C)]
-#[derive(Default)]
-struct KernelNode {
-    block: [u32; 3],
-    extra: usize,
-    function: usize,
-    grid: [u32; 3],
-    arguments: usize,
-    shared_bytes: u32,
-}
 
 impl Hip {
     #[track_caller]
@@ -54,15 +68,30 @@ impl Hip {
         assert_eq!(status, 0, "{function}");
     }
 
+    /// Adds a node after the last one.
+    fn add(&self, function: &str, to: &mut Template, what: usize) {
+        let after = to.last.as_slice();
+        let rest =
+            [to.graph.0, after.first().map_or(0, |_| after.as_ptr() as usize), after.len(), what];
+        to.last = Some(out(|new| self.call(function, &[&[new], &rest[..]].concat())));
+    }
+
+    fn add_kernel(&self, to: &mut Template, kernel: Function, argument: u64) {
+        with_kernel_node(kernel, argument, |node| self.add("hipGraphAddKernelNode", to, node));
+    }
+
     fn launch(&self, kernel: Function, on: &Stream, argument: u64) {
-        // SAFETY: both kernels take one number or nothing, and touch no memory.
+        if let Some(graph) = &mut *on.building.lock().unwrap() {
+            return self.add_kernel(graph, kernel, argument);
+        }
+        // SAFETY: the kernels take one word or nothing, and the rig checks the address that one has.
         unsafe { self.0.launch(kernel, on.stream, (1, 1), argument) }.unwrap();
     }
 }
 
 impl Gpu for Hip {
     type Stream = Stream;
-    type Graph = usize;
+    type Graph = Owned;
 
     fn devices(&self) -> usize {
         self.0.devices().unwrap()
@@ -71,8 +100,9 @@ impl Gpu for Hip {
     fn stream(&self, device: usize) -> Stream {
         let stream = self.0.stream(device).unwrap();
         let image = fs::read(env::var_os("KERNELS").unwrap()).unwrap();
-        let [spin, tick] = self.0.load(image.leak(), ["spin", "tick"]).unwrap();
-        Stream { device, stream, spin, tick, building: Mutex::new(None) }
+        let [spin, tick, bad, trap] =
+            self.0.load(image.leak(), ["spin", "tick", "bad", "trap"]).unwrap();
+        Stream { device, stream, spin, tick, bad, trap, building: Mutex::new(None) }
     }
 
     fn spin(&self, on: &Stream, time: Duration) {
@@ -81,21 +111,6 @@ impl Gpu for Hip {
     }
 
     fn tick(&self, on: &Stream) {
-        if let Some((graph, last)) = &mut *on.building.lock().unwrap() {
-            let (function, arguments) = (on.tick.0, &[0usize] as *const _ as usize);
-            let node = KernelNode {
-                block: [1; 3],
-                grid: [1; 3],
-                function,
-                arguments,
-                ..Default::default()
-            };
-            let after = last.as_slice();
-            let rest = [*graph, after.as_ptr() as usize, after.len(), &raw const node as usize];
-            *last =
-                Some(out(|new| self.call("hipGraphAddKernelNode", &[&[new], &rest[..]].concat())));
-            return;
-        }
         self.launch(on.tick, on, 0);
     }
 
@@ -113,21 +128,97 @@ impl Gpu for Hip {
         assert!(self.0.round_trip(&sent).unwrap() == sent);
     }
 
-    fn capture(&self, on: &Stream, launches: &dyn Fn()) -> usize {
-        let graph = out(|graph| self.call("hipGraphCreate", &[graph, 0]));
-        *on.building.lock().unwrap() = Some((graph, None));
-        launches();
-        *on.building.lock().unwrap() = None;
-        out(|ready| self.call("hipGraphInstantiate", &[ready, graph, 0, 0, 0]))
+    fn capture(&self, on: &Stream, launches: &dyn Fn()) -> Owned {
+        self.instantiate(&self.record(on, launches))
     }
 
-    fn launch_graph(&self, on: &Stream, graph: &usize) {
-        self.call("hipGraphLaunch", &[*graph, on.stream.0]);
+    fn launch_graph(&self, on: &Stream, graph: &Owned) {
+        self.call("hipGraphLaunch", &[graph.0, on.stream.0]);
     }
 
     fn sync(&self, on: &Stream) {
         self.0.sync(on.stream).unwrap();
     }
+}
+
+impl Graphs for Hip {
+    type Template = Template;
+    type Executable = Owned;
+
+    fn record(&self, on: &Stream, launches: &dyn Fn()) -> Template {
+        const RELAXED: usize = 2;
+        if Rig::from_env().is_rocm_5() {
+            *on.building.lock().unwrap() = Some(self.empty());
+            launches();
+            return on.building.lock().unwrap().take().unwrap();
+        }
+        self.call("hipStreamBeginCapture", &[on.stream.0, RELAXED]);
+        launches();
+        Template::new(out(|graph| self.call("hipStreamEndCapture", &[on.stream.0, graph])))
+    }
+
+    fn empty(&self) -> Template {
+        Template::new(out(|graph| self.call("hipGraphCreate", &[graph, 0])))
+    }
+
+    fn add_spin(&self, graph: &mut Template, on: &Stream, time: Duration) {
+        self.add_kernel(graph, on.spin, time.as_nanos() as u64);
+    }
+
+    fn add_child(&self, graph: &mut Template, child: &Template) {
+        self.add("hipGraphAddChildGraphNode", graph, child.graph.0);
+    }
+
+    fn duplicate(&self, original: &Template) -> Template {
+        Template::new(out(|clone| self.call("hipGraphClone", &[clone, original.graph.0])))
+    }
+
+    fn instantiate(&self, from: &Template) -> Owned {
+        let instantiate = |ready| self.call("hipGraphInstantiate", &[ready, from.graph.0, 0, 0, 0]);
+        Owned(out(instantiate), "hipGraphExecDestroy")
+    }
+
+    fn update(&self, executable: &Owned, from: &Template) {
+        let update = |node, result| {
+            self.call("hipGraphExecUpdate", &[executable.0, from.graph.0, node, result])
+        };
+        out(|node| _ = out(|result| update(node, result)));
+    }
+
+    fn run(&self, on: &Stream, executable: &Owned) {
+        self.launch_graph(on, executable);
+    }
+}
+
+impl Faults for Hip {
+    fn fault(&self, on: &Stream) {
+        self.launch(on.bad, on, 0x1000);
+    }
+
+    fn try_sync(&self, on: &Stream) {
+        let _ = self.0.sync(on.stream);
+    }
+}
+
+/// A kernel that fails, with another stream's kernel and a copy waiting for it.
+fn with_waiters(gpu: &Hip, fail: impl Fn(&Stream)) {
+    const BYTES: usize = 1 << 20;
+    const BY_ADDRESS: usize = 4;
+    let (on, waiter) = (gpu.stream(0), gpu.stream(0));
+    let [device, pinned] = ["hipMalloc", "hipHostMalloc"]
+        .map(|function| out(|address| gpu.call(function, &[address, BYTES, 0])));
+    let fetch = || gpu.call("hipMemcpyAsync", &[pinned, device, BYTES, BY_ADDRESS, on.stream.0]);
+    let event = out(|event| gpu.call("hipEventCreate", &[event]));
+    fetch();
+    gpu.tick(&waiter);
+    gpu.sync(&waiter);
+    gpu.spin(&on, Duration::from_millis(500));
+    kernel!("culprit", fail(&on));
+    gpu.call("hipEventRecord", &[event, on.stream.0]);
+    gpu.call("hipStreamWaitEvent", &[waiter.stream.0, event, 0]);
+    kernel!("waiter", gpu.tick(&waiter));
+    kernel!("fetch", fetch());
+    gpu.sync(&on);
 }
 
 fn one_tick(gpu: &Hip, name: &str) {
@@ -239,6 +330,12 @@ fn main() {
             in_child(|| ());
             one_tick(gpu, "parent");
         }
-        _ => programs::run(gpu),
+        "trap" => with_waiters(gpu, |on| gpu.launch(on.trap, on, 0)),
+        "fault" => with_waiters(gpu, |on| gpu.fault(on)),
+        _ if graphs::run(gpu, &scenario) => {}
+        _ => {
+            stuck::run(gpu, &scenario);
+            programs::run(gpu);
+        }
     }
 }

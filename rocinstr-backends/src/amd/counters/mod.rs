@@ -94,7 +94,7 @@ fn site_of(work: &Work) -> Option<&'static Site> {
 }
 
 fn route(dispatch: &Dispatch, out: &mut Vec<Packet>, send: router::Send) {
-    let site = site_of(dispatch.work);
+    let site = site_of(&dispatch.launched.work);
     let chosen = match dispatch.is_kernel && counters::is_wanted(site) {
         true => choose(dispatch, site).unwrap_or_else(|cause| {
             counters::warn(format!("no counters on AMD GPUs: {cause}"));
@@ -127,7 +127,7 @@ fn choose(
     }
     HAS_ASKED.store(true, Relaxed);
     slot.start()?;
-    let Work { grid, block, shared_bytes, .. } = *dispatch.work;
+    let Work { grid, block, shared_bytes, .. } = dispatch.launched.work;
     let (name, handle) = (dispatch.name, dispatch.packet.kernel_object);
     let kernel = Kernel { name, handle, grid, block, shared_bytes };
     let ticket = gpu.counting.select(site, &kernel).ok();

@@ -24,7 +24,8 @@ use super::service::{self, Records, Service};
 use super::side_queue::{self, Mask, SideQueue, barrier_on};
 use super::turns::{Admission, Turn, Turns};
 use crate::amd::sys::{Agent, Packet, Signal};
-use crate::amd::trace::router::Dispatch;
+use crate::amd::trace::finished::Launched;
+use crate::amd::trace::router::{Dispatch, MOVED};
 use crate::amd::trace::{queues, sdk};
 use crate::gpu::counters::{Error, Ticket};
 use crate::process::signal_mask;
@@ -42,7 +43,7 @@ pub struct Runner {
 
 struct Job {
     kernel: Packet,
-    work: Option<Work>,
+    launched: Launched,
     /// The id of the program's queue, and its compute units.
     queue: u64,
     mask: Option<Mask>,
@@ -122,11 +123,12 @@ impl Runner {
             barrier_on(signals.done, kernel.completion_signal),
             Packet::barrier(Packet::IN_ORDER, signals.passed),
         ]);
-        let work = recorder::settings().map(|_| *dispatch.work);
+        let launched = *dispatch.launched;
         // SAFETY: the queue is calling us.
         let (queue, mask) = (dispatch.queue_id, unsafe { side_queue::mask_of(dispatch.queue) });
         // The thread never ends, so it takes the job.
-        let _ = self.jobs.send(Job { kernel, work, queue, mask, catalog, ticket, turn, signals });
+        let _ =
+            self.jobs.send(Job { kernel, launched, queue, mask, catalog, ticket, turn, signals });
         true
     }
 }
@@ -145,12 +147,13 @@ impl Worker {
     fn serve(&mut self, jobs: &Receiver<Job>) {
         for job in jobs {
             let outcome = recorder::guard(|| self.run(&job));
-            let Job { catalog, ticket, turn, .. } = job;
+            let Job { catalog, ticket, turn, launched, .. } = job;
             recorder::guard(|| {
                 let (records, work) = outcome.unwrap_or((Err("rocinstr failed"), None));
                 let decode = |it: Records| catalog.decode(ticket.schedule(), it.values.into_iter());
                 let samples = records.map(decode).map_err(Error::NotCounted);
                 ticket.finish(samples, work);
+                recorder::land(launched.flight);
             });
             self.turns.end(turn);
         }
@@ -165,13 +168,18 @@ impl Worker {
         }
         let submitted = clock::now();
         let records = self.submit(job);
+        lock(&MOVED).insert(job.queue, job.launched);
         self.wait(done, None);
+        lock(&MOVED).remove(&job.queue);
         let seen_done = clock::now();
         let is_alone = self.turns.is_alone(&job.turn);
         if self.wait(passed, Some(job.queue)) {
             job.signals.destroy();
         }
-        let Some(records) = records else { return (Err("the process ended first"), None) };
+        let Some(records) = records else {
+            recorder::lose(Lost::WorkUnfinished, 1);
+            return (Err("the process ended first"), None);
+        };
         let records = records.recv_timeout(PATIENCE_FOR_VALUES).ok();
         let times = records.as_ref().and_then(|it| self.service.api.to_ticks(it.times?));
         let (start, end) = times.unwrap_or((submitted, seen_done));
@@ -180,7 +188,7 @@ impl Worker {
             Some(_) => Err("it did not end while other streams waited, so they were let run"),
             None => Err("rocprofiler-sdk gave no values"),
         };
-        (records, job.work.map(|work| Work { start, end, ..work }))
+        (records, recorder::settings().map(|_| Work { start, end, ..job.launched.work }))
     }
 
     /// `None` if the kernel runs uncounted.

@@ -1,7 +1,7 @@
-//! What a code object's metadata says about a kernel: its arguments, and those hidden behind them.
-//!
-//! The names are those of LLVM's "User Guide for AMDGPU Backend", code object versions 3 and up.
+//! A kernel's arguments, and those hidden behind them.
 
+pub(super) use crate::amd::metadata::Kernel;
+use crate::amd::metadata::{self, NT_AMDGPU_METADATA, Parameter};
 use crate::amd::sys::Packet;
 use crate::gpu::capture::address_range::AddressRange;
 use crate::gpu::capture::descriptor::Argument;
@@ -10,57 +10,22 @@ use crate::gpu::capture::image::{Image, Symbol};
 use elf::abi::PT_LOAD;
 use elf::note::Note;
 use elf::segment::ProgramHeader;
-use serde::Deserialize;
 
-const NT_AMDGPU_METADATA: u64 = 32;
 /// The most bytes of arguments, hidden ones included.
 pub(super) const MAX_ARGUMENTS: usize = 128 << 10;
-
-#[derive(Deserialize)]
-struct Metadata {
-    #[serde(rename = "amdhsa.kernels")]
-    kernels: Vec<Kernel>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Kernel {
-    /// That of its descriptor, which ends in `.kd`.
-    #[serde(rename = ".symbol")]
-    pub symbol: String,
-    #[serde(rename = ".args", default)]
-    parameters: Vec<Parameter>,
-    #[serde(rename = ".kernarg_segment_size")]
-    pub argument_bytes: usize,
-    #[serde(rename = ".group_segment_fixed_size")]
-    pub static_lds: u32,
-    #[serde(rename = ".private_segment_fixed_size")]
-    pub scratch: u32,
-    #[serde(rename = ".max_flat_workgroup_size")]
-    pub largest_block: u64,
-}
-
-#[derive(Deserialize)]
-struct Parameter {
-    #[serde(rename = ".offset")]
-    offset: usize,
-    #[serde(rename = ".size")]
-    size: usize,
-    #[serde(rename = ".value_kind")]
-    kind: String,
-}
 
 impl Kernel {
     pub fn find(image: &Image, name: &str) -> Result<Self> {
         let sections = image.elf.section_headers().into_iter().flatten();
         let notes = sections.filter_map(|header| image.elf.section_data_as_notes(&header).ok());
-        let metadata = notes.flatten().filter_map(|note| match note {
+        let mut kernels = notes.flatten().flat_map(|note| match note {
             Note::Unknown(note) if note.n_type == NT_AMDGPU_METADATA => {
-                rmp_serde::from_slice::<Metadata>(note.desc).ok()
+                metadata::kernels(note.desc)
             }
-            _ => None,
+            _ => Vec::new(),
         });
         let is_it = |kernel: &Self| kernel.symbol.strip_suffix(".kd") == Some(name);
-        let Some(kernel) = metadata.flat_map(|metadata| metadata.kernels).find(is_it) else {
+        let Some(kernel) = kernels.find(is_it) else {
             refuse!("the module has no kernel {name}, or no metadata for it");
         };
         let fits = |it: &Parameter| it.offset.saturating_add(it.size) <= kernel.argument_bytes;
@@ -76,8 +41,7 @@ impl Kernel {
 
     /// The offset and size of each argument that the program gives.
     pub fn layout(&self) -> Vec<(usize, usize)> {
-        let given = self.parameters.iter().filter(|it| !it.kind.starts_with("hidden_"));
-        let mut layout: Vec<_> = given.map(|it| (it.offset, it.size)).collect();
+        let mut layout = self.given();
         // A kernel in assembly may take more than its metadata lists. Less than a word is padding.
         let end = layout.last().map_or(0, |(offset, size)| offset + size);
         if self.hidden().next().is_none() && self.argument_bytes - end >= 8 {

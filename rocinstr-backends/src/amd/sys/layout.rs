@@ -45,6 +45,9 @@ fn check_over_hip(library: &'static str, folders: Vec<PathBuf>, files: &[&str]) 
 }
 
 const HIP: [&str; 2] = ["hip/hip_runtime_api", "hip/hiprtc"];
+/// What declares the records of HIP's calls, from ROCm 6.
+const HIP_RECORDS: [&str; 3] =
+    ["hip/hip_deprecated", "hip/amd_detail/amd_hip_gl_interop", "hip/amd_detail/hip_prof_str"];
 
 /// The headers of the installation that `ROCM_PATH` names. Without `file` there, the test skips.
 fn installed(file: &str) -> Option<PathBuf> {
@@ -70,7 +73,9 @@ fn declarations_match_the_headers_of_rocm_6_3() {
 fn declarations_match_the_headers_of_the_rocm_that_the_environment_names() {
     let Some(include) = installed("hsa/hsa_api_trace.h") else { return };
     check_hsa(&include);
-    check_over_hip("HIP", vec![include], &HIP);
+    let has_records = include.join("hip/hip_deprecated.h").exists();
+    let files = [&HIP[..], if has_records { &HIP_RECORDS } else { &[] }].concat();
+    check_over_hip("HIP", vec![include], &files);
 }
 
 #[test]

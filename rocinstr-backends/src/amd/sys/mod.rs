@@ -40,6 +40,8 @@ pub(crate) struct Signal(pub u64);
 constants! {
     "HSA_":
     STATUS_SUCCESS: Status = 0;
+    STATUS_INFO_BREAK: Status = 1;
+    STATUS_ERROR: Status = 0x1000;
     STATUS_ERROR_MEMORY_FAULT: Status = 43;
     SYSTEM_INFO_TIMESTAMP: u32 = 2;
     SYSTEM_INFO_TIMESTAMP_FREQUENCY: u32 = 3;
@@ -60,6 +62,15 @@ constants! {
     AMD_AGENT_INFO_NUM_SHADER_ENGINES: u32 = 0xa00c;
     AMD_AGENT_INFO_DOMAIN: u32 = 0xa00f;
     AMD_AGENT_INFO_UUID: u32 = 0xa011;
+    AMD_GPU_MEMORY_FAULT_EVENT: u32 = 0;
+    AMD_MEMORY_FAULT_PAGE_NOT_PRESENT: u32 = 1;
+    AMD_MEMORY_FAULT_READ_ONLY: u32 = 1 << 1;
+    AMD_MEMORY_FAULT_NX: u32 = 1 << 2;
+    AMD_MEMORY_FAULT_HOST_ONLY: u32 = 1 << 3;
+    AMD_MEMORY_FAULT_DRAMECC: u32 = 1 << 4;
+    AMD_MEMORY_FAULT_IMPRECISE: u32 = 1 << 5;
+    AMD_MEMORY_FAULT_SRAMECC: u32 = 1 << 6;
+    AMD_MEMORY_FAULT_HANG: u32 = 1 << 31 => "(unsigned)HSA_AMD_MEMORY_FAULT_HANG";
     DEVICE_TYPE_GPU: u32 = 1;
     AMD_MEMORY_POOL_INFO_SEGMENT: u32 = 0;
     AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
@@ -86,6 +97,8 @@ constants! {
     PACKET_TYPE_INVALID: u16 = 1;
     PACKET_TYPE_KERNEL_DISPATCH: u16 = 2;
     PACKET_TYPE_BARRIER_AND: u16 = 3;
+    PACKET_TYPE_BARRIER_OR: u16 = 5;
+    AMD_PACKET_TYPE_BARRIER_VALUE: u16 = 2;
     PACKET_HEADER_BARRIER: u16 = 8;
     PACKET_HEADER_SCACQUIRE_FENCE_SCOPE: u16 = 9;
     PACKET_HEADER_SCRELEASE_FENCE_SCOPE: u16 = 11;
@@ -113,6 +126,7 @@ constants! {
 
 constants! {
     "HSA_" if "ROCM >= 6":
+    AMD_GPU_HW_EXCEPTION_EVENT: u32 = 1;
     /// The format of a [`Marker`].
     AMD_AQL_FORMAT_INTERCEPT_MARKER: u8 = 0xfe => "AMD_AQL_FORMAT_INTERCEPT_MARKER";
 }
@@ -240,6 +254,19 @@ impl Packet {
             && self.setup & 0xff == AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH
     }
 
+    /// Whether it is a barrier that waits for a signal.
+    pub fn is_gate(&self) -> bool {
+        // SAFETY: a packet is eight words.
+        let words = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*self) };
+        match self.kind() {
+            PACKET_TYPE_BARRIER_AND | PACKET_TYPE_BARRIER_OR => words[1..6] != [0; 5],
+            PACKET_TYPE_VENDOR_SPECIFIC => {
+                self.setup & 0xff == AMD_PACKET_TYPE_BARRIER_VALUE && words[1] != 0
+            }
+            _ => false,
+        }
+    }
+
     /// As [`geometry`].
     pub fn geometry(&self) -> ([u32; 3], [u32; 3]) {
         let block = self.workgroup_size.map(u32::from);
@@ -358,6 +385,14 @@ callbacks! {
 }
 
 structs! {
+    /// With a memory fault in its union. A reset also starts with the agent.
+    pub(crate) struct SystemEvent starts "hsa_amd_event_t" {
+        pub event_type: u32,
+        pub agent: Agent = "memory_fault.agent",
+        pub address: u64 = "memory_fault.virtual_address",
+        pub reasons: u32 = "memory_fault.fault_reason_mask",
+    }
+
     /// Of a dispatch or a copy.
     #[derive(Clone, Copy, Default)]
     pub(crate) struct Times is "hsa_amd_profiling_dispatch_time_t" {
@@ -367,7 +402,9 @@ structs! {
 
     #[derive(Clone, Copy, Default)]
     pub(crate) struct LoaderTable is "hsa_ven_amd_loader_1_01_pfn_t" {
-        pub queries: [usize; 3] = "hsa_ven_amd_loader_query_host_address",
+        pub query_host_address:
+            Option<unsafe extern "C" fn(u64, Pointer) -> Status> = "hsa_ven_amd_loader_query_host_address",
+        pub queries: [usize; 2] = "hsa_ven_amd_loader_query_segment_descriptors",
         pub iterate_loaded_code_objects:
             Option<unsafe extern "C" fn(Handle, Pointer, Pointer) -> Status> = "hsa_ven_amd_loader_executable_iterate_loaded_code_objects",
         pub loaded_code_object_get_info: Option<unsafe extern "C" fn(Handle, u32, Pointer) -> Status> = "hsa_ven_amd_loader_loaded_code_object_get_info",

@@ -51,7 +51,7 @@ impl Blit {
         Some(Self { decode, words })
     }
 
-    /// The operation and the bytes of a launch on `gpu`; `None` for a layout that is not known.
+    /// The kind, operation and bytes of a launch on `gpu`; `None` for a layout that is not known.
     ///
     /// # Safety
     /// The packet is about to run, and launches this kernel, whose arguments have that size.
@@ -60,7 +60,7 @@ impl Blit {
         packet: &Packet,
         size: u32,
         gpu: crate::amd::sys::Agent,
-    ) -> Option<(Id, u64)> {
+    ) -> Option<(OperationKind, Id, u64)> {
         let (mut words, given) = ([0; WORDS], packet.kernarg_address as *const u8);
         if given.is_null() {
             return None;
@@ -72,13 +72,13 @@ impl Blit {
             End::Address(address) => places::gpu_of(address),
             End::Image => Some(gpu),
         };
-        Some(match (self.decode)(&words, packet)? {
-            Transfer::Fill { bytes } => (transfers::operation(OperationKind::Fill, "fill"), bytes),
+        let (kind, name, bytes) = match (self.decode)(&words, packet)? {
+            Transfer::Fill { bytes } => (OperationKind::Fill, "fill", bytes),
             Transfer::Copy { from, to, bytes } => {
-                let name = transfers::direction(place(from), place(to));
-                (transfers::operation(OperationKind::Copy, name), bytes)
+                (OperationKind::Copy, transfers::direction(place(from), place(to)), bytes)
             }
-        })
+        };
+        Some((kind, transfers::operation(kind, name), bytes))
     }
 }
 

@@ -10,6 +10,7 @@ use rocinstr_core::recorder;
 use super::allocation::Allocation;
 use super::blit::Blit;
 use super::{agents, events, held, loader, observe, original};
+use crate::amd::metadata;
 use crate::amd::sys::{self, Agent, Handle, Pointer, STATUS_SUCCESS, Status};
 
 pub(crate) struct Kernel {
@@ -28,7 +29,12 @@ struct Loaded {
     agent: Agent,
     description: CodeObject,
     id: Option<Id>,
+    /// By each kernel's name, from when one is first asked for.
+    layouts: OnceLock<BTreeMap<String, Layout>>,
 }
+
+/// The offset and size of each argument that the program gives a kernel.
+pub(super) type Layout = Arc<[(usize, usize)]>;
 
 struct Executable {
     code_objects: Vec<Loaded>,
@@ -57,6 +63,20 @@ pub(super) fn with_kernel<R>(object: u64, look: impl FnOnce(&Arc<Kernel>) -> R) 
         })
     });
     look(held(KERNELS.read()).get(&object).unwrap_or_else(|| &UNKNOWN))
+}
+
+/// That of the kernels of this name, if all that are loaded agree.
+pub(super) fn argument_layout(name: &str) -> Option<Layout> {
+    let executables = held(EXECUTABLES.lock());
+    let mut layouts = executables.values().flat_map(|executable| {
+        let named = executable.kernels.iter().filter(|kernel| kernel.name == name);
+        named.map(|kernel| {
+            let code = executable.code_objects.iter().find(|it| it.holds(kernel.object))?;
+            code.layouts.get_or_init(|| code.read_layouts().unwrap_or_default()).get(name)
+        })
+    });
+    let first = layouts.next()??;
+    layouts.all(|it| it == Some(first)).then(|| Arc::clone(first))
 }
 
 impl Kernel {
@@ -89,6 +109,20 @@ impl Kernel {
 }
 
 impl Loaded {
+    fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.description.base) < self.description.size
+    }
+
+    /// Call it with the lock that keeps the code loaded.
+    fn read_layouts(&self) -> Option<BTreeMap<String, Layout>> {
+        let (start, size) = (loader::on_host(self.description.base)?, self.description.size);
+        // SAFETY: the loader's copy is as long as what it loaded.
+        let image = unsafe { std::slice::from_raw_parts(start as *const u8, size as usize) };
+        let layout =
+            |it: metadata::Kernel| Some((it.symbol.strip_suffix(".kd")?.into(), it.given().into()));
+        Some(metadata::of_loaded(image)?.into_iter().filter_map(layout).collect())
+    }
+
     fn report(&self, unloaded: bool) {
         let Self { agent, description: CodeObject { device, ref uri, base, size, delta }, .. } =
             *self;
@@ -156,7 +190,7 @@ fn describe_code(code: &loader::Loaded) -> Option<Loaded> {
     // Each load has an address of its own, and the other modes promise constant space.
     let is_kept = recorder::settings().is_some_and(|settings| settings.mode == Mode::Timeline);
     let id = is_kept.then(|| recorder::define(&Definition::CodeObject(description.clone())));
-    Some(Loaded { agent, description, id: id.flatten() })
+    Some(Loaded { agent, description, id: id.flatten(), layouts: OnceLock::new() })
 }
 
 fn describe(symbol: Handle, code_objects: &[Loaded]) -> Option<Arc<Kernel>> {
@@ -171,14 +205,13 @@ fn describe(symbol: Handle, code_objects: &[Loaded]) -> Option<Arc<Kernel>> {
     let length: u32 = sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_NAME_LENGTH))?;
     let name = sys::query_text(length as usize, get(sys::EXECUTABLE_SYMBOL_INFO_NAME));
     let object: u64 = sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT))?;
-    let holds = |it: &&Loaded| object.wrapping_sub(it.description.base) < it.description.size;
     let name = name.strip_suffix(".kd").unwrap_or(&name);
     Some(Arc::new(Kernel {
         name: name.into(),
         blit: Blit::named(name),
         object,
         argument_bytes: sys::query(get(sys::EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE))?,
-        code_object: code_objects.iter().find(holds).and_then(|loaded| loaded.id),
+        code_object: code_objects.iter().find(|it| it.holds(object)).and_then(|loaded| loaded.id),
         operation: OnceLock::new(),
     }))
 }

@@ -9,7 +9,7 @@ use rocinstr_core::format::Lost;
 use rocinstr_core::recorder;
 
 use super::dispatch::PATIENCE;
-use super::{borrowed_signals, held, managed, polled, queues, timebase};
+use super::{borrowed_signals, held, managed, polled, queues, stuck, timebase};
 use crate::process::signal_mask;
 
 /// The longest that finished work waits to be recorded, and so what a kill can lose.
@@ -47,6 +47,7 @@ fn run(woken: &Receiver<()>) {
             if looked.elapsed() >= INTERVAL {
                 looked = Instant::now();
                 collect(PATIENCE);
+                stuck::note_running();
                 managed::find_frees(managed::FEW);
             }
         });
@@ -54,7 +55,7 @@ fn run(woken: &Receiver<()>) {
     recorder::guard(last_look);
 }
 
-/// Records what has finished and counts the rest. It waits for no device. The thread does it, so
+/// Records what has finished; the rest stays in the ledger. It waits for no device. The thread does it, so
 /// that a lock which is never released, ours or the runtime's, cannot hang the exit.
 pub(super) fn stop() {
     let Some((wake, is_done)) = held(THREAD.lock()).take() else { return last_look() };
@@ -68,8 +69,9 @@ pub(super) fn stop() {
 
 fn last_look() {
     *held(IS_RUNNING.lock()) = false;
-    let unsent = queues::unsent_kernels();
-    recorder::lose(Lost::WorkUnfinished, (collect(usize::MAX) + unsent) as u64);
+    queues::enter_all_unsent();
+    collect(usize::MAX);
+    stuck::note_running();
     queues::count_uncovered();
     managed::find_frees(usize::MAX);
     borrowed_signals::forget();
@@ -89,5 +91,6 @@ pub(crate) fn collect(patience: usize) -> usize {
     let kernels: usize = queues::all().iter().map(|queue| queue.collect(patience)).sum();
     #[cfg(feature = "rocprofiler")]
     let kernels = kernels + super::router::ROUTER.get().map_or(0, |router| (router.unfinished)());
-    kernels + borrowed_signals::collect() + polled::collect()
+    borrowed_signals::collect();
+    kernels + borrowed_signals::running(|_| true) + polled::collect()
 }

@@ -10,10 +10,13 @@ use rocinstr_core::format::Lost;
 use rocinstr_core::format::{Definition, Id, OperationKind, Queue};
 use rocinstr_core::recorder::{self, Work};
 
+use super::borrowed_signals::Watch;
+use super::finished::Launched;
+use super::graphs::run;
 use super::launcher::launcher;
 use super::table::Slots;
 use super::transfers::{TO_DEVICE, TO_HOST, direction, operation};
-use super::{agents, borrowed_signals, events, held, observe, original, places, polled};
+use super::{agents, borrowed_signals, events, held, observe, original, places, polled, queues};
 use crate::amd::sys::{self, Agent, CopyOperation, Pointer, STATUS_SUCCESS, Signal, Status};
 
 /// How many signals a copy waits for, and where their list is.
@@ -206,22 +209,30 @@ impl Timer {
         routes: impl IntoIterator<Item = (Route, u64)>,
     ) -> Self {
         // The runtime does nothing for an empty copy, not even to the signal.
-        let work: Vec<_> = routes.into_iter().filter(|it| it.1 > 0).map(describe).collect();
+        let routes: Vec<_> = routes.into_iter().filter(|it| it.1 > 0).collect();
         // It refuses a copy without a signal.
-        if work.is_empty() || signal == Signal::default() {
+        if routes.is_empty() || signal == Signal::default() {
             return Self::Untimed(0);
         }
+        let work: Vec<_> = routes.iter().map(|it| Launched::new(describe(*it))).collect();
         let (is_timed, timer) = match &work[..] {
-            [work] if copies == 1 && !TOOL_BELOW.load(Relaxed) => {
-                (borrowed_signals::start(signal, None, work), Self::Watched(signal))
+            [only] if copies == 1 && !TOOL_BELOW.load(Relaxed) => {
+                let (((agent, _), _), index) = (routes[0], only.work.correlation);
+                let watch =
+                    Watch { agent, queue: None, index, launched: Some(*only), waits: count > 0 };
+                (borrowed_signals::start(signal, watch), Self::Watched(signal))
             }
             _ => {
                 // SAFETY: the caller passes the program's list.
                 let dependencies = unsafe { list(dependencies as u64, count as usize) };
-                (polled::start(signal, copies, dependencies, work), Self::Polled(signal))
+                (polled::start(signal, copies, dependencies, &work), Self::Polled(signal))
             }
         };
-        if is_timed { timer } else { Self::Untimed(copies as u64) }
+        if is_timed {
+            return timer;
+        }
+        work.iter().for_each(Launched::cancel);
+        Self::Untimed(copies as u64)
     }
 }
 
@@ -241,7 +252,11 @@ fn submit(timers: impl IntoIterator<Item = Timer>, copy: impl FnOnce() -> Status
 fn describe((route, bytes): (Route, u64)) -> Work {
     static COPIES: AtomicU64 = AtomicU64::new(0);
     let (operation, queue) = (operation(OperationKind::Copy, route.1), track(route));
-    let (launch, correlation) = (launcher(), COPIES.fetch_add(1, Relaxed));
+    let (mut launch, correlation) = (launcher(), COPIES.fetch_add(1, Relaxed));
+    if let Some(graph) = run::current() {
+        queues::enter_unsent();
+        launch = launch.map(|launcher| graph.transfer(launcher, OperationKind::Copy, bytes));
+    }
     Work { operation, queue, launch, correlation, bytes, ..Work::default() }
 }
 

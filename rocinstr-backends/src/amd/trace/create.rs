@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::dispatch::Setting;
 use super::table::Slots;
-use super::{agents, cooperative, original, queues, sdk};
+use super::{agents, cooperative, faults, graphs, original, queues, sdk};
 use crate::amd::sys::{self, Agent, Pointer, QueueDescriptor, STATUS_SUCCESS, Status};
 
 /// Another tool hooked `hsa_queue_create` before we did.
@@ -31,6 +31,7 @@ impl Request {
     /// An intercept queue that we follow.
     pub unsafe fn intercept(self) -> Option<*mut sys::Queue> {
         let Self { agent, size, kind, callback, data, scratch, lds } = self;
+        let (callback, data) = faults::before(callback, data);
         // SAFETY: the arguments are the program's own, and the call writes one queue.
         unsafe {
             let handle: *mut sys::Queue = sys::query(|out| {
@@ -79,6 +80,8 @@ pub(super) unsafe fn queue(
     if !agents::is_gpu(agent) || out.is_null() {
         return create();
     }
+    // HIP may have been loaded after the runtime started.
+    graphs::tracer::attach(queues::enter_unsent);
     let request = Request { agent, size, kind, callback, data, scratch, lds };
     // SAFETY: the request is the program's, and `out` is read only once it is written.
     unsafe {

@@ -6,7 +6,9 @@ use std::sync::{Once, OnceLock};
 use rocinstr_core::recorder;
 
 use super::state::STATE;
-use super::{agents, callback, code, collector, cooperative, copy, create, held, managed};
+use super::{
+    agents, callback, code, collector, cooperative, copy, create, faults, graphs, held, managed,
+};
 use super::{memory, observe, places, pooled_queues, queues, sdk, table, wrappers};
 use crate::amd::sys;
 use crate::process::Error;
@@ -52,6 +54,8 @@ pub(super) unsafe fn install(table: sys::Pointer) {
     queues::prepare(&slots, covers_unseen);
     create::prepare(&slots);
     copy::prepare(&slots);
+    faults::watch();
+    graphs::tracer::attach(queues::enter_unsent);
     collector::start();
     static ONCE: Once = Once::new();
     // SAFETY: both handlers are plain functions. Registered this late, the exit handler runs

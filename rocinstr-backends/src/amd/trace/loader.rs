@@ -12,22 +12,32 @@ pub(crate) struct Loaded {
 /// # Safety
 /// The executable is frozen, and outlives the result.
 pub(crate) unsafe fn code_objects(executable: Handle) -> Vec<Loaded> {
-    // SAFETY: the runtime fills no more of the table than the size given.
-    let loader = sys::query(|table| unsafe {
-        let size = size_of::<LoaderTable>();
-        original::hsa_system_get_major_extension_table(sys::EXTENSION_AMD_LOADER, 1, size, table)
-    });
     let Some(LoaderTable {
         iterate_loaded_code_objects: Some(iterate),
         loaded_code_object_get_info: Some(get_info),
         ..
-    }) = loader
+    }) = table()
     else {
         return Vec::new();
     };
     // SAFETY: as the caller says.
     let handles = sys::list_parts(|each, data| unsafe { iterate(executable, each, data) });
     handles.into_iter().map(|handle| Loaded { handle, get_info }).collect()
+}
+
+fn table() -> Option<LoaderTable> {
+    // SAFETY: the runtime fills no more of the table than the size given.
+    sys::query(|table| unsafe {
+        let size = size_of::<LoaderTable>();
+        original::hsa_system_get_major_extension_table(sys::EXTENSION_AMD_LOADER, 1, size, table)
+    })
+}
+
+/// Where the loader keeps its own copy of the code at this address.
+pub(super) fn on_host(address: u64) -> Option<usize> {
+    let query = table()?.query_host_address?;
+    // SAFETY: the loader looks the address up, and writes one.
+    sys::query(|out| unsafe { query(address, out) }).filter(|address| *address != 0)
 }
 
 impl Loaded {

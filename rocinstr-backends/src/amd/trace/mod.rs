@@ -4,7 +4,8 @@
 //! `hook` puts our `wrappers` into it, one for each function in `api`. Some wrappers follow what a
 //! call does (`memory`, `code`, `create`, `queues`, `copy`). A queue's packets pass through `batch`
 //! and `dispatch`, and `collector` records the device work that has finished. `sdk` loads
-//! rocprofiler-sdk on demand.
+//! rocprofiler-sdk on demand. `graphs` finds the callers of HIP graphs' nodes, and `stuck` the work
+//! that hangs or that `faults` hears has failed.
 
 pub(crate) mod agents;
 mod allocation;
@@ -19,9 +20,11 @@ mod copy;
 mod create;
 pub(crate) mod dispatch;
 mod events;
+mod faults;
 mod field;
 pub(crate) mod finished;
 mod functions;
+mod graphs;
 mod hook;
 pub(crate) mod launcher;
 #[cfg(all(test, not(loom)))]
@@ -42,6 +45,7 @@ pub(crate) mod router;
 pub(crate) mod sdk;
 mod signal;
 mod state;
+mod stuck;
 mod subscribers;
 mod table;
 pub(crate) mod timebase;

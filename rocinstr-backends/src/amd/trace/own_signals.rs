@@ -51,12 +51,17 @@ impl<S: Copy, W> Pool<S, W> {
         waiting.len()
     }
 
-    /// Takes every signal out, lent or not.
-    pub fn empty(&self) -> Vec<S> {
+    /// Shows the oldest work that was unfinished when last offered. Nothing is offered meanwhile.
+    pub fn with_oldest<R>(&self, look: impl FnOnce(Option<&W>) -> R) -> R {
+        look(held(self.waiting.lock()).first().map(|entry| &entry.1))
+    }
+
+    /// Takes every signal out, with its work if it is lent.
+    pub fn empty(&self) -> Vec<(S, Option<W>)> {
         let mut waiting = held(self.waiting.lock());
         let shared = &mut *held(self.shared.lock());
-        let lent = waiting.drain(..).chain(shared.lent.drain(..)).map(|entry| entry.0);
-        lent.chain(shared.free.drain(..)).collect()
+        let lent = waiting.drain(..).chain(shared.lent.drain(..)).map(|it| (it.0, Some(it.1)));
+        lent.chain(shared.free.drain(..).map(|signal| (signal, None))).collect()
     }
 }
 
@@ -72,7 +77,7 @@ mod tests {
             assert_eq!(pool.lend("quick", || made.next()).unwrap().0, 1);
             assert_eq!(pool.collect(2, |_, &work| work == "quick"), 1);
         }
-        assert_eq!(pool.empty(), [0, 1]);
+        assert_eq!(pool.empty(), [(0, Some("stuck")), (1, None)]);
     }
 }
 

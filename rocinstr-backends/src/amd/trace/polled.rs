@@ -10,9 +10,10 @@ use std::sync::mpsc::Sender;
 use std::sync::{Mutex, Once};
 
 use rocinstr_core::format::Lost;
-use rocinstr_core::recorder::{self, Work};
+use rocinstr_core::recorder;
 
-use super::{finished, held, timebase};
+use super::finished::Launched;
+use super::{held, timebase};
 use crate::amd::sys::{Signal, Times};
 
 /// Work that finishes on one signal.
@@ -23,7 +24,7 @@ struct Group {
     dependencies: Vec<Signal>,
     /// When it was submitted, or its last dependency was seen to be done.
     ready: u64,
-    work: Vec<Work>,
+    work: Vec<Launched>,
 }
 
 struct State {
@@ -48,7 +49,12 @@ pub(super) fn wake_with(collector: Option<Sender<()>>) {
 }
 
 /// Call before the work is submitted. False unless the signal counts just these `copies`.
-pub(super) fn start(signal: Signal, copies: i64, dependencies: &[Signal], work: Vec<Work>) -> bool {
+pub(super) fn start(
+    signal: Signal,
+    copies: i64,
+    dependencies: &[Signal],
+    work: &[Launched],
+) -> bool {
     IS_USED.store(true, Relaxed);
     let mut state = held(STATE.lock());
     let is_taken =
@@ -59,7 +65,7 @@ pub(super) fn start(signal: Signal, copies: i64, dependencies: &[Signal], work: 
     let dependencies: Vec<_> = dependencies.iter().copied().filter(|it| it.0 != 0).collect();
     state.signals.extend(dependencies.iter().chain([&signal]));
     let (is_alone, ready) = (copies == 1, timebase::now());
-    state.groups.push(Group { signal, is_alone, dependencies, ready, work });
+    state.groups.push(Group { signal, is_alone, dependencies, ready, work: work.into() });
     if state.groups.len() == 1
         && let Some(collector) = &*held(COLLECTOR.lock())
     {
@@ -70,7 +76,9 @@ pub(super) fn start(signal: Signal, copies: i64, dependencies: &[Signal], work: 
 
 /// For work that could not be submitted after all.
 pub(super) fn cancel(signal: Signal) {
-    held(STATE.lock()).groups.retain(|group| group.signal != signal);
+    let mut state = held(STATE.lock());
+    let refused = state.groups.extract_if(.., |group| group.signal == signal);
+    refused.flat_map(|group| group.work).for_each(|it| it.cancel());
 }
 
 /// Lets go of a signal that the program is about to write or destroy.
@@ -100,7 +108,7 @@ impl State {
         }
         self.collect();
         let changed = self.groups.extract_if(.., |group| group.signal == signal);
-        recorder::lose(Lost::SignalChanged, changed.map(|group| group.work.len() as u64).sum());
+        changed.flat_map(|group| group.work).for_each(|it| it.lose(Lost::SignalChanged));
         // The host is opening a gate, as far as we can tell.
         self.groups.iter_mut().for_each(|group| group.pass(|it| it == signal));
     }
@@ -135,14 +143,14 @@ impl Group {
     fn record(&self, ends: &mut BTreeMap<u32, u64>) {
         let by_device = self.is_alone.then(|| self.signal.copy_times()).flatten();
         let end = timebase::now();
-        for work in &self.work {
+        for launched in &self.work {
             let times = by_device.unwrap_or_else(|| {
                 static NOTED: Once = Once::new();
                 NOTED.call_once(|| recorder::note("hsa", ESTIMATED));
-                let start = ends.insert(work.queue.0, end).unwrap_or(0).max(self.ready);
+                let start = ends.insert(launched.work.queue.0, end).unwrap_or(0).max(self.ready);
                 Times { start, end }
             });
-            finished::record(work, Some(times));
+            launched.record(Some(times));
         }
     }
 }

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, RwLock};
 use rocinstr_core::format::Lost;
 use rocinstr_core::recorder;
 
-use super::dispatch::{Queue, Setting};
+use super::dispatch::{Queue, Setting, UNSENT, Unsent};
+use super::graphs::run;
 use super::launcher::{self, launcher};
 use super::state::STATE;
 use super::table::Slots;
@@ -37,9 +38,26 @@ pub(super) fn all() -> Vec<Arc<Queue>> {
     held(QUEUES.read()).clone()
 }
 
-/// How many kernels wait in the program's rings. The lock keeps the queues from being destroyed.
-pub(super) fn unsent_kernels() -> usize {
-    held(QUEUES.read()).iter().map(|queue| queue.unsent_kernels()).sum()
+/// Enters in the ledger every kernel that waits in a ring of the program's. The lock keeps the
+/// queues from being destroyed.
+pub(super) fn enter_all_unsent() {
+    held(QUEUES.read()).iter().for_each(|queue| queue.enter_unsent(queue.unsent_indices()));
+}
+
+/// The same for the packets that this thread has written last. So they are in the ledger though the
+/// device's ring is full, and a graph's are matched in the order in which HIP gave them.
+#[inline]
+pub(super) fn enter_unsent() {
+    if let Some(unsent) = UNSENT.take() {
+        enter(unsent);
+    }
+}
+
+#[cold]
+fn enter(Unsent { doorbell, first, end }: Unsent) {
+    if let Some(queue) = held(QUEUES.read()).iter().find(|queue| queue.doorbell == doorbell) {
+        queue.enter_unsent(first..end);
+    }
 }
 
 fn find(is_it: impl Fn(&Queue) -> bool) -> Option<Arc<Queue>> {
@@ -114,12 +132,14 @@ pub(super) fn destroy(handle: Pointer, destroy: impl FnOnce() -> Status) -> Stat
     let ours = held(QUEUES.write()).extract_if(.., |it| it.handle == handle as usize).next();
     let Some(queue) = ours else { return destroy() };
     queue.stop_pacing();
-    let unsent = queue.unsent_kernels();
+    if STATE.is_hooked() {
+        queue.enter_unsent(queue.unsent_indices());
+    }
     let status = destroy();
     // Only now is the device done with our signals, and the runtime with our state.
     // After the exit its work has been counted already.
     if STATE.is_hooked() {
-        queue.close(unsent);
+        queue.close();
     }
     status
 }
@@ -146,6 +166,9 @@ pub(super) fn store_signal(signal: Signal, value: i64, store: impl FnOnce()) {
     match queue.as_ref().and_then(|queue| Some((queue, queue.pace.as_ref()?))) {
         Some((queue, pace)) => pace.ring(value, || queue.unsent(), store),
         None => borrowed_signals::change(signal, store),
+    }
+    if UNSENT.get().is_some_and(|unsent| unsent.doorbell == signal) {
+        enter_unsent();
     }
 }
 
@@ -181,19 +204,20 @@ pub(super) unsafe fn store(queue: Pointer, new: u64, store: impl FnOnce()) {
 /// `advance` moves the write index, and gives its own result and the indices that it passed.
 #[inline]
 unsafe fn reserve<R>(handle: Pointer, advance: impl FnOnce() -> (R, Range<u64>)) -> R {
+    enter_unsent();
     let paced = before_rocm_6().then(|| with_handle(handle)).flatten();
     if let Some(queue) = &paced
         && let Some(pace) = &queue.pace
     {
         let (result, indices) = pace.between_rings(advance);
-        queue.reserve(indices, launcher());
+        queue.reserve(indices, launcher(), run::current());
         return result;
     }
     let (result, indices) = advance();
     // SAFETY: the runtime has just taken it for a queue.
     let features = || unsafe { (*handle.cast::<sys::Queue>()).features };
     match held(QUEUES.read()).iter().find(|queue| queue.handle == handle as usize) {
-        Some(queue) => queue.reserve(indices, launcher()),
+        Some(queue) => queue.reserve(indices, launcher(), run::current()),
         None if super::sdk::is_our_thread() => {}
         None if features() & sys::QUEUE_FEATURE_KERNEL_DISPATCH != 0 => {
             let count = indices.end.saturating_sub(indices.start);
@@ -210,5 +234,5 @@ pub(crate) fn in_flight(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
     let queues = all();
     let kept = queues.iter().filter(|queue| queue.agent == agent && keep(queue.number));
     kept.map(|queue| queue.collect(usize::MAX)).sum::<usize>()
-        + borrowed_signals::running(agent, &keep)
+        + borrowed_signals::running(|it| it.agent == agent && it.queue.is_some_and(&keep))
 }

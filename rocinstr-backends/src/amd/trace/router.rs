@@ -1,16 +1,19 @@
 //! Lets hardware counting move a kernel to a queue of its own.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_core::hooks::Role;
 use rocinstr_core::recorder::Work;
 
+use super::finished::Launched;
 use crate::amd::sys::{self, Agent, Packet};
 
 /// A kernel on its way to the device.
 pub(crate) struct Dispatch<'a> {
     pub packet: &'a Packet,
-    pub work: &'a Work,
+    pub launched: &'a Launched,
     pub name: &'a str,
     pub agent: Agent,
     /// The program's handle.
@@ -37,6 +40,8 @@ pub(crate) struct Router {
 }
 
 pub(crate) static ROUTER: Role<Router> = Role::new();
+/// The moved kernels that are running, by the `id` of the queue that each is from.
+pub(crate) static MOVED: Mutex<BTreeMap<u64, Launched>> = Mutex::new(BTreeMap::new());
 /// While it is set, every kernel goes to the router.
 pub(crate) static IS_ARMED: AtomicBool = AtomicBool::new(false);
 

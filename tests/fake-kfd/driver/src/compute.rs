@@ -98,6 +98,7 @@ fn execute(queue: &Queue, kind: u16, words: &[u64; 8], start: u64) -> Option<u64
                 kernel_object: words[4] as *const u8,
                 arguments: words[5] as *const u8,
                 gpu: queue.gpu,
+                errors: queue.errors,
             };
             // SAFETY: the packet comes from the runtime.
             let (kernel, work) = unsafe { dispatch.identify() };

@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use crate::ioctl::Outcome;
-use crate::poll;
+use crate::{fault, poll};
 
 #[derive(Default)]
 struct State {
@@ -46,9 +46,13 @@ pub struct Create {
 }
 
 pub fn create(request: &mut Create) -> Outcome {
+    const MEMORY_EXCEPTION: u32 = 8;
     const MAILBOXES: u32 = 4096;
     static NEXT: AtomicU32 = AtomicU32::new(1);
     let id = NEXT.fetch_add(1, Ordering::Relaxed);
+    if request.kind == MEMORY_EXCEPTION {
+        fault::MEMORY_EVENT.store(id, Ordering::SeqCst);
+    }
     // The runtime brings the page, and gives a signal a mailbox if we name any. Nothing reads them.
     (request.mailbox_page, request.mailbox) = (4096, id % MAILBOXES);
     (request.id, request.trigger) = (id, id);
@@ -74,7 +78,7 @@ pub fn reset(id: &mut u32) -> Outcome {
 
 #[repr(C)]
 pub struct Wait {
-    events: *const Awaited,
+    events: *mut Awaited,
     count: u32,
     /// The runtime only ever waits for any one of the events.
     for_all: u32,
@@ -84,7 +88,8 @@ pub struct Wait {
 
 #[repr(C)]
 struct Awaited {
-    details: [u64; 5],
+    details: [u64; 4],
+    more: u64,
     id: u32,
 }
 
@@ -92,13 +97,23 @@ pub unsafe fn wait(request: &mut Wait) -> Outcome {
     // The caller has probably just rung a doorbell.
     poll::look();
     // SAFETY: the runtime passes that many.
-    let events = unsafe { slice::from_raw_parts(request.events, request.count as usize) };
-    let limit = Duration::from_millis(request.milliseconds.into());
+    let events = unsafe { slice::from_raw_parts_mut(request.events, request.count as usize) };
+    request.timed_out = sleep(events, Duration::from_millis(request.milliseconds.into())).into();
+    if let Some(fault) = fault::MEMORY_FAULT.get()
+        && let Some(event) =
+            events.iter_mut().find(|it| it.id == fault::MEMORY_EVENT.load(Ordering::SeqCst))
+    {
+        (event.details, request.timed_out) = (*fault, 0);
+    }
+    Ok(())
+}
+
+/// Says whether the time ran out.
+fn sleep(events: &[Awaited], limit: Duration) -> bool {
     let mut states = EVENTS.lock().unwrap();
     let ids = || events.iter().map(|event| event.id);
     if ids().filter(|id| std::mem::take(&mut states.entry(*id).or_default().pending)).count() > 0 {
-        request.timed_out = 0;
-        return Ok(());
+        return false;
     }
     let lie_down = |id| {
         let state = states.entry(id).or_default();
@@ -115,6 +130,5 @@ pub unsafe fn wait(request: &mut Wait) -> Outcome {
             state.sleepers = state.sleepers.saturating_sub(1);
         }
     }
-    request.timed_out = wait.timed_out().into();
-    Ok(())
+    wait.timed_out()
 }

@@ -11,6 +11,7 @@ mod compute;
 mod counters;
 mod drm;
 mod event;
+mod fault;
 mod files;
 mod image;
 mod ioctl;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use crate::chip::Gpu;
+use crate::fault::Errors;
 use crate::ioctl::{DOORBELLS, Outcome};
 use crate::{compute, poll, sdma, threads};
 
@@ -18,6 +19,7 @@ pub struct Queue {
     pub doorbell: &'static AtomicU64,
     /// The runtime keeps it until it has destroyed the queue.
     pub read_index: &'static AtomicU64,
+    pub errors: Errors,
     is_compute: bool,
     stopping: AtomicBool,
 }
@@ -48,6 +50,8 @@ pub struct Create {
     percentage: u32,
     priority: u32,
     id: u32,
+    end_of_pipe: [u64; 2],
+    save_area: usize,
 }
 
 pub fn create(request: &mut Create) -> Outcome {
@@ -60,6 +64,10 @@ pub fn create(request: &mut Create) -> Outcome {
         ring_bytes: request.ring_bytes as usize,
         doorbell: &DOORBELLS[id as usize],
         read_index: request.read_index,
+        errors: Errors {
+            save_area: request.save_area,
+            read_index: request.read_index.as_ptr().addr(),
+        },
         is_compute,
         stopping: AtomicBool::new(false),
     });

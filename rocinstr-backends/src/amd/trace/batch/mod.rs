@@ -66,7 +66,7 @@ impl Batch<'_> {
                 self.first_index + self.packets.len() as u64
             }
         };
-        self.queue.seen.store(end, Relaxed);
+        self.queue.note_seen(end);
         match SENDER.get() {
             Some(send) => send(self.queue.agent, self),
             None => self.send_until(self.packets.len()),

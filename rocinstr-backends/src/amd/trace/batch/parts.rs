@@ -13,7 +13,7 @@ use crate::amd::trace::original;
 impl Batch<'_> {
     /// Who launched a packet.
     pub fn launcher(&self, position: usize) -> Option<Launch> {
-        self.memory.origins[position].1
+        self.memory.origins[position].launch
     }
 
     /// Packets that hold the kernel at `position` and no other, and that can be sent by themselves

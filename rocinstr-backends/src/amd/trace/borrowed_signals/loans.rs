@@ -59,24 +59,19 @@ impl<T> Loans<T> {
         }
     }
 
-    #[cfg(feature = "rocprofiler")]
-    pub fn count_where(&self, is_it: impl Fn(u64, &T) -> bool) -> usize {
-        held(self.open.lock()).iter().filter(|&(&key, loan)| is_it(key, loan)).count()
+    /// Shows the loans, of which none is closed meanwhile.
+    pub fn with_open<R>(&self, look: impl FnOnce(&HashMap<u64, T>) -> R) -> R {
+        look(&*held(self.open.lock()))
     }
 
-    /// Closes the loans that are `ready`, which `read` gets all at once. Says how many are left.
-    pub fn close_all(
-        &self,
-        ready: impl Fn(u64) -> bool,
-        read: impl FnOnce(&mut [(u64, T)]),
-    ) -> usize {
+    /// Closes the loans that are `ready`, which `read` gets all at once.
+    pub fn close_all(&self, ready: impl Fn(u64) -> bool, read: impl FnOnce(&mut [(u64, T)])) {
         let mut open = held(self.open.lock());
         let mut closed: Vec<_> = open.extract_if(|&key, _| ready(key)).collect();
         read(&mut closed);
         for (key, _) in closed {
             self.count(key).fetch_sub(1, Release);
         }
-        open.len()
     }
 }
 

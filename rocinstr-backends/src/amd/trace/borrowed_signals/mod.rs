@@ -8,28 +8,35 @@ pub(super) mod loans;
 use std::sync::LazyLock;
 
 use rocinstr_core::format::Lost;
-use rocinstr_core::recorder::{self, Work};
 
-use super::{finished, polled};
+use super::finished::Launched;
+use super::polled;
 use crate::amd::sys::{Agent, Signal};
 use loans::Loans;
 
-struct Watch {
-    /// The device of a kernel and the `id` of its queue; `None` for a copy.
-    queue: Option<(Agent, u64)>,
-    work: Work,
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    pub agent: Agent,
+    /// The `id` of a packet's queue; `None` for a copy.
+    pub queue: Option<u64>,
+    /// Its place on its queue, or among the copies.
+    pub index: u64,
+    /// `None` for a barrier, of which we only want to know whether it has been passed.
+    pub launched: Option<Launched>,
+    /// Whether a copy starts only after other signals.
+    pub waits: bool,
 }
 
 static WATCHES: LazyLock<Loans<Watch>> = LazyLock::new(Loans::new);
 
 /// Call before the work is submitted. False if the signal does not stand for this work alone.
-pub(super) fn start(signal: Signal, queue: Option<(Agent, u64)>, work: &Work) -> bool {
-    signal.value() == 1 && WATCHES.open(signal.0, Watch { queue, work: *work })
+pub(super) fn start(signal: Signal, watch: Watch) -> bool {
+    signal.value() == 1 && WATCHES.open(signal.0, watch)
 }
 
 /// For work that could not be submitted after all.
 pub(super) fn cancel(signal: Signal) {
-    WATCHES.close(signal.0, drop);
+    WATCHES.close(signal.0, |watch| watch.launched.iter().for_each(Launched::cancel));
 }
 
 /// Runs a call that writes or destroys a signal.
@@ -43,27 +50,31 @@ pub(super) fn change<R>(signal: Signal, change: impl FnOnce() -> R) -> R {
 fn settle(signal: Signal) {
     WATCHES.close(signal.0, |watch| match signal.is_done() {
         true => watch.record(signal),
-        false => recorder::lose(Lost::SignalChanged, 1),
+        false => watch.launched.iter().for_each(|it| it.lose(Lost::SignalChanged)),
     });
 }
 
-/// Records the work that has finished, and says how much has not.
-pub(super) fn collect() -> usize {
+/// Records the work that has finished.
+pub(super) fn collect() {
     WATCHES.close_all(
         |signal| Signal(signal).is_done(),
         |finished| {
-            finished.sort_unstable_by_key(|(_, watch)| watch.work.correlation);
+            finished.sort_unstable_by_key(|(_, watch)| watch.index);
             finished.iter().for_each(|(signal, watch)| watch.record(Signal(*signal)));
         },
-    )
+    );
 }
 
-/// How many kernels on the agent's queues with these ids have not ended.
-#[cfg(feature = "rocprofiler")]
-pub(super) fn running(agent: Agent, keep: impl Fn(u64) -> bool) -> usize {
-    WATCHES.count_where(|signal, watch| {
-        watch.queue.is_some_and(|(on, id)| on == agent && keep(id)) && !Signal(signal).is_done()
+/// Shows what has not ended. None of it is recorded meanwhile.
+pub(super) fn with_unfinished<R>(look: impl FnOnce(&mut dyn Iterator<Item = &Watch>) -> R) -> R {
+    WATCHES.with_open(|open| {
+        look(&mut open.iter().filter(|(signal, _)| !Signal(**signal).is_done()).map(|it| it.1))
     })
+}
+
+/// How many of the kernels and copies that `is_wanted` accepts have not ended.
+pub(super) fn running(is_wanted: impl Fn(&Watch) -> bool) -> usize {
+    with_unfinished(|all| all.filter(|it| it.launched.is_some() && is_wanted(it)).count())
 }
 
 pub(super) fn forget() {
@@ -72,8 +83,9 @@ pub(super) fn forget() {
 
 impl Watch {
     fn record(&self, signal: Signal) {
-        let times =
-            self.queue.map_or_else(|| signal.copy_times(), |(agent, _)| signal.packet_times(agent));
-        finished::record(&self.work, times);
+        let Some(launched) = &self.launched else { return };
+        launched.record(
+            self.queue.map_or_else(|| signal.copy_times(), |_| signal.packet_times(self.agent)),
+        );
     }
 }

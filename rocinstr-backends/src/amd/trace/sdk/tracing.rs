@@ -18,6 +18,7 @@ use crate::amd::sys::sdk_tracing::{
     Api, Callback, Data, DispatchInfo, Handle, Release, TracingRecord,
 };
 use crate::amd::trace::agents;
+use crate::amd::trace::finished::Launched;
 use crate::gpu::queues::Use;
 use crate::process::library;
 
@@ -36,7 +37,7 @@ struct Known {
     operations: BTreeMap<String, Id>,
     devices: BTreeMap<Handle, Id>,
     queues: BTreeMap<Handle, Id>,
-    in_flight: BTreeMap<u64, Work>,
+    in_flight: BTreeMap<u64, Launched>,
 }
 
 /// Makes the context, which does nothing until it is started.
@@ -69,11 +70,9 @@ pub(super) fn start(api: &Api) -> bool {
     CONTEXT.get().map(start) == Some(sys::SUCCESS)
 }
 
+/// What is unfinished stays in the ledger.
 pub(super) fn finish() {
-    let unfinished = std::mem::take(&mut lock(&KNOWN).in_flight).len();
-    if unfinished > 0 {
-        recorder::lose(Lost::WorkUnfinished, unfinished as u64);
-    }
+    lock(&KNOWN).in_flight.clear();
 }
 
 unsafe extern "C" fn on_event<const CORRELATION: usize>(
@@ -129,16 +128,17 @@ fn enqueue(info: &DispatchInfo) {
         counted,
         ..Work::default()
     };
-    known.in_flight.insert(info.dispatch_id, work);
+    known.in_flight.insert(info.dispatch_id, Launched::new(work));
 }
 
 fn complete(data: &sys::DispatchData) {
     let work = lock(&KNOWN).in_flight.remove(&data.dispatch_info.dispatch_id);
-    let (Some(work), Some(api)) = (work, API.get()) else { return };
+    let (Some(Launched { work, flight }), Some(api)) = (work, API.get()) else { return };
     match api.to_ticks([data.start_timestamp, data.end_timestamp]) {
         Some((start, end)) => recorder::device_work(&Work { start, end, ..work }),
         None => recorder::lose(Lost::WorkUntimed, 1),
     }
+    recorder::land(flight);
 }
 
 fn define(definition: Definition) -> Id {

@@ -4,11 +4,30 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::{Dispatch, spin_until};
+use crate::fault;
 use crate::speeds::{SCALE_TIME, VECTOR_ADD_TIME};
 
 pub unsafe fn spin(dispatch: &Dispatch) -> Duration {
     // SAFETY: the kernel's one argument.
     Duration::from_nanos(unsafe { dispatch.argument(0) })
+}
+
+pub unsafe fn bad(dispatch: &Dispatch) -> Duration {
+    /// Linux maps nothing below this.
+    const LOWEST_ADDRESS: u64 = 1 << 16;
+    // SAFETY: the kernel's one argument, and the access that it makes.
+    unsafe {
+        if let address @ ..LOWEST_ADDRESS = dispatch.argument(0) {
+            fault::page_not_present(dispatch.gpu, address);
+        }
+        *dispatch.pointers::<u32, 1>(0)[0] = 1;
+    }
+    Duration::from_micros(1)
+}
+
+pub unsafe fn trap(dispatch: &Dispatch) -> Duration {
+    // SAFETY: the queue is running this kernel.
+    unsafe { dispatch.errors.trap() }
 }
 
 pub unsafe fn vector_add(dispatch: &Dispatch) -> Duration {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::chip::Gpu;
 use crate::counters::{Arithmetic, Work};
+use crate::fault::Errors;
 use crate::image::Image;
 use crate::{memory, poll};
 
@@ -19,6 +20,8 @@ fn by_name(name: &str) -> Option<HostKernel> {
         "tick" => |_| Duration::from_nanos(100),
         "add" | "multiply_add" => |_| Duration::from_micros(100),
         "spin" => basic::spin,
+        "bad" => basic::bad,
+        "trap" => basic::trap,
         "await_peer" => basic::await_peer,
         "release_peer" => basic::release_peer,
         "scale" => basic::scale,
@@ -62,6 +65,7 @@ pub struct Dispatch {
     pub grid: [u32; 3],
     pub workgroup: [u16; 3],
     pub gpu: Gpu,
+    pub errors: Errors,
 }
 
 impl Dispatch {
