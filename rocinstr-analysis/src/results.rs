@@ -135,6 +135,9 @@ pub struct Function {
     pub self_ns: u64,
     /// The device time of all that it and its callees launched.
     pub device_ns: u64,
+    /// The part of that which another thread launched while it waited, and is its by inference.
+    #[serde(default)]
+    pub inferred_ns: u64,
     /// A future's time between polls.
     pub waiting_ns: u64,
     /// Its and its callees' time in calls that wait for a device or another process.

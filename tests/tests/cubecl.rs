@@ -96,3 +96,15 @@ fn runners_that_are_not_followed_are_named() {
     assert!(row(&report["outside_threads"], "DSD-0-0")["launches"].as_u64().unwrap() > 0);
     assert!(finding(&report, "cubecl_threads").unwrap().contains("CubeCL 0.10"));
 }
+
+#[test]
+fn without_a_back_end_the_feature_adds_no_dependency() {
+    let packages = |features: &str| {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        let output =
+            cargo.args(["tree", "--offline", "-p", "rocinstr", features]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert_eq!(packages("--features=cubecl"), packages("--features=std"));
+    assert!(packages("--features=cubecl,journal").contains("cubecl-common"));
+}

@@ -123,7 +123,8 @@ mod tests {
 
     #[test]
     fn cubecl_is_found_by_its_version() {
-        let locked = |version| format!("[[package]]\nname = \"cubecl-runtime\"\nversion = \"{version}\"");
+        let locked =
+            |version| format!("[[package]]\nname = \"cubecl-runtime\"\nversion = \"{version}\"");
         assert!(uses_cubecl(&locked("0.10.1"), [].iter()));
         assert!(!uses_cubecl(&locked("0.9.0"), [].iter()));
         assert!(uses_cubecl("", [json!({ "name": "burn", "req": "^0.21" })].iter()));

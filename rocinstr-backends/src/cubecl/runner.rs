@@ -83,8 +83,8 @@ pub struct Device {
     /// The markers sent, and those that the first runner on their way has taken.
     sent: Count,
     taken: Count,
-    /// One more than `taken` was when a thread last gave up waiting.
-    stuck_at: AtomicU64,
+    /// One more than `taken` was when a thread last gave up waiting: a patient one, and a bystander.
+    stuck_at: [AtomicU64; 2],
 }
 
 impl Device {
@@ -100,7 +100,7 @@ impl Device {
             streams: (0..STREAMS).map(|_| Stream::default()).collect(),
             sent: Count::default(),
             taken: Count::default(),
-            stuck_at: 0.into(),
+            stuck_at: Default::default(),
         }));
         let latest = move || Box::leak(Box::new(Latest { device, markers: RefCell::default() }));
         device.downstream.submit(move |_| LATEST.set(Some(recorder::unobserved(latest))));
@@ -155,7 +155,8 @@ impl Device {
         let is_bystander = self.launches(stream) == 0 && self.has_launched.load(Relaxed);
         let patience = Duration::from_millis(if is_bystander { 250 } else { 30_000 });
         let (start, taken) = (Instant::now(), self.taken.0.load(Relaxed));
-        if self.stuck_at.load(Relaxed) == taken + 1 && is_bystander {
+        let stuck_at = &self.stuck_at[usize::from(is_bystander)];
+        if stuck_at.load(Relaxed) == taken + 1 {
             return false;
         }
         // Those that were sent before fusion began may lie in a batch that nothing else would fill.
@@ -165,7 +166,7 @@ impl Device {
         while self.is_backed_up() && self.taken.0.load(Relaxed) == taken {
             match start.elapsed() {
                 waited if waited > patience => {
-                    self.stuck_at.store(taken + 1, Relaxed);
+                    stuck_at.store(taken + 1, Relaxed);
                     return false;
                 }
                 waited if waited > Duration::from_micros(500) => {

@@ -15,8 +15,11 @@ pub struct Functions;
 
 impl Section for Functions {
     fn results(&self, Totals { calls, spreads, .. }: &Totals, results: &mut Results) {
-        let used = calls.functions.iter().zip(spreads).filter(|(it, _)| it.cost.is_used());
-        for (Function { name, cost, .. }, spread) in used.filter(|(it, _)| it.is_annotation()) {
+        let used = calls.functions.iter().zip(spreads.iter().zip(inferred_ns(calls)));
+        let used = used.filter(|(it, _)| it.cost.is_used());
+        for (Function { name, cost, .. }, (spread, inferred_ns)) in
+            used.filter(|(it, _)| it.is_annotation())
+        {
             results.functions.push(results::Function {
                 name: name.clone(),
                 calls: cost.calls,
@@ -24,6 +27,7 @@ impl Section for Functions {
                 total_ns: cost.total_ns,
                 self_ns: cost.self_ns,
                 device_ns: cost.device_ns,
+                inferred_ns,
                 waiting_ns: cost.waiting_ns,
                 blocked_ns: cost.blocked_ns,
                 mean_ns: mean(cost, calls.lacks_lengths),
