@@ -19,6 +19,7 @@ const GPU: u16 = 0;
 const BATCH: u64 = 32;
 /// Streams that are this far apart share a [`Stream`], which costs markers and misleads none.
 const STREAMS: usize = 256;
+const FILTER_WORDS: usize = 128;
 
 /// Our place on a runner.
 struct Service<const IS_UPSTREAM: bool>;
@@ -80,6 +81,8 @@ pub struct Device {
     was_flushed: AtomicBool,
     has_launched: AtomicBool,
     streams: Box<[Stream]>,
+    /// A Bloom filter of the stacks that have launched, by their keys.
+    launchers: [AtomicU64; FILTER_WORDS],
     /// The markers sent, and those that the first runner on their way has taken.
     sent: Count,
     taken: Count,
@@ -98,6 +101,7 @@ impl Device {
             was_flushed: false.into(),
             has_launched: false.into(),
             streams: (0..STREAMS).map(|_| Stream::default()).collect(),
+            launchers: std::array::from_fn(|_| 0.into()),
             sent: Count::default(),
             taken: Count::default(),
             stuck_at: Default::default(),
@@ -118,6 +122,17 @@ impl Device {
     /// How much has been launched for a stream.
     pub fn launches(&self, stream: StreamId) -> u32 {
         self.stream(stream).launches.load(Relaxed)
+    }
+
+    /// Whether the stack with this key may ever have launched.
+    pub fn is_launcher(&self, key: usize) -> bool {
+        let (word, bit) = self.filter_bit(key);
+        word.load(Relaxed) & bit != 0
+    }
+
+    fn filter_bit(&self, key: usize) -> (&AtomicU64, u64) {
+        let hash = spread(key);
+        (&self.launchers[hash / 64 % FILTER_WORDS], 1 << (hash % 64))
     }
 
     /// Sends a marker for this thread, whose stream is given. False if the runner is stuck.
@@ -204,10 +219,16 @@ pub fn current_sender() -> Option<Origin> {
         device.has_launched.store(true, Relaxed);
     }
     let marker = markers.try_borrow().ok()?.get(&id.value).copied();
-    Some(
-        marker
-            .filter(|it| it.lapses == lapses.load(Relaxed))
-            .map(|it| it.origin)
-            .unwrap_or_default(),
-    )
+    let marker = marker.filter(|it| it.lapses == lapses.load(Relaxed));
+    let origin = marker.map(|it| it.origin).unwrap_or_default();
+    if !device.is_launcher(origin.key()) {
+        let (word, bit) = device.filter_bit(origin.key());
+        word.fetch_or(bit, Relaxed);
+    }
+    Some(origin)
+}
+
+/// A hash of a stack's key.
+pub fn spread(key: usize) -> usize {
+    key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
 }

@@ -1,6 +1,6 @@
 //! Which changes of a thread's spans are worth a marker.
 //!
-//! A marker costs several times what a span does, and waits when CubeCL's queue is full. So a call path
+//! A marker costs as much as many spans, and waits when CubeCL's queue is full. So a call path
 //! that is visited again and again while nothing is launched for its thread stops sending them, until
 //! something is. What it launches meanwhile belongs to its caller.
 
@@ -10,13 +10,15 @@ use cubecl_common::stream_id::StreamId;
 use rocinstr_core::recorder::Origin;
 
 use super::devices::MOST_DEVICES;
-use super::runner::Device;
+use super::runner::{Device, spread};
 
-/// How many visits send markers after each launch. The queues hold 128 requests, so a path that
-/// launches at every visit is seen to do so long before it would stop.
-const VISITS_PER_LAUNCH: u16 = 1024;
-/// How many do for a device on which the thread has launched nothing yet.
+/// A path's first visits always send markers. The queues hold 128 requests, so a path that launches at
+/// every visit is seen to do so before it would stop.
 const FIRST_VISITS: u16 = 256;
+/// How many later visits do after each launch, if the path has ever launched itself.
+const LAUNCHERS_VISITS: u16 = 1024;
+/// The same if it has not, in case it begins to. They cost about what the launch does.
+const TRIAL_VISITS: u16 = 16;
 /// Paths that share a place here forget each other's visits, and so send more.
 const PATHS: usize = 256;
 /// No stack has this key.
@@ -66,10 +68,12 @@ impl Sender {
         let launches = devices.iter().fold(0, |sum, it| it.launches(stream).wrapping_add(sum));
         let Visits { since_launch, all, .. } = self.visit(key, launches);
         for (device, told) in devices.iter().zip(&mut self.told).filter(|(_, told)| **told != key) {
-            let is_quiet = match device.launches(stream) {
-                0 => all > FIRST_VISITS,
-                _ => since_launch > VISITS_PER_LAUNCH,
+            let allowed = || match device.launches(stream) {
+                0 => 0,
+                _ if device.is_launcher(key) => LAUNCHERS_VISITS,
+                _ => TRIAL_VISITS,
             };
+            let is_quiet = all > FIRST_VISITS && since_launch > allowed();
             if !(is_quiet && origin.is_within(*told)) {
                 // After a lapse, the runner takes no span to be open.
                 *told = if device.send(stream, origin) { key } else { 0 };
@@ -78,7 +82,7 @@ impl Sender {
     }
 
     fn visit(&mut self, path: usize, launches: u32) -> Visits {
-        let visits = &mut self.visits[(path.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % PATHS];
+        let visits = &mut self.visits[spread(path) % PATHS];
         if visits.path != path {
             *visits = Visits { path, launches, since_launch: 0, all: 0 };
         } else if visits.launches != launches {
