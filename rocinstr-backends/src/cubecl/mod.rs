@@ -51,15 +51,14 @@ fn join_runners() {
     let _ = DEVICES.set((Birthplace::here(), devices));
 }
 
-fn moved(origin: Origin) {
+fn moved(origin: Origin) -> bool {
     if DEVICES.get().is_none() {
         join_runners();
     }
     // A forked child has the queues but no runners. And a runner must not wait for itself.
-    if let Some((birthplace, devices)) = DEVICES.get()
-        && birthplace.is_here()
-        && !runner::is_this_thread()
-    {
-        sender::moved(devices, origin.annotated());
-    }
+    DEVICES.get().is_some_and(|(birthplace, devices)| {
+        birthplace.is_here()
+            && !runner::is_this_thread()
+            && sender::moved(devices, origin.annotated())
+    })
 }

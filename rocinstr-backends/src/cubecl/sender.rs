@@ -36,9 +36,7 @@ struct Visits {
 struct Sender {
     /// The key of the stack that each device was last told of.
     told: [usize; MOST_DEVICES],
-    /// The key of its stack, at the last change.
-    current: usize,
-    stream: u64,
+    stream: Option<u64>,
     visits: [Visits; PATHS],
 }
 
@@ -46,23 +44,20 @@ thread_local! {
     // All zeros, and with no destructor: it works in a thread's last moments too.
     static SENDER: RefCell<Sender> = const {
         let visits = [Visits { path: 0, launches: 0, since_launch: 0, all: 0 }; PATHS];
-        RefCell::new(Sender { told: [0; MOST_DEVICES], current: 0, stream: 0, visits })
+        RefCell::new(Sender { told: [0; MOST_DEVICES], stream: None, visits })
     };
 }
 
-/// This thread's annotations are now those of `origin`.
-pub fn moved(devices: &[&'static Device], origin: Origin) {
-    SENDER.with(|sender| sender.try_borrow_mut().map(|mut it| it.moved(devices, origin)).ok());
+/// This thread's annotations are now those of `origin`. False if no marker was due.
+pub fn moved(devices: &[&'static Device], origin: Origin) -> bool {
+    SENDER.with(|sender| sender.try_borrow_mut().is_ok_and(|mut it| it.moved(devices, origin)))
 }
 
 impl Sender {
-    fn moved(&mut self, devices: &[&'static Device], origin: Origin) {
-        let key = origin.key();
-        if std::mem::replace(&mut self.current, key) == key {
-            return;
-        }
-        let stream = StreamId::current();
-        if std::mem::replace(&mut self.stream, stream.value) != stream.value {
+    fn moved(&mut self, devices: &[&'static Device], origin: Origin) -> bool {
+        let (key, stream, mut was_due) = (origin.key(), StreamId::current(), false);
+        // Nothing that was told under another stream holds for this one.
+        if self.stream.replace(stream.value).is_some_and(|before| before != stream.value) {
             self.told.fill(UNKNOWN);
         }
         let launches = devices.iter().fold(0, |sum, it| it.launches(stream).wrapping_add(sum));
@@ -77,8 +72,10 @@ impl Sender {
             if !(is_quiet && origin.is_within(*told)) {
                 // After a lapse, the runner takes no span to be open.
                 *told = if device.send(stream, origin) { key } else { 0 };
+                was_due = true;
             }
         }
+        was_due
     }
 
     fn visit(&mut self, path: usize, launches: u32) -> Visits {

@@ -51,17 +51,18 @@ use borrow_lane as borrow;
 #[inline(always)]
 fn borrow<T>(if_none: impl FnOnce(), work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
     #[inline(never)]
-    fn tell() {
+    fn tell(place: usize) {
         if let Some(relay) = super::relay::RELAY.get()
             && let Some(origin) = borrow_lane(|| {}, |lane| lane.origin())
+            && let Some(has_sent) = unobserved(|| guard(|| (relay.moved)(origin)))
         {
-            unobserved(|| guard(|| (relay.moved)(origin)));
+            super::relay::skips::note(place, origin, has_sent);
         }
     }
     let watched = |lane: &mut Lane| (lane.place(), work(lane), lane.place());
     let (before, result, after) = borrow_lane(if_none, watched)?;
-    if before != after {
-        tell();
+    if before != after && !super::relay::skips::take(after) {
+        tell(after);
     }
     Some(result)
 }

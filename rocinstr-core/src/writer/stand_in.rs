@@ -69,6 +69,11 @@ impl Origin {
         }
     }
 
+    #[cfg(feature = "relay")]
+    pub(crate) fn is_folded(&self) -> bool {
+        self.tail.is_some()
+    }
+
     /// A number that tells stacks apart: 0 for the empty one.
     #[inline]
     pub fn key(&self) -> usize {
