@@ -1,5 +1,9 @@
 //! A report's figures, as types. Each field has the name and meaning that it has in JSON.
 
+pub(crate) mod baseline;
+
+pub use baseline::{Measured, Part, Preemption, SteadyTime};
+
 use crate::Error;
 use rocinstr_core::Filter;
 use rocinstr_core::symbol::short_name;
@@ -41,6 +45,12 @@ pub struct Results {
     /// Likewise for each kernel.
     #[serde(default)]
     pub step_kernels: Vec<StepKernel>,
+    /// What `diff` compares, for all that the timeline has enough of.
+    #[serde(default)]
+    pub steady_times: Vec<SteadyTime>,
+    /// The process that may have waited longest for a core. A cut to some calls keeps this.
+    #[serde(flatten)]
+    pub preemption: Option<Preemption>,
     /// The physical GPUs.
     #[serde(default)]
     pub cards: Vec<Card>,

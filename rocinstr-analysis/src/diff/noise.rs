@@ -1,11 +1,12 @@
-//! Tells a change from noise.
+//! Tells a change from noise, where a row has too few calls or no timeline to be paired.
 //!
 //! Each side's cost per call is given a range that it probably lies in, and a change is real only
 //! if the two ranges lie apart. The median ignores the calls that the scheduler interrupted; the
 //! mean sees a change that only some calls have; and on a busy machine, where most calls are
 //! delayed, the quickest tenth still shows what a call costs.
 
-use crate::results::Spread;
+use crate::results::baseline::TIME_SLICE_NS;
+use crate::results::{Preemption, Spread, SteadyTime};
 
 /// With fewer calls than this, their spread says nothing.
 const ENOUGH_SAMPLES: u64 = 5;
@@ -19,7 +20,7 @@ const STANDARD_ERRORS: f64 = 3.5;
 pub const BUSY: f64 = 0.1;
 
 /// Where a time was measured.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Clock {
     Host,
     Device,
@@ -27,7 +28,7 @@ pub enum Clock {
 
 impl Clock {
     /// Nanoseconds by which every call may be off.
-    fn resolution(self) -> f64 {
+    pub fn resolution(self) -> f64 {
         match self {
             Self::Host => 15.0,
             Self::Device => 100.0,
@@ -52,6 +53,14 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    pub fn of(it: &SteadyTime) -> Self {
+        Self { calls: it.calls as f64, total: it.total_ns as f64, spread: it.spread }
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.total / self.calls
+    }
+
     fn usable_spread(&self) -> Option<Spread> {
         self.spread.filter(|spread| spread.samples >= ENOUGH_SAMPLES)
     }
@@ -72,8 +81,9 @@ pub fn unrest<'a>(run: impl Iterator<Item = &'a Measurement>) -> f64 {
 pub struct Conditions {
     /// See [`unrest`].
     pub unrest: f64,
-    /// The share of its time that it may have spent waiting for a core.
-    pub preempted: f64,
+    pub preemption: Option<Preemption>,
+    /// How much the machine's speed varied, by the rows that can be paired.
+    pub restlessness: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -83,26 +93,8 @@ struct Range {
     high: f64,
 }
 
-impl Range {
-    fn new(low: f64, value: f64, high: f64, clock: Clock) -> Self {
-        let margin = DRIFT * value + clock.resolution();
-        Self { low: low - margin, value, high: high + margin }
-    }
-
-    /// The range that covers several runs'.
-    fn covering(ranges: &[Self]) -> Self {
-        Self {
-            low: ranges.iter().map(|range| range.low).fold(f64::MAX, f64::min),
-            value: ranges.iter().map(|range| range.value).sum::<f64>() / ranges.len() as f64,
-            high: ranges.iter().map(|range| range.high).fold(f64::MIN, f64::max),
-        }
-    }
-}
-
-/// The cost per call on one side of a diff.
-pub struct Estimate {
-    pub calls: f64,
-    pub total: f64,
+/// The cost per call in one run.
+struct Estimate {
     mean: Range,
     /// The median, and the quickest call.
     median: Option<(Range, f64)>,
@@ -112,66 +104,41 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// From one or more runs.
-    pub fn new(runs: &[(Measurement, Conditions)], clock: Clock) -> Self {
-        let mean = |&(it, Conditions { unrest, preempted }): &(Measurement, Conditions)| {
-            let mean = it.total / it.calls;
-            let error = match it.usable_spread() {
-                Some(spread) => {
-                    STANDARD_ERRORS * spread.stddev_ns as f64 / (spread.samples as f64).sqrt()
-                }
-                None => STANDARD_ERRORS * unrest * mean + clock.hiccup() / 2.0 / it.calls,
-            };
-            Range::new(mean * (1.0 - preempted) - error, mean, mean + error, clock)
+    fn new((it, conditions): (Measurement, Conditions), clock: Clock) -> Self {
+        let Conditions { unrest, preemption, restlessness } = conditions;
+        let (preempted, lost_ns) = preemption.map_or((0.0, 0.0), |it| (it.share(), it.lost_ns()));
+        let range = |low: f64, value: f64, high: f64| {
+            let margin = (DRIFT + 2.0 * restlessness) * value + clock.resolution();
+            Range { low: low - margin, value, high: high + margin }
         };
-        let spreads: Option<Vec<_>> = runs.iter().map(|(it, _)| it.usable_spread()).collect();
-        let median = spreads.map(|spreads| {
-            let range = |(it, (_, conditions)): (&Spread, &(Measurement, Conditions))| {
-                // Most calls this long are interrupted, so their median is no cleaner than a mean.
-                let preempted = if it.p50_ns as f64 > clock.hiccup() / 3.0 {
-                    conditions.preempted
-                } else {
-                    0.0
-                };
-                Range::new(
-                    it.p50_low_ns as f64 * (1.0 - preempted),
-                    it.p50_ns as f64,
-                    it.p50_high_ns as f64,
-                    clock,
-                )
-            };
-            let quickest = spreads.iter().map(|it| it.min_ns as f64).fold(f64::MAX, f64::min);
-            (Range::covering(&spreads.iter().zip(runs).map(range).collect::<Vec<_>>()), quickest)
+        let (mean, spread) = (it.mean(), it.usable_spread());
+        let error = match spread {
+            Some(it) => STANDARD_ERRORS * it.stddev_ns as f64 / (it.samples as f64).sqrt(),
+            None => STANDARD_ERRORS * unrest * mean + clock.hiccup() / 2.0 / it.calls,
+        };
+        // A few calls may have lost far more than their share.
+        let lost = (preempted * mean + 3.0 * TIME_SLICE_NS / it.calls).min(lost_ns / it.calls);
+        let median = spread.map(|it| {
+            // Most calls this long are interrupted, so their median is no cleaner than a mean.
+            let is_long = it.p50_ns as f64 > clock.hiccup() / 3.0;
+            let low = it.p50_low_ns as f64 * if is_long { 1.0 - preempted } else { 1.0 };
+            (range(low, it.p50_ns as f64, it.p50_high_ns as f64), it.min_ns as f64)
         });
-        let floor = |(it, _): &(Measurement, Conditions)| {
-            let it = it
-                .spread
-                .filter(|it| it.samples >= 20 && it.p10_ns as f64 <= 1.05 * it.min_ns as f64)?;
-            Some(Range::new(it.min_ns as f64, it.p10_ns as f64, it.p10_ns as f64, clock))
-        };
-        let floors: Option<Vec<_>> = runs.iter().map(floor).collect();
-        let average = |of: fn(&Measurement) -> f64| {
-            runs.iter().map(|(it, _)| of(it)).sum::<f64>() / runs.len() as f64
-        };
+        let even =
+            spread.filter(|it| it.samples >= 20 && it.p10_ns as f64 <= 1.05 * it.min_ns as f64);
         Self {
-            calls: average(|it| it.calls),
-            total: average(|it| it.total),
-            mean: Range::covering(&runs.iter().map(mean).collect::<Vec<_>>()),
+            mean: range(mean - lost - error, mean, mean + error),
             median,
-            floor: floors.map(|floors| Range::covering(&floors)),
-            is_disturbed: runs.iter().any(|(_, conditions)| conditions.preempted > BUSY),
+            floor: even.map(|it| range(it.min_ns as f64, it.p10_ns as f64, it.p10_ns as f64)),
+            is_disturbed: preempted > BUSY,
         }
-    }
-
-    pub fn mean(&self) -> f64 {
-        self.mean.value
     }
 }
 
 /// The cost per call before and after.
 #[derive(Clone, Copy)]
 pub struct Comparison {
-    /// `median`, `mean` or `10th percentile`.
+    /// See [`Change::statistic`](super::Change::statistic).
     pub statistic: &'static str,
     pub old: f64,
     pub new: f64,
@@ -181,7 +148,16 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn of(old: &Estimate, new: &Estimate) -> Self {
+    pub fn new(statistic: &'static str, old: f64, new: f64, noise: f64) -> Self {
+        Self { statistic, old, new, noise, is_real: (new - old).abs() > noise * old.max(1.0) }
+    }
+
+    pub fn of(
+        old: (Measurement, Conditions),
+        new: (Measurement, Conditions),
+        clock: Clock,
+    ) -> Self {
+        let [old, new] = [old, new].map(|it| Estimate::new(it, clock));
         let mean = Self::between("mean", old.mean, new.mean);
         let floors = old.floor.zip(new.floor).filter(|_| old.is_disturbed || new.is_disturbed);
         let floor = floors.map(|(old, new)| Self::between("10th percentile", old, new));
@@ -204,7 +180,27 @@ impl Comparison {
     fn between(statistic: &'static str, old: Range, new: Range) -> Self {
         let (below, above) = if new.value > old.value { (old, new) } else { (new, old) };
         let noise = (below.high - below.value + above.value - above.low) / old.value.max(1.0);
-        Self { statistic, old: old.value, new: new.value, noise, is_real: above.low > below.high }
+        Self::new(statistic, old.value, new.value, noise)
+    }
+
+    /// With room for something else to have made the new time `factor` times as long.
+    pub fn allowing(self, factor: f64) -> Self {
+        let wider =
+            Self::new(self.statistic, self.old, self.new, (1.0 + self.noise) * factor - 1.0);
+        Self { is_real: self.is_real && wider.is_real, ..wider }
+    }
+
+    pub fn reversed(self) -> Self {
+        Self {
+            old: self.new,
+            new: self.old,
+            noise: self.noise * self.old / self.new.max(1.0),
+            ..self
+        }
+    }
+
+    pub fn is_slower(&self) -> bool {
+        self.is_real && self.new > self.old
     }
 
     pub fn change(&self) -> f64 {

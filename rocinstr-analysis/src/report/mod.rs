@@ -115,6 +115,7 @@ impl Report {
             split.iter_mut().try_for_each(|split| split.add_process(&reading))?;
 
             let phases = timeline.phases(steps, coverage.complete);
+            totals.steady_times.add_process(&timeline, &phases);
             let is_lead = totals.lead.as_ref().is_none_or(|lead| phases.weight() > lead.weight());
             if let Some(step) = sections::steps::step(&totals, &phases) {
                 totals.steps.insert(if is_lead { 0 } else { totals.steps.len() }, step);

@@ -6,7 +6,7 @@
 use super::calls::Calls;
 use super::distribution::Distribution;
 use super::slowest::Slowest;
-use super::timeline::{Explanation, Phases};
+use super::timeline::{Explanation, Phases, SteadyTimes};
 use crate::document::Document;
 use crate::progress::Progress;
 use crate::results::{Results, Spread, Step, StepFunction, StepKernel};
@@ -102,6 +102,7 @@ pub struct Totals {
     pub steps: Vec<Step>,
     /// What the lead does in one steady step.
     pub per_step: (Vec<StepFunction>, Vec<StepKernel>),
+    pub steady_times: SteadyTimes,
     pub slowest: Slowest,
 }
 

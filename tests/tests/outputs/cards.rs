@@ -8,7 +8,7 @@ use rocinstr_core::{Site, SiteInfo, SiteKind};
 use rocinstr_tests::Sandbox;
 
 /// 2,000 GB/s, 50 TFLOP/s in `f32`, and 400 on its matrix units in 16 bits.
-fn card(bus_id: &str) -> Properties {
+pub fn card(bus_id: &str) -> Properties {
     let flops_per_second = [None, None, Some(50e12), None, Some(400e12), None];
     let peaks = Peaks { bytes_per_second: Some(2e12), flops_per_second };
     peaks.properties().chain([(BUS_ID.into(), bus_id.into())]).collect()

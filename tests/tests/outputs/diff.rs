@@ -1,8 +1,10 @@
 //! `diff` on runs with seeded noise.
 
 use crate::script::*;
+use rocinstr_core::SiteKind;
 use rocinstr_core::format::{Definition, ProcessInfo, Usage};
 use rocinstr_tests::Sandbox;
+use serde_json::Value;
 use std::process::Output;
 
 /// A run on a busy machine: each call varies by 6%, and one in twenty loses a time slice.
@@ -236,4 +238,189 @@ fn the_same_work_at_another_depth_is_no_change() {
     baseline["functions"][0].as_object_mut().unwrap().retain(|key, _| !key.starts_with("outer_"));
     std::fs::write(sandbox.path().join("old.json"), baseline.to_string()).unwrap();
     assert_eq!(check(&sandbox, "old.json", "deep"), (Some(0), vec![]));
+}
+
+fn diff(sandbox: &Sandbox, old: &str, new: &str) -> Value {
+    let output = sandbox.cli(&["diff", old, new, "--fail-above", "10%", "--format", "json"]);
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// Each row that is not the same, or has a reason to be.
+fn notable(diff: &Value) -> Vec<String> {
+    let mut rows = columns(diff, "changes", "name kind verdict why_same");
+    rows.retain(|row| !row.ends_with("|same|null"));
+    sorted(rows)
+}
+
+/// Two runs of one script, which is told whether it is the new one.
+fn pair(script: impl Fn(&mut Script, bool)) -> Sandbox {
+    let sandbox = Sandbox::default();
+    for name in ["old", "new"] {
+        record(&sandbox.path().join(name), Default::default(), |it| script(it, name == "new"));
+    }
+    sandbox
+}
+
+#[test]
+fn a_slower_start_up_fails_only_if_it_is_asked_for() {
+    let sandbox = pair(|it, is_new| {
+        let slow = if is_new { 3 } else { 1 };
+        it.call("main", |it| {
+            it.leaf("load", slow * 100 * MS);
+            (0..40).for_each(|step| it.leaf("step", if step < slow { 50 * MS } else { MS }));
+        });
+    });
+    let diff = diff(&sandbox, "old", "new");
+    assert_eq!(notable(&diff), ["load|function|same|start-up", "main|function|same|start-up"]);
+    assert_eq!(columns(&diff, "findings", "kind"), ["counts_as_same"]);
+    assert_eq!((&diff["result"], &diff["new_step_ns"]), (&"passed".into(), &MS.into()));
+    let within = sandbox.cli(&["diff", "old", "new", "--within", "load", "--fail-above", "10%"]);
+    assert_eq!(within.status.code(), Some(1));
+}
+
+#[test]
+fn more_steps_slow_their_caller_and_time_between_them_slows_the_step() {
+    let run = |it: &mut Script, steps, pause_ns| {
+        it.call("solve", |it| {
+            for _ in 0..steps {
+                it.leaf("iterate", MS);
+                it.now += pause_ns;
+            }
+        })
+    };
+    let more = pair(|it, is_new| run(it, if is_new { 120 } else { 100 }, 0));
+    assert_eq!(notable(&diff(&more, "old", "new")), ["solve|function|slower|null"]);
+    let later = pair(|it, is_new| run(it, 100, if is_new { MS / 5 } else { 0 }));
+    assert_eq!(diff(&later, "old", "new")["findings"][0]["kind"], "above_limit");
+    assert!(notable(&diff(&later, "old", "new")).contains(&"(step)|step|slower|null".into()));
+}
+
+#[test]
+fn a_loop_before_the_steady_state_is_compared_too() {
+    let sandbox = pair(|it, is_new| {
+        (0..50).for_each(|_| it.leaf("index", if is_new { 6 * MS / 5 } else { MS }));
+        (0..300).for_each(|_| it.leaf("query", MS));
+    });
+    assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["index".into()]));
+}
+
+#[test]
+fn waiting_for_the_gpu_is_no_regression_and_work_beside_it_is() {
+    let run = |it: &mut Script, kernel_ns, own_ns, has_span| {
+        for _ in 0..40 {
+            it.call("launch", |it| it.kernel(0, "gemm", kernel_ns));
+            it.call("fetch", |it| {
+                match has_span {
+                    true => it.synchronize(),
+                    false => it.now = it.streams[0].1,
+                }
+                it.now += own_ns;
+            });
+        }
+    };
+    let on_device = ["(step)|step", "gemm|kernel", "launch|function, on device"];
+    let on_device = on_device.map(|row| format!("{row}|slower|null"));
+    for has_span in [true, false] {
+        let sandbox =
+            pair(|it, is_new| run(it, if is_new { 12 * MS } else { 10 * MS }, MS, has_span));
+        let mut rows = notable(&diff(&sandbox, "old", "new"));
+        rows.retain(|row| has_span || row != "fetch|function|same|waits for GPU");
+        assert_eq!(rows, on_device);
+    }
+    let sandbox = pair(|it, is_new| run(it, 10 * MS, if is_new { 6 * MS / 5 } else { MS }, true));
+    assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["fetch".into()]));
+}
+
+#[test]
+fn a_host_that_gets_quicker_is_not_blamed_for_waiting_longer() {
+    let sandbox = pair(|it, is_new| {
+        for _ in 0..40 {
+            it.kernel(0, "gemm", 10 * MS);
+            it.leaf("prepare", if is_new { MS } else { 8 * MS });
+            it.call("fetch", |it| {
+                it.span(SiteKind::Wait, "hipMemcpy", |it| it.now = it.streams[0].1)
+            });
+        }
+    });
+    assert_eq!(notable(&diff(&sandbox, "old", "new")), ["prepare|function|faster|null"]);
+}
+
+#[test]
+fn a_lower_clock_is_told_of_and_excuses_as_much_as_it_explains() {
+    for (share, result) in [(0.5, "passed"), (0.6, "failed")] {
+        let sandbox = pair(|it, is_new| match is_new {
+            true => crate::cards::at_clock(it, 20, share, 1600.0),
+            false => crate::cards::at_clock(it, 20, 0.5, 2000.0),
+        });
+        let diff = diff(&sandbox, "old", "new");
+        let told = "clock went from 2,000 MHz to 1,600 MHz (-20.0%)";
+        assert!(
+            diff["result"] == result && diff["findings"].to_string().contains(told),
+            "{diff:#}"
+        );
+        assert_eq!(notable(&diff).contains(&"gemm|kernel|same|clocks".into()), result == "passed");
+    }
+}
+
+#[test]
+fn on_a_machine_whose_speed_swings_the_other_functions_show_it() {
+    let run = |it: &mut Script, seed, factor: f64| {
+        let (mut random, mut speed) = (fastrand::Rng::with_seed(seed), 1.0);
+        for step in 0..160 {
+            if step % 10 == 0 {
+                speed = 1.0 + 0.7 * random.f64();
+            }
+            it.leaf("parse", (300e3 * speed * factor) as u64);
+            it.leaf("emit", (500e3 * speed) as u64);
+        }
+    };
+    for seed in 1..6 {
+        let equal = pair(|it, is_new| run(it, if is_new { seed } else { 0 }, 1.0));
+        assert_eq!(check(&equal, "old", "new"), (Some(0), vec![]));
+        let slower = pair(|it, is_new| if is_new { run(it, seed, 1.3) } else { run(it, 0, 1.0) });
+        assert_eq!(check(&slower, "old", "new"), (Some(1), vec!["parse".into()]), "{seed}");
+    }
+}
+
+#[test]
+fn calls_of_many_sizes_are_compared_size_for_size() {
+    let sandbox = pair(|it, is_new| {
+        let mut sizes = fastrand::Rng::with_seed(1);
+        (0..100)
+            .for_each(|_| it.leaf("serve", sizes.u64(10..1000) * if is_new { 1200 } else { 1000 }));
+    });
+    assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["serve".into()]));
+}
+
+#[test]
+fn another_program_on_the_gpu_is_told_of_and_is_no_regression() {
+    let sandbox = pair(|it, is_new| {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100 {
+            it.call("layer", |it| {
+                for kernel in ["norm", "gemm", "softmax", "add"] {
+                    it.kernel(
+                        0,
+                        kernel,
+                        MS / 5 + if is_new && random.u8(..10) == 0 { MS } else { 0 },
+                    );
+                }
+                it.synchronize();
+            });
+        }
+    });
+    let diff = diff(&sandbox, "old", "new");
+    assert_eq!(diff["result"], "passed", "{diff:#}");
+    assert_eq!(columns(&diff, "findings", "kind")[0], "shared_device");
+}
+
+#[test]
+fn a_run_too_long_to_keep_whole_is_compared_by_a_sample() {
+    let sandbox = pair(|it, is_new| {
+        for step in 0..120_000 {
+            it.leaf("hash", 1000 + step % 7 * 100);
+            it.leaf("probe", (500 + step % 5 * 100) * if is_new { 6 } else { 5 } / 5);
+        }
+    });
+    assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["probe".into()]));
 }

@@ -1,8 +1,9 @@
 //! Findings on runs that release 0.1.1 recorded on an H100: PyTorch through the C library, and Burn.
 //! `capped`, `graph-nodes` and `network` are later, and from an H200.
 
+use rocinstr_analysis::diff::{Subject, Verdict};
 use rocinstr_analysis::results::Limit;
-use rocinstr_analysis::{Filter, Format, Options, Report, Run};
+use rocinstr_analysis::{Diff, Filter, Format, Options, Report, Run};
 use std::path::PathBuf;
 
 fn path(name: &str) -> PathBuf {
@@ -118,4 +119,23 @@ fn a_function_that_was_captured_is_judged_by_its_graph() {
     options.cut.within = "attention".parse::<Filter>().unwrap();
     let within = Report::new(&Run::open(path("graph-nodes")).unwrap(), &options, &()).unwrap();
     assert!(within.steady().is_none() && !kinds(&within).contains(&"gpu_idle"));
+}
+
+/// The program itself printed 15.94 and 15.96 ms a step, and 24% more with a larger batch.
+#[test]
+fn diff_passes_an_equal_run_and_blames_only_the_device_for_a_larger_batch() {
+    let [first, second, slower] =
+        ["train-1", "train-2", "train-slower"].map(|it| [open(it).results]);
+    for diff in [Diff::new(&first, &second), Diff::new(&second, &first)] {
+        assert!(diff.changes.iter().all(|it| it.verdict == Verdict::Same), "{:#?}", diff.changes);
+    }
+    let mut changes = Diff::new(&first, &slower).changes;
+    changes.retain(|it| it.verdict == Verdict::Slower);
+    let of = |subject| changes.iter().filter(move |it| it.subject == subject);
+    assert!((0.22..0.26).contains(&of(Subject::Step).next().unwrap().change), "{changes:#?}");
+    assert!(of(Subject::FunctionOnDevice).any(|it| it.name == "backward"), "{changes:#?}");
+    assert!(
+        of(Subject::Kernel).count() >= 10 && of(Subject::Function).count() == 0,
+        "{changes:#?}"
+    );
 }

@@ -1,5 +1,6 @@
 //! The parts of a report, a file each.
 
+mod baseline;
 mod blocked;
 mod call_tree;
 mod cards;
@@ -55,6 +56,7 @@ pub fn all(run: &Run, peaks: Option<(f64, f64)>) -> Vec<Box<dyn Section>> {
         Box::new(overview::Overview::new(&run.unreadable)),
         Box::<whole_process::WholeProcess>::default(),
         Box::<cards::Cards>::default(),
+        Box::<baseline::Baseline>::default(),
         Box::<unfinished::InFlight>::default(),
         Box::<unfinished::Unfinished>::default(),
         Box::<samples::Samples>::default(),

@@ -30,11 +30,16 @@ impl Launch {
     }
 }
 
-pub fn find(reading: &Reading, sketch: &Sketch, threads: &mut Threads) {
+/// A launch that waits longer than this to start may have had a full queue before it.
+pub fn least_delay(reading: &Reading) -> f64 {
     let totals = reading.process.work_totals.iter();
     let (ns, count) =
         totals.fold((0.0, 0.0), |sum, it| (sum.0 + it.total_ns as f64, sum.1 + it.count as f64));
-    let least_delay = LEAST_BACKLOG * ns / f64::max(count, 1.0);
+    LEAST_BACKLOG * ns / f64::max(count, 1.0)
+}
+
+pub fn find(reading: &Reading, sketch: &Sketch, threads: &mut Threads) {
+    let least_delay = least_delay(reading);
     for operations in sketch.operations.chunk_by(|a, b| a.device == b.device) {
         let launches = operations.iter().filter_map(|it| {
             it.launch.map(|launch| Launch { tid: launch.tid, at: launch.at.0, start: it.start })

@@ -11,6 +11,7 @@ pub mod passes;
 mod picture;
 mod profile;
 mod sketch;
+mod steady_times;
 mod steps;
 mod threads;
 mod waits;
@@ -18,6 +19,7 @@ mod waits;
 pub use device::{Cause, DeviceTime, Explanation};
 pub use profile::{FunctionTime, OperationTime, Profile};
 pub use sketch::{Sketch, Span};
+pub use steady_times::SteadyTimes;
 pub use steps::{Loop, StepLogs};
 
 use super::busy::Usage;
