@@ -3,6 +3,7 @@
 mod mixed;
 mod on_gpu;
 mod on_host;
+mod unusual;
 
 use crate::script::*;
 use rocinstr_analysis::Report;
