@@ -18,6 +18,8 @@ pub struct Operations {
     /// For the process being read.
     by_id: BTreeMap<Id, usize>,
     throughput: Throughput,
+    /// Whether any launch has its native stack.
+    has_stacks: bool,
 }
 
 /// All the operations of one name.
@@ -71,6 +73,7 @@ impl Section for Operations {
                     self.all.len() - 1
                 })
             });
+            self.has_stacks |= total.stack.is_some();
             let it = &mut self.all[index];
             add(&mut it.count, total.count);
             let device_ns = if total.counted { 0 } else { total.total_ns };
@@ -119,9 +122,14 @@ impl Section for Operations {
                     lead.main.functions.values().map(|it| it.device_ns as f64).sum();
                 annotated <= 0.8 * lead.main.device_ns() as f64
             });
+        // With no annotation at all, the native stacks name the functions.
+        let is_named = self.has_stacks && outside >= 1.0;
         let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).copied();
-        if let Some(most) =
-            self.all.iter().max_by_key(outside_ns).filter(|_| outside >= 0.2 && is_in_steps)
+        if let Some(most) = self
+            .all
+            .iter()
+            .max_by_key(outside_ns)
+            .filter(|_| outside >= 0.2 && is_in_steps && !is_named)
         {
             let text = format!(
                 "{} of the device time is launched outside any annotation, most by `{}`. \
