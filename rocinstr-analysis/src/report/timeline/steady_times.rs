@@ -11,7 +11,7 @@ use rocinstr_core::SiteKind;
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::reader::{Owner, PathId};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const PARTS: usize = 16;
 /// More calls than this before the steady state, and none in it, are a loop of their own.
@@ -229,6 +229,9 @@ impl SteadyTimes {
                 .into_iter()
                 .for_each(|it| add(sums.entry(it).or_default(), times));
         }
+        let paths = reading.process.paths.iter().zip(&functions);
+        let in_graphs =
+            BTreeSet::from_iter(paths.filter_map(|(path, it)| it.filter(|_| path.in_graph)));
         for (function, [start_up_ns, times @ ..]) in sums {
             let name = reading.calls.functions[function].name.clone();
             let row = self.0.entry((Measured::FunctionOnDevice, name)).or_default();
@@ -237,11 +240,12 @@ impl SteadyTimes {
                 |of: &dyn Fn(&&Call) -> bool| own.iter().filter(of).map(|it| it.count).sum::<f64>();
             let [early, steady] =
                 [count(&|it| it.at < from), count(&|it| (from..end).contains(&it.at))];
-            // One that is called in few steps, or only in a graph, has no even share of each part.
+            // One that is called in few steps has no even share of each part.
             let is_in_most_steps = steady >= repeats.steps as f64 / 2.0 && is_well_sampled(own);
             let is_early_only =
                 early == count(&|_| true) && (1.0..=start_up.most_calls).contains(&early);
-            row.is_unknown |= !is_in_most_steps && !is_early_only;
+            // The calls of one in a graph are its captures, which do not say when its work ran.
+            row.is_unknown |= !is_in_most_steps && !is_early_only || in_graphs.contains(&function);
             row.start_up_calls += if start_up_ns > 0.0 || is_early_only { early } else { 0.0 };
             for (part, ns) in times.into_iter().enumerate().filter(|_| is_in_most_steps) {
                 let sum = &mut row.parts[part];
