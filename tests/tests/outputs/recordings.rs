@@ -116,7 +116,7 @@ fn a_function_that_was_captured_is_judged_by_its_graph() {
     let attention = report.function("attention").unwrap();
     assert_eq!(attention.device_ns / 1_000_000, 313);
     let mut options = Options::default();
-    options.cut.within = "attention".parse::<Filter>().unwrap();
+    options.cut.within = Filter::new("attention");
     let within = Report::new(&Run::open(path("graph-nodes")).unwrap(), &options, &()).unwrap();
     assert!(within.steady().is_none() && !kinds(&within).contains(&"gpu_idle"));
 }
