@@ -107,8 +107,7 @@ impl Device {
             stuck_at: Default::default(),
         }));
         let latest = move || Box::leak(Box::new(Latest { device, markers: RefCell::default() }));
-        device.downstream.submit(move |_| LATEST.set(Some(recorder::unobserved(latest))));
-        device.downstream.flush_queue();
+        let _ = device.downstream.exclusive(|| LATEST.set(Some(recorder::unobserved(latest))));
         // A runner starts on a batch only once that is full or flushed. So this stays in the queue until
         // the program sets up a service there, and has run by the time that returns.
         device.upstream.submit(move |_| device.is_fused.store(true, Relaxed));
@@ -200,9 +199,10 @@ fn arrive(marker: Marker) {
     let (Ok(mut markers), stream) = (markers.try_borrow_mut(), StreamId::current().value) else {
         return;
     };
-    match marker.origin.is_empty() {
-        true => drop(markers.remove(&stream)),
-        false => drop(recorder::unobserved(|| markers.insert(stream, marker))),
+    markers.remove(&stream);
+    // With no memory, the stream's work is shown as the runner's own.
+    if !marker.origin.is_empty() && recorder::unobserved(|| markers.try_reserve(1).is_ok()) {
+        markers.insert(stream, marker);
     }
 }
 
