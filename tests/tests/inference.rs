@@ -48,6 +48,8 @@ fn every_output_says_that_it_is_inferred() {
                  ifnull(extract_arg(arg_set_id, 'debug.inferred'), 0) as inferred, count(*)
                  from slice where name = 'gradient' group by caller, inferred order by caller";
     assert_eq!(run.trace(&[]).rows(query), ["backward|1|15", "penalty|1|5", "step|0|5"]);
+    let diff = run.cli_text(&["diff", "rocinstr-out", "rocinstr-out"]);
+    assert!(diff.contains("`step` and its callers is inferred"), "{diff}");
     for file in ["run.json", "run.db"] {
         run.cli_text(&["convert", "-o", file]);
         let bytes = std::fs::read(run.path().join(file)).unwrap();

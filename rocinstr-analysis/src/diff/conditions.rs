@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 pub fn findings(old: &Side, new: &Side) -> Vec<(&'static str, String)> {
     let all = [
         ("dropped", dropped(old, new)),
+        ("inferred", inferred(old, new)),
         ("other_device", models(old, new)),
         ("clocks_differ", clocks(old, new)),
         ("shared_device", shared_device(old, new)),
@@ -20,6 +21,18 @@ pub fn findings(old: &Side, new: &Side) -> Vec<(&'static str, String)> {
 fn dropped(old: &Side, new: &Side) -> Option<String> {
     let text = format!("Events were dropped: {} before, {} after.", old.dropped, new.dropped);
     (old.dropped > 0 || new.dropped > 0).then_some(text)
+}
+
+fn inferred(old: &Side, new: &Side) -> Option<String> {
+    let functions = old.runs.iter().chain(&new.runs).flat_map(|run| &run.results.functions);
+    // A caller has as much as its callee, and is open for longer.
+    let most = functions.max_by_key(|it| (it.inferred_ns, std::cmp::Reverse(it.total_ns)))?;
+    (most.inferred_ns > 0).then(|| {
+        format!(
+            "Some device time of `{}` and its callers is inferred: another thread launched it.",
+            most.name
+        )
+    })
 }
 
 fn models(old: &Side, new: &Side) -> Option<String> {
