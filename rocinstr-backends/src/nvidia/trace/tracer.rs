@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
 
 use rocinstr_core::format::{Id, Lost, OperationKind};
 use rocinstr_core::recorder::{self, Frame, Launch};
@@ -37,7 +37,11 @@ thread_local! {
 }
 
 pub(crate) fn attach() -> Result<(), Error> {
-    subscriber::listen(&Tracer).and_then(|()| subscriber::listen(&unreported::Unreported))
+    // The self-test attaches too, and a second listener would count each launch again.
+    static ATTACHED: OnceLock<Result<(), Error>> = OnceLock::new();
+    let listen =
+        || subscriber::listen(&Tracer).and_then(|()| subscriber::listen(&unreported::Unreported));
+    ATTACHED.get_or_init(listen).clone()
 }
 
 /// For a listener's `enter` and `exit`: the launch in flight, if device work is being recorded.
