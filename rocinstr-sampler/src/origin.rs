@@ -61,7 +61,6 @@ const PYTHONS_OWN: &[&str] = &[
     "vectorcall",
     "builtin_exec",
     "import_",
-    "thread_run",
     "libpython3",
     "python3",
 ];
@@ -82,6 +81,16 @@ pub fn of_image(image: &str) -> Option<Origin> {
     kinds.into_iter().find(|(starts, _)| is_among(image, starts)).map(|(_, origin)| origin)
 }
 
+fn is_python(image: &str) -> bool {
+    is_among(image, &["libpython3", "python3"])
+}
+
+/// One frame on each of Python's threads stands for all of the interpreter's, which are hidden.
+pub fn shown_name(name: String, image: &str) -> String {
+    let is_root = is_python(image) && ["Py_RunMain", "thread_run"].contains(&&*name);
+    if is_root { "[Python]".into() } else { name }
+}
+
 pub fn of_function(name: &str, file: &str, image: &str) -> Origin {
     // A method's name starts with its type, which may be of any crate; the file says who wrote it.
     let by_name = name.trim_start_matches(['<', '&', '*']).split("::").next().unwrap_or_default();
@@ -93,9 +102,7 @@ pub fn of_function(name: &str, file: &str, image: &str) -> Origin {
     let owner = package.as_deref().unwrap_or(by_name);
     match of_image(image) {
         Some(origin) => origin,
-        None if is_among(image, &["libpython3", "python3"]) && is_among(name, PYTHONS_OWN) => {
-            Origin::Runtime
-        }
+        None if is_python(image) && is_among(name, PYTHONS_OWN) => Origin::Runtime,
         None if file.contains("library/test/") || HARNESSES.contains(&owner) => Origin::Harness,
         None if is_toolchain
             || ["main", "_start", "__rust_try"].contains(&name) && file.is_empty() =>

@@ -94,6 +94,7 @@ impl Reader {
                     format!("{}+{:#x}", self.name, image.function_start(address).unwrap_or(address))
                 }
             });
+            let name = origin::shown_name(name, &self.name);
             let origin = origin::of_function(&name, &file, &self.name);
             (Function { name, image: self.name.clone(), file, line: 0, origin }, line)
         };

@@ -165,6 +165,17 @@ fn ranks_make_one_run_and_one_report_on_either_side_of_the_launcher() {
 }
 
 #[test]
+fn the_interpreter_is_one_frame() {
+    let sandbox = Sandbox::default();
+    let script = "import time\nwhile time.process_time() < 0.2: sum(range(99999))";
+    let Some(report) = report_of(&sandbox, record(&sandbox).args(["python3", "-c", script])) else {
+        return;
+    };
+    assert!(row(&report["samples"], "[Python]")["total_ns"].as_u64().unwrap() > 50_000_000);
+    assert!(!folded(&sandbox, &[]).contains("_PyEval_EvalFrameDefault;_PyEval"));
+}
+
+#[test]
 fn where_sampling_is_forbidden_one_message_gives_the_fix_and_spans_are_recorded() {
     let sandbox = Sandbox::default();
     let mut command = record(&sandbox);

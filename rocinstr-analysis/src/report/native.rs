@@ -71,12 +71,15 @@ impl<'a> Stack<'a> {
         let (mut calls, mut under_harness, filter) = (Vec::new(), None, &cut.filter);
         // The function whose code was running is shown whoever wrote it, as `memcpy` must be.
         let mut wants_leaf = matches!(activity, Activity::Thread(State::Running));
+        let mut is_criterions = false;
         for frame in frame.into_iter().flat_map(|frame| samples.callers(frame)) {
             let (function, is_inlined) = (samples.function(frame), frame.is_inlined);
             let is_hidden = function.origin.is_hidden() && !filter.asks_for(&function.name, "");
-            if function.origin == Origin::Harness && under_harness.is_none() {
-                let is_own = |call: &Call| call.function.origin == Origin::Program;
-                under_harness = calls.iter().rposition(is_own);
+            // A test is the outermost function that a harness calls, since benchmarks share helpers.
+            // But one function registers many of criterion's, each of which is a closure.
+            if function.origin == Origin::Harness && !is_criterions {
+                under_harness = calls.iter().rposition(|call: &Call| is_of_program(call.function));
+                is_criterions = under_harness.is_some() && function.name.contains("criterion::");
             }
             if !is_hidden || wants_leaf && !is_inlined {
                 calls.push(Call { function, line: frame.line, is_inlined, is_hidden });
@@ -137,6 +140,14 @@ impl<'a> Stack<'a> {
         let nearest = self.calls.iter().enumerate().filter_map(distance).min();
         &self.calls[nearest.map_or(0, |(_, Reverse(index))| index + 1)..]
     }
+}
+
+/// Whether the program's own crate has it, even if another crate's macro wrote it. Cargo names an
+/// executable of tests `CRATE-HASH`.
+fn is_of_program(function: &Function) -> bool {
+    let own_crate = function.image.rsplit_once('-').map(|(name, _)| name);
+    function.origin == Origin::Program
+        || function.origin == Origin::Library && function.name.split("::").next() == own_crate
 }
 
 /// Shows `visit` each distinct stack of a process, whose totals must be the cut's.
