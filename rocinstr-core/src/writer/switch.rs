@@ -154,7 +154,8 @@ impl Journal {
 
 impl Lane {
     /// Takes on the journal's mode.
-    #[inline]
+    #[cold]
+    #[inline(never)]
     pub fn follow(&mut self, now: Ticks) {
         let stretch = self.journal.stretch(now);
         if stretch != self.events.stretch {
@@ -179,7 +180,7 @@ impl Lane {
 
     #[inline]
     pub(super) fn is_off(&self) -> bool {
-        self.events.stretch.mode() == Mode::Off
+        self.events.stretch.0 & 7 == Mode::Off as u64
     }
 
     /// Whether the lane is off, and is to stay so.
