@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::file::JournalFile;
-use super::liveness::Liveness;
+use super::liveness::{Liveness, is_on_this_kernel};
 use super::run::{journals_among, list};
 use super::{Error, Process, Run};
 use crate::format::header;
@@ -65,7 +65,9 @@ fn liveness(journal: &Path) -> Result<Liveness, Error> {
         return Err(Error::Damaged(journal.to_owned()));
     }
     let has_ended = file.word(header::EXITED_AT) | file.word(header::SAVED_AT) != 0;
-    Ok(if has_ended { Liveness::Ended } else { file.liveness() })
+    // A network file system may show another host's lock, but not what that host has mapped.
+    let is_elsewhere = is_on_this_kernel(&file.process_info()?) == Some(false);
+    Ok(if has_ended || is_elsewhere { Liveness::Ended } else { file.liveness() })
 }
 
 impl Process {

@@ -36,22 +36,30 @@ impl Liveness {
         if matches!(lock, Err(TryLockError::WouldBlock)) {
             return Self::Running;
         }
-        let kernel = |name| fs::read_to_string(format!("/proc/sys/kernel/{name}"));
         let is_this_host = kernel("hostname").is_ok_and(|host| host.trim() == writer.host);
-        // A shift of the raw clock may follow the id.
-        let boot = writer.boot_id.split('+').next().unwrap_or_default();
-        let is_this_kernel = kernel("random/boot_id").is_ok_and(|own| own.trim() == boot);
+        let is_this_kernel = is_on_this_kernel(writer) == Some(true);
         // Under another host name, as in a container, the process may have another id here.
         let is_mapped = (is_this_kernel && is_this_host).then(|| is_mapped_by(writer.pid, journal));
         match is_mapped.flatten() {
             Some(true) => Self::Running,
             Some(false) => Self::Ended,
             // An imported journal names no kernel, and a host that has restarted runs nothing old.
-            None if boot.is_empty() || is_this_host && !is_this_kernel => Self::Ended,
+            None if writer.boot_id.is_empty() || is_this_host && !is_this_kernel => Self::Ended,
             None if is_this_kernel && lock.is_ok() => Self::Ended,
             None => Self::Unknown,
         }
     }
+}
+
+fn kernel(name: &str) -> std::io::Result<String> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+}
+
+/// `None` if either kernel has no id.
+pub fn is_on_this_kernel(writer: &ProcessInfo) -> Option<bool> {
+    // A shift of the raw clock may follow the id.
+    let boot = writer.boot_id.split('+').next().filter(|boot| !boot.is_empty())?;
+    Some(kernel("random/boot_id").ok()?.trim() == boot)
 }
 
 /// `None` if the process is another user's, or has a file of that name by another path: that may
