@@ -1,6 +1,9 @@
 //! Work that a thread with no span launches: for the one thread that waits, or else under its own name.
 
-use rocinstr_tests::{Recorded, row, sibling};
+use std::io::Read;
+use std::process::Stdio;
+
+use rocinstr_tests::{Recorded, Sandbox, row, sibling};
 use serde_json::Value;
 
 fn record(scenario: &str, settings: &[(&str, &str)]) -> Recorded {
@@ -59,6 +62,21 @@ fn every_output_says_that_it_is_inferred() {
         let json = run.cli_text(&[&["report", "--format", "json"], arguments].concat());
         assert_eq!(launches(&serde_json::from_str(&json).unwrap()), TRAINING, "{arguments:?}");
     }
+}
+
+#[test]
+fn the_metrics_of_a_running_process_say_so_too() {
+    let sandbox = Sandbox::default();
+    let mut program = sandbox.command(sibling("delegating"));
+    program.arg("serving").env("ROCINSTR_EXPORT", "none");
+    let mut program = program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    program.stdout.as_mut().unwrap().read_exact(&mut [0; "trained\n".len()]).unwrap();
+    let text = sandbox.cli_text(&["metrics"]);
+    assert!(program.wait().unwrap().success());
+    let start = "rocinstr_inferred_device_seconds_total{function=\"backward\"";
+    let line = text.lines().find(|line| line.starts_with(start)).expect(&text);
+    let seconds: f64 = line.rsplit(' ').next().unwrap().parse().unwrap();
+    assert!((seconds - 0.015).abs() < 0.001 && !text.contains("(inferred)"), "{text}");
 }
 
 #[test]

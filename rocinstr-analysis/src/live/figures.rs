@@ -1,6 +1,7 @@
 //! What one process has done so far.
 
 use crate::report::calls::{Calls, add};
+use crate::report::inferred_ns;
 use crate::report::section::process_name;
 use rocinstr_core::format::card::Sensor;
 use rocinstr_core::format::{Id, Mode, OperationKind, ProcessInfo, metric};
@@ -16,6 +17,8 @@ pub struct Tally {
     pub total_ns: u64,
     pub self_ns: u64,
     pub device_ns: u64,
+    /// The part of a function's that is its by inference.
+    pub inferred_ns: u64,
     pub bytes: u64,
     /// The lengths of those that have finished, and their sum.
     pub bins: BTreeMap<u16, Bin>,
@@ -95,16 +98,18 @@ impl Figures {
         let mut calls = Calls::default();
         calls.add_process(&process, &Cut::default());
         calls.sum();
-        let mut functions: Vec<_> = (calls.functions.iter().map(|it| it.cost))
-            .map(|cost| Tally {
-                count: cost.calls,
-                total_ns: cost.total_ns,
-                self_ns: cost.self_ns,
-                device_ns: cost.device_ns,
-                finished_ns: cost.finished.ns().unwrap_or(0),
-                ..Tally::default()
-            })
-            .collect();
+        let mut functions: Vec<_> =
+            (calls.functions.iter().map(|it| it.cost).zip(inferred_ns(&calls)))
+                .map(|(cost, inferred_ns)| Tally {
+                    inferred_ns,
+                    count: cost.calls,
+                    total_ns: cost.total_ns,
+                    self_ns: cost.self_ns,
+                    device_ns: cost.device_ns,
+                    finished_ns: cost.finished.ns().unwrap_or(0),
+                    ..Tally::default()
+                })
+                .collect();
         for (path, bins) in &histograms.calls {
             let Some(node) = calls.kept_node(*path) else { continue };
             let (tally, path) = (&mut functions[calls.nodes[node].function], process.path(*path));
@@ -115,6 +120,9 @@ impl Figures {
             }
         }
         for (function, tally) in calls.functions.into_iter().zip(functions) {
+            if function.kind.is_stand_in() {
+                continue;
+            }
             let is_own = function.is_annotation();
             let tallies = if is_own { &mut figures.functions } else { &mut figures.api_calls };
             tallies.insert(function.name, tally);

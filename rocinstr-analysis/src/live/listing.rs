@@ -35,21 +35,23 @@ pub const BOUNDS_US: [u64; 23] = [
     100_000_000,
 ];
 
-/// The places in [`Counters`]. The first six are those of a [`Tally`].
+/// The places in [`Counters`]. The first seven are those of a [`Tally`].
 pub const COUNT: usize = 0;
 pub const TOTAL_NS: usize = 1;
 pub const SELF_NS: usize = 2;
 pub const DEVICE_NS: usize = 3;
 pub const BYTES: usize = 4;
 pub const FINISHED_NS: usize = 5;
+pub const INFERRED_NS: usize = 6;
 /// From here on, how many lengths are within each bound; and last, how many there are.
-pub const BUCKETS: usize = 6;
+pub const BUCKETS: usize = 7;
 
 pub type Counters = [u64; BUCKETS + BOUNDS_US.len() + 1];
 
 fn counters(it: &Tally) -> Counters {
     let mut counters = Counters::default();
-    let first = [it.count, it.total_ns, it.self_ns, it.device_ns, it.bytes, it.finished_ns];
+    let first =
+        [it.count, it.total_ns, it.self_ns, it.device_ns, it.bytes, it.finished_ns, it.inferred_ns];
     counters[..BUCKETS].copy_from_slice(&first);
     for bin in it.bins.values() {
         let middle = bin.least_ns.midpoint(bin.most_ns);

@@ -40,6 +40,7 @@ const GROUPS: [Group; 5] = [
             (TOTAL_NS, "host_seconds_total", "Time on a thread, with callees."),
             (SELF_NS, "self_seconds_total", "Time on a thread, without callees."),
             (DEVICE_NS, "device_seconds_total", "Device time of what it and its callees launched."),
+            (INFERRED_NS, "inferred_device_seconds_total", "The part of it that is inferred."),
         ],
         histogram: Some(("call_duration_seconds", "Lengths of finished calls.")),
     },
@@ -193,6 +194,7 @@ impl Group {
     fn write(&self, labels: &str, counters: &Counters, text: &mut Exposition) {
         for &(at, name, help) in self.counters {
             match at {
+                INFERRED_NS if counters[at] == 0 => {}
                 COUNT | BYTES => text.sample((name, "counter", help), "", labels, counters[at]),
                 _ => text.sample((name, "counter", help), "", labels, seconds(counters[at])),
             }

@@ -15,6 +15,7 @@ mod split;
 mod stacks;
 mod timeline;
 
+pub(crate) use sections::launchers::inferred_ns;
 pub use split::By;
 
 use crate::document::{Document, Frame, Picture};

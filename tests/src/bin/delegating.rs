@@ -79,6 +79,11 @@ fn main() {
     let scenario = env::args().nth(1).unwrap();
     match &*scenario {
         "training" => return training(),
+        "serving" => {
+            training();
+            println!("trained");
+            return drop(io::stdin().read(&mut [0]));
+        }
         "deep" => return nested(0),
         "from_main" => {
             idle_in_span(park);

@@ -10,7 +10,7 @@ mod hardware;
 mod histograms;
 mod instances;
 mod interleaving;
-mod launchers;
+pub mod launchers;
 mod memory;
 mod never_hit;
 mod operations;
