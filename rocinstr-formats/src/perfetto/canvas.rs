@@ -91,7 +91,7 @@ impl Trace {
         rest: impl FnOnce(&mut Packets),
     ) {
         if let Some(Some(sequence)) = self.lanes.get_mut(lane) {
-            sequence.event(&mut self.out, at, kind, label, rest);
+            sequence.event(&mut self.out, at, (kind, None), label, rest);
         }
     }
 
@@ -104,17 +104,7 @@ impl Trace {
         label: Option<Label>,
         rest: impl FnOnce(&mut Packets),
     ) {
-        self.shared.event(
-            &mut self.out,
-            at,
-            kind,
-            label,
-            #[inline(always)]
-            |out| {
-                out.0.uint(event::TRACK_UUID, track.0);
-                rest(out);
-            },
-        );
+        self.shared.event(&mut self.out, at, (kind, Some(track.0)), label, rest);
     }
 }
 

@@ -12,19 +12,67 @@ const BYTES: u32 = 2;
 
 /// Encoded fields. Their numbers must be below 2,048, as all of [`schema`](super::schema)'s are.
 #[derive(Default)]
-pub struct Proto(pub Vec<u8>);
+pub struct Proto<Bytes = Vec<u8>>(pub Bytes);
 
 /// A nested message that has not been closed: where its body starts.
 #[must_use]
 pub struct Open(usize);
 
-impl Proto {
+/// Where fields are written.
+pub trait Buffer {
+    /// Appends the first `count` of `bytes`.
+    fn put<const MOST: usize>(&mut self, bytes: [u8; MOST], count: usize);
+    /// The place of the next byte.
+    fn position(&self) -> usize;
+}
+
+impl Buffer for Vec<u8> {
+    #[inline(always)]
+    fn put<const MOST: usize>(&mut self, bytes: [u8; MOST], count: usize) {
+        let end = self.len() + count;
+        self.extend_from_slice(&bytes);
+        if count < MOST {
+            self.truncate(end);
+        }
+    }
+
+    #[inline(always)]
+    fn position(&self) -> usize {
+        self.len()
+    }
+}
+
+/// The bytes that [`Proto::short`] has room for.
+const SHORT: usize = 64;
+
+/// Room for a few fields at the end of a buffer. Unlike a `Vec`'s length, its own stays in a register.
+pub struct Room<'a> {
+    bytes: &'a mut [u8; SHORT + 8],
+    start: usize,
+    used: usize,
+}
+
+impl Buffer for Room<'_> {
+    #[inline(always)]
+    fn put<const MOST: usize>(&mut self, bytes: [u8; MOST], count: usize) {
+        debug_assert!(self.used + count <= SHORT);
+        self.bytes[self.used % SHORT..][..MOST].copy_from_slice(&bytes);
+        self.used += count;
+    }
+
+    #[inline(always)]
+    fn position(&self) -> usize {
+        self.start + self.used
+    }
+}
+
+impl<Bytes: Buffer> Proto<Bytes> {
     /// A field's key and its first byte, in one step.
     #[inline(always)]
     fn key_and(&mut self, field: u32, wire_type: u32, byte: u8) {
         match field << 3 | wire_type {
-            key @ ..0x80 => self.0.extend_from_slice(&[key as u8, byte]),
-            key => self.0.extend_from_slice(&[key as u8 | 0x80, (key >> 7) as u8, byte]),
+            key @ ..0x80 => self.0.put([key as u8, byte], 2),
+            key => self.0.put([key as u8 | 0x80, (key >> 7) as u8, byte], 3),
         }
     }
 
@@ -43,16 +91,15 @@ impl Proto {
     fn rest_of_varint(&mut self, value: u64) {
         // Seven bits go to each byte: first 28 to each half, then 14 to each quarter.
         let halves = value & 0x0fff_ffff | (value << 4) & 0x0fff_ffff_0000_0000;
-        let quarters = halves & 0x0000_3fff_0000_3fff | (halves << 2) & 0x3fff_0000_3fff_0000;
-        let bytes = quarters & 0x007f_007f_007f_007f | (quarters << 1) & 0x7f00_7f00_7f00_7f00;
+        let quarters = halves + 3 * (halves & 0x0fff_c000_0fff_c000);
+        let bytes = quarters + (quarters & 0x3f80_3f80_3f80_3f80);
         const MORE: u64 = 0x8080_8080_8080_8080;
         if value >> 56 != 0 {
-            self.0.extend_from_slice(&(bytes | MORE).to_le_bytes());
-            return self.0.push((value >> 56) as u8);
+            self.0.put((bytes | MORE).to_le_bytes(), 8);
+            return self.0.put([(value >> 56) as u8], 1);
         }
-        let (start, top_bit) = (self.0.len(), (bytes | 1).ilog2());
-        self.0.extend_from_slice(&(bytes | MORE & ((1 << top_bit) - 1)).to_le_bytes());
-        self.0.truncate(start + top_bit as usize / 8 + 1);
+        let top_bit = (bytes | 1).ilog2();
+        self.0.put((bytes | MORE & ((1 << top_bit) - 1)).to_le_bytes(), top_bit as usize / 8 + 1);
     }
 
     /// An integer.
@@ -64,9 +111,29 @@ impl Proto {
     /// Eight bytes.
     #[inline(always)]
     pub fn fixed64(&mut self, field: u32, value: u64) {
-        let [first, rest @ ..] = value.to_le_bytes();
-        self.key_and(field, FIXED64, first);
-        self.0.extend_from_slice(&rest);
+        self.key_and(field, FIXED64, value as u8);
+        self.0.put((value >> 8).to_le_bytes(), 7);
+    }
+
+    /// Starts a nested message. Nearly all are short, so one byte is kept for the length.
+    #[inline(always)]
+    pub fn open(&mut self, field: u32) -> Open {
+        self.key_and(field, BYTES, 0);
+        Open(self.0.position())
+    }
+}
+
+impl Proto {
+    /// Writes some numbers that take up to 64 bytes in all, quicker than one by one.
+    #[inline(always)]
+    pub fn short<T>(&mut self, fields: impl FnOnce(&mut Proto<Room>) -> T) -> T {
+        let start = self.0.len();
+        self.0.extend_from_slice(&[0; SHORT + 8]);
+        let bytes = self.0.last_chunk_mut().expect("they were just added");
+        let mut room = Proto(Room { bytes, start, used: 0 });
+        let (result, end) = (fields(&mut room), room.0.position());
+        self.0.truncate(end);
+        result
     }
 
     /// A string.
@@ -74,13 +141,6 @@ impl Proto {
     pub fn text(&mut self, field: u32, text: &str) {
         self.varint(field, BYTES, text.len() as u64);
         self.0.extend_from_slice(text.as_bytes());
-    }
-
-    /// Starts a nested message. Nearly all are short, so one byte is kept for the length.
-    #[inline(always)]
-    pub fn open(&mut self, field: u32) -> Open {
-        self.key_and(field, BYTES, 0);
-        Open(self.0.len())
     }
 
     /// Ends the innermost nested message.

@@ -75,13 +75,13 @@ impl Sequence {
         });
     }
 
-    /// A track event of a `kind`; `rest` adds its other fields.
+    /// A track event of a `kind`, on a track other than the sequence's if one is given; `rest` adds its other fields.
     #[inline(always)]
     pub fn event<Out: AsMut<Proto>>(
         &mut self,
         out: &mut Out,
         at: Nanos,
-        kind: u64,
+        (kind, track): (u64, Option<u64>),
         label: Option<Label>,
         rest: impl FnOnce(&mut Out),
     ) {
@@ -93,20 +93,29 @@ impl Sequence {
             Some(previous) => at.since(std::mem::replace(previous, at.max(*previous))),
             None => at.0,
         };
-        let packet = proto.open(PACKET);
-        proto.uint(packet::SEQUENCE_ID, self.id);
-        proto.uint(packet::TIMESTAMP, timestamp);
-        let event = proto.open(packet::EVENT);
-        proto.uint(event::TYPE, kind);
-        if let Some(label) = label {
-            proto.uint(event::NAME_IID, iid(label.number));
-            if !label.category.is_empty() {
-                proto.uint(event::CATEGORY_IID, iid(label.number));
-            }
-            if !label.file.is_empty() {
-                proto.uint(event::LOCATION_IID, iid(label.number));
-            }
-        }
+        let (packet, event) = proto.short(
+            #[inline(always)]
+            |proto| {
+                let packet = proto.open(PACKET);
+                proto.uint(packet::SEQUENCE_ID, self.id);
+                proto.uint(packet::TIMESTAMP, timestamp);
+                let event = proto.open(packet::EVENT);
+                proto.uint(event::TYPE, kind);
+                if let Some(label) = label {
+                    proto.uint(event::NAME_IID, iid(label.number));
+                    if !label.category.is_empty() {
+                        proto.uint(event::CATEGORY_IID, iid(label.number));
+                    }
+                    if !label.file.is_empty() {
+                        proto.uint(event::LOCATION_IID, iid(label.number));
+                    }
+                }
+                if let Some(track) = track {
+                    proto.uint(event::TRACK_UUID, track);
+                }
+                (packet, event)
+            },
+        );
         rest(out);
         out.as_mut().close(event);
         out.as_mut().close(packet);
