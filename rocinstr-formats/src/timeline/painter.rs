@@ -79,9 +79,9 @@ impl<'a, C: Canvas> Painter<'a, C> {
         let children = journal.offspring.iter().map(|fork| {
             (FORK, fork.tid, fork.at, Arrow::From { id: id(fork.child), to: after(fork.at) })
         });
-        let Process { index, start, ref info, .. } = *self.process;
+        let Process { index, first_seen, ref info, .. } = *self.process;
         let own = (journal.forked_at)
-            .map(|at| (FORKED, info.pid, start.max(after(at)), Arrow::To(id(index))));
+            .map(|at| (FORKED, info.pid, first_seen.max(after(at)), Arrow::To(id(index))));
         for (label, tid, at, arrow) in children.chain(own) {
             if cut.from.is_none_or(|from| from <= at) && cut.to.is_none_or(|to| at <= to) {
                 let track = self.tracks.thread(tid);
