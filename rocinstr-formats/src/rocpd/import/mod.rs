@@ -3,6 +3,7 @@
 mod definitions;
 mod lifetime;
 mod order;
+mod packing;
 mod recording;
 mod sorter;
 pub(super) mod source;

@@ -7,8 +7,6 @@
 //! 2. by stack id, for the launch of each piece of device work;
 //! 3. by process and time.
 
-use serde::Serialize;
-
 use super::sorter::Sorter;
 use super::source::{Attachment, Event, Link, What};
 use crate::rocpd::Error;
@@ -39,13 +37,13 @@ impl Ordered {
         tables.attachments(|event, position, attachment| {
             has_attachments = true;
             let key = [event as u64, position.min(ROW - 1)];
-            by_event.push(key, |out| encode(&attachment, out)).map_err(Error::temporary)
+            by_event.push(key, |out| attachment.write(out)).map_err(Error::temporary)
         })?;
         tables.events(|id, event| {
-            glance(&event);
+            glance(event);
             match id.filter(|_| has_attachments) {
-                Some(id) => by_event.push([id as u64, ROW], |out| encode(&event, out)),
-                None => ordered.add(&event, |out| encode(&event, out)),
+                Some(id) => by_event.push([id as u64, ROW], |out| event.code(out)),
+                None => ordered.add(event, |event, out| event.code(out)),
             }
             .map_err(Error::temporary)
         })?;
@@ -59,13 +57,17 @@ impl Ordered {
                 attachments.extend_from_slice(record);
                 return Ok(());
             }
-            allowance =
-                allowance.checked_sub(attachments.len() as u64).ok_or(Error::Multiplying)?;
-            let write = |out: &mut Vec<u8>| {
+            let Some(left) = allowance.checked_sub(attachments.len() as u64) else {
+                return Err(Error::Multiplying);
+            };
+            allowance = left;
+            let mut event = Event::default();
+            event.code(&mut { record });
+            let write = |_: &mut Event, out: &mut Vec<u8>| {
                 out.extend_from_slice(record);
                 out.extend_from_slice(&attachments);
             };
-            ordered.add(&decode(record)?.0, write).map_err(Error::temporary)
+            ordered.add(&mut event, write).map_err(Error::temporary)
         })?;
         ordered.join_launches()?;
         Ok(ordered)
@@ -73,19 +75,23 @@ impl Ordered {
 
     /// `write` appends the event and its attachments.
     #[inline]
-    fn add(&mut self, event: &Event, write: impl FnOnce(&mut Vec<u8>)) -> std::io::Result<()> {
+    fn add(
+        &mut self,
+        event: &mut Event,
+        write: impl FnOnce(&mut Event, &mut Vec<u8>),
+    ) -> std::io::Result<()> {
         if let Some(by_stack) = self.by_stack.as_mut().filter(|_| event.stack != 0) {
             match event.what {
                 What::Region { .. } | What::Sample { .. } => {
                     by_stack.push([event.stack, event.start], |_| {})?;
                 }
                 What::Dispatch { .. } | What::Copy { .. } => {
-                    return by_stack.push([event.stack, u64::MAX], write);
+                    return by_stack.push([event.stack, u64::MAX], |out| write(event, out));
                 }
                 What::Memory { .. } | What::Malformed => {}
             }
         }
-        self.by_time.push(time_key(event), write)
+        self.by_time.push(time_key(event), |out| write(event, out))
     }
 
     /// Device work takes its place at its launch: the first region or sample with its stack id.
@@ -99,26 +105,27 @@ impl Ordered {
                 }
                 return Ok(());
             }
-            let (mut event, attachments) = decode(record)?;
+            let (mut event, mut attachments) = (Event::default(), record);
+            event.code(&mut attachments);
             if first.0 == stack {
                 (event.at, event.is_launch_known) = (first.1, true);
             }
+            let key = time_key(&event);
             let write = |out: &mut Vec<u8>| {
-                encode(&event, out);
+                event.code(out);
                 out.extend_from_slice(attachments);
             };
-            self.by_time.push(time_key(&event), write).map_err(Error::temporary)
+            self.by_time.push(key, write).map_err(Error::temporary)
         })
     }
 
     /// Shows `visit` each event, whole.
     pub fn for_each(self, mut visit: impl FnMut(&mut Event) -> Result) -> Result {
         self.by_time.for_each(Error::temporary, |_, record| {
-            let (mut event, mut rest) = decode(record)?;
+            let (mut event, mut rest) = (Event::default(), record);
+            event.code(&mut rest);
             while !rest.is_empty() {
-                let attachment;
-                (attachment, rest) = postcard::take_from_bytes(rest).map_err(garbled)?;
-                match attachment {
+                match Attachment::read(&mut rest) {
                     Attachment::Argument(argument) => event.arguments.push(argument),
                     Attachment::Reading(counter, value) => event.readings.push((counter, value)),
                 }
@@ -131,37 +138,19 @@ impl Ordered {
     }
 }
 
-/// At one time, a region must open before what happens in it. Of two regions, the outer one has the
+/// Of two regions that start at one time, the outer one has the
 /// lower stack id, or else the later end.
 #[inline]
 fn time_key(event: &Event) -> [u64; 4] {
-    let kind = match event.what {
-        What::Region { .. } => 0,
-        What::Sample { .. } => 1,
-        What::Memory { .. } => 2,
-        What::Dispatch { .. } => 3,
-        What::Copy { .. } | What::Malformed => 4,
-    };
-    [ordinal(event.process), event.at, kind << 61 | event.stack.min((1 << 61) - 1), !event.end]
+    [
+        ordinal(event.process),
+        event.at,
+        event.what.rank() << 61 | event.stack.min((1 << 61) - 1),
+        !event.end,
+    ]
 }
 
 /// A number that sorts as the link does.
 fn ordinal(link: Link) -> u64 {
     link.map_or(0, |id| id.abs_diff(i64::MIN))
-}
-
-#[inline]
-fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
-    // Nothing in these types can fail to encode.
-    *out = postcard::to_extend(value, std::mem::take(out)).unwrap_or_default();
-}
-
-/// An event, and the bytes of its attachments.
-#[inline]
-fn decode(record: &[u8]) -> Result<(Event<'_>, &[u8])> {
-    postcard::take_from_bytes(record).map_err(garbled)
-}
-
-fn garbled(error: postcard::Error) -> Error {
-    Error::temporary(std::io::Error::other(error.to_string()))
 }

@@ -12,8 +12,8 @@ use rocinstr_core::format::{
 use rocinstr_core::writer::{Frame, Journal, Lane, Launch, Options, Origin, Task, Thread};
 use rocinstr_core::{Site, SiteKind, Value};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, BinaryHeap};
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
@@ -22,12 +22,36 @@ const SOME_UNIX_NS: u64 = 1 << 60;
 
 /// A region whose end is still to come.
 struct Open {
-    thread: Link,
+    /// Of those that end together, the latest to begin comes first.
+    order: (u64, Reverse<u64>),
+    /// Its place among the lanes.
+    thread: usize,
     frame: Frame,
     /// The context that it was entered in, if its caller is on another thread.
     context: Option<Frame>,
     ending: Ending,
 }
+
+/// The next to end is the greatest.
+impl Ord for Open {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.order.cmp(&self.order)
+    }
+}
+
+impl PartialOrd for Open {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Open {
+    fn eq(&self, other: &Self) -> bool {
+        self.order == other.order
+    }
+}
+
+impl Eq for Open {}
 
 /// A thread's lane, and for each open region the call path that its callees hang from.
 type LaneAndPaths = (&'static mut Lane, Vec<(Frame, u64)>);
@@ -45,12 +69,15 @@ pub struct Recording<'a> {
     entities: &'a Entities,
     process: &'a Process,
     definitions: Definitions<'a>,
-    lanes: FxHashMap<Link, LaneAndPaths>,
-    /// By their ends; of those that end together, the latest to begin comes first.
-    open: BTreeMap<(u64, Reverse<u64>), Open>,
+    lanes: Vec<Option<LaneAndPaths>>,
+    /// Each thread's place among those.
+    places: FxHashMap<Link, usize>,
+    /// The latest event's thread, and its place.
+    thread: (Link, usize),
+    open: BinaryHeap<Open>,
     events: u64,
-    /// Each call path that has been entered, as a context and as a launch from it.
-    entered: FxHashMap<u64, (Origin, Launch)>,
+    /// By number, each call path that has been entered, as a context and as a launch from it.
+    entered: Vec<Option<Box<(Origin, Launch)>>>,
     /// Futures in flight, by call path and start.
     tasks: FxHashMap<(u64, u64), Vec<Task>>,
     /// The device and size of each live block, which AMD's files do not repeat when it is freed.
@@ -95,10 +122,12 @@ impl<'a> Recording<'a> {
             entities,
             process,
             definitions: Definitions::new(journal, entities, provenance),
-            lanes: FxHashMap::default(),
-            open: BTreeMap::new(),
+            lanes: vec![None],
+            places: FxHashMap::from_iter([(None, 0)]),
+            thread: (None, 0),
+            open: BinaryHeap::new(),
             events: 0,
-            entered: FxHashMap::default(),
+            entered: vec![None; 1 + provenance.map_or(0, |it| it.call_paths.len())],
             tasks: FxHashMap::default(),
             blocks: FxHashMap::default(),
             counted: FxHashMap::default(),
@@ -143,6 +172,13 @@ impl<'a> Recording<'a> {
         self.close_until(event.at);
         self.events += 1;
         self.now = event.at;
+        if self.thread.0 != event.thread {
+            let new = || {
+                self.lanes.push(None);
+                self.lanes.len() - 1
+            };
+            self.thread = (event.thread, *self.places.entry(event.thread).or_insert_with(new));
+        }
         let is_foreign = self.process.provenance.is_none();
         let added = match event.what {
             What::Region { name }
@@ -184,17 +220,18 @@ impl<'a> Recording<'a> {
     }
 
     fn close_until(&mut self, now: u64) {
-        while let Some(first) = self.open.first_entry().filter(|first| first.key().0 <= now) {
-            let ((end, _), Open { thread, frame, context, ending }) = first.remove_entry();
-            let Some((lane, paths)) = self.lanes.get_mut(&thread) else { continue };
+        while self.open.peek().is_some_and(|first| first.order.0 <= now)
+            && let Some(Open { order: (end, _), thread, frame, context, ending }) = self.open.pop()
+        {
+            let Some((lane, paths)) = &mut self.lanes[thread] else { continue };
             match ending {
                 Ending::Call => lane.leave(frame, Ticks(end)),
                 Ending::Pause => lane.leave_again(frame, Ticks(end)),
                 // Its thread was still there at the end.
                 Ending::Never if end >= self.lifetime.end => continue,
                 Ending::Never => {
-                    self.lanes
-                        .remove(&thread)
+                    self.lanes[thread]
+                        .take()
                         .into_iter()
                         .for_each(|(lane, _)| self.journal.release(lane, Ticks(end)));
                     continue;
@@ -211,34 +248,43 @@ impl<'a> Recording<'a> {
         self.process.provenance.as_ref()?.call_paths.get(number.checked_sub(1)? as usize).copied()
     }
 
+    #[inline]
+    fn entered(&self, path: u64) -> Option<&(Origin, Launch)> {
+        self.entered.get(path as usize)?.as_deref()
+    }
+
     /// A call path or its nearest caller, since a cut or a filter may have left some out.
     fn nearest_entered(&self, path: u64) -> Option<u64> {
         // A caller's number is below its callee's, unless the file is damaged.
         let parent =
             |&path: &u64| Some(self.call_path(path)?.parent).filter(|&parent| parent < path);
-        std::iter::successors(Some(path), parent).find(|path| self.entered.contains_key(path))
+        let mut nearest = path;
+        while self.entered(nearest).is_none() {
+            nearest = parent(&nearest)?;
+        }
+        Some(nearest)
     }
 
-    /// Whether the event's thread is in this call path, or in its twin for recursive calls.
-    fn is_innermost(&self, event: &Event, path: u64) -> bool {
+    /// Whether the latest event's thread is in this call path, or in its twin for recursive calls.
+    fn is_innermost(&self, path: u64) -> bool {
         let step = |path| self.call_path(path).map(|it| (it.parent, it.site));
-        let top = self.lanes.get(&event.thread).and_then(|(_, paths)| paths.last());
-        top.is_some_and(|&(_, top)| step(top) == step(path))
+        let top = self.lanes[self.thread.1].as_ref().and_then(|(_, paths)| paths.last());
+        top.is_some_and(|&(_, top)| top == path || step(top) == step(path))
     }
 
     /// The event's lane, put under the call path `caller` if it is elsewhere and that is known.
     fn under(&mut self, event: &Event, caller: u64) -> Option<(&mut Lane, Option<Frame>)> {
         let caller = self.nearest_entered(caller);
-        if !self.lanes.contains_key(&event.thread) {
+        if self.lanes[self.thread.1].is_none() {
             let (tid, name) = follow(&self.entities.threads, event.thread)
                 .map_or((self.process.pid, ""), |(tid, name)| (*tid, name));
             let lane = self.journal.lane(Thread::new(tid, name), Ticks(event.at))?;
-            self.lanes.insert(event.thread, (lane, Vec::new()));
+            self.lanes[self.thread.1] = Some((lane, Vec::new()));
         }
-        let elsewhere = caller.filter(|&caller| !self.is_innermost(event, caller));
-        let (lane, _) = self.lanes.get_mut(&event.thread)?;
-        let context = elsewhere
-            .and_then(|caller| lane.enter_origin(self.entered[&caller].0, Ticks(event.at)));
+        let elsewhere = caller.filter(|&caller| !self.is_innermost(caller));
+        let origin = elsewhere.and_then(|caller| self.entered[caller as usize].as_deref());
+        let (lane, _) = self.lanes[self.thread.1].as_mut()?;
+        let context = origin.and_then(|(origin, _)| lane.enter_origin(*origin, Ticks(event.at)));
         Some((lane, context))
     }
 
@@ -269,11 +315,11 @@ impl<'a> Recording<'a> {
             .unwrap_or_else(|| self.guess(event, self.entities.string(name), kind_of_region));
         let metrics = self.values(event, SiteKind::Metric);
         let is_new =
-            path.is_some_and(|path| !path.folded) && !self.entered.contains_key(&event.correlation);
+            path.is_some_and(|path| !path.folded) && self.entered(event.correlation).is_none();
         // The deeper calls of a site that calls itself all have one path.
         let repeats = |path: &CallPath| {
             self.call_path(path.parent).is_some_and(|caller| caller.site == path.site)
-                && self.is_innermost(event, event.correlation)
+                && self.is_innermost(event.correlation)
         };
         let caller = path.filter(|path| !repeats(path)).map_or(0, |path| path.parent);
         let (lane, context) = self.under(event, caller)?;
@@ -289,20 +335,20 @@ impl<'a> Recording<'a> {
             }
         }
         metrics.into_iter().for_each(|(metric, value)| lane.measure(None, metric, value));
-        let entered = is_new.then(|| (lane.origin(), lane.launch(now)));
+        let entered = is_new.then(|| Box::new((lane.origin(), lane.launch(now))));
         if let Some(path) = path {
-            self.entered.extend(entered.map(|it| (event.correlation, it)));
+            if is_new {
+                self.entered[event.correlation as usize] = entered;
+            }
             let scope = if path.recursive { path.parent } else { event.correlation };
-            self.lanes.get_mut(&event.thread)?.1.push((frame, scope));
+            self.lanes[self.thread.1].as_mut()?.1.push((frame, scope));
         }
         if task.is_running() {
             self.tasks.entry((event.correlation, event.at)).or_default().push(task);
         }
         let ending = if event.flags.unfinished { Ending::Never } else { ending };
-        self.open.insert(
-            (event.end, Reverse(self.events)),
-            Open { thread: event.thread, frame, context, ending },
-        );
+        let order = (event.end, Reverse(self.events));
+        self.open.push(Open { order, thread: self.thread.1, frame, context, ending });
         Some(())
     }
 
@@ -333,7 +379,11 @@ impl<'a> Recording<'a> {
         })
     }
 
+    #[inline]
     fn values(&mut self, event: &Event, kind: SiteKind) -> Vec<(&'static Site, f64)> {
+        if event.readings.is_empty() {
+            return Vec::new();
+        }
         let value = |&(counter, value)| Some((self.definitions.value(kind, counter)?, value));
         event.readings.iter().filter_map(value).collect()
     }
@@ -387,12 +437,14 @@ impl<'a> Recording<'a> {
             return Some(here);
         }
         let path = self.nearest_entered(event.correlation);
-        let mut launch = path.map_or_else(Launch::default, |path| self.entered[&path].1);
+        let mut launch =
+            path.and_then(|path| self.entered(path)).map_or_else(Launch::default, |it| it.1);
         (launch.tid, launch.at) = (here.tid, here.at);
         let site =
             self.call_path(event.correlation).and_then(|it| self.definitions.declared(it.site));
         if let Some(site) = site.filter(|site| site.info().kind.is_stand_in()) {
-            let caller = path.map_or_else(Origin::default, |path| self.entered[&path].0);
+            let caller =
+                path.and_then(|path| self.entered(path)).map_or_else(Origin::default, |it| it.0);
             self.under(event, 0)?.0.reassign(&mut launch, caller, site);
         }
         Some(launch)

@@ -3,15 +3,22 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
+
+use super::packing::Coder;
 
 /// The bytes that are sorted in memory at a time. Each such run then goes to a temporary file.
 const RUN_BYTES: usize = 4 << 20;
 /// The bytes of each run that are in memory while the runs are merged.
 const MERGE_BYTES: usize = 16 << 10;
+/// The bytes of each write.
+const WRITE_BYTES: usize = 64 << 10;
+/// A record is moved at once past this many earlier ones. Rows come nearly in order, as a call is
+/// written just after its callees, and what is left to sort is then a few long stretches.
+const NEARBY: usize = 16;
 
 /// Sorts byte strings by keys of `N` words. Those with equal keys stay in their order.
 pub struct Sorter<const N: usize> {
@@ -19,8 +26,9 @@ pub struct Sorter<const N: usize> {
     /// Each record's key, and its start and length in `bytes`.
     entries: Vec<([u64; N], u32, u32)>,
     bytes: Vec<u8>,
-    /// The earlier runs, back to back. A record is its key, its length and its bytes.
-    file: Option<BufWriter<File>>,
+    /// The earlier runs, back to back. A record is how its key differs from the one before, its
+    /// length and its bytes.
+    file: Option<File>,
     /// The bytes of each of those runs.
     runs: Vec<u64>,
 }
@@ -37,7 +45,14 @@ impl<const N: usize> Sorter<N> {
         let start = self.bytes.len();
         write(&mut self.bytes);
         let length = u32::try_from(self.bytes.len() - start).map_err(io::Error::other)?;
+        let nearby = self.entries.iter().rev().take(NEARBY);
+        let later = nearby.take_while(|entry| is_before(&key, &entry.0)).count();
         self.entries.push((key, start as u32, length));
+        if later > 0 && later < NEARBY {
+            let first = self.entries.len() - 1 - later;
+            self.entries.copy_within(first..first + later, first + 1);
+            self.entries[first] = (key, start as u32, length);
+        }
         if self.bytes.len() + size_of_val(&self.entries[..]) >= self.run_bytes {
             self.spill()?;
         }
@@ -55,21 +70,25 @@ impl<const N: usize> Sorter<N> {
         }
         self.spill().map_err(failed)?;
         (self.entries, self.bytes) = Default::default();
-        let Some(file) = &mut self.file else { return Ok(()) };
-        file.flush().map_err(failed)?;
+        let Some(file) = &self.file else { return Ok(()) };
         let (mut runs, mut heads, mut offset) = (Vec::new(), BinaryHeap::new(), 0);
         for (index, &length) in self.runs.iter().enumerate() {
-            let mut run = Run::new(file.get_ref(), offset, length);
+            let mut run = Run::<N>::new(file, offset..offset + length);
             heads.extend(run.next().map_err(failed)?.map(|key| Reverse((key, index))));
             runs.push(run);
             offset += length;
         }
-        while let Some(mut head) = heads.peek_mut() {
-            let Reverse((key, index)) = *head;
-            visit(key, &runs[index].record)?;
-            match runs[index].next().map_err(failed)? {
-                Some(key) => *head = Reverse((key, index)),
-                None => _ = PeekMut::pop(head),
+        while let Some(Reverse((mut key, index))) = heads.pop() {
+            let (run, rival) = (&mut runs[index], heads.peek().map(|head| head.0));
+            // Runs seldom overlap much, so one gives many records in a row.
+            loop {
+                visit(key, &run.buffer[run.record.clone()])?;
+                let Some(next) = run.next().map_err(failed)? else { break };
+                key = next;
+                if rival.is_some_and(|rival| !is_before(&key, &rival.0) && rival < (key, index)) {
+                    heads.push(Reverse((key, index)));
+                    break;
+                }
             }
         }
         Ok(())
@@ -83,16 +102,20 @@ impl<const N: usize> Sorter<N> {
 
     #[cold]
     fn spill(&mut self) -> io::Result<()> {
-        let mut file = match self.file.take() {
-            Some(file) => file,
-            None => BufWriter::with_capacity(1 << 16, tempfile::tempfile()?),
-        };
+        let mut file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
+        let (mut out, mut previous, mut written) = (Vec::new(), [0; N], 0);
         for (key, record) in self.sorted() {
-            file.write_all(key.map(u64::to_ne_bytes).as_flattened())?;
-            file.write_all(&(record.len() as u32).to_ne_bytes())?;
-            file.write_all(record)?;
+            previous = code_key(&mut out, previous, key);
+            out.number(record.len() as u64);
+            out.extend_from_slice(record);
+            if out.len() >= WRITE_BYTES {
+                file.write_all(&out)?;
+                written += out.len();
+                out.clear();
+            }
         }
-        self.runs.push((self.entries.len() * (8 * N + 4) + self.bytes.len()) as u64);
+        file.write_all(&out)?;
+        self.runs.push((written + out.len()) as u64);
         self.file = Some(file);
         self.entries.clear();
         self.bytes.clear();
@@ -100,47 +123,72 @@ impl<const N: usize> Sorter<N> {
     }
 }
 
+/// As `<`, which is several times slower on arrays.
+#[inline(always)]
+fn is_before<const N: usize>(key: &[u64; N], other: &[u64; N]) -> bool {
+    key.iter().zip(other).find(|(ours, theirs)| ours != theirs).is_some_and(|it| it.0 < it.1)
+}
+
+#[inline(always)]
+fn code_key<'a, const N: usize>(
+    coder: &mut impl Coder<'a>,
+    previous: [u64; N],
+    mut key: [u64; N],
+) -> [u64; N] {
+    for (word, previous) in key.iter_mut().zip(previous) {
+        *word = coder.near(previous, *word);
+    }
+    key
+}
+
 /// Reads one sorted run.
-struct Run<'a> {
-    reader: BufReader<FileFrom<'a>>,
-    /// The bytes that have not been read yet.
-    left: u64,
-    /// The record of the latest key.
-    record: Vec<u8>,
-}
-
-impl<'a> Run<'a> {
-    fn new(file: &'a File, offset: u64, length: u64) -> Self {
-        let reader = BufReader::with_capacity(MERGE_BYTES, FileFrom { file, offset });
-        Self { reader, left: length, record: Vec::new() }
-    }
-
-    #[inline]
-    fn next<const N: usize>(&mut self) -> io::Result<Option<[u64; N]>> {
-        if self.left == 0 {
-            return Ok(None);
-        }
-        let (mut key, mut length) = ([[0; 8]; N], [0; 4]);
-        self.reader.read_exact(key.as_flattened_mut())?;
-        self.reader.read_exact(&mut length)?;
-        self.record.resize(u32::from_ne_bytes(length) as usize, 0);
-        self.reader.read_exact(&mut self.record)?;
-        self.left -= (8 * N + 4 + self.record.len()) as u64;
-        Ok(Some(key.map(u64::from_ne_bytes)))
-    }
-}
-
-/// A place in a file that other readers share.
-struct FileFrom<'a> {
+struct Run<'a, const N: usize> {
     file: &'a File,
-    offset: u64,
+    /// The part of the file that has not been read yet.
+    unread: Range<u64>,
+    buffer: Vec<u8>,
+    /// The latest key, and the place of its record in the buffer.
+    key: [u64; N],
+    record: Range<usize>,
 }
 
-impl Read for FileFrom<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.offset)?;
-        self.offset += count as u64;
-        Ok(count)
+impl<'a, const N: usize> Run<'a, N> {
+    /// A number takes at most 10 bytes.
+    const LONGEST_HEAD: usize = 10 * (N + 1);
+
+    fn new(file: &'a File, unread: Range<u64>) -> Self {
+        Self { file, unread, buffer: Vec::new(), key: [0; N], record: 0..0 }
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> io::Result<Option<[u64; N]>> {
+        let head = self.fill(self.record.end, Self::LONGEST_HEAD)?;
+        let mut rest @ [_, ..] = &self.buffer[head..] else { return Ok(None) };
+        self.key = code_key(&mut rest, self.key, [0; N]);
+        let length = rest.number(0) as usize;
+        let start = self.fill(self.buffer.len() - rest.len(), length)?;
+        self.record = start..self.buffer.len().min(start + length);
+        Ok(Some(self.key))
+    }
+
+    /// Has the buffer hold `count` bytes from `from` on, if the run does. Gives their new place.
+    #[inline(always)]
+    fn fill(&mut self, from: usize, count: usize) -> io::Result<usize> {
+        if self.buffer.len() - from >= count {
+            return Ok(from);
+        }
+        self.read_more(from, count).map(|()| 0)
+    }
+
+    #[cold]
+    fn read_more(&mut self, from: usize, count: usize) -> io::Result<()> {
+        self.buffer.drain(..from);
+        let (kept, left) = (self.buffer.len(), self.unread.end - self.unread.start);
+        let more = left.min((count.max(MERGE_BYTES) - kept) as u64);
+        self.buffer.resize(kept + more as usize, 0);
+        self.file.read_exact_at(&mut self.buffer[kept..], self.unread.start)?;
+        self.unread.start += more;
+        Ok(())
     }
 }
 

@@ -2,7 +2,6 @@
 
 use crate::rocpd::conventions::{Flags, Provenance, Role};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 /// A reference to a row, which may be empty or lead nowhere.
 pub type Link = Option<i64>;
@@ -79,7 +78,7 @@ pub struct Counter {
     pub expression: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default)]
 pub struct Event<'a> {
     pub process: Link,
     pub thread: Link,
@@ -96,12 +95,9 @@ pub struct Event<'a> {
     /// The JSON of its flags; may be empty.
     pub extdata: &'a str,
     // The rest is filled in once the events are in order.
-    #[serde(skip)]
     pub flags: Flags,
-    #[serde(skip)]
     pub arguments: Vec<Argument<'a>>,
     /// Each one's counter and value.
-    #[serde(skip)]
     pub readings: Vec<(i64, f64)>,
 }
 
@@ -109,14 +105,13 @@ pub struct Event<'a> {
 pub type Argument<'a> = (&'a str, &'a str, &'a str);
 
 /// A row that belongs to an event.
-#[derive(Serialize, Deserialize)]
 pub enum Attachment<'a> {
-    Argument(#[serde(borrow)] Argument<'a>),
+    Argument(Argument<'a>),
     /// A counter and its value.
     Reading(i64, f64),
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default)]
 pub enum What {
     Region {
         name: Link,
@@ -146,11 +141,12 @@ pub enum What {
         bytes: u64,
     },
     /// A column holds something that makes no sense there.
+    #[default]
     Malformed,
 }
 
 /// Where device work ran.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Line {
     pub agent: Link,
     pub queue: Link,

@@ -6,6 +6,12 @@
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 pub mod reader;
+#[cfg(all(
+    feature = "record",
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+mod scan;
 mod tables;
 mod views;
 mod writer;

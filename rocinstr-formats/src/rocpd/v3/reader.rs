@@ -1,12 +1,13 @@
 //! Reads a database: its entities, and the rows of its events.
 
 use super::VERSION;
+use super::scan::{Columns, Scanned, scan};
 use crate::rocpd::Error;
-use crate::rocpd::conventions::{Flags, PROVENANCE, Provenance, Role};
+use crate::rocpd::conventions::{PROVENANCE, Provenance, Role};
 use crate::rocpd::import::source::*;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
-use rusqlite::types::ValueRef;
+use rusqlite::types::{FromSql, ValueRef};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Statement};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
@@ -21,9 +22,11 @@ const STEPS_PER_BYTE: u64 = 100;
 const STEPS_PER_CHECK: u16 = 10_000;
 /// The most rows that a join may make of each of a table's. In a sound file it makes one.
 const MOST_ROWS_PER_ROW: u64 = 4;
+/// An event takes more of the file than this.
+const LEAST_EVENT_BYTES: u64 = 16;
 
 /// Reads a kind of event from a row whose own columns start at [`OWN`]. `None` if it makes no sense.
-type ReadWhat = fn(&Row) -> Option<What>;
+type ReadWhat = fn(&Scanned) -> Option<What>;
 
 /// What every query for events selects before its own columns. `{x}` stands for the table `rocpd_x`.
 const OF_EVERY_EVENT: &str =
@@ -81,14 +84,6 @@ const EVENTS: [(&str, &str, ReadWhat); 5] = [
         },
     ),
 ];
-
-/// The process, start and end of each of those events, in no order.
-const TIMES: &str = "
-SELECT pid, start, \"end\" FROM {region}
-UNION ALL SELECT pid, timestamp, timestamp FROM {sample} JOIN {track} track ON track.id = track_id
-UNION ALL SELECT pid, start, \"end\" FROM {memory_allocate}
-UNION ALL SELECT pid, start, \"end\" FROM {kernel_dispatch}
-UNION ALL SELECT pid, start, \"end\" FROM {memory_copy}";
 
 /// One set of tables. A database that AMD's tools merged has several.
 pub struct TableSet<'a> {
@@ -153,6 +148,11 @@ fn check_columns_are_stored(db: &Connection) -> Result<()> {
 
 impl TableSet<'_> {
     fn prepare(&self, template: &str) -> Result<Statement<'_>> {
+        Ok(self.db.prepare(&self.with_tables(template)?)?)
+    }
+
+    /// Puts the name of a table in place of each `{x}`.
+    fn with_tables(&self, template: &str) -> Result<String> {
         let mut pieces = template.split('{');
         let mut sql = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -166,7 +166,7 @@ impl TableSet<'_> {
             }
             sql += &format!("\"{}\"{rest}", table.replace('"', "\"\""));
         }
-        Ok(self.db.prepare(&sql)?)
+        Ok(sql)
     }
 
     /// A table by its first column.
@@ -242,19 +242,29 @@ impl TableSet<'_> {
 
     /// About how many events there are.
     pub fn size(&self) -> Result<u64> {
-        self.count("{event}")
+        // Counting them would read the whole table.
+        let ids =
+            self.number("SELECT (SELECT max(id) FROM {event}) - (SELECT min(id) FROM {event})")?;
+        Ok(ids.min(self.file_bytes()? / LEAST_EVENT_BYTES))
     }
 
-    fn count(&self, table: &str) -> Result<u64> {
-        let mut query = self.prepare(&format!("SELECT count(*) FROM {table}"))?;
-        Ok(query.query_row([], |row| Ok(number(row, 0)))?)
+    /// Whether no two rows of the table `rocpd_{name}` can share an id.
+    fn has_key(&self, name: &str) -> Result<bool> {
+        let is_key = "SELECT group_concat(name) IS 'id' FROM pragma_table_info(?) WHERE pk";
+        Ok(self.db.query_row(is_key, [format!("rocpd_{name}{}", self.suffix)], |row| row.get(0))?)
+    }
+
+    fn number(&self, query: &str) -> Result<u64> {
+        Ok(self.prepare(query)?.query_row([], |row| Ok(number(row, 0)))?)
     }
 
     /// Shows `visit` each event's process, start and end.
     pub fn times(&self, mut visit: impl FnMut(Link, u64, u64)) -> Result<()> {
-        self.scan(TIMES, |row| {
-            visit(optional(row, 0), number(row, 1), number(row, 2));
-            Ok(())
+        EVENTS.into_iter().try_for_each(|(columns, tables, _)| {
+            self.scan(&format!("pid, {columns}"), tables, |row| {
+                visit(optional(row, 0), number(row, 1), number(row, 2));
+                Ok(())
+            })
         })
     }
 
@@ -272,33 +282,38 @@ impl TableSet<'_> {
         &self,
         mut visit: impl FnMut(i64, u64, Attachment) -> Result<()>,
     ) -> Result<()> {
-        self.scan("SELECT event_id, position, name, type, value FROM {arg}", |row| {
+        self.scan("event_id, position, name, type, value", "{arg}", |row| {
             let Some(event) = optional(row, 0) else { return Ok(()) };
             let (name, kind, value) = (as_text(row, 2), as_text(row, 3), as_text(row, 4));
             visit(event, number(row, 1), Attachment::Argument((&name, &kind, &value)))
         })?;
-        self.scan("SELECT event_id, pmc_id, value FROM {pmc_event}", |row| {
+        self.scan("event_id, pmc_id, value", "{pmc_event}", |row| {
             let Some((event, counter)) = optional(row, 0).zip(optional(row, 1)) else {
                 return Ok(());
             };
-            visit(event, 0, Attachment::Reading(counter, row.get(2).unwrap_or(f64::NAN)))
+            let value = f64::column_result(row.value(2)).unwrap_or(f64::NAN);
+            visit(event, 0, Attachment::Reading(counter, value))
         })
     }
 
     /// Shows `visit` each event and its id, table by table. Device work is still at its own start.
-    pub fn events(&self, mut visit: impl FnMut(Link, Event) -> Result<()>) -> Result<()> {
+    pub fn events(&self, mut visit: impl FnMut(Link, &mut Event) -> Result<()>) -> Result<()> {
+        let may_multiply = !self.has_key("event")? || !self.has_key("track")?;
         for (columns, tables, what) in EVENTS {
-            let query = format!(
-                "SELECT {OF_EVERY_EVENT}, {columns} FROM {tables}
-                LEFT JOIN {{event}} event ON event.id = event_id"
-            );
+            let joined = format!("{tables} LEFT JOIN {{event}} event ON event.id = event_id");
             let own_table = tables.split(' ').next().unwrap_or(tables);
-            let mut allowance = MOST_ROWS_PER_ROW * self.count(own_table)?;
-            self.scan(&query, |row| {
-                allowance = allowance.checked_sub(1).ok_or(Error::Multiplying)?;
+            let mut allowance = match may_multiply {
+                true => {
+                    MOST_ROWS_PER_ROW * self.number(&format!("SELECT count(*) FROM {own_table}"))?
+                }
+                false => u64::MAX,
+            };
+            self.scan(&format!("{OF_EVERY_EVENT}, {columns}"), &joined, |row| {
+                let Some(left) = allowance.checked_sub(1) else { return Err(Error::Multiplying) };
+                allowance = left;
                 let extdata = bytes(row, 4).filter(|json| *json != b"{}");
                 let (extdata, start) = (extdata.map(lossy).unwrap_or_default(), number(row, 7));
-                let event = Event {
+                let event = &mut Event {
                     category: optional(row, 1),
                     stack: optional(row, 2).unwrap_or(0) as u64,
                     correlation: number(row, 3),
@@ -309,10 +324,7 @@ impl TableSet<'_> {
                     start,
                     end: number(row, 8),
                     what: what(row).unwrap_or(What::Malformed),
-                    is_launch_known: false,
-                    flags: Flags::default(),
-                    arguments: Vec::new(),
-                    readings: Vec::new(),
+                    ..Event::default()
                 };
                 visit(optional(row, 0), event)
             })?;
@@ -320,56 +332,60 @@ impl TableSet<'_> {
         Ok(())
     }
 
-    fn scan(&self, query: &str, mut visit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        let mut statement = self.prepare(query)?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            visit(row)?;
-        }
-        Ok(())
+    fn scan(
+        &self,
+        columns: &str,
+        tables: &str,
+        visit: impl FnMut(&Scanned) -> Result<()>,
+    ) -> Result<()> {
+        scan(self.db, columns, &self.with_tables(tables)?, visit)
     }
 }
 
-// SQLite does not enforce a column's type, so these take what is there.
-
-fn optional(row: &Row, column: usize) -> Option<i64> {
-    match row.get_ref(column).ok()? {
+#[inline(always)]
+fn optional(row: &impl Columns, column: usize) -> Option<i64> {
+    match row.value(column) {
         ValueRef::Integer(value) => Some(value),
         ValueRef::Real(value) => Some(value as i64),
         _ => None,
     }
 }
 
-fn number(row: &Row, column: usize) -> u64 {
+#[inline(always)]
+fn number(row: &impl Columns, column: usize) -> u64 {
     optional(row, column).unwrap_or(0).max(0) as u64
 }
 
 /// Only an integer that `T` can hold.
-fn exact<T: TryFrom<i64>>(row: &Row, column: usize) -> Option<T> {
+fn exact<T: TryFrom<i64>>(row: &impl Columns, column: usize) -> Option<T> {
     link(row, column)??.try_into().ok()
 }
 
-fn three<T: TryFrom<i64>>(row: &Row, first: usize) -> Option<[T; 3]> {
+fn three<T: TryFrom<i64>>(row: &impl Columns, first: usize) -> Option<[T; 3]> {
     Some([exact(row, first)?, exact(row, first + 1)?, exact(row, first + 2)?])
 }
 
 /// Only an integer or `NULL`.
-fn link(row: &Row, column: usize) -> Option<Link> {
-    row.get_ref(column).ok()?.as_i64_or_null().ok()
+fn link(row: &impl Columns, column: usize) -> Option<Link> {
+    match row.value(column) {
+        ValueRef::Integer(value) => Some(Some(value)),
+        ValueRef::Null => Some(None),
+        _ => None,
+    }
 }
 
-fn line(row: &Row, first: usize) -> Option<Line> {
+fn line(row: &impl Columns, first: usize) -> Option<Line> {
     let (agent, queue, stream) = (link(row, first)?, link(row, first + 1)?, link(row, first + 2)?);
     Some(Line { agent, queue, stream })
 }
 
 /// Text, or a number as text.
-fn as_text<'a>(row: &'a Row, column: usize) -> Cow<'a, str> {
-    match row.get_ref(column) {
-        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => lossy(bytes),
-        Ok(ValueRef::Integer(value)) => value.to_string().into(),
-        Ok(ValueRef::Real(value)) => value.to_string().into(),
-        Ok(ValueRef::Null) | Err(_) => "".into(),
+fn as_text(row: &impl Columns, column: usize) -> Cow<'_, str> {
+    match row.value(column) {
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => lossy(bytes),
+        ValueRef::Integer(value) => value.to_string().into(),
+        ValueRef::Real(value) => value.to_string().into(),
+        ValueRef::Null => "".into(),
     }
 }
 
@@ -378,17 +394,17 @@ fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-fn bytes<'a>(row: &'a Row, column: usize) -> Option<&'a [u8]> {
-    match row.get_ref(column).ok()? {
+fn bytes(row: &impl Columns, column: usize) -> Option<&[u8]> {
+    match row.value(column) {
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(bytes),
         _ => None,
     }
 }
 
-fn text(row: &Row, column: usize) -> String {
+fn text(row: &impl Columns, column: usize) -> String {
     String::from_utf8_lossy(bytes(row, column).unwrap_or_default()).into_owned()
 }
 
-fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Option<T> {
+fn json<T: DeserializeOwned>(row: &impl Columns, column: usize) -> Option<T> {
     serde_json::from_str(&String::from_utf8_lossy(bytes(row, column)?)).ok()
 }
