@@ -173,7 +173,9 @@ fn cut_to(cut: &Cut, process: Process, progress: &dyn Progress) -> Result<Proces
 }
 
 fn title(run: &Run) -> String {
-    let program = run.journals.first().map_or("", |journal| &journal.info.program);
+    // A launcher's helpers record too, and should not name the run.
+    let of_rank = run.journals.iter().find(|journal| journal.info.rank.is_some());
+    let program = of_rank.or(run.journals.first()).map_or("", |journal| &journal.info.program);
     match run.process_count() {
         1 => format!("{program}: {}", run.path.display()),
         count => format!("{program}, {count} processes: {}", run.path.display()),
