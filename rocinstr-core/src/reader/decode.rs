@@ -207,8 +207,7 @@ impl LaneReader {
     #[inline(always)]
     fn pass(&mut self, ticks: u64, shared: &Shared, sink: &mut impl Output) {
         self.ticks.0 = self.ticks.0.wrapping_add(ticks);
-        // In a damaged journal the time may wrap around.
-        self.now = self.now.max(self.clock.moment(self.ticks));
+        self.now = self.clock.moment(self.ticks);
         if self.now >= self.edge {
             self.cross_edge(shared, sink);
         }
