@@ -488,7 +488,7 @@ fn ending(head: u16) -> Option<Ending> {
 
 /// False if the record is left to postcard.
 #[inline(never)]
-fn read_work(body: &[u8], length: usize, shared: &mut Shared, sink: &mut impl Output) -> bool {
+pub fn read_work(body: &[u8], length: usize, shared: &mut Shared, sink: &mut impl Output) -> bool {
     if !shared.is_work_done {
         let Some(work) = unpacking::work(body, length, &mut shared.era) else { return false };
         shared.give_work(&work, sink);

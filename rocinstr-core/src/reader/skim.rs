@@ -1,4 +1,4 @@
-//! Finding a chunk's device work without following its spans or its clock.
+//! Looking into a chunk without following its spans or its clock.
 
 use crate::format::{Record, word};
 
@@ -8,8 +8,16 @@ fn is_work(event: &[u8]) -> bool {
     matches!(event, [head, _, Record::WORK_TAG, ..] if u16::from(*head) & 0b111 == word::RECORD)
 }
 
-/// The chunk's records of device work, up to where it breaks off.
-pub fn work(events: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Whether the chunk starts by naming every span that is open, so that it can be read alone.
+pub fn restates_whole_stack(events: &[u8]) -> bool {
+    let [head, _, body @ ..] = events else { return false };
+    u16::from(*head) & 0b111 == word::RECORD
+        && matches!(postcard::from_bytes(body), Ok(Record::Thread { depth, innermost, .. }) if depth as usize == innermost.len())
+}
+
+/// The chunk's records of device work, up to where it breaks off. Each is the chunk from the
+/// record's first byte on, and its length.
+pub fn work(events: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
     let (words, mut at) = (events.as_chunks::<2>().0, 0);
     std::iter::from_fn(move || {
         loop {
@@ -23,9 +31,10 @@ pub fn work(events: &[u8]) -> impl Iterator<Item = &[u8]> {
             } else {
                 let length = 1 + word::payload_bytes(head).div_ceil(2);
                 let event = words.get(at..at + length)?.as_flattened();
+                let body = &events[2 * at + 2..];
                 at += length;
                 if is_work(event) {
-                    return Some(event);
+                    return Some((body, word::payload_bytes(head)));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-use super::decode::LaneReader;
+use super::decode::{LaneReader, read_work};
 use super::output::Output;
 use super::shared::Shared;
 use super::skim;
@@ -54,17 +54,75 @@ impl Process {
                 return Ok(Coverage::default());
             }
         }
-        for (lane, reader) in &mut readers {
-            let last = self.lanes.get(lane).filter(|last| !last.frozen && !last.missing);
-            let whole = last.is_some_and(|last| reader.has_reached(last));
-            reader.finish(whole, &mut shared, sink);
-        }
+        self.finish_lanes(&mut readers, &mut shared, sink);
         shared.finish(sink);
         let unread = |(id, last): (&Id, &crate::format::chunk::Snapshot)| {
             !readers.contains_key(id) && (last.frozen || last.missing || last.sequence > 0)
         };
         let gaps = shared.gaps || damaged > 0 || self.lanes.iter().any(unread);
         Ok(self.coverage(&shared, gaps, damaged))
+    }
+
+    /// As [`replay`](Self::replay), and much quicker if the cut is a short time of a long run. Only
+    /// the slices and the device work are sure to come, and a slice that began earlier may lack
+    /// its fields.
+    pub fn glance(&self, cut: &Cut, sink: &mut impl Output) -> Result<(), Error> {
+        let (mut shared, pieces) = (Shared::new(self, cut), self.pieces());
+        let (mut readers, mut buffer) = (BTreeMap::new(), Vec::new());
+        let firsts = self.first_chunks_needed(&pieces, shared.from)?;
+        for piece @ Piece { start, lane, sequence, block } in pieces {
+            let is_early = firsts.get(&lane).is_some_and(|first| sequence < *first);
+            let is_needed = !is_early && self.moment(start) <= shared.to;
+            let mut events = &[][..];
+            if is_needed || !self.work_totals.is_empty() {
+                events = self.events(&piece, &mut buffer)?.unwrap_or_default();
+            }
+            // Work may be recorded long before or after it ran.
+            if !is_needed {
+                give_work(std::mem::take(&mut events), &mut shared, sink);
+            }
+            if is_needed || readers.contains_key(&lane) {
+                let count = readers.len();
+                let reader =
+                    readers.entry(lane).or_insert_with(|| LaneReader::new(count, lane, &shared));
+                reader.read(sequence, start, events, &mut shared, sink);
+            }
+            if sink.progress(block.map_or(0, |at| self.blocks[at].0.bytes.into())).is_break() {
+                return Ok(());
+            }
+        }
+        self.finish_lanes(&mut readers, &mut shared, sink);
+        Ok(())
+    }
+
+    /// For each lane that has one, its last chunk before `from` that restates all its open spans.
+    fn first_chunks_needed(
+        &self,
+        pieces: &[Piece],
+        from: Nanos,
+    ) -> Result<BTreeMap<Id, u64>, Error> {
+        let (mut firsts, mut buffer) = (BTreeMap::new(), Vec::new());
+        for piece in pieces.iter().rev().filter(|piece| self.moment(piece.start) < from) {
+            if !firsts.contains_key(&piece.lane)
+                && self.events(piece, &mut buffer)?.is_some_and(skim::restates_whole_stack)
+            {
+                firsts.insert(piece.lane, piece.sequence);
+            }
+        }
+        Ok(firsts)
+    }
+
+    fn finish_lanes(
+        &self,
+        readers: &mut BTreeMap<Id, LaneReader>,
+        shared: &mut Shared,
+        sink: &mut impl Output,
+    ) {
+        for (lane, reader) in readers {
+            let last = self.lanes.get(lane).filter(|last| !last.frozen && !last.missing);
+            let whole = last.is_some_and(|last| reader.has_reached(last));
+            reader.finish(whole, shared, sink);
+        }
     }
 
     fn replay_work(
@@ -75,12 +133,7 @@ impl Process {
         let mut buffer = Vec::new();
         for piece in self.pieces() {
             let events = self.events(&piece, &mut buffer)?.unwrap_or_default();
-            for event in skim::work(events) {
-                match postcard::from_bytes(&event[2..]) {
-                    Ok(Record::Work(work)) => shared.give_work(&work, sink),
-                    _ => shared.unknown += 1,
-                }
-            }
+            give_work(events, shared, sink);
             if sink.progress(events.len() as u64).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -176,5 +229,17 @@ impl Process {
             }
         }
         Coverage { complete: !gaps, losses }
+    }
+}
+
+/// Gives the sink a chunk's device work alone.
+fn give_work(events: &[u8], shared: &mut Shared, sink: &mut impl Output) {
+    for (body, length) in skim::work(events) {
+        if !read_work(body, length, shared, sink) {
+            match postcard::from_bytes(&body[..length]) {
+                Ok(Record::Work(work)) => shared.give_work(&work, sink),
+                _ => shared.unknown += 1,
+            }
+        }
     }
 }

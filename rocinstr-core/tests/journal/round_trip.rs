@@ -168,3 +168,34 @@ fn allocations_of_many_busy_threads_come_in_order_of_time() {
     process.replay(&Cut::default(), &mut next).unwrap();
     assert_eq!(next.0, 128_000);
 }
+
+#[test]
+fn a_glance_has_the_slices_and_work_of_a_replay() {
+    use rocinstr_core::reader::{self, Nanos, Run, Sink, Slice, Work};
+
+    #[derive(Default)]
+    struct Times(Vec<(u32, u32, Nanos, Nanos)>);
+    impl Sink for Times {
+        fn end(&mut self, thread: &reader::Thread, slice: &Slice) {
+            self.0.push((thread.tid, slice.path.0, slice.start, slice.end));
+        }
+
+        fn work(&mut self, work: &Work) {
+            self.0.push((0, 0, work.start, work.end));
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.journal");
+    let end = program::write(program::journal(&file, Mode::Timeline, u64::MAX), 7, 200_000).end;
+    let process = Run::open(&file).unwrap().processes().next().unwrap().unwrap();
+    for from in (0..8).map(|eighth| end / 8 * eighth) {
+        let cut =
+            Cut { from: Some(Nanos(from)), to: Some(Nanos(from + end / 50)), ..Cut::default() };
+        let [mut replayed, mut glanced] = [(); 2].map(|()| Times::default());
+        process.replay(&cut, &mut replayed).unwrap();
+        process.glance(&cut, &mut glanced).unwrap();
+        replayed.0.sort();
+        glanced.0.sort();
+        assert!(replayed.0.len() > 1000 && replayed.0 == glanced.0, "from {from}");
+    }
+}

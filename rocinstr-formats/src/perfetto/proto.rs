@@ -11,8 +11,13 @@ const FIXED64: u32 = 1;
 const BYTES: u32 = 2;
 
 /// Encoded fields. Their numbers must be below 2,048, as all of [`schema`](super::schema)'s are.
-#[derive(Default)]
 pub struct Proto<Bytes = Vec<u8>>(pub Bytes);
+
+impl Default for Proto {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
 
 /// A nested message that has not been closed: where its body starts.
 #[must_use]

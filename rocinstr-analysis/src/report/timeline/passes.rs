@@ -57,7 +57,7 @@ pub fn close_up(reading: &Reading, window: &Range<u64>) -> Result<Sketch, Error>
         Cut { from: Some(Nanos(window.start)), to: Some(Nanos(window.end)), ..reading.cut.clone() };
     let mut sink = CloseUp(reading, Sketch::whole());
     reading.progress.expect_pass(reading.process);
-    reading.process.replay(&cut, &mut sink)?;
+    reading.process.glance(&cut, &mut sink)?;
     sink.1.sort();
     Ok(sink.1)
 }
