@@ -217,7 +217,8 @@ pub struct Held {
     pub total: u64,
 }
 
-/// The host's side of a launch. All the work of one graph launch has the same.
+/// The host's side of a launch. The nodes of one graph launch share its thread and time; each has the
+/// owner and the stack that it was captured with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Launch {

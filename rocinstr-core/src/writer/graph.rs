@@ -99,6 +99,15 @@ impl Lane {
         Captured { launch: Launch { origin, stack: node.launch.stack, ..launcher }, ..*node }
     }
 
+    /// For an importer: the launch, as that of a node which was captured inside `site`.
+    pub fn join_site(&mut self, launch: Launch, site: &'static Site) -> Launch {
+        let Origin { path, tail: None, .. } = launch.origin else { return launch };
+        Launch {
+            origin: self.joined_callee(path, site).map_or(launch.origin, Origin::at),
+            ..launch
+        }
+    }
+
     /// Counts the amounts that a joined node carries, for one run of it.
     pub fn count_stated(&mut self, joined: &Captured, now: Ticks) {
         let launch = joined.launch;
@@ -127,7 +136,15 @@ impl Lane {
         captured: &'static Path,
     ) -> Option<Option<&'static Path>> {
         let caller = captured.caller.map_or(Some(under), |it| self.joined_path(under, it))?;
-        let (journal, site) = (self.journal, captured.site);
+        self.joined_callee(caller, captured.site)
+    }
+
+    fn joined_callee(
+        &mut self,
+        caller: Option<&'static Path>,
+        site: &'static Site,
+    ) -> Option<Option<&'static Path>> {
+        let journal = self.journal;
         let key = (caller.map_or(0, address), address(site) | JOINED);
         if let Some(node) = self.index.get(key) {
             return Some(node.path);

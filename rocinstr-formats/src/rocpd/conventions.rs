@@ -67,6 +67,9 @@ pub struct CallPath {
     /// It was past the budget of paths, so its callers are whatever is open.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folded: bool,
+    /// It is a span that a graph's nodes were captured in, under the graph's launcher. It has no regions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_graph: bool,
 }
 
 /// The `extdata` of an event.

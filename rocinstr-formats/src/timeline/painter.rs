@@ -41,7 +41,7 @@ pub struct Painter<'a, C> {
     /// Each one's label: its number, name and category.
     operations: FxHashMap<Id, (usize, String, &'static str)>,
     next_label: usize,
-    arrows: Arrows<Launch>,
+    arrows: Arrows<Nanos>,
     last_arrow: u64,
     counted: CountedLaunches,
     out: &'a mut dyn Write,
@@ -173,7 +173,7 @@ impl<'a, C: Canvas> Painter<'a, C> {
     /// Marks a launch on its thread, once, and returns the arrow from there to work at `to`.
     #[inline]
     fn launch(&mut self, launch: Launch, to: Nanos) -> u64 {
-        let (id, is_new) = self.arrows.of(launch.tid, launch, || self.last_arrow + 1);
+        let (id, is_new) = self.arrows.of(launch.tid, launch.at, || self.last_arrow + 1);
         if is_new {
             self.last_arrow = id;
             let (track, arrow) = (self.tracks.thread(launch.tid), Arrow::From { id, to });

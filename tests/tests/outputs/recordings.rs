@@ -121,6 +121,33 @@ fn a_function_that_was_captured_is_judged_by_its_graph() {
     assert!(within.steady().is_none() && !kinds(&within).contains(&"gpu_idle"));
 }
 
+#[test]
+fn a_graphs_nodes_keep_their_callers_through_a_database_and_share_one_launch() {
+    let sandbox = rocinstr_tests::Sandbox::default();
+    let journal = path("graph-nodes");
+    let journal = journal.to_str().unwrap();
+    sandbox.cli_text(&["convert", journal, "-o", "run.db"]);
+    let tree = |run| {
+        let json = sandbox.cli_text(&["report", run, "--format=json"]);
+        let report: serde_json::Value = serde_json::from_str(&json).unwrap();
+        let rows = report["call_tree"].as_array().unwrap().iter();
+        let ms = |row: &serde_json::Value| row["device_ns"].as_u64().unwrap_or(0) / 1_000_000;
+        let mut rows =
+            Vec::from_iter(rows.map(|row| format!("{} {} {}", row["depth"], row["name"], ms(row))));
+        rows.sort();
+        rows
+    };
+    let direct = tree(journal);
+    assert!(direct.iter().any(|row| row.ends_with("\"attention\" 311")), "{direct:?}");
+    assert_eq!(tree("run.db"), direct);
+
+    let database = rusqlite::Connection::open(sandbox.path().join("run.db")).unwrap();
+    let query = "select count(*) - count(distinct timestamp) from samples where name = 'launch'";
+    assert_eq!(database.query_row(query, [], |row| row.get(0)), Ok(0));
+    let repeats = "select count(*) - count(distinct ts) from slice where name = 'launch'";
+    assert_eq!(sandbox.trace(&[journal]).number(repeats), 0);
+}
+
 /// The program itself printed 15.94 and 15.96 ms a step, and 24% more with a larger batch.
 #[test]
 fn diff_passes_an_equal_run_and_blames_only_the_device_for_a_larger_batch() {

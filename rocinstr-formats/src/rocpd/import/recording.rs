@@ -19,6 +19,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 /// The database has no wall clock, so each host's first process is taken to start at this time.
 const SOME_UNIX_NS: u64 = 1 << 60;
+/// No call path is deeper than this, unless the file is damaged.
+const MOST_CAPTURED: usize = 256;
 
 /// A region whose end is still to come.
 struct Open {
@@ -436,16 +438,26 @@ impl<'a> Recording<'a> {
         if self.process.provenance.is_none() || is_folded {
             return Some(here);
         }
-        let path = self.nearest_entered(event.correlation);
+        let (mut launcher, mut captured) = (event.correlation, Vec::new());
+        while let Some(path) =
+            self.call_path(launcher).filter(|it| it.in_graph && it.parent < launcher)
+            && captured.len() < MOST_CAPTURED
+        {
+            captured.extend(self.definitions.declared(path.site));
+            launcher = path.parent;
+        }
+        let path = self.nearest_entered(launcher);
         let mut launch =
             path.and_then(|path| self.entered(path)).map_or_else(Launch::default, |it| it.1);
         (launch.tid, launch.at) = (here.tid, here.at);
-        let site =
-            self.call_path(event.correlation).and_then(|it| self.definitions.declared(it.site));
+        let site = self.call_path(launcher).and_then(|it| self.definitions.declared(it.site));
         if let Some(site) = site.filter(|site| site.info().kind.is_stand_in()) {
             let caller =
                 path.and_then(|path| self.entered(path)).map_or_else(Origin::default, |it| it.0);
             self.under(event, 0)?.0.reassign(&mut launch, caller, site);
+        }
+        for site in captured.into_iter().rev() {
+            launch = self.under(event, 0)?.0.join_site(launch, site);
         }
         Some(launch)
     }

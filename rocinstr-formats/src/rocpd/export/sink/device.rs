@@ -4,7 +4,7 @@ use super::{Result, RocpdSink, number};
 use crate::rocpd::conventions::{Flags, Role};
 use crate::rocpd::*;
 use rocinstr_core::format::{OperationKind, Reduce};
-use rocinstr_core::reader::{Launch, Memory, Owner, Work};
+use rocinstr_core::reader::{Launch, Memory, Owner, PathId, Work};
 
 fn owner_number(launch: Option<Launch>) -> u64 {
     match launch {
@@ -16,7 +16,8 @@ fn owner_number(launch: Option<Launch>) -> u64 {
 impl RocpdSink<'_> {
     /// The stack id of a launch, whose sample is written once.
     fn launch(&mut self, launch: Launch, thread: ThreadId) -> Result<u64> {
-        let (stack_id, is_new) = self.arrows.of(launch.tid, launch, || *self.last_stack_id + 1);
+        let (stack_id, is_new) =
+            self.arrows.of(launch.tid, (launch.at, launch.stack), || *self.last_stack_id + 1);
         if !is_new {
             return Ok(stack_id);
         }
@@ -27,11 +28,18 @@ impl RocpdSink<'_> {
             category: Some(self.categories[0]),
             call_stack: call_stack.as_ref(),
             stack_id,
-            correlation_id: owner_number(Some(launch)),
+            correlation_id: self.launcher(launch).map_or(0, number),
             ..Default::default()
         };
         self.catalog.db.insert_sample(&Sample { track, time: launch.at.0, event })?;
         Ok(stack_id)
+    }
+
+    /// The path that made a launch, without the spans that a graph's node was captured in.
+    fn launcher(&self, launch: Launch) -> Option<PathId> {
+        let Owner::Path(path) = launch.owner else { return None };
+        let mut callers = std::iter::successors(Some(path), |it| self.process.path(*it).parent);
+        callers.find(|it| !self.process.path(*it).in_graph)
     }
 
     pub(super) fn thread_of(&mut self, launch: Option<Launch>) -> Result<ThreadId> {

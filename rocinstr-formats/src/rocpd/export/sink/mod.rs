@@ -8,11 +8,9 @@ use crate::rocpd::conventions::{self, CallPath, Clock, Flags, PROVENANCE, Proven
 use crate::rocpd::*;
 use crate::timeline::arguments::{self, Arguments};
 use crate::timeline::{Arrows, CountedLaunches, Latch, names};
-use rocinstr_core::format::Definition;
+use rocinstr_core::format::{Definition, Id};
 use rocinstr_core::reader::output::Output;
-use rocinstr_core::reader::{
-    self, Begin, Coverage, Cut, Detail, Ending, Exit, Launch, Memory, Nanos,
-};
+use rocinstr_core::reader::{self, Begin, Coverage, Cut, Detail, Ending, Exit, Memory, Nanos};
 use rocinstr_core::reader::{Held, Lengthened, PathId, Run, SiteId, Slice, Task, Work};
 use rocinstr_core::{SiteKind, Value};
 use std::ops::ControlFlow;
@@ -35,8 +33,9 @@ pub struct RocpdSink<'a> {
     cut: &'a Cut,
     lanes: Vec<Lane>,
     last_stack_id: &'a mut u64,
-    /// A launch's arrow is the stack id that it shares with its work.
-    arrows: Arrows<Launch>,
+    /// A launch's arrow is the stack id that it shares with its work. A sample has one native
+    /// stack, so nodes of a graph that differ in theirs need a sample each.
+    arrows: Arrows<(Nanos, Option<Id>)>,
     counted: CountedLaunches,
     /// The categories of kernels, copies and allocations.
     categories: [StringId; 3],
@@ -106,6 +105,7 @@ impl<'a> RocpdSink<'a> {
             site: path.site.0 as usize,
             recursive: path.recursive && path.finished_ns.is_none(),
             folded: path.folded,
+            in_graph: path.in_graph,
         };
         let is_fact = |it: &&Definition| {
             matches!(it, Definition::Note { .. } | Definition::Usage(_) | Definition::ClockMatch(_))
