@@ -18,8 +18,11 @@ fn program() -> Command {
 rocinstr_tests::gpu_time_tests!(|| Some(program()));
 rocinstr_tests::graph_tests!(|| Some(with_graphs(program())));
 rocinstr_tests::stuck_tests!(|| {
-    let has_graph = std::thread::current().name()?.contains("graph");
-    Some(if has_graph { with_graphs(program()) } else { program() })
+    let test = std::thread::current().name()?.to_owned();
+    let mut program = if test.contains("graph") { with_graphs(program()) } else { program() };
+    // From ROCm 6, HIP's exit waits for the hung kernel, with or without us.
+    program.envs(test.contains("exit").then_some(("RIG_WATCHDOG", "10")));
+    Some(program)
 });
 
 /// A trap is an error of one queue, and a memory fault one of the device.

@@ -16,7 +16,7 @@ use super::finished::Launched;
 use super::graphs::run::Run;
 use super::own_signals::Pool;
 use super::pace::Pace;
-use super::{agents, borrowed_signals, events, held, observe, original};
+use super::{agents, borrowed_signals, events, held, observe, original, prefetch};
 use crate::amd::sys::{self, Agent, Packet, Signal, Times};
 use crate::gpu::ledger::Unfinished;
 use crate::gpu::queues::{self, Use};
@@ -207,6 +207,7 @@ impl Queue {
             first: indices.start,
             end: indices.end,
         }));
+        prefetch::for_writing(self.launcher(indices.end));
         for index in indices.take(self.launchers.len()) {
             let reservation = Reservation { index, launch, flight: None };
             *held(self.launcher(index).lock()) =

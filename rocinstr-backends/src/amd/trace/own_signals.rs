@@ -5,7 +5,7 @@
 
 use rocinstr_core::sync::Mutex;
 
-use super::held;
+use super::{held, prefetch};
 
 pub(super) struct Pool<S, W> {
     shared: Mutex<Shared<S, W>>,
@@ -30,6 +30,7 @@ impl<S: Copy, W> Pool<S, W> {
         let mut shared = held(self.shared.lock());
         let signal = shared.free.pop().or_else(create)?;
         shared.lent.push((signal, work));
+        prefetch::for_writing(shared.lent.as_ptr_range().end);
         Some((signal, shared.lent.len()))
     }
 
