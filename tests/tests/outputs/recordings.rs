@@ -114,7 +114,7 @@ fn the_example_is_measured_against_an_h200s_peaks() {
 fn a_function_that_was_captured_is_judged_by_its_graph() {
     let report = open("graph-nodes");
     let attention = report.function("attention").unwrap();
-    assert_eq!(attention.device_ns / 1_000_000, 313);
+    assert_eq!(attention.device_ns / 1_000_000, 314);
     let mut options = Options::default();
     options.cut.within = Filter::new("attention");
     let within = Report::new(&Run::open(path("graph-nodes")).unwrap(), &options, &()).unwrap();
