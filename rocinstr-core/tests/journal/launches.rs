@@ -63,8 +63,7 @@ fn a_node_is_under_its_launcher_and_its_amounts_count_once_a_launch() {
         assert_eq!(process.losses, []);
     };
     check(&process);
-    let mut cut = Cut::default();
-    cut.from = Some(Nanos(0));
+    let cut = Cut { from: Some(Nanos(0)), ..Cut::default() };
     check(&process.cut(&cut, |_| ()).unwrap());
 }
 

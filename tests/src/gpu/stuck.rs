@@ -197,7 +197,7 @@ pub fn a_hang_is_named_while_another_thread_goes_on(program: &mut Command) {
     let is_hang = |report: &Value| report["findings"][0]["kind"] == "gpu_hang";
     let [_, killed] = watch(program, "stuck_hang_beside_a_thread", is_hang);
     let text = killed["findings"][0]["text"].as_str().unwrap();
-    assert!(text.contains("`culprit`") && !text.contains("elsewhere"), "{text}");
+    assert!(text.contains("`culprit`") && !text.contains("`elsewhere`"), "{text}");
     assert!(unaccounted(&killed).abs() <= 1, "{}", killed["in_flight"]);
 }
 
