@@ -80,6 +80,15 @@ fn a_forked_child_has_spans_but_no_runners() {
 }
 
 #[test]
+fn a_child_may_be_the_first_to_use_a_device_that_is_not_followed() {
+    for setting in [("ROCINSTR_CUBECL_DEVICES", "none"), ("ROCINSTR_MODE", "off")] {
+        for arguments in ["fork_first plain", "fork_first fused"] {
+            assert_eq!(record(arguments, &[setting]).stdout, "the child's runners answered\n");
+        }
+    }
+}
+
+#[test]
 fn the_setting_chooses_the_devices() {
     let run = record("in_main second fused", &[("ROCINSTR_CUBECL_DEVICES", "0,1")]);
     assert_eq!(launches(&run), ["encode: encode < main 1", "main: main 1"]);

@@ -14,12 +14,7 @@ use super::project::{self, Project, list};
 pub fn switch_on(project: &Project) -> Result<Vec<OsString>> {
     let vendors = vendors::present().map(|it| (it.feature, it.counters_feature));
     let is_set = |variable: &str| settings::text(variable).is_some();
-    let mut features = features(vendors, is_set);
-    let lock = std::fs::read_to_string(project.root().join("Cargo.lock"));
-    let direct = project.chosen().flat_map(|package| list(&package["dependencies"]));
-    if vendors::present().next().is_some() && uses_cubecl(lock.as_deref().unwrap_or(""), direct) {
-        features.push("cubecl");
-    }
+    let features = features(vendors, is_set);
 
     let mut dependencies = project.chosen().flat_map(|package| list(&package["dependencies"]));
     if let Some(direct) = dependencies.find(|dependency| dependency["name"] == "rocinstr") {
@@ -28,6 +23,7 @@ pub fn switch_on(project: &Project) -> Result<Vec<OsString>> {
         return Ok(vec!["--features".into(), features.join(",").into()]);
     }
     // Asking for every package may download some, which a lock file can show to be needless.
+    let lock = std::fs::read_to_string(project.root().join("Cargo.lock"));
     let is_member_of =
         |package: &Value| list(&package["dependencies"]).iter().any(|it| it["name"] == "rocinstr");
     if lock.is_ok_and(|lock| !lock.contains("\"rocinstr\""))
@@ -47,7 +43,8 @@ pub fn switch_on(project: &Project) -> Result<Vec<OsString>> {
     Ok(vec!["--config".into(), format!("paths={}", json!([folder])).into()])
 }
 
-/// The vendors' back ends, and those without which a setting would do nothing.
+/// The vendors' back ends, and those without which a setting would do nothing. Never `cubecl`:
+/// it hangs a program that forks before it uses CubeCL, so the project has to ask for it.
 fn features(
     vendors: impl IntoIterator<Item = (&'static str, &'static str)>,
     is_set: impl Fn(&str) -> bool,
@@ -64,20 +61,6 @@ fn features(
     }
     chosen.push("perfetto");
     chosen
-}
-
-/// Whether the project has the version of CubeCL that the feature `cubecl` is for. Before its first
-/// build there is no lock file, and only its direct dependencies can tell.
-fn uses_cubecl<'a>(lock: &str, mut direct: impl Iterator<Item = &'a Value>) -> bool {
-    let is_for_ours = |dependency: &Value| {
-        let version = dependency["req"].as_str().unwrap_or("").trim_start_matches(['^', '~', '=']);
-        match dependency["name"].as_str() {
-            Some("cubecl") => version.starts_with("0.10"),
-            Some("burn") => version.starts_with("0.21"),
-            _ => false,
-        }
-    };
-    lock.contains("name = \"cubecl-runtime\"\nversion = \"0.10.") || direct.any(is_for_ours)
 }
 
 /// Cargo takes features only for a direct dependency. But it lets a folder stand in for any package
@@ -120,16 +103,6 @@ fn write_override(package: &Value, defaults: &[&str], target: &Path) -> Result<P
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn cubecl_is_found_by_its_version() {
-        let locked =
-            |version| format!("[[package]]\nname = \"cubecl-runtime\"\nversion = \"{version}\"");
-        assert!(uses_cubecl(&locked("0.10.1"), [].iter()));
-        assert!(!uses_cubecl(&locked("0.9.0"), [].iter()));
-        assert!(uses_cubecl("", [json!({ "name": "burn", "req": "^0.21" })].iter()));
-        assert!(!uses_cubecl("", [json!({ "name": "burn", "req": "^0.20" })].iter()));
-    }
 
     #[test]
     fn a_setting_brings_the_feature_that_reads_it() {

@@ -32,7 +32,9 @@ pub fn attach() {
 }
 
 /// Starts the runners, ahead of the program. Joining one that is at work could hang: CubeCL holds a
-/// lock until the runner has answered, which the requests ahead of ours may need.
+/// lock until the runner has answered, which the requests ahead of ours may need. That lock is the
+/// whole process's, so a spare thread cannot wait in our place. And a runner cannot join itself: CubeCL
+/// panics if a service is added during another's request.
 #[cold]
 fn join_runners() {
     static BEGUN: AtomicBool = AtomicBool::new(false);

@@ -172,6 +172,11 @@ fn main() {
             client.sync();
             in_child(|| (0..1000).for_each(|_| drop(span!("child"))));
         }
+        "fork_first" => in_child(|| {
+            client.launch_in("child");
+            client.sync();
+            println!("the child's runners answered");
+        }),
         "count_threads" => return println!("{}", fs::read_dir("/proc/self/task").unwrap().count()),
         other => panic!("no scenario is named {other}"),
     }

@@ -79,7 +79,8 @@ impl Section for Launchers {
         if on_runners >= NOTABLE {
             let text = format!(
                 "CubeCL's own threads launched {} of the device time for no known span. rocinstr's \
-                 feature `cubecl` carries spans to them, for CubeCL 0.10 and Burn 0.21.",
+                 feature `cubecl` carries spans to them, for CubeCL 0.10 and Burn 0.21. Leave it off if \
+                 a forked child uses CubeCL, as in a daemon: the child would hang.",
                 Unit::percent(on_runners)
             );
             report.finding("cubecl_threads", on_runners, text);
