@@ -49,6 +49,7 @@ pub struct Busy {
     stretches: Vec<Stretch>,
     /// Whether any of them may overlap or precede the one before it.
     is_shuffled: bool,
+    latest_end: u64,
     /// The longest gap that has been closed. Enough longer ones are kept to close its like at once.
     closed_ns: u64,
     /// How many of the first stretches have been held to that.
@@ -72,7 +73,8 @@ impl Busy {
     /// Adds work, in any order.
     #[inline(always)]
     pub fn add(&mut self, start: u64, end: u64) {
-        self.is_shuffled |= self.stretches.last().is_some_and(|last| start <= last.end);
+        self.is_shuffled |= start <= self.latest_end;
+        self.latest_end = self.latest_end.max(end);
         self.stretches.push(Stretch { start, end, idle: 0 });
         if self.stretches.len() >= 2 * MOST_GAPS {
             self.merge();

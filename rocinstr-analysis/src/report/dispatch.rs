@@ -16,6 +16,8 @@ use std::ops::ControlFlow;
 
 /// More than this do not fit in the CPU's caches, so lengths are added to them in batches.
 const CACHED_DISTRIBUTIONS: usize = 2048;
+/// Its index is that of no distribution.
+const NO_LENGTH: (u32, u64) = (u32::MAX, 0);
 /// The sections are given this much work at a time.
 const WORK_BATCH: usize = 128;
 
@@ -52,7 +54,8 @@ pub struct Dispatcher<'a> {
     sketch: Sketch,
     steps: StepLogs,
     main_tid: u32,
-    annotated_ns: Option<u64>,
+    /// Whether the main thread entered any annotation, and its time in them.
+    annotated: (bool, u64),
     /// The work that the sections have not had yet.
     batch: Vec<Work>,
 }
@@ -89,12 +92,12 @@ impl<'a> Dispatcher<'a> {
                 last_end: 0,
             })
             .collect();
-        let (latest_queue, busy, annotated_ns) = Default::default();
+        let (latest_queue, busy, annotated) = Default::default();
         Self {
             reading,
             sections,
             durations,
-            lengths: [(0, 0); _],
+            lengths: [NO_LENGTH; _],
             length_count: 0,
             slowest,
             routes,
@@ -103,7 +106,7 @@ impl<'a> Dispatcher<'a> {
             sketch,
             steps,
             main_tid: reading.process.info.pid,
-            annotated_ns,
+            annotated,
             batch: Vec::with_capacity(WORK_BATCH),
         }
     }
@@ -123,7 +126,7 @@ impl<'a> Dispatcher<'a> {
             usage: usage.collect(),
             sketch: self.sketch,
             steps: self.steps,
-            annotated_ns: self.annotated_ns,
+            annotated_ns: self.annotated.0.then_some(self.annotated.1),
         }
     }
 
@@ -155,8 +158,14 @@ impl<'a> Dispatcher<'a> {
             if self.length_count == 0 {
                 self.add_lengths(self.lengths.len());
             }
-        } else if let Some(durations) = self.durations.get_mut(route.durations as usize) {
-            durations.add(length);
+        } else {
+            // One call late, since later loads may have to wait until a store's address is known.
+            let (index, length) =
+                std::mem::replace(&mut self.lengths[0], (route.durations, length));
+            self.length_count = 1;
+            if let Some(durations) = self.durations.get_mut(index as usize) {
+                durations.add(length);
+            }
         }
         is_notable
     }
@@ -169,7 +178,7 @@ impl<'a> Dispatcher<'a> {
                 durations.add(length);
             }
         }
-        self.length_count = 0;
+        (self.length_count, self.lengths[0]) = (0, NO_LENGTH);
     }
 
     #[cold]
@@ -220,8 +229,11 @@ impl Output for Dispatcher<'_> {
     #[inline(always)]
     fn end(&mut self, thread: &Thread, slice: &Slice) {
         let Slice { path, start: Nanos(start), end: Nanos(end), .. } = *slice;
-        let (length, is_whole) = (end.saturating_sub(start), slice.is_whole_call());
+        let (length, is_whole) = (end - start, slice.is_whole_call());
         let Route { is_outermost, may_lengthen, .. } = self.routes[path.0 as usize];
+        if is_outermost && thread.tid == self.main_tid {
+            self.annotated = (true, self.annotated.1.wrapping_add(length));
+        }
         if is_whole && self.count_call(path, length, end) {
             self.note_call(
                 path,
@@ -237,9 +249,6 @@ impl Output for Dispatcher<'_> {
             let fields = slowest::fields(process, slice);
             self.slowest.first_poll(process.index, function, (path, start), fields);
         }
-        if is_outermost && thread.tid == self.main_tid {
-            self.annotated_ns = Some(self.annotated_ns.unwrap_or(0).wrapping_add(length));
-        }
         if !self.sketch.skips(start, end) {
             std::hint::cold_path();
             self.sketch.add_span(Span { start, end, path, tid: thread.tid, is_whole });
@@ -250,7 +259,7 @@ impl Output for Dispatcher<'_> {
     fn task(&mut self, task: &Task) {
         let Task { path, start: Nanos(start), end: Nanos(end), .. } = *task;
         let is_whole = task.ending == Ending::Finished;
-        if is_whole && self.count_call(path, end.saturating_sub(start), end) {
+        if is_whole && self.count_call(path, end - start, end) {
             self.note_call(path, (start, end), 0, self.slowest.copy_fields(path, start));
         }
         self.slowest.forget_fields(path, start);

@@ -88,7 +88,9 @@ impl<'a, const ROOM: usize> Unpacker<'a, ROOM> {
             return None;
         }
         self.at += ends.trailing_zeros() as usize / 8 + 1;
-        Some(gather(bytes & (ends ^ (ends - 1)) & bytes_allowed))
+        let bytes = bytes & (ends ^ (ends - 1));
+        let upper = if BYTES > 4 { gather_four((bytes >> 32) as u32) } else { 0 };
+        Some(gather_four(bytes as u32) | upper << 28)
     }
 
     #[inline(always)]
@@ -101,7 +103,7 @@ impl<'a, const ROOM: usize> Unpacker<'a, ROOM> {
         let (bytes, from) = (self.peek()?, self.at);
         if bytes & era.mask == era.bits {
             self.at += usize::from(era.length % 16);
-            return Some(Ticks(era.start | gather(bytes & 0xffff_ffff)));
+            return Some(Ticks(era.start | gather_four(bytes as u32)));
         }
         std::hint::cold_path();
         let ticks = self.number()?;
@@ -130,12 +132,11 @@ impl<'a, const ROOM: usize> Unpacker<'a, ROOM> {
 
 /// Joins the low seven bits of each byte.
 #[inline(always)]
-fn gather(bytes: u64) -> u64 {
+fn gather_four(bytes: u32) -> u64 {
     // Each step moves the upper of two neighbours down, to close the space between them.
-    let bits = bytes & 0x7f7f_7f7f_7f7f_7f7f;
-    let bits = bits - (bits >> 1 & 0x3f80_3f80_3f80_3f80);
-    let bits = bits - 3 * (bits >> 2 & 0x0fff_c000_0fff_c000);
-    u64::from(bits as u32) | (bits >> 32) << 28
+    let bits = bytes & 0x7f7f_7f7f;
+    let bits = bits - (bits >> 1 & 0x3f80_3f80);
+    (bits & 0x3fff | bits >> 16 << 14).into()
 }
 
 #[cfg(test)]

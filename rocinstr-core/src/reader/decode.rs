@@ -37,6 +37,8 @@ impl Open {
 pub struct LaneReader {
     /// Those that the filter drops have no path.
     steps: Vec<Step>,
+    /// For each of those, its path and site if it has them. Empty outside the cut.
+    shown: Vec<Option<(PathId, SiteId)>>,
     clock: Clock,
     thread: Thread,
     has_thread: bool,
@@ -60,6 +62,7 @@ impl LaneReader {
             |step: &Step| Step { path: step.path.filter(|path| shared.keeps_path(*path)), ..*step };
         Self {
             steps: shared.process.ids.steps.get(&lane).into_iter().flatten().map(kept).collect(),
+            shown: Vec::new(),
             clock: shared.process.clock,
             thread: Thread { lane: index, ..Thread::default() },
             has_thread: false,
@@ -132,8 +135,8 @@ impl LaneReader {
         let word_at = |at: usize| words.get(at).copied().map(u16::from_le_bytes);
         let (number, mut next) = (word_at(at + 1)?, at + 2);
         self.pass(u64::from(word_at(at)? >> 2), shared, sink);
-        let open =
-            self.begin((number & !word::RESUMED).into(), number & word::RESUMED != 0, shared, sink);
+        // The mark of a resumed span is the top bit.
+        let open = self.begin(number.rotate_left(1).into(), shared, sink);
         if word_at(next) == Some(1 << 3 | word::RECORD)
             && let Some([Record::TASK_START_TAG, _]) = words.get(next + 1)
         {
@@ -221,6 +224,7 @@ impl LaneReader {
         }
         if !self.inside_cut && self.edge <= shared.from {
             self.inside_cut = true;
+            self.shown = self.steps.iter().map(|step| Some((step.path?, step.site))).collect();
             self.stack
                 .iter_mut()
                 .for_each(|open| (open.start, open.step) = (shared.from, open.step | 1));
@@ -234,29 +238,19 @@ impl LaneReader {
                 (details, own) = details.split_at(details.len() - open.details as usize);
                 self.show_end(*open, shared.to, Ending::Clipped, own, shared, sink);
             }
-            (self.inside_cut, self.edge) = (false, Nanos(u64::MAX));
+            (self.inside_cut, self.shown, self.edge) = (false, Vec::new(), Nanos(u64::MAX));
         }
     }
 
     fn start(&mut self, number: u32, resumed: bool, shared: &mut Shared, sink: &mut impl Output) {
-        let open = self.begin(number, resumed, shared, sink);
+        let open = self.begin(number.saturating_mul(2) & !1 | u32::from(resumed), shared, sink);
         self.stack.push(open);
     }
 
     #[inline(always)]
-    fn begin(
-        &self,
-        number: u32,
-        resumed: bool,
-        shared: &mut Shared,
-        sink: &mut impl Output,
-    ) -> Open {
-        let open = Open {
-            start: self.now,
-            step: number.saturating_mul(2) & !1 | u32::from(resumed),
-            details: 0,
-        };
-        shared.spans += u64::from(!resumed);
+    fn begin(&self, step: u32, shared: &mut Shared, sink: &mut impl Output) -> Open {
+        let open = Open { start: self.now, step, details: 0 };
+        shared.spans += u64::from(!open.is_resumed());
         self.show_begin(open, sink);
         open
     }
@@ -281,8 +275,7 @@ impl LaneReader {
     /// A span's path and site, if the sink is to see it.
     #[inline(always)]
     fn shown(&self, open: Open) -> Option<(PathId, SiteId)> {
-        let step = self.steps.get(open.number()).filter(|_| self.inside_cut)?;
-        Some((step.path?, step.site))
+        *self.shown.get(open.number())?
     }
 
     #[inline(always)]
@@ -315,8 +308,8 @@ impl LaneReader {
     }
 
     #[inline(always)]
-    fn step(&self, open: &Open) -> Step {
-        self.steps.get(open.number()).copied().unwrap_or_default()
+    fn step(&self, open: &Open) -> &Step {
+        self.steps.get(open.number()).unwrap_or(&Step { node: Id(0), path: None, site: SiteId(0) })
     }
 
     #[inline(never)]

@@ -36,6 +36,7 @@ impl Section for Instances {
         }
     }
 
+    #[inline]
     fn work(&mut self, _: &Reading, work: &Work) {
         if !self.selected.is_empty() && !work.counted {
             let key = (work.operation, work.grid, work.block, work.shared_bytes);

@@ -42,6 +42,7 @@ impl Section for Launchers {
         }
     }
 
+    #[inline]
     fn work(&mut self, Reading { process, calls, .. }: &Reading, work: &Work) {
         if self.unnamed.0 > 0
             && let Some(launch) = work.launch.filter(|it| it.tid != process.info.pid)

@@ -89,6 +89,7 @@ impl Section for Operations {
         }
     }
 
+    #[inline]
     fn work(&mut self, _: &Reading, work: &Work) {
         if let Some(&index) = self.by_id.get(&work.operation).filter(|_| !work.counted) {
             self.all[index].durations.add(work.end.since(work.start));

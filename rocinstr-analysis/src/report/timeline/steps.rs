@@ -197,7 +197,7 @@ impl StepLogs {
         (log.count, log.last_end) = (log.count + calls, log.last_end.max(last_end));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_work(&mut self, work: &Work) {
         if let Some(index) = self.kernels.iter().position(|id| *id == work.operation) {
             let (at, log) =

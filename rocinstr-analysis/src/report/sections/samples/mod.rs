@@ -92,6 +92,7 @@ impl Section for Samples {
         });
     }
 
+    #[inline]
     fn work(&mut self, reading: &Reading, work: &Work) {
         if self.current.is_some() {
             self.idle.add_work(reading, work);
