@@ -12,7 +12,7 @@ const PRECISION_BITS: u32 = 6;
 /// The durations of one function's calls, or one kernel's launches.
 #[derive(Clone, Default)]
 pub struct Distribution {
-    exact: Vec<u64>,
+    exact: Exact,
     buckets: Vec<u64>,
     /// Those that turned out to be only a part of a call, and are left out.
     withdrawn: Option<Box<Self>>,
@@ -29,6 +29,46 @@ fn middle_of(bucket: usize) -> u64 {
     (((bucket - (shift << PRECISION_BITS)) as u64) << shift) + (1 << shift >> 1)
 }
 
+/// Durations as they are. Nearly all fit in 32 bits, which halves the memory of a report with
+/// thousands of functions.
+#[derive(Clone, Default)]
+struct Exact {
+    short: Vec<u32>,
+    long: Vec<u64>,
+}
+
+impl Exact {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.short.len() + self.long.len()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = u64> + Clone {
+        self.short.iter().map(|&duration| duration.into()).chain(self.long.iter().copied())
+    }
+
+    #[inline(always)]
+    fn push(&mut self, duration: u64) {
+        let Ok(short) = u32::try_from(duration) else { return self.long.push(duration) };
+        if self.short.len() == self.short.capacity() {
+            // In few steps, since thousands of functions may be growing side by side.
+            self.short.reserve_exact((7 * self.short.len()).clamp(8, KEPT_EXACTLY));
+        }
+        self.short.push(short);
+    }
+
+    /// Whether it had the duration.
+    fn remove(&mut self, duration: u64) -> bool {
+        fn remove<T: PartialEq>(all: &mut Vec<T>, one: T) -> bool {
+            all.iter().rposition(|known| *known == one).map(|at| all.swap_remove(at)).is_some()
+        }
+        match u32::try_from(duration) {
+            Ok(short) => remove(&mut self.short, short),
+            Err(_) => remove(&mut self.long, duration),
+        }
+    }
+}
+
 impl Distribution {
     #[inline(always)]
     pub fn add(&mut self, duration: u64) {
@@ -37,22 +77,17 @@ impl Distribution {
             return;
         }
         std::hint::cold_path();
-        if self.exact.len() < self.exact.capacity().min(KEPT_EXACTLY) && self.buckets.is_empty() {
+        if self.exact.len() < KEPT_EXACTLY && self.buckets.is_empty() {
             self.exact.push(duration);
         } else {
-            self.add_with_more_room(duration);
+            self.add_with_more_buckets(duration);
         }
     }
 
     #[inline(never)]
-    fn add_with_more_room(&mut self, duration: u64) {
-        if self.exact.len() < KEPT_EXACTLY && self.buckets.is_empty() {
-            // In few steps, since thousands of functions may be growing side by side.
-            self.exact.reserve_exact((7 * self.exact.len()).clamp(8, KEPT_EXACTLY));
-            return self.exact.push(duration);
-        }
+    fn add_with_more_buckets(&mut self, duration: u64) {
         let exact = std::mem::take(&mut self.exact);
-        let durations = exact.iter().copied().chain([duration]);
+        let durations = exact.iter().chain([duration]);
         let highest = bucket_of(durations.clone().max().unwrap_or(0));
         self.buckets.resize(self.buckets.len().max(highest + 1), 0);
         durations.for_each(|duration| self.buckets[bucket_of(duration)] += 1);
@@ -74,21 +109,20 @@ impl Distribution {
     pub fn merge(&mut self, other: &Self) {
         self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
         self.buckets.iter_mut().zip(&other.buckets).for_each(|(count, more)| *count += more);
-        other.exact.iter().for_each(|&duration| self.add(duration));
+        other.exact.iter().for_each(|duration| self.add(duration));
         if let Some(withdrawn) = &other.withdrawn {
             self.withdrawn.get_or_insert_default().merge(withdrawn);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.exact.is_empty() && self.buckets.is_empty()
+        self.exact.len() == 0 && self.buckets.is_empty()
     }
 
     /// Takes back a duration that has been added, or will be.
     pub fn withdraw(&mut self, duration: u64) {
-        match self.exact.iter().rposition(|&known| known == duration) {
-            Some(at) => _ = self.exact.swap_remove(at),
-            None => self.withdrawn.get_or_insert_default().add(duration),
+        if !self.exact.remove(duration) {
+            self.withdrawn.get_or_insert_default().add(duration);
         }
     }
 
@@ -96,7 +130,7 @@ impl Distribution {
     fn counts(&self) -> Vec<(u64, u64)> {
         let used = self.buckets.iter().enumerate().filter(|(_, count)| **count > 0);
         let bucketed = used.map(|(bucket, &count)| (middle_of(bucket), count));
-        let exact = self.exact.iter().map(|&duration| (duration, 1));
+        let exact = self.exact.iter().map(|duration| (duration, 1));
         let mut counts: Vec<_> = exact.chain(bucketed).collect();
         counts.sort_unstable();
         let Some(withdrawn) = &self.withdrawn else { return counts };
@@ -190,6 +224,15 @@ mod tests {
             percentiles((1..=200).rev().map(|n| n * 1001)),
             [100_100, 180_180, 198_198, 200_200, 1001]
         );
+    }
+
+    #[test]
+    fn durations_of_many_seconds_are_exact_too() {
+        let mut distribution = Distribution::default();
+        [7, 1 << 40 | 1, 9, 1 << 41].into_iter().for_each(|duration| distribution.add(duration));
+        [7, 1 << 41].into_iter().for_each(|duration| distribution.withdraw(duration));
+        let it = distribution.spread().unwrap();
+        assert_eq!((it.samples, it.min_ns, it.max_ns), (2, 9, 1 << 40 | 1));
     }
 
     #[test]
