@@ -15,6 +15,8 @@ pub(crate) mod headers;
 #[cfg(opens_libraries)]
 #[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
 pub(crate) mod library;
+#[cfg(gpu)]
+pub(crate) mod prefetch;
 #[cfg(any(gpu, feature = "cubecl", feature = "perfetto-live"))]
 pub(crate) mod signal_mask;
 #[cfg(any(feature = "cuda", feature = "markers"))]

@@ -109,7 +109,8 @@ impl Card {
             reached = reached.max(time.end);
             joules * (1.0 - shared as f64 / (time.end - time.start).max(1) as f64)
         };
-        uses.into_iter().map(new_part).reduce(|a, b| a + b)
+        // A run too short for the counter to step has used an unknown amount.
+        Some(uses.into_iter().map(new_part).sum()).filter(|joules| *joules > 0.0)
     }
 
     fn is_estimated(&self) -> bool {

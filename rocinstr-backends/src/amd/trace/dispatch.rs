@@ -16,10 +16,11 @@ use super::finished::Launched;
 use super::graphs::run::Run;
 use super::own_signals::Pool;
 use super::pace::Pace;
-use super::{agents, borrowed_signals, events, held, observe, original, prefetch};
+use super::{agents, borrowed_signals, events, held, observe, original};
 use crate::amd::sys::{self, Agent, Packet, Signal, Times};
 use crate::gpu::ledger::Unfinished;
 use crate::gpu::queues::{self, Use};
+use crate::process::prefetch;
 
 /// How far past a queue's oldest running kernel to look for ones that overtook it.
 pub(super) const PATIENCE: usize = 64;

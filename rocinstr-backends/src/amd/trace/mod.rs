@@ -39,7 +39,6 @@ mod pace;
 pub(crate) mod places;
 mod polled;
 mod pooled_queues;
-mod prefetch;
 pub(crate) mod queues;
 #[cfg(feature = "rocprofiler")]
 pub(crate) mod router;

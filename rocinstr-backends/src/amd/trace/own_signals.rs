@@ -5,7 +5,8 @@
 
 use rocinstr_core::sync::Mutex;
 
-use super::{held, prefetch};
+use super::held;
+use crate::process::prefetch;
 
 pub(super) struct Pool<S, W> {
     shared: Mutex<Shared<S, W>>,

@@ -9,6 +9,7 @@ use rocinstr_core::sync::lock;
 
 use super::calls::Yields;
 use super::pending_launches::Outcome;
+use crate::process::prefetch;
 use crate::process::system_heap::{self, List};
 
 pub(super) enum Message {
@@ -46,7 +47,10 @@ pub(super) fn send(message: Message) {
         ) if *last == id => {
             *slot = Some(outcome);
         }
-        (_, message) => inbox.push(message),
+        (_, message) => {
+            inbox.push(message);
+            prefetch::for_writing(inbox.as_ptr_range().end);
+        }
     }
 }
 

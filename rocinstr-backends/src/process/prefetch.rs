@@ -4,7 +4,7 @@
 /// The address need not be valid.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub(super) fn for_writing<T>(entry: *const T) {
+pub(crate) fn for_writing<T>(entry: *const T) {
     #[cfg(target_arch = "x86_64")]
     for line in 0..=size_of::<T>().div_ceil(64) {
         let address = entry.cast::<u8>().wrapping_add(64 * line);
