@@ -23,7 +23,7 @@ pub(crate) type Spelling = fn(&str) -> String;
 /// Each library, with the modules that may declare a part of it.
 const LIBRARIES: [(&str, &[&str]); 8] = [
     ("HSA", &["amd::sys"]),
-    ("HIP", &["amd::sys::hip", "amd::sys::hiprtc"]),
+    ("HIP", &["amd::sys::hip", "amd::sys::hip_graphs", "amd::sys::hiprtc"]),
     ("SDK", &["amd::sys::sdk_tracing", "amd::sys::sdk_counting", "amd::sys::roctx"]),
     ("CUDA", &["nvidia::sys", "nvidia::sys::launch", "nvidia::sys::replay"]),
     ("profiler", &["nvidia::sys::profiler"]),

@@ -4,6 +4,7 @@
 
 pub(crate) mod api;
 pub(crate) mod hip;
+pub(crate) mod hip_graphs;
 #[cfg(feature = "doctor")]
 pub(crate) mod hiprtc;
 #[cfg(all(test, not(loom)))]

@@ -14,7 +14,7 @@ use super::book::{Book, Node};
 use super::plan::Task;
 use super::queries::{Handle, Hip, Kind, Queries};
 use super::run;
-use crate::amd::sys::hip::{self, CopyNode, FillNode, KernelNode};
+use crate::amd::sys::hip_graphs::{self as hip, CopyNode, FillNode, KernelNode};
 use crate::amd::trace::held;
 
 /// `hipStreamPerThread`, which is also what a null stream means to the calls that end in `_spt`.

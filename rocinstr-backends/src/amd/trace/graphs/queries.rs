@@ -10,7 +10,7 @@ use rocinstr_core::format::OperationKind;
 use super::plan::{Detail, Task};
 use super::run;
 use crate::amd::sys::Pointer;
-use crate::amd::sys::hip::{self, CopyNode, FillNode, Graphs, KernelNode};
+use crate::amd::sys::hip_graphs::{self as hip, CopyNode, FillNode, Graphs, KernelNode};
 use crate::amd::trace::code;
 use crate::process::{library, signal_mask};
 

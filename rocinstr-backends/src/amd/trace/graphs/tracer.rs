@@ -12,7 +12,7 @@ use super::calls::Call;
 use super::queries::{self, Hip};
 use crate::amd::hip::NAMES;
 use crate::amd::sys::Pointer;
-use crate::amd::sys::hip::{self, Graphs, OldestTracing, Tracing};
+use crate::amd::sys::hip_graphs::{self as hip, Graphs, OldestTracing, Tracing};
 use crate::amd::trace::launcher::hip_submits_indirectly;
 use crate::amd::trace::state::STATE;
 use crate::process::Error;
