@@ -53,6 +53,9 @@ impl Host {
             pCounterAvailabilityImage: availability.map_or(ptr::null(), <[u8]>::as_ptr),
             ..Default::default()
         };
+        // Threads that make their first objects at once can get `CUPTI_ERROR_UNKNOWN`.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = lock(&ONE_AT_A_TIME);
         // SAFETY: the name is a C string, and the image is CUPTI's own or null.
         Ok(Self { api, object: unsafe { api.call(params) }?.pHostObject })
     }
