@@ -281,6 +281,12 @@ fn managed(gpu: &Hip) {
             gpu.call("hipMemAdvise", &[address, bytes, advice, 0]);
         }
         gpu.call("hipFree", &[address]);
+        if bytes == 5000 {
+            // As any later mapping may.
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+            // SAFETY: it replaces nothing.
+            unsafe { libc::mmap(address as _, bytes, libc::PROT_READ, flags, -1, 0) };
+        }
     }
 }
 

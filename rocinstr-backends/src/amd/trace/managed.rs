@@ -14,7 +14,7 @@ use super::allocation::Allocation;
 use super::{agents, held, original};
 use crate::amd::sys::{self, Agent, Pointer, STATUS_SUCCESS, Status};
 
-/// How many ranges to check at a time, at a system call each.
+/// How many ranges to check at a time, at two system calls each.
 pub(super) const FEW: usize = 64;
 
 struct Ranges {
@@ -63,12 +63,16 @@ pub(super) unsafe fn set_attributes(
 /// Whether `hipMemAdvise` has given the GPU access in place. HIP takes that back with the call
 /// that it allocates with. The driver is asked, since it forgets advice when pages are unmapped.
 fn is_advised(address: Pointer, size: usize, gpu: Agent) -> bool {
+    owner(address as u64).is_some()
+        && access(address, size, gpu) == sys::AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE
+}
+
+/// One of the attributes for access, unless the driver refuses to say.
+fn access(address: Pointer, size: usize, gpu: Agent) -> u64 {
     let mut pair = [sys::AMD_SVM_ATTRIB_ACCESS_QUERY, gpu.0];
-    if owner(address as u64).is_some() {
-        // SAFETY: the call answers in the one pair that it is given.
-        unsafe { original::hsa_amd_svm_attributes_get(address, size, pair.as_mut_ptr().cast(), 1) };
-    }
-    pair[0] == sys::AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE
+    // SAFETY: the call answers in the one pair that it is given.
+    unsafe { original::hsa_amd_svm_attributes_get(address, size, pair.as_mut_ptr().cast(), 1) };
+    pair[0]
 }
 
 fn allocate(address: u64, size: u64, agent: Agent) {
@@ -93,16 +97,22 @@ pub(super) fn free(address: Pointer, free: impl FnOnce() -> Status) -> Status {
     free()
 }
 
-/// Looks at the next `most` ranges, and records the frees of those that are no longer mapped.
+/// Looks at the next `most` ranges, and records the frees of those that are gone.
 pub(super) fn find_frees(most: usize) {
     let freed: Vec<_> = {
         let Ranges { live, next } = &mut *held(RANGES.lock());
-        let in_turn = live.range(*next..).chain(live.range(..*next)).map(|entry| *entry.0);
-        let addresses: Vec<_> = in_turn.take(most).collect();
-        *next = addresses.last().map_or(0, |last| last + 1);
-        addresses.iter().filter(|&&it| !is_mapped(it)).filter_map(|it| live.remove(it)).collect()
+        let in_turn = live.range(*next..).chain(live.range(..*next)).map(|entry| *entry.1);
+        let some: Vec<_> = in_turn.take(most).collect();
+        *next = some.last().map_or(0, |last| last.address + 1);
+        some.iter().filter(|it| is_gone(it)).filter_map(|it| live.remove(&it.address)).collect()
     };
     freed.iter().for_each(infer_free);
+}
+
+/// Other pages may have taken its place. With XNACK on, the GPU has access to those too.
+fn is_gone(&Allocation { address, agent, .. }: &Allocation) -> bool {
+    !is_mapped(address)
+        || access(address as Pointer, 1, agent) == sys::AMD_SVM_ATTRIB_AGENT_NO_ACCESS
 }
 
 fn is_mapped(address: u64) -> bool {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::slice;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::ioctl::Outcome;
 
@@ -39,6 +40,8 @@ pub struct Request {
 
 /// Oldest first.
 static SETTINGS: Mutex<Vec<(Range<usize>, Attribute)>> = Mutex::new(Vec::new());
+/// Keeps other programs off that lock, which a fork could leave held.
+static IS_USED: AtomicBool = AtomicBool::new(false);
 
 pub unsafe fn attributes(request: *mut Request) -> Outcome {
     // SAFETY: the caller passes a request with that many attributes behind it.
@@ -46,6 +49,7 @@ pub unsafe fn attributes(request: *mut Request) -> Outcome {
         let first = request.add(1).cast::<Attribute>();
         (&*request, slice::from_raw_parts_mut(first, (*request).count as usize))
     };
+    IS_USED.store(true, Relaxed);
     let mut settings = SETTINGS.lock().unwrap();
     for attribute in attributes {
         if request.operation == SET {
@@ -58,6 +62,17 @@ pub unsafe fn attributes(request: *mut Request) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// The driver hears of pages that are unmapped, and forgets them.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn munmap(address: *mut libc::c_void, length: usize) -> libc::c_int {
+    if IS_USED.load(Relaxed) {
+        let gone = address.addr()..address.addr().saturating_add(length);
+        SETTINGS.lock().unwrap().retain(|(range, _)| !gone.contains(&range.start));
+    }
+    // SAFETY: as the caller says.
+    unsafe { libc::syscall(libc::SYS_munmap, address, length) as libc::c_int }
 }
 
 /// The answer to `asked` after these settings.
