@@ -18,7 +18,12 @@ impl Lane {
         let (journal, key) = (self.journal, (caller.map_or(0, address), address(site)));
         journal.paths.get(key).or_else(|| {
             let links = cell::pair(caller.map_or(0, |caller| caller.id.0), 0);
-            let path = |id| Path::new(journal, key, id, caller, site);
+            // A guess must not have a launch captured or counted.
+            let path = |id| {
+                let mut path = Path::new(journal, key, id, caller, site);
+                path.kernel_site = None;
+                path
+            };
             self.new_span_node(key, site, links, (key, path), |node| node)?.path
         })
     }

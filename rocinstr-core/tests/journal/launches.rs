@@ -116,3 +116,15 @@ fn a_good_exit_drops_what_it_did_not_wait_for_unless_that_hung() {
         assert_eq!(process.in_flight.iter().map(|it| it.count).sum::<u64>(), in_flight);
     }
 }
+
+#[test]
+fn an_inferred_launch_is_not_selected_by_its_callers_annotation() {
+    static INFERRED: Site = Site::new(SiteInfo::new(SiteKind::Inferred, "(inferred)"));
+    record(|_, lane, _| {
+        let mut launch = lane.launch(NOW);
+        let (waiter, own) = inside(lane, &[&KERNEL], |lane| (lane.origin(), lane.launch(NOW)));
+        lane.reassign(&mut launch, waiter, &INFERRED);
+        assert_eq!(Vec::from_iter(launch.stack().map(Site::name)), ["(inferred)", "k"]);
+        assert!(own.kernel_site().is_some() && launch.kernel_site().is_none());
+    });
+}
