@@ -47,7 +47,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     let totals = run.journals.iter().map(|journal| Process::open_totals(&journal.path));
-    if totals.flatten().all(|process| !process.was_ever(Mode::keeps_events)) {
+    // The mode at the start is known without reading a journal's tables, and mostly settles it.
+    if !run.journals.iter().any(|journal| journal.info.mode.keeps_events())
+        && totals.flatten().all(|process| !process.was_ever(Mode::keeps_events))
+    {
         eprintln!(
             "warning: summary mode keeps no timeline; `report` and .folded give this run's totals"
         );

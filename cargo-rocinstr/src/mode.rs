@@ -17,7 +17,7 @@ use crate::input;
 pub struct Args {
     /// A journal, a run, or a folder of runs (all of them)
     path: Option<PathBuf>,
-    /// timeline, ring, summary or off
+    /// timeline, ring, summary, light or off
     #[arg(value_parser = parse_mode)]
     mode: Mode,
     /// Go back after this time, as 10s

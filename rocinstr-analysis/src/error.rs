@@ -51,7 +51,9 @@ pub enum Error {
         known: Vec<String>,
     },
     /// Splitting takes the timeline.
-    #[error("this run was recorded in summary mode, so it has no fields or shapes to split by")]
+    #[error(
+        "this run was recorded in summary or light mode, so it has no fields or shapes to split by"
+    )]
     NothingToSplit,
     /// Two runs cannot be held to a limit.
     #[error("the runs have no finished function or kernel in common, so there is nothing to check")]

@@ -143,6 +143,12 @@ pub struct Function {
     pub total_ns: u64,
     /// The same without callees.
     pub self_ns: u64,
+    /// The calls that mode `light` did not time. Those times include an estimate of theirs.
+    #[serde(default)]
+    pub estimated_calls: u64,
+    /// How far that may put them off, 19 times in 20.
+    #[serde(default)]
+    pub error_ns: u64,
     /// The device time of all that it and its callees launched.
     pub device_ns: u64,
     /// The part of that which another thread launched while it waited, and is its by inference.

@@ -16,7 +16,7 @@ use crate::sync::{lock, lock_briefly};
 pub(crate) const LEAST_MAX_SIZE: u64 = 64 << 10;
 
 /// The modes, as a message lists them.
-pub const MODES: &str = "timeline, summary, ring or off";
+pub const MODES: &str = "timeline, summary, light, ring or off";
 
 const PREFIX: &str = "ROCINSTR_";
 /// Those of [`Settings`], and those whose text only its reader can judge, without their prefix.
@@ -139,7 +139,7 @@ pub fn switch(name: &str, value: &OsStr) -> Option<Result<(Mode, Option<Duration
         }
         None => parse_mode(&value).zip(Some(None)),
     };
-    let expected = "timeline, summary, ring or off, and may go on with `for 10s`";
+    let expected = "timeline, summary, light, ring or off, and may go on with `for 10s`";
     Some(parsed.ok_or(SettingError::Invalid { name: "ROCINSTR_MODE".into(), value, expected }))
 }
 
@@ -284,6 +284,7 @@ pub fn parse_mode(text: &str) -> Option<Mode> {
     match text.to_lowercase().as_str() {
         "timeline" => Some(Mode::Timeline),
         "summary" => Some(Mode::Summary),
+        "light" => Some(Mode::Light),
         "ring" => Some(Mode::Ring),
         _ => (parse_switch(text) == Some(false)).then_some(Mode::Off),
     }
@@ -357,7 +358,8 @@ mod tests {
     fn a_bad_value_is_named_and_the_default_stays() {
         let (settings, errors) = with("ROCINSTR_MODE", "sumary");
         assert_eq!(settings.mode, Mode::Timeline);
-        let message = "ROCINSTR_MODE is \"sumary\", but must be timeline, summary, ring or off";
+        let message =
+            "ROCINSTR_MODE is \"sumary\", but must be timeline, summary, light, ring or off";
         assert_eq!(errors[0].to_string(), message);
         for size in ["64", "-1", "1,5GiB", "lots"] {
             let (settings, errors) = with("ROCINSTR_MAX_SIZE", size);

@@ -70,6 +70,8 @@ struct Events {
     bytes: Vec<u8>,
     /// The field that every event of the process has.
     pid: String,
+    /// The latest event's thread id, and its text from the process's field to the key of the time.
+    place: (u64, String),
     /// Whether the current event has an argument yet.
     has_arguments: bool,
 }
@@ -77,11 +79,20 @@ struct Events {
 impl Events {
     #[inline(always)]
     fn begin(&mut self, phase: &str, label: &str, tid: u64, at: Nanos) {
-        for text in [",\n{\"ph\":\"", phase, "\"", label, &self.pid] {
+        if self.place.0 != tid {
+            self.move_to(tid);
+        }
+        for text in [",\n{\"ph\":\"", phase, "\"", label, &self.place.1] {
             self.bytes.extend_from_slice(text.as_bytes());
         }
-        self.integer(",\"tid\":", tid);
-        self.microseconds(",\"ts\":", at.0);
+        self.microseconds("", at.0);
+    }
+
+    fn move_to(&mut self, tid: u64) {
+        let (latest, text) = &mut self.place;
+        *latest = tid;
+        text.clear();
+        text.extend([&self.pid, ",\"tid\":", itoa::Buffer::new().format(tid), ",\"ts\":"]);
     }
 
     #[inline(always)]
@@ -93,7 +104,10 @@ impl Events {
     #[inline(always)]
     fn integer(&mut self, key: &str, value: u64) {
         self.bytes.extend_from_slice(key.as_bytes());
-        self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        match value {
+            0..10 => self.bytes.push(b'0' + value as u8),
+            _ => self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        }
     }
 
     #[inline(always)]
@@ -159,6 +173,7 @@ impl Canvas for Trace {
         let (is_first, pid) = (self.json.pid.is_empty(), heading.pid.into());
         (self.lanes, self.labels, self.future_labels, self.counters) = Default::default();
         (self.pid, self.json.pid) = (pid, format!(",\"pid\":{pid}"));
+        self.json.move_to(pid);
         self.json.name_of("process", pid, heading.name);
         if is_first {
             // The first event has no comma before it.

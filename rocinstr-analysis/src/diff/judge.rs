@@ -138,11 +138,12 @@ impl<'a> Judge<'a> {
         };
         // Its quickest calls were delayed only if most calls were.
         let are_most_delayed = runs[1].preemption().is_some_and(|it| it.switches >= new.calls / 2);
-        let delayed = delay_ratio(runs);
+        let delayed = if rows[1].is_net_of_delays() { 1.0 } else { delay_ratio(runs) };
         let paired = match subject {
             Subject::Step if runs[1].is_device_busy() => pair.on_device(false),
             Subject::Function | Subject::Step => {
-                pair.on_host(witnesses, [if are_most_delayed { delayed } else { 1.0 }, delayed])
+                let delays = [if are_most_delayed { delayed } else { 1.0 }, delayed];
+                pair.on_host(witnesses, delays, runs[1].is_on_busy_machine())
             }
             _ => pair.on_device(self.is_device_shared),
         };
@@ -194,7 +195,10 @@ fn clock_ratio([old, new]: [&Run; 2]) -> f64 {
 /// all of that waiting fell in its steady state.
 fn delay_ratio([old, new]: [&Run; 2]) -> f64 {
     let Some(now) = new.preemption() else { return 1.0 };
-    let before = old.preemption().map_or(0.0, |it| it.share());
+    // Where some functions are known without their waits, they show a slowdown more surely.
+    let has_better_rows =
+        new.rows.values().any(|it| it.steady.is_some_and(|it| it.core_wait_ns > Some(0)));
+    let before = old.preemption().filter(|_| !has_better_rows).map_or(0.0, |it| it.share());
     let usual_ns = (now.length_ns() - now.lost_ns()) * before / (1.0 - before).max(0.01);
     let steady = new.results.steady().map(|it| it.to_ns.saturating_sub(it.from_ns) as f64);
     let share = (now.lost_ns() - usual_ns) / steady.unwrap_or(now.length_ns()).max(1.0);
@@ -207,6 +211,7 @@ fn only_waited_for_a_core([old, new]: [&Run; 2], row: &Row, it: Comparison) -> b
     let (added_ns, calls) = (it.new - it.old, row.whole.calls);
     let are_most_delayed = added_ns > SHORTEST_DELAY_NS && now.switches as f64 >= calls / 2.0;
     new.is_on_busy_machine()
+        && !row.is_net_of_delays()
         && (are_most_delayed || it.statistic == "mean" && added_ns * calls < now.lost_ns())
         && (now.cpu_ns as f64 - before.cpu_ns as f64) < 0.3 * added_ns * calls
 }

@@ -49,12 +49,14 @@ impl Clock {
 pub struct Measurement {
     pub calls: f64,
     pub total: f64,
+    /// How far the total may be off, if it is from a sample.
+    pub error: f64,
     pub spread: Option<Spread>,
 }
 
 impl Measurement {
     pub fn of(it: &SteadyTime) -> Self {
-        Self { calls: it.calls as f64, total: it.total_ns as f64, spread: it.spread }
+        Self { calls: it.calls as f64, total: it.total_ns as f64, error: 0.0, spread: it.spread }
     }
 
     pub fn mean(&self) -> f64 {
@@ -115,7 +117,7 @@ impl Estimate {
         let error = match spread {
             Some(it) => STANDARD_ERRORS * it.stddev_ns as f64 / (it.samples as f64).sqrt(),
             None => STANDARD_ERRORS * unrest * mean + clock.hiccup() / 2.0 / it.calls,
-        };
+        } + it.error / it.calls;
         // A few calls may have lost far more than their share.
         let lost = (preempted * mean + 3.0 * TIME_SLICE_NS / it.calls).min(lost_ns / it.calls);
         let median = spread.map(|it| {

@@ -15,7 +15,7 @@ const DEVICE_DRIFT: f64 = 0.03;
 /// Where the ratios vary more than this, most calls were delayed, and maybe all of them.
 const RESTLESS: f64 = 0.1;
 /// About the least time for which another program takes a core.
-pub const SHORTEST_DELAY_NS: f64 = 750e3;
+pub const SHORTEST_DELAY_NS: f64 = 500e3;
 
 /// What a kernel may lose to caches that another program has emptied.
 const COLD_START_NS: f64 = 2e3;
@@ -142,7 +142,7 @@ impl Pair<'_> {
 
     /// The comparison that shows it to be slower on the host, or else the usual one. `delays` are
     /// the factors by which waiting for a core may have slowed its quick calls, and its mean.
-    pub fn on_host(&self, others: &[Pair], delays: [f64; 2]) -> Option<Comparison> {
+    pub fn on_host(&self, others: &[Pair], delays: [f64; 2], is_busy: bool) -> Option<Comparison> {
         let allow_for_delay = |it: Comparison| match it.new - it.old > SHORTEST_DELAY_NS {
             true => it.allowing(delays[0]),
             false => it,
@@ -157,14 +157,17 @@ impl Pair<'_> {
         quick.is_real &= least > 1.02 && low > 1.0 + HOST_DRIFT;
         let mean = self.by("mean", MEAN, 2.0 * HOST_DRIFT, Clock::Host)?;
         let mean = mean.allowing(delays[1] * if is_restless { SHARED_CORE } else { 1.0 });
-        let least_rise = others
-            .iter()
-            .filter(|it| it.0.name != self.0.name)
-            .filter_map(Pair::floors)
-            .flatten()
-            .reduce(f64::min);
+        let rest = others.iter().filter(|it| it.0.name != self.0.name);
+        let least_rise = rest.clone().filter_map(Pair::floors).flatten().reduce(f64::min);
         let common = least_rise.filter(|_| is_restless).unwrap_or(1.0).clamp(1.0, SHARED_CORE);
-        let floor = self.by_floor().map(|it| it.allowing(common));
+        // Other programs can slow a whole run evenly, through its caches. One other function may just
+        // be this one's caller.
+        let rises = rest.filter_map(|it| Some(Ratios::of(it.ratios(QUICK))?.median));
+        let is_comparable = is_busy && rises.clone().count() >= 2;
+        let even = rises.reduce(f64::min).filter(|_| is_comparable).unwrap_or(1.0);
+        let even = even.clamp(1.0, SHARED_CORE);
+        let (quick, mean) = (quick.allowing(even), mean.allowing(even));
+        let floor = self.by_floor().map(|it| it.allowing(common.max(even)));
         let besides = others.iter().filter_map(|other| self.beside(other));
         // Shorter calls escape the delays that long ones suffer.
         let besides = besides.filter(|it| it.new - it.old <= SHORTEST_DELAY_NS || delays[0] == 1.0);

@@ -54,6 +54,13 @@ pub struct Row<'a> {
     pub steady: Option<&'a SteadyTime>,
 }
 
+impl Row<'_> {
+    /// Whether its steady times hold no wait for a core.
+    pub fn is_net_of_delays(&self) -> bool {
+        self.steady.is_some_and(|it| it.calls > 0 && it.core_wait_ns.is_some())
+    }
+}
+
 pub struct Run<'a> {
     pub results: &'a Results,
     pub rows: BTreeMap<(Subject, &'a str), Row<'a>>,
@@ -165,7 +172,9 @@ impl<'a> Side<'a> {
         let mean = |all: Vec<Measurement>| {
             let mean =
                 |of: fn(&Measurement) -> f64| all.iter().map(of).sum::<f64>() / all.len() as f64;
-            Measurement { calls: mean(|it| it.calls), total: mean(|it| it.total), spread: None }
+            let (calls, total, error) =
+                (mean(|it| it.calls), mean(|it| it.total), mean(|it| it.error));
+            Measurement { calls, total, error, spread: None }
         };
         let functions = reports.iter().flat_map(|it| &it.functions);
         Self {
@@ -181,7 +190,12 @@ impl<'a> Side<'a> {
 fn measurement(calls: u64, total_ns: u64, spread: Option<Spread>) -> Option<Measurement> {
     // A histogram's bins are wider than the changes that matter here, and the mean is exact.
     let spread = spread.filter(|it| it.binned == 0);
-    (calls > 0).then_some(Measurement { calls: calls as f64, total: total_ns as f64, spread })
+    (calls > 0).then_some(Measurement {
+        calls: calls as f64,
+        total: total_ns as f64,
+        error: 0.0,
+        spread,
+    })
 }
 
 /// Of finished calls alone, less their waits; given `outer_spreads`, of the outermost among those.
@@ -201,6 +215,7 @@ fn on_host(
     let total = (whole.total - it.blocked_ns as f64).max(0.0);
     Some(Measurement {
         total,
+        error: it.error_ns as f64,
         spread: whole.spread.filter(|_| total >= 0.99 * whole.total),
         ..whole
     })

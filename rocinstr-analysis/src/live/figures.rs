@@ -19,6 +19,9 @@ pub struct Tally {
     pub device_ns: u64,
     /// The part of a function's that is its by inference.
     pub inferred_ns: u64,
+    /// The calls that mode `light` did not time, and how far that may put the times off.
+    pub estimated_calls: u64,
+    pub error_ns: u64,
     pub bytes: u64,
     /// The lengths of those that have finished, and their sum.
     pub bins: BTreeMap<u16, Bin>,
@@ -105,6 +108,8 @@ impl Figures {
                     count: cost.calls,
                     total_ns: cost.total_ns,
                     self_ns: cost.self_ns,
+                    estimated_calls: cost.estimated_calls,
+                    error_ns: cost.error_ns,
                     device_ns: cost.device_ns,
                     finished_ns: cost.finished.ns().unwrap_or(0),
                     ..Tally::default()

@@ -35,7 +35,7 @@ pub const BOUNDS_US: [u64; 23] = [
     100_000_000,
 ];
 
-/// The places in [`Counters`]. The first seven are those of a [`Tally`].
+/// The places in [`Counters`]. The first nine are those of a [`Tally`].
 pub const COUNT: usize = 0;
 pub const TOTAL_NS: usize = 1;
 pub const SELF_NS: usize = 2;
@@ -43,15 +43,26 @@ pub const DEVICE_NS: usize = 3;
 pub const BYTES: usize = 4;
 pub const FINISHED_NS: usize = 5;
 pub const INFERRED_NS: usize = 6;
+pub const ESTIMATED: usize = 7;
+pub const ERROR_NS: usize = 8;
 /// From here on, how many lengths are within each bound; and last, how many there are.
-pub const BUCKETS: usize = 7;
+pub const BUCKETS: usize = 9;
 
 pub type Counters = [u64; BUCKETS + BOUNDS_US.len() + 1];
 
 fn counters(it: &Tally) -> Counters {
-    let mut counters = Counters::default();
-    let first =
-        [it.count, it.total_ns, it.self_ns, it.device_ns, it.bytes, it.finished_ns, it.inferred_ns];
+    let mut counters = [0; _];
+    let first = [
+        it.count,
+        it.total_ns,
+        it.self_ns,
+        it.device_ns,
+        it.bytes,
+        it.finished_ns,
+        it.inferred_ns,
+        it.estimated_calls,
+        it.error_ns,
+    ];
     counters[..BUCKETS].copy_from_slice(&first);
     for bin in it.bins.values() {
         let middle = bin.least_ns.midpoint(bin.most_ns);
@@ -61,7 +72,6 @@ fn counters(it: &Tally) -> Counters {
     counters
 }
 
-#[derive(Default)]
 struct Entry {
     counters: Counters,
     is_listed: bool,
@@ -86,13 +96,16 @@ impl Listing {
         let mut ranked: Vec<_> = tallies.iter().collect();
         ranked.sort_by_cached_key(weight);
         for (rank, (name, tally)) in ranked.into_iter().enumerate() {
-            let entry = self.entries.entry(name.clone()).or_default();
+            let entry = self
+                .entries
+                .entry(name.clone())
+                .or_insert(Entry { counters: [0; _], is_listed: false });
             entry.is_listed = rank < most;
             for (at, now) in counters(tally).into_iter().enumerate() {
                 let rise = now.saturating_sub(entry.counters[at]);
                 entry.counters[at] += rise;
                 if !entry.is_listed {
-                    add(&mut self.others.get_or_insert_default()[at], rise);
+                    add(&mut self.others.get_or_insert([0; _])[at], rise);
                 }
             }
         }

@@ -39,6 +39,8 @@ const GROUPS: [Group; 5] = [
             (COUNT, "calls_total", "Calls that have begun."),
             (TOTAL_NS, "host_seconds_total", "Time on a thread, with callees."),
             (SELF_NS, "self_seconds_total", "Time on a thread, without callees."),
+            (ESTIMATED, "estimated_calls_total", "Calls whose time is estimated from a sample."),
+            (ERROR_NS, "host_error_seconds_total", "How far that may put its host time off."),
             (DEVICE_NS, "device_seconds_total", "Device time of what it and its callees launched."),
             (INFERRED_NS, "inferred_device_seconds_total", "The part of it that is inferred."),
         ],
@@ -194,8 +196,10 @@ impl Group {
     fn write(&self, labels: &str, counters: &Counters, text: &mut Exposition) {
         for &(at, name, help) in self.counters {
             match at {
-                INFERRED_NS if counters[at] == 0 => {}
-                COUNT | BYTES => text.sample((name, "counter", help), "", labels, counters[at]),
+                INFERRED_NS | ESTIMATED | ERROR_NS if counters[at] == 0 => {}
+                COUNT | ESTIMATED | BYTES => {
+                    text.sample((name, "counter", help), "", labels, counters[at])
+                }
                 _ => text.sample((name, "counter", help), "", labels, seconds(counters[at])),
             }
         }

@@ -23,6 +23,7 @@ struct Rate {
     total_ns: f64,
     self_ns: f64,
     device_ns: f64,
+    error_ns: f64,
     inferred_ns: f64,
     bytes: f64,
     lengths: Binned,
@@ -47,6 +48,7 @@ impl Rates {
             sum.count += rate(before.count, now.count);
             sum.total_ns += times[0];
             sum.self_ns += rate(before.self_ns, now.self_ns);
+            sum.error_ns += rate(before.error_ns, now.error_ns);
             sum.device_ns += times[1];
             sum.inferred_ns += rate(before.inferred_ns, now.inferred_ns);
             sum.bytes += rate(before.bytes, now.bytes);
@@ -190,8 +192,16 @@ impl Top {
             functions.table(
                 ("functions", "Functions"),
                 ["function", "calls/s"],
-                [own, total.clone(), device(), share_column("inferred_share", "of it inferred")],
-                |it| [it.self_ns, it.total_ns, it.device_ns, it.inferred_ns].map(share),
+                [
+                    own,
+                    total.clone(),
+                    share_column("error_share", "±"),
+                    device(),
+                    share_column("inferred_share", "of it inferred"),
+                ],
+                |it| {
+                    [it.self_ns, it.total_ns, it.error_ns, it.device_ns, it.inferred_ns].map(share)
+                },
             ),
             kernels.table(("kernels", "Kernels"), ["kernel", "launches/s"], [device()], |it| {
                 [share(it.device_ns)]

@@ -39,6 +39,9 @@ pub struct Cost {
     pub device_ns: u64,
     /// The time that it and its callees spent in calls that block.
     pub blocked_ns: u64,
+    /// The calls that mode `light` did not time, and how far that may put the times off.
+    pub estimated_calls: u64,
+    pub error_ns: u64,
     pub finished: Lengths,
     /// The finished calls that were not inside another call of the same function.
     pub outer: Lengths,
@@ -158,6 +161,8 @@ impl Calls {
     pub fn add_process(&mut self, process: &Process, cut: &Cut) {
         self.node_of_path.clear();
         self.is_outer.clear();
+        self.function_by_name.reserve(process.sites.len().saturating_sub(self.functions.len()));
+        self.node_by_step.reserve(process.paths.len().saturating_sub(self.nodes.len()));
         let mut function_of_site = vec![None; process.sites.len()];
         for (path, is_within) in process.paths.iter().zip(cut.paths_within(process)) {
             let parent = path.parent.and_then(|parent| self.node_of_path[parent.0 as usize].0);
@@ -188,6 +193,8 @@ impl Calls {
             add(&mut cost.unfinished, path.unfinished);
             add(&mut cost.total_ns, path.busy_ns);
             add(&mut cost.self_ns, path.self_ns);
+            add(&mut cost.estimated_calls, path.estimated_calls);
+            add(&mut cost.error_ns, path.error_ns);
             add(&mut cost.waiting_ns, path.waiting_ns);
         }
         for folded in &process.folded {
@@ -281,6 +288,8 @@ impl Calls {
             add(&mut sum.calls, node.cost.calls);
             add(&mut sum.unfinished, node.cost.unfinished);
             add(&mut sum.self_ns, node.cost.self_ns);
+            add(&mut sum.estimated_calls, node.cost.estimated_calls);
+            add(&mut sum.error_ns, node.cost.error_ns);
             add(&mut sum.total_ns, node.outer_ns);
             sum.finished.add(node.cost.finished);
             sum.outer.add(node.cost.outer);

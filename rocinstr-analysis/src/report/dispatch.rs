@@ -9,7 +9,8 @@ use rocinstr_core::Value;
 use rocinstr_core::format::Id;
 use rocinstr_core::reader::output::Output;
 use rocinstr_core::reader::{
-    Begin, Ending, Held, Lengthened, Memory, Nanos, PathId, SiteId, Slice, Task, Thread, Work,
+    Begin, Ending, Held, Lengthened, Memory, Nanos, PathId, Pause, SiteId, Slice, Task, Thread,
+    Work,
 };
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -267,6 +268,10 @@ impl Output for Dispatcher<'_> {
             std::hint::cold_path();
             self.sketch.add_future(Span { start, end, path, tid: 0, is_whole });
         }
+    }
+
+    fn pause(&mut self, thread: &Thread, pause: &Pause) {
+        self.sketch.add_pause(thread.tid, pause);
     }
 
     /// The totals have these.

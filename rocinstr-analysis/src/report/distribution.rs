@@ -95,7 +95,8 @@ impl Distribution {
 
     /// Adds a duration from a sample, which stands for `count` of them.
     pub fn add_many(&mut self, duration: u64, count: f64) {
-        match count.round() as u64 {
+        // `round` would be a call into the C library.
+        match (count + 0.5) as u64 {
             0 => {}
             1 => self.add(duration),
             count => {

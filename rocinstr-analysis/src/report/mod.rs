@@ -186,7 +186,7 @@ fn title(run: &Run) -> String {
 pub fn stacks(run: &Run, cut: &Cut, progress: &dyn Progress) -> Result<[Vec<Frame>; 4], Error> {
     let (mut calls, mut stacks) = (Calls::default(), Stacks::default());
     let (mut tree, mut are_all_sampled) = (native::Tree::default(), true);
-    for process in run.processes() {
+    for process in run.totals(cut) {
         let process = cut_to(cut, process?, progress)?;
         calls.add_process(&process, cut);
         stacks.add_process(&process, &calls);

@@ -30,6 +30,7 @@ impl Slowest {
     pub fn add(&mut self, function: usize, call: Call) -> u64 {
         self.calls.resize_with(self.calls.len().max(function + 1), Vec::new);
         let calls = &mut self.calls[function];
+        calls.reserve_exact(KEPT_CALLS + 1 - calls.len());
         // A call that has become longer replaces itself.
         calls.retain(|it| {
             (it.process, it.start) != (call.process, call.start) || it.length >= call.length

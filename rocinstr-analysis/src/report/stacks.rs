@@ -40,7 +40,8 @@ impl Stacks {
 
     /// Device time, with each kernel or copy under the stack that launched it.
     pub fn device(&self, calls: &Calls) -> Vec<Frame> {
-        let rows = calls.rows(|cost| cost.device_ns).map(|row| match row.node {
+        let rows = calls.rows(|cost| cost.device_ns).filter(|row| row.cost.device_ns > 0);
+        let rows = rows.map(|row| match row.node {
             Some(node) => (row.depth, row.name, 0, Some(Place::Node(node))),
             None => (row.depth, row.name, row.cost.device_ns, None),
         });

@@ -40,6 +40,8 @@ pub struct SteadyTime {
     pub calls: u64,
     /// The sum of their times.
     pub total_ns: u64,
+    /// A function's waits for a core, which those times leave out; `None` if they may hold more.
+    pub core_wait_ns: Option<u64>,
     /// Those that are left out since they began in the start-up.
     pub start_up_calls: u64,
     /// Those that are left out since a full launch queue may have blocked them.

@@ -23,6 +23,7 @@ pub const INTERLEAVING: u8 = 9;
 /// A part of a [`histogram`](super::histogram).
 pub const HISTOGRAM: u8 = 10;
 pub const FLIGHTS: u8 = 12;
+pub const ESTIMATE: u8 = 13;
 
 /// An entry's first word.
 #[derive(Clone, Copy, Debug)]
@@ -119,6 +120,21 @@ pub mod flights {
         let landed = super::load_acquire(&words[LANDED]);
         super::load_acquire(&words[MADE]).saturating_sub(landed)
     }
+}
+
+/// The calls of a node, which is the subject, that mode `light` did not time. The node's times
+/// include an estimate of theirs.
+pub mod estimate {
+    pub const SKIPPED: usize = 1;
+    /// Of the sum of their self times, in ticks squared, as the bits of an `f64`.
+    pub const VARIANCE: usize = 2;
+    /// What long calls among them may have taken, going by those that were found.
+    pub const DOUBT_NS: usize = 3;
+    /// What was taken off each sample for reading the clock.
+    pub const CLOCK_TICKS: usize = 4;
+
+    /// A skipped call is found to be long if one of these intervals ends during it.
+    pub const BEAT_NS: u64 = 4_000_000;
 }
 
 /// A stream of events, written by one thread at a time.

@@ -64,7 +64,7 @@ pub struct Ticks(pub u64);
 )]
 pub struct Id(pub u32);
 
-/// What is kept. The totals are exact in every mode that records.
+/// What is kept. Counts are exact in every mode that records, and so are times but in `Light`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     /// Every event, up to the size cap.
@@ -76,15 +76,18 @@ pub enum Mode {
     Ring,
     /// Nothing; and no file, for a process that starts so.
     Off,
+    /// As `Summary`, with hot and short spans timed by sample.
+    Light,
 }
 
 impl Mode {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 4] = [Self::Timeline, Self::Summary, Self::Ring, Self::Off];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Timeline, Self::Summary, Self::Ring, Self::Off, Self::Light];
 
     /// As `ROCINSTR_MODE` takes it.
     pub fn name(self) -> &'static str {
-        ["timeline", "summary", "ring", "off"][self as usize]
+        ["timeline", "summary", "ring", "off", "light"][self as usize]
     }
 
     /// Whether it keeps a timeline.

@@ -60,6 +60,10 @@ impl Record<'_> {
             Self::Stated { node, at, site, value } => {
                 out.byte(12).number(node.0).number(at.0).number(site.0).float(value);
             }
+            Self::Pause { length, for_core } => {
+                out.byte(13).number(length).byte(for_core.is_some());
+                for_core.into_iter().for_each(|ticks| _ = out.number(ticks));
+            }
         }
         out.length
     }
@@ -216,6 +220,7 @@ mod tests {
             Record::TaskEnd { node: site, start, busy: b, cancelled: flag },
             Record::Lengthened { node: site, length: b, added: c, waited: d },
             Record::Stated { node: site, at: start, site, value },
+            Record::Pause { length: b, for_core: flag.then_some(c) },
             Record::Work(work),
             Record::Memory(Memory { freed: flag, at: start, launch, device, address: c, bytes: d }),
         ]

@@ -96,6 +96,13 @@ pub(crate) enum Record<'a> {
         /// Its value.
         value: f64,
     },
+    /// The thread was off its core for some of the long time since its previous event.
+    Pause {
+        /// That time, in ticks.
+        length: u64,
+        /// How many of them it waited for a core; unknown if it also blocked.
+        for_core: Option<u64>,
+    },
 }
 
 impl Record<'_> {

@@ -7,7 +7,7 @@ use super::output::Output;
 use super::shared::Shared;
 use super::time::Clock;
 use super::tree::Step;
-use super::{Begin, Ending, Lengthened, Nanos, Owner, PathId, SiteId, Slice, Thread};
+use super::{Begin, Ending, Lengthened, Nanos, Owner, PathId, Pause, SiteId, Slice, Thread};
 use crate::format::chunk::Snapshot;
 use crate::format::unpacking::{self, TaskEnd};
 use crate::format::{Id, Record, Ticks, word};
@@ -439,6 +439,13 @@ impl LaneReader {
                     && shared.holds(at, at)
                 {
                     sink.stated(path, site, value);
+                }
+            }
+            Record::Pause { length, for_core } => {
+                let start = process.moment(Ticks(self.ticks.0.saturating_sub(length)));
+                if shared.holds(start, self.now) {
+                    let for_core_ns = for_core.map(|ticks| self.clock.length(ticks.min(length)));
+                    sink.pause(&self.thread, &Pause { start, end: self.now, for_core_ns });
                 }
             }
             Record::Memory(memory) => {

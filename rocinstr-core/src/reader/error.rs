@@ -32,7 +32,7 @@ pub enum Error {
     #[error("{0:?} is cut or damaged at its start, so nothing in it can be read")]
     Damaged(PathBuf),
     /// The totals of a cut were asked for, and there are no events to count them from.
-    #[error("this run was recorded in summary mode, so it has no timeline to cut")]
+    #[error("this run was recorded in summary or light mode, so it has no timeline to cut")]
     NoTimeline,
 }
 

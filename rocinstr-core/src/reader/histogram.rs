@@ -20,7 +20,7 @@ pub struct Bin {
     pub least_ns: u64,
     /// The longest.
     pub most_ns: u64,
-    /// How many. For calls under 4 µs it comes from a sample.
+    /// How many. For recursive calls and those under 4 µs it comes from a sample.
     pub count: u64,
 }
 
@@ -75,7 +75,7 @@ impl Process {
             return;
         }
         let period = sampling_period(f64::from_bits(self.file.word(header::TICK_NS)));
-        let is_sampled = |bin: &Bin| bin.least_ns < self.clock.length(period);
+        let is_sampled = |bin: &Bin| path.recursive || bin.least_ns < self.clock.length(period);
         let sum = |sampled: bool| {
             let bins = bins.iter().filter(|bin| is_sampled(bin) == sampled);
             bins.fold(0, |sum: u64, bin| sum.saturating_add(bin.count))

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 
 use super::{
-    Begin, Held, Lengthened, Memory, Nanos, PathId, Sink, SiteId, Slice, Task, Thread, Work,
+    Begin, Held, Lengthened, Memory, Nanos, PathId, Pause, Sink, SiteId, Slice, Task, Thread, Work,
 };
 use crate::Value;
 
@@ -21,6 +21,7 @@ pub trait Output {
     fn mark(&mut self, thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]);
     fn task(&mut self, task: &Task);
     fn lengthened(&mut self, call: &Lengthened);
+    fn pause(&mut self, thread: &Thread, pause: &Pause);
     fn work(&mut self, work: &Work);
     fn stated(&mut self, path: PathId, metric: SiteId, value: f64);
     fn wants_work_first(&self) -> bool;
@@ -50,6 +51,7 @@ impl<S: Sink> Output for S {
         fn mark(thread: &Thread, at: Nanos, site: SiteId, fields: &[Value]);
         fn task(task: &Task);
         fn lengthened(call: &Lengthened);
+        fn pause(thread: &Thread, pause: &Pause);
         fn work(work: &Work);
         fn stated(path: PathId, metric: SiteId, value: f64);
         fn work_ended();

@@ -167,6 +167,7 @@ impl Process {
                     cell::PENDING | cell::LANE | cell::STACK | cell::HISTOGRAM => Some(()),
                     cell::FOLDED => tree.add_folded(words, &self.clock),
                     cell::INTERLEAVING => tree.add_interleaved(tag, words, &self.clock),
+                    cell::ESTIMATE => tree.add_estimate(tag, words, &self.clock),
                     cell::NODE => tree.add_node(id, tag, words, &self.clock),
                     cell::WORK_TOTAL => {
                         self.work_totals.push(tree.work_total(tag, words, &self.clock));

@@ -189,6 +189,9 @@ impl Output for Recount<'_> {
         add(&mut self.paths[call.path.0 as usize].waiting_ns, call.waited_ns);
     }
 
+    /// Totals are in wall time.
+    fn pause(&mut self, _: &Thread, _: &super::Pause) {}
+
     fn stated(&mut self, path: PathId, metric: SiteId, value: f64) {
         self.value(Owner::Path(path), metric, value);
     }

@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use super::align::{Alignment, Offspring, align, link_forks};
 use super::file::JournalFile;
 use super::samples::{self, make_room};
-use super::{Error, Nanos, Process};
+use super::{Cut, Error, Nanos, Process};
 use crate::format::{ClockMatch, EXTENSION, Job, ProcessInfo};
 
 /// The journals of a run. None is kept open.
@@ -82,6 +82,15 @@ impl Run {
     /// Opens each process in turn.
     pub fn processes(&self) -> impl Iterator<Item = Result<Process, Error>> {
         self.journals.iter().enumerate().map(|(index, journal)| Process::open(index, journal))
+    }
+
+    /// As [`processes`](Self::processes), for a reader of totals and samples alone. It does not
+    /// look for a process's events unless it takes them to apply `cut`, or to place its samples.
+    pub fn totals(&self, cut: &Cut) -> impl Iterator<Item = Result<Process, Error>> {
+        self.journals.iter().enumerate().map(|(index, journal)| {
+            let is_sampled = samples::start_raw_ns(&journal.path).is_some();
+            Process::open_part(index, journal, is_sampled || !cut.is_whole())
+        })
     }
 }
 

@@ -30,6 +30,8 @@ pub trait Sink {
     fn task(&mut self, task: &Task) {}
     /// A call that had ended has had another slice, as a span of `tracing` may.
     fn lengthened(&mut self, call: &Lengthened) {}
+    /// The thread was off its core between two events, inside a span.
+    fn pause(&mut self, thread: &Thread, pause: &Pause) {}
     /// A device finished something.
     fn work(&mut self, work: &Work) {}
     /// A graph was launched, and a span that was captured in it had stated this metric.
@@ -197,6 +199,18 @@ pub struct Lengthened {
     pub length_ns: Option<u64>,
     /// How long it was idle before this slice, inside the cut.
     pub waited_ns: u64,
+}
+
+/// Half a millisecond or more in which a thread had no event, and did not always run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pause {
+    /// The event before.
+    pub start: Nanos,
+    /// The event after.
+    pub end: Nanos,
+    /// How long it waited for a core, at the least; `None` if it also blocked.
+    pub for_core_ns: Option<u64>,
 }
 
 /// A change in the bytes held on a device.

@@ -1,11 +1,13 @@
 //! Merging the lanes' call trees into the process's.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::open::{LaneStack, OpenSpan, OpenStack, Pending};
 use super::time::Clock;
 use crate::SiteKind;
-use crate::format::cell::{self, Tag, folded, node, tasks, total, unpair};
+use crate::format::cell::{self, Tag, estimate, folded, node, tasks, total, unpair};
 use crate::format::{Id, Interleaving, SiteDefinition, Ticks};
 use crate::sync::own::{AtomicU64, Ordering::Relaxed};
 
@@ -49,6 +51,10 @@ pub struct CallPath {
     /// The sum of the finished calls' lengths, waiting included, and each in full even if it was
     /// inside another. Version 1 does not say.
     pub finished_ns: Option<u64>,
+    /// The calls that mode `light` did not time. The times above include an estimate of theirs.
+    pub estimated_calls: u64,
+    /// How far that may put those times off, 19 times in 20. Its caller's self time is off by as much.
+    pub error_ns: u64,
 }
 
 /// Calls that were past the budget of paths. A path may have several of these, to be added up.
@@ -181,7 +187,9 @@ pub(super) struct Tree {
     pub ids: Ids,
     nodes: Vec<Node>,
     futures: FxHashMap<PathId, Futures>,
-    site_by_definition: FxHashMap<SiteDefinition<'static>, SiteId>,
+    /// By the hash of its definition, which saves a copy of that. If two collide, the later one
+    /// takes the next free key.
+    site_by_hash: FxHashMap<u64, SiteId>,
     path_by_step: FxHashMap<(Option<PathId>, SiteId, u32), PathId>,
     node_by_id: FxHashMap<Id, usize>,
     /// How many more numbers the lanes may skip, which they do only where a table is lost.
@@ -223,10 +231,15 @@ impl Ids {
 
 impl Tree {
     pub fn add_site(&mut self, id: Id, site: SiteDefinition<'static>) {
-        let index = *self.site_by_definition.entry(site).or_insert_with_key(|site| {
-            self.sites.push(site.clone());
-            SiteId(self.sites.len() as u32 - 1)
-        });
+        let (mut key, new) = (FxBuildHasher.hash_one(&site), SiteId(self.sites.len() as u32));
+        let index = loop {
+            let index = *self.site_by_hash.entry(key).or_insert(new);
+            if index == new || self.sites[index.0 as usize] == site {
+                break index;
+            }
+            key = key.wrapping_add(1);
+        };
+        self.sites.extend((index == new).then_some(site));
         self.ids.sites.insert(id, index);
     }
 
@@ -322,6 +335,26 @@ impl Tree {
         Some(())
     }
 
+    /// Adds what was estimated of a node, after that node.
+    pub fn add_estimate(&mut self, tag: Tag, words: &[AtomicU64], clock: &Clock) -> Option<()> {
+        let word = |index: usize| words[index].load(Relaxed);
+        let (path, skipped) = (self.node(Id(tag.subject))?.path?, word(estimate::SKIPPED));
+        let path = &mut self.paths[path.0 as usize];
+        if skipped > 0 {
+            // Long calls that add up to three beats are all missed once in 20 runs.
+            let unseen_ns = if path.estimated_calls == 0 { 3 * estimate::BEAT_NS } else { 0 };
+            let sampling = 2.0 * f64::from_bits(word(estimate::VARIANCE)).sqrt();
+            // The CPU overlaps a call with its neighbours, by up to about three readings of the clock.
+            let overlap = skipped.saturating_mul(word(estimate::CLOCK_TICKS)).saturating_mul(3);
+            let ticks = overlap.saturating_add(sampling as u64);
+            for ns in [unseen_ns, word(estimate::DOUBT_NS), clock.length(ticks)] {
+                add(&mut path.error_ns, ns);
+            }
+            add(&mut path.estimated_calls, skipped);
+        }
+        Some(())
+    }
+
     pub fn add_interleaved(&mut self, tag: Tag, words: &[AtomicU64], clock: &Clock) -> Option<()> {
         let word = |index: usize| words[index].load(Relaxed);
         let cause = *Interleaving::ALL.get(tag.subject as usize)?;
@@ -391,6 +424,14 @@ impl Tree {
                 add(finished_ns, clock.length(node.slice_ticks));
             }
             self.futures.entry(id).and_modify(|futures| add(&mut futures.polled, slices));
+        }
+        // A caller that is timed has its exact total.
+        for index in (0..self.paths.len()).rev() {
+            let CallPath { parent, error_ns, .. } = self.paths[index];
+            let caller = parent.map(|it| &mut self.paths[it.0 as usize]);
+            if let Some(caller) = caller.filter(|it| it.estimated_calls > 0) {
+                add(&mut caller.error_ns, error_ns);
+            }
         }
     }
 

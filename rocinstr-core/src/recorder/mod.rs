@@ -74,10 +74,11 @@ pub fn enter(site: &'static Site) -> Option<Frame> {
     if site.is_off() { None } else { enter_site(site, stack_pointer()) }
 }
 
-/// As [`enter`], inlined into a function whose guard ends the span before it returns.
+/// As [`enter`], inlined into a function whose guard ends the span before it returns. In mode
+/// `light`, only these spans may be timed by sample.
 #[inline(always)]
 pub fn enter_guarded(site: &'static Site) -> Option<Frame> {
-    if site.is_off() { None } else { enter_site(site, guard_pointer()) }
+    if site.is_off() { None } else { enter_annotation(site, guard_pointer()) }
 }
 
 #[inline(never)]
@@ -85,11 +86,31 @@ fn enter_site(site: &'static Site, pointer: usize) -> Option<Frame> {
     with_lane_for(site, |lane| lane.enter_at(site, clock::now(), pointer))?
 }
 
+#[inline(never)]
+fn enter_annotation(site: &'static Site, pointer: usize) -> Option<Frame> {
+    with_lane_for(
+        site,
+        #[inline(always)]
+        |lane| match lane.is_light() {
+            true => lane.enter_light(site, pointer),
+            false => lane.enter_at(site, clock::now(), pointer),
+        },
+    )?
+}
+
 /// Ends a span, on the thread that started it. Spans may end in any order.
 #[inline(never)]
 pub fn leave(frame: Frame) {
+    if frame.is_light() {
+        return leave_light(frame);
+    }
     let now = clock::now();
     thread::with_lane_if_any(|lane| lane.leave(frame, now));
+}
+
+#[inline(never)]
+fn leave_light(frame: Frame) {
+    thread::with_lane_if_any(|lane| lane.leave_light(frame));
 }
 
 /// Gives the innermost span values for its site's fields, from the one at `first`.

@@ -123,6 +123,7 @@ fn attach(site: Option<&'static Site>) {
         Some(lane) => {
             unobserved(release_at_thread_exit);
             unobserved(|| lane.join_peers());
+            lane.watch_pauses();
             LANE.set(lane);
         }
         None => session.journal.lose(Lost::ThreadWithoutRoom, 1),

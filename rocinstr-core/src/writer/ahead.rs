@@ -5,15 +5,14 @@
 //! reserves the next few MiB of the file and reads them, which brings zeroed pages into the cache.
 //! It writes nothing and nobody waits for it, so a kill, a fork or a full disk loses nothing more.
 
-use std::ffi::c_void;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use std::{io, mem, ptr};
+use std::{io, mem};
 
-use crate::os::{KeptFile, reading};
+use crate::os::{Chore, KeptFile, reading};
 use crate::sync::lock;
 
 /// The size of a huge page, which is the cheapest to write to.
@@ -86,47 +85,8 @@ impl Ahead {
             (it.ready, it.wanted) = (it.ready.max(wanted - LEAD), wanted);
             if !mem::replace(&mut it.is_running, true) {
                 drop(it);
+                // With no thread to be had, `is_running` stays set and nothing more is prepared.
                 self.start_thread();
-            }
-        }
-    }
-
-    /// One of Rust's threads would use the program's allocator. If there is none to be had,
-    /// `is_running` stays set and nothing more is prepared.
-    fn start_thread(&'static self) {
-        extern "C" fn run(ahead: *mut c_void) -> *mut c_void {
-            // SAFETY: it is the `&'static Ahead` below.
-            unsafe { &*ahead.cast::<Ahead>() }.catch_up();
-            ptr::null_mut()
-        }
-        // SAFETY: the sets and the attributes are plain data that the calls fill. The thread
-        // inherits a full mask, so it takes none of the program's signals and raises no `SIGXFSZ`.
-        unsafe {
-            let (mut all, mut before, mut attributes, mut thread) = mem::zeroed();
-            libc::pthread_attr_init(&mut attributes);
-            libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            libc::pthread_create(
-                &mut thread,
-                &attributes,
-                run,
-                ptr::from_ref(self).cast_mut().cast(),
-            );
-            libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-    }
-
-    fn catch_up(&self) {
-        while let Some(offset) = self.next_step() {
-            let start = Instant::now();
-            let prepared = self.file.with(|file| prepare(file, offset));
-            let (took, mut it) = (start.elapsed(), lock(&self.progress));
-            match prepared {
-                Ok(()) if is_slow(STEP, took) => it.steps_left = PATIENCE,
-                Ok(()) => it.steps_left = it.steps_left.saturating_sub(1),
-                Err(_) => (it.limit, it.wanted) = (0, 0),
             }
         }
     }
@@ -137,6 +97,21 @@ impl Ahead {
         it.is_running = offset < it.wanted;
         it.ready += if it.is_running { STEP } else { 0 };
         it.is_running.then_some(offset)
+    }
+}
+
+impl Chore for Ahead {
+    fn run(&self) {
+        while let Some(offset) = self.next_step() {
+            let start = Instant::now();
+            let prepared = self.file.with(|file| prepare(file, offset));
+            let (took, mut it) = (start.elapsed(), lock(&self.progress));
+            match prepared {
+                Ok(()) if is_slow(STEP, took) => it.steps_left = PATIENCE,
+                Ok(()) => it.steps_left = it.steps_left.saturating_sub(1),
+                Err(_) => (it.limit, it.wanted) = (0, 0),
+            }
+        }
     }
 }
 

@@ -99,8 +99,11 @@ impl Lane {
             let make = || add().map(|cells| new_path(added.insert(cells).0));
             let path = Some(journal.paths.get_or_insert(path_key, make)?);
             let (id, cells) = added.or_else(add)?;
-            let (node, tasks) = (Node::new(journal, key, id, cells.first()?), cells.get(1));
-            Some(complete(Node { number, lane, path, site: Some(site), tasks, ..node }).leak(room))
+            let (node, second_cell) = (Node::new(journal, key, id, cells.first()?), cells.get(1));
+            Some(
+                complete(Node { number, lane, path, site: Some(site), second_cell, ..node })
+                    .leak(room),
+            )
         });
         self.nodes += u32::from(node.is_some());
         node.inspect(|node| self.show_node(node));
@@ -157,10 +160,23 @@ impl Lane {
         fields: &[(usize, u64)],
         complete: impl FnOnce(Node) -> Node,
     ) -> Option<&'static Node> {
+        self.insert_cells(key, tag, 1, fields, complete)
+    }
+
+    /// As [`Lane::insert`], for an entry of one cell or two.
+    pub(super) fn insert_cells(
+        &mut self,
+        key: Key,
+        tag: (u8, u32),
+        count: usize,
+        fields: &[(usize, u64)],
+        complete: impl FnOnce(Node) -> Node,
+    ) -> Option<&'static Node> {
         let journal = self.journal;
         let node = self.index.reserve().and_then(|()| Room::new()).and_then(|room| {
-            let (id, cells) = journal.add_cells(tag, 1, fields)?;
-            Some(complete(Node::new(journal, key, id, cells.first()?)).leak(room))
+            let (id, cells) = journal.add_cells(tag, count, fields)?;
+            let node = Node::new(journal, key, id, cells.first()?);
+            Some(complete(Node { second_cell: cells.get(1), ..node }).leak(room))
         });
         node.inspect(|node| self.index.insert(node)).or_else(|| journal.lose_one())
     }

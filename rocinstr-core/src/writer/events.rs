@@ -186,7 +186,10 @@ impl Lane {
         if let Some(ticks) = self.write_short_start(number, now, resumed) {
             return self.spend(ticks);
         }
-        self.advance(now);
+        // Asking takes longer than many a span, so it goes to the pause. It may lose the core, too.
+        if self.advance_and_ask(now, true) && self.advance_and_ask(crate::clock::now(), true) {
+            self.pass(crate::clock::now());
+        }
         if number < word::RESUMED as u32 {
             self.write_words(start_words(number, 0, resumed));
         } else {
@@ -219,13 +222,22 @@ impl Lane {
     /// Moves the lane's time to `now`. After a pause, it looks for a change of mode first.
     #[inline]
     pub(super) fn advance(&mut self, now: Ticks) {
-        if now.0.saturating_sub(self.last) >= word::SHORT_TICKS {
+        self.advance_and_ask(now, self.depth > 0);
+    }
+
+    /// Whether it asked the kernel about the pause, which it does only if that `matters`.
+    #[inline]
+    fn advance_and_ask(&mut self, now: Ticks, matters: bool) -> bool {
+        let ticks = now.0.saturating_sub(self.last);
+        let is_pause = ticks >= word::SHORT_TICKS;
+        if is_pause {
             self.follow(now);
         }
         self.pass(now);
+        is_pause && matters && self.explain_pause(ticks)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pass(&mut self, now: Ticks) {
         let ticks = now.0.saturating_sub(self.last);
         match ticks {

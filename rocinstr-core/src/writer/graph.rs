@@ -61,10 +61,14 @@ impl Lane {
             return;
         };
         let token = self.token_at(depth);
-        let kept = self.stated.get(depth).filter(|(of, _)| *of == token);
-        let mut amounts = kept.map_or_else(Amounts::default, |(_, amounts)| *amounts);
+        if depth >= self.stated.len() {
+            self.stated.set(depth, Stated::default());
+        }
+        let Some((of, amounts)) = self.stated.get_mut(depth) else { return };
+        if *of != token {
+            (*of, *amounts) = (token, Amounts::default());
+        }
         amounts.0[index] += value;
-        self.stated.set(depth, (token, amounts));
     }
 
     /// Notes that a launch which this thread is making becomes a node of a graph.

@@ -4,6 +4,7 @@
 //! slow them by a fifth, so those are sampled: a call counts when it takes the sum of its node's
 //! lengths past a multiple of a period, and then stands for a period's worth of calls like it.
 //! The period grows with the node's calls, so a function that is seldom called has them all.
+//! The inner calls of a recursive function are sampled whatever their length.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
@@ -128,7 +129,7 @@ impl Lane {
     /// # Safety
     /// This lane made the node.
     #[inline(always)]
-    pub(super) unsafe fn offer_own_call(&mut self, node: &Node, ticks: u64) {
+    pub(super) unsafe fn offer_own_call(&mut self, node: &'static Node, ticks: u64) {
         // SAFETY: see `Countdown`.
         let left = unsafe { &mut *node.countdown.0.get() };
         let is_due;
@@ -141,24 +142,44 @@ impl Lane {
     /// `left` has just wrapped.
     #[cold]
     #[inline(never)]
-    fn count_call(&self, node: &Node, ticks: u64, left: &mut u64) {
-        let longest = self.journal.histograms.longest_period;
+    fn count_call(&mut self, node: &'static Node, ticks: u64, left: &mut u64) {
+        let calls = node.cell[node::ENDED].load(Relaxed);
         // A thread with thousands of nodes has their histograms out of its cache, so it samples less.
-        let ticks_per_call = if self.nodes < 1024 { 2 } else { 16 };
-        let period = node.cell[node::ENDED].load(Relaxed).saturating_mul(ticks_per_call);
-        let period = 1 << period.clamp(1, longest).ilog2();
+        let ticks_per_call = if self.nodes < 1024 { 2 } else { 64 };
+        let mut period =
+            calls.saturating_mul(ticks_per_call).min(self.journal.histograms.longest_period);
+        if node.recursive {
+            // Each of the calls in a deep recursion is long, however little it does.
+            let mean = node.cell[node::SLICE_TICKS].load(Relaxed) / calls.max(1);
+            period = period.max(mean.saturating_mul((calls / 1024).min(32)));
+        }
+        let period = 1 << period.max(1).ilog2();
         let excess = left.wrapping_neg() - 1;
         *left &= period - 1;
         if node.site.is_none() {
             return;
         }
-        if ticks >= longest {
-            return self.count_in(node, ticks, 1, (FINE, 0));
+        if self.is_light() {
+            self.consider_sampling(node, ticks);
         }
         // The excess is as good as random below the call's length, so it rounds without bias.
-        let count = if ticks >= period { 1 } else { (period + excess) as u32 / ticks as u32 };
+        let count = if ticks >= period { 1 } else { period.saturating_add(excess) / ticks };
+        match self.is_long(ticks) {
+            true => self.count_in(node, ticks, count, (FINE, 0)),
+            false => self.count_sample(node, ticks, count),
+        }
+    }
+
+    /// Whether a call is too long to be left to a sample.
+    pub(super) fn is_long(&self, ticks: u64) -> bool {
+        ticks >= self.journal.histograms.longest_period
+    }
+
+    /// Counts a short call that stands for `count`.
+    pub(super) fn count_sample(&self, node: &Node, ticks: u64, count: u64) {
         // Below about 20 ns, narrower buckets would only tell the clock's jitter.
-        self.count_in(node, ticks, count.into(), (SAMPLED, longest.ilog2().saturating_sub(8)));
+        let least = self.journal.histograms.longest_period.ilog2().saturating_sub(8);
+        self.count_in(node, ticks, count, (SAMPLED, least));
     }
 
     fn count_in(&self, holder: &Node, ticks: u64, count: u64, (precision, least): (u32, u32)) {

@@ -182,7 +182,7 @@ impl Lane {
         if ending.pointer == 0 || next.pointer == 0 {
             return;
         }
-        let is_poll = how == word::PAUSE && ending.node.tasks.is_some();
+        let is_poll = how == word::PAUSE && ending.node.second_cell.is_some();
         let (cause, node) = match self.are_on_different_stacks(ending.pointer, next.pointer) {
             true => (Interleaving::Coroutine, ending.node),
             false if is_poll => {

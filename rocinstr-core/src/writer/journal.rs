@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::AtomicBool;
 use std::{fmt, io};
 
+use super::beat::Beat;
 use super::bytes::Unencoded;
 use super::fold::FoldedSites;
 use super::histogram::Histograms;
@@ -62,6 +63,7 @@ pub(super) struct KnownSite {
 pub struct Journal {
     pub(super) space: Space,
     pub(super) switch: Switch,
+    pub(super) beat: Beat,
     tables: Tables,
     sites: Registry<KnownSite>,
     pub(super) paths: Paths,
@@ -92,6 +94,7 @@ impl Journal {
         let journal = Self {
             switch: Switch::new(process.mode, &space.header[header::MODE]),
             space,
+            beat: Beat::new(),
             tables: Tables::new(),
             sites: Registry::new(sizes.site_buckets).ok_or_else(no_memory)?,
             paths: Paths::new(4 * sizes.site_buckets, options.max_size).ok_or_else(no_memory)?,
@@ -236,6 +239,15 @@ impl Journal {
         if now.0 > self.calibrate_at.load(Ordering::Relaxed) {
             self.measure_tick();
         }
+    }
+
+    /// The length of a tick, as last measured.
+    pub(super) fn tick_ns(&self) -> f64 {
+        f64::from_bits(self.space.header[header::TICK_NS].load(Ordering::Relaxed))
+    }
+
+    pub(super) fn ns(&self, ticks: u64) -> u64 {
+        (ticks as f64 * self.tick_ns()) as u64
     }
 
     #[cold]

@@ -12,6 +12,7 @@ use super::journal::Journal;
 use super::node::{Index, Node, address};
 use super::origin::{Launch, Origin};
 use super::path::Path;
+use super::pauses::Scheduling;
 use super::stack::{Open, slots};
 use crate::Site;
 use crate::format::Lost;
@@ -28,6 +29,9 @@ pub(super) const OVERDUE: u64 = 0;
 pub(super) const SLOW: u64 = 1 << 63;
 /// Marks the token of a slice whose call is counted elsewhere, whatever its site's kind.
 const PART_OF_CALL: u64 = 1 << 62;
+/// Mark the tokens of calls in mode `light`: one that is not timed, and one that stands for those.
+pub(super) const SKIPPED: u64 = 1 << 61;
+pub(super) const SAMPLED: u64 = 1 << 60;
 /// The cells of a lane's entry, which leave room for 16 open spans.
 const CELLS: usize = lane::FIRST_SLOTS + 4;
 
@@ -39,6 +43,16 @@ impl Frame {
     #[inline(always)]
     pub(super) fn token(self) -> u64 {
         self.0.get()
+    }
+
+    pub(super) fn marked(self, marks: u64) -> Self {
+        Self(self.0 | marks)
+    }
+
+    #[inline(always)]
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub(crate) fn is_light(self) -> bool {
+        self.token() & (SKIPPED | SAMPLED) != 0
     }
 }
 
@@ -104,6 +118,8 @@ pub struct Lane {
     pub(super) paused: Growing<Paused>,
     pub(super) paused_count: usize,
     pub(super) findings: Findings,
+    /// As of the latest long pause, if those are watched.
+    pub(super) scheduling: Option<Scheduling>,
     pub(super) nodes: u32,
     pub(super) id: Id,
     pub(super) journal: &'static Journal,
@@ -150,13 +166,14 @@ impl Lane {
             depth: 0,
             overdue: 0,
             // A forked child's lanes start later, so its parent's frames match none of theirs.
-            next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (PART_OF_CALL / 2 - 1),
+            next_token: NonZeroU64::MIN | (now.0 ^ u64::from(id.0) << 40) & (SAMPLED / 2 - 1),
             folds: Growing::EMPTY,
             stated: Growing::EMPTY,
             beginnings: Growing::EMPTY,
             paused: Growing::EMPTY,
             paused_count: 0,
             findings: Findings::default(),
+            scheduling: None,
             nodes: 0,
             id,
             journal,
@@ -167,7 +184,7 @@ impl Lane {
     }
 
     pub(super) fn begin_thread(&mut self, thread: Thread, now: Ticks) {
-        (self.thread, self.findings) = (thread, Findings::default());
+        (self.thread, self.findings, self.scheduling) = (thread, Findings::default(), None);
         self.entry[lane::TID].store(thread.tid.into(), Relaxed);
         bytes::store(&self.entry[lane::NAME], &thread.name);
         if self.events.is_empty() {
@@ -359,7 +376,7 @@ impl Lane {
     #[inline(always)]
     pub(super) fn new_frame(&mut self, marks: u64) -> Frame {
         let token = self.next_token;
-        // SAFETY: tokens start below 2^61, and no thread makes enough spans to wrap them to 0.
+        // SAFETY: tokens start below 2^59, and no thread makes enough spans to wrap them to 0.
         self.next_token = unsafe { NonZeroU64::new_unchecked(token.get().wrapping_add(1)) };
         Frame(token | marks)
     }
@@ -368,7 +385,7 @@ impl Lane {
     /// everything in registers.
     #[inline(always)]
     fn open_quickly(&mut self, node: &'static Node, now: Ticks, how: Start) -> Option<Frame> {
-        if !self.has_room() {
+        if !self.has_room() || self.is_in_skipped_call() && now.0 != self.last {
             return None;
         }
         let (top, cell, depth) = (self.top, self.cell, self.depth);
@@ -402,7 +419,14 @@ impl Lane {
 
     /// `depth` is one more than now, and there is room for it.
     #[inline(always)]
-    fn push(&mut self, depth: usize, node: &'static Node, token: u64, pointer: usize, start: u64) {
+    pub(super) fn push(
+        &mut self,
+        depth: usize,
+        node: &'static Node,
+        token: u64,
+        pointer: usize,
+        start: u64,
+    ) {
         (self.depth, self.top) = (depth, node);
         let open = self.innermost();
         let slot = open.slot;
@@ -442,7 +466,13 @@ impl Lane {
 
     /// Takes what the caller has loaded already: the depth, and the span's slot and cell.
     #[inline(always)]
-    fn drop_innermost(&mut self, depth: usize, slot: &Slot, cell: &Cell, end: u64) -> u64 {
+    pub(super) fn drop_innermost(
+        &mut self,
+        depth: usize,
+        slot: &Slot,
+        cell: &Cell,
+        end: u64,
+    ) -> u64 {
         self.depth = depth - 1;
         self.top = self.innermost().node;
         let length = end.wrapping_sub(slot[stack::START].load(Relaxed));
@@ -549,11 +579,14 @@ impl Lane {
     /// Gives the time since the last event to the innermost span.
     #[inline(always)]
     pub(super) fn spend(&mut self, ticks: u64) {
+        if self.is_in_skipped_call() {
+            return self.spend_in_skipped_call(ticks);
+        }
         self.spend_until(self.last.wrapping_add(ticks), ticks, self.cell, self.top.cell);
     }
 
     #[inline(always)]
-    fn spend_until(&mut self, now: u64, ticks: u64, lane: &Cell, innermost: &Cell) {
+    pub(super) fn spend_until(&mut self, now: u64, ticks: u64, lane: &Cell, innermost: &Cell) {
         self.last = now;
         lane[lane::LAST].store(now, Relaxed);
         add(&innermost[node::SELF_TICKS], ticks);

@@ -3,10 +3,12 @@
 //! a running program; an importer does it for a recording in another format.
 //!
 //! A span takes no lock, allocates nothing and makes no system call. A lane's first visit to a
-//! call path allocates a little from the system allocator, and a full chunk costs one write.
+//! call path allocates a little from the system allocator, a full chunk costs one write, and a long
+//! pause two questions to the kernel.
 //! When the file can take no more, the lane's timeline ends and its totals go on.
 
 mod ahead;
+mod beat;
 mod branch;
 mod bytes;
 mod ending;
@@ -23,6 +25,8 @@ mod journal;
 mod lane;
 #[cfg_attr(all(loom, test), allow(dead_code))]
 mod launch_stack;
+#[cfg_attr(all(loom, test), allow(dead_code))]
+mod light;
 mod loss;
 #[cfg(all(loom, test))]
 mod models;
@@ -32,6 +36,8 @@ mod nesting;
 mod node;
 mod origin;
 mod path;
+#[cfg_attr(all(loom, test), allow(dead_code))]
+mod pauses;
 #[cfg_attr(all(loom, test), allow(dead_code))]
 mod peers;
 mod reentry;

@@ -273,6 +273,19 @@ fn chunk_thawing() {
     assert!(is_sound, "violation: {copy:?}");
 }
 
+/// A beat that is wanted as its thread gives up has exactly one thread afterwards.
+#[test]
+fn loom_beat_stopping() {
+    check(None, || {
+        let beat = &*Box::leak(Box::new(super::beat::Beat::new()));
+        assert!(beat.want() && beat.was_wanted());
+        let lanes = [0; 2].map(|_| thread::spawn(|| beat.want()));
+        let goes_on = !beat.stop();
+        let started = lanes.map(|it| it.join().unwrap()).into_iter().filter(|it| *it).count();
+        assert_eq!(started + usize::from(goes_on), 1);
+    });
+}
+
 /// Blocks that are appended at once take different places in the ring, though one of them wraps.
 #[test]
 fn loom_ring_slots() {

@@ -47,8 +47,8 @@ pub struct Node {
     /// It is in a context that was entered inside a span, so a lane may have many like it.
     pub is_in_nested_context: bool,
 
-    /// The sums over its futures, if its site may have any.
-    pub tasks: Option<&'static Cell>,
+    /// For a span's node, the sums over its futures, if its site may have any.
+    pub second_cell: Option<&'static Cell>,
     pub histogram: Histogram,
     pub journal: &'static Journal,
     pub site: Option<&'static Site>,
@@ -72,7 +72,7 @@ impl Node {
             id,
             number: 0,
             path: None,
-            tasks: None,
+            second_cell: None,
             lane: Id::default(),
             countdown: Countdown::default(),
             histogram: Histogram::default(),

@@ -29,6 +29,11 @@ impl Stretch {
         Mode::ALL[(self.0 as usize & 7).min(Mode::ALL.len() - 1)]
     }
 
+    #[inline(always)]
+    pub fn is(self, mode: Mode) -> bool {
+        self.0 & 7 == mode as u64
+    }
+
     fn since(self) -> u64 {
         self.0 & !7
     }
@@ -128,9 +133,7 @@ impl Journal {
             Request::unpack(word).filter(|_| word != obeyed)
         {
             let at = now.0.max(switch.current().since());
-            let tick_ns =
-                f64::from_bits(self.space.header[header::TICK_NS].load(Ordering::Relaxed));
-            let end = Ticks(at.saturating_add((milliseconds as f64 * 1e6 / tick_ns) as u64));
+            let end = Ticks(at.saturating_add((milliseconds as f64 * 1e6 / self.tick_ns()) as u64));
             let until = (milliseconds > 0).then_some((end, lasting));
             begin(mode, at);
             self.define(&Definition::ModeSwitch(ModeSwitch { at: Ticks(at), mode, until }));
@@ -180,7 +183,7 @@ impl Lane {
 
     #[inline]
     pub(super) fn is_off(&self) -> bool {
-        self.events.stretch.0 & 7 == Mode::Off as u64
+        self.events.stretch.is(Mode::Off)
     }
 
     /// Whether the lane is off, and is to stay so.

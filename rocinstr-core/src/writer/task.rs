@@ -56,7 +56,7 @@ impl Lane {
         let frame = self.start(site, now, Start { pointer, resumed, is_part: true })?;
         if !resumed {
             *task = Task { node: Some(self.top), start: self.last, busy: 0 };
-            if let Some(sums) = self.top.tasks {
+            if let Some(sums) = self.top.second_cell {
                 add(&sums[tasks::STARTS], self.last);
             }
             self.write(&Record::TaskStart);
@@ -84,7 +84,7 @@ impl Lane {
             node.cell[node::WAITING_TICKS].fetch_add(length - busy, Relaxed);
         }
         node.cell[node::ENDED].fetch_add(1, Relaxed);
-        match node.tasks {
+        match node.second_cell {
             Some(sums) if node.lane == self.id => {
                 add(&sums[tasks::STARTS], task.start.wrapping_neg());
                 add(&sums[tasks::LENGTHS], length);

@@ -130,3 +130,17 @@ fn under_a_small_cap_bins_get_wide_and_then_lengths_are_counted_as_lost() {
     );
     assert!(bins.iter().any(|bin| bin.most_ns - bin.least_ns > bin.least_ns / 4));
 }
+
+#[test]
+fn the_sample_of_a_deep_recursion_has_its_count_and_median() {
+    let bins = bins(|_, lane| {
+        let mut clock = (0..).step_by(50).map(Ticks);
+        for _ in 0..50 {
+            let frames = [0; 2000].map(|_| lane.enter(&SITES[0], clock.next().unwrap()).unwrap());
+            frames.into_iter().rev().for_each(|frame| lane.leave(frame, clock.next().unwrap()));
+        }
+    });
+    let each = Vec::from_iter(bins.iter().flat_map(|bin| (0..bin.count).map(|_| bin.least_ns)));
+    assert_eq!(each.len(), 100_000);
+    assert!((85_000..110_000).contains(&each[50_000]), "{}", each[50_000]);
+}

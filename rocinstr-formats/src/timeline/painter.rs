@@ -253,6 +253,9 @@ impl<C: Canvas> Output for Painter<'_, C> {
     /// Each of the call's slices comes by itself.
     fn lengthened(&mut self, _: &Lengthened) {}
 
+    /// It does not say when the thread was off its core.
+    fn pause(&mut self, _: &Thread, _: &rocinstr_core::reader::Pause) {}
+
     /// It belongs to no slice.
     fn stated(&mut self, _: rocinstr_core::reader::PathId, _: SiteId, _: f64) {}
 

@@ -1,6 +1,7 @@
 //! The built-in components. Each takes two readings and reports the difference.
 
-use super::resources::{Usage, peak_rss};
+use super::resources::peak_rss;
+use rocinstr_core::os::Usage;
 use super::span::measure;
 use rocinstr_core::clock::kernel_ns;
 use rocinstr_core::{Component, Site, SiteInfo, SiteKind, recorder};

@@ -1,32 +1,9 @@
-//! What the kernel says a thread or the process has used. Nothing here allocates.
+//! The process's peak memory. Nothing here allocates.
 
 use std::io::Read;
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-pub struct Usage(libc::rusage);
-
-impl Usage {
-    #[inline]
-    pub fn of(who: libc::c_int) -> Self {
-        let mut usage = MaybeUninit::zeroed();
-        // SAFETY: `usage` is valid for writes, and is plain integers whether or not the call fills it.
-        Self(unsafe {
-            libc::getrusage(who, usage.as_mut_ptr());
-            usage.assume_init()
-        })
-    }
-
-    /// Minor, then major.
-    pub fn faults(&self) -> [u64; 2] {
-        [self.0.ru_minflt as u64, self.0.ru_majflt as u64]
-    }
-
-    /// Voluntary, then involuntary.
-    pub fn switches(&self) -> [u64; 2] {
-        [self.0.ru_nvcsw as u64, self.0.ru_nivcsw as u64]
-    }
-}
+use rocinstr_core::os::Usage;
 
 /// The most memory that this program has had resident, in bytes.
 ///
@@ -36,7 +13,7 @@ impl Usage {
 pub fn peak_rss() -> u64 {
     static PASSED: AtomicBool = AtomicBool::new(false);
     // The peak is the process's either way, and asking for one thread does not visit the others.
-    let with_inherited = Usage::of(libc::RUSAGE_THREAD).0.ru_maxrss as u64;
+    let with_inherited = Usage::of(libc::RUSAGE_THREAD).peak_kib();
     if PASSED.load(Relaxed) {
         return with_inherited * 1024;
     }

@@ -1,6 +1,7 @@
 //! The bundle that runs from before `main` until exit, and heads the report.
 
-use super::resources::{Usage, peak_rss};
+use super::resources::peak_rss;
+use rocinstr_core::os::Usage;
 use rocinstr_core::clock::kernel_ns;
 use rocinstr_core::format::{self, Definition};
 use rocinstr_core::recorder::{self, usage_so_far};

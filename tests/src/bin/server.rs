@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rocinstr::device::{Device, Operation};
-use rocinstr::span;
+use rocinstr::{span, trace};
 use tracing_subscriber::prelude::*;
 
 /// A request, whose kernel takes 2 ms on a device that is not there.
@@ -24,6 +24,16 @@ fn slow_reply() {
     span.in_scope(|| {});
 }
 
+#[trace(name = "hot")]
+fn hot(inside: impl FnOnce()) {
+    inside();
+}
+
+#[trace(name = "outer")]
+fn nested() {
+    (0..2).for_each(|_| drop(span!("inner")));
+}
+
 fn main() {
     tracing_subscriber::registry().with(rocinstr::TracingLayer::new()).init();
     let _serve = span!("serve");
@@ -32,7 +42,10 @@ fn main() {
         let times = || 0..rest.parse::<u64>().unwrap();
         match order {
             "requests" => times().for_each(|_| request()),
-            "hot" => times().for_each(|_| drop(span!("hot"))),
+            "hot" => times().for_each(|_| hot(|| {})),
+            "stall" => hot(|| std::thread::sleep(Duration::from_millis(times().end))),
+            "inside" => hot(|| rocinstr::set("mode", rest).unwrap()),
+            "nested" => times().for_each(|_| nested()),
             "names" => times().for_each(|number| drop(span!(&format!("name {number}")))),
             "name" => drop(span!(&serde_json::from_str::<String>(rest).unwrap())),
             "reply" => slow_reply(),

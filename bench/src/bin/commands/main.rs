@@ -186,7 +186,7 @@ fn huge() {
     println!("{what}: {seconds:.2} s, {peak_mib:.0} MiB at peak");
     rank_by_limit(what, seconds, 5.0, "s");
     rank_by_limit(what, peak_mib, 256.0, "MiB");
-    for mode in ["timeline", "ring", "summary"] {
+    for mode in ["timeline", "ring", "summary", "light"] {
         let folder = tempfile::tempdir().unwrap();
         let mut command = record(folder.path(), shapes::PLAIN, 1_000_000_000);
         let peak_mib = measure(command.env("ROCINSTR_MODE", mode)).peak_mib;

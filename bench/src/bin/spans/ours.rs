@@ -75,6 +75,7 @@ fn modes() -> Vec<Case> {
     };
     let timeline = mode(PLAIN, "timeline", Some(1.2));
     let summary = mode("`#[trace]`, summary", "summary", Some(1.4));
+    let light = mode("`#[trace]`, light", "light", Some(0.5));
     // A virtual machine's host has taken the free memory back by then.
     let after_idling = |name, case: Case| Case {
         name,
@@ -91,6 +92,8 @@ fn modes() -> Vec<Case> {
         after_idling("`#[trace]`, timeline, after 15 s idle", timeline),
         summary,
         in_two("`#[trace]`, summary, 2 threads", summary),
+        light,
+        in_two("`#[trace]`, light, 2 threads", light),
         mode("`#[trace]`, ring", "ring", None),
         silent("`#[trace]`, mode off", Some(("ROCINSTR_MODE", "off"))),
         silent("`#[trace]`, filtered out", Some(("ROCINSTR_FILTER", "-traced"))),

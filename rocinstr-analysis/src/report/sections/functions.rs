@@ -10,6 +10,8 @@ use std::cmp::Reverse;
 /// A span costs tens of nanoseconds, which is a large part of a call this short.
 const TOO_SHORT_NS: u64 = 100;
 const MANY_CALLS: u64 = 100_000;
+const ESTIMATES: &str = "Times with a ± are from a sample, and within that 19 times in 20. The self \
+                         times of their callers are off by as much.";
 
 pub struct Functions;
 
@@ -26,6 +28,8 @@ impl Section for Functions {
                 unfinished: cost.unfinished,
                 total_ns: cost.total_ns,
                 self_ns: cost.self_ns,
+                estimated_calls: cost.estimated_calls,
+                error_ns: cost.error_ns,
                 device_ns: cost.device_ns,
                 inferred_ns,
                 waiting_ns: cost.waiting_ns,
@@ -55,6 +59,7 @@ impl Section for Functions {
                 cost.calls.into(),
                 cost.total_ns.into(),
                 cost.self_ns.into(),
+                cost.error_ns.into(),
                 cost.device_ns.into(),
                 inferred_ns.into(),
                 cost.waiting_ns.into(),
@@ -62,6 +67,7 @@ impl Section for Functions {
                 mean(cost).into(),
             ];
             let last = [
+                cost.estimated_calls.into(),
                 cost.unfinished.into(),
                 cost.outer.calls.into(),
                 cost.outer.ns().into(),
@@ -71,11 +77,15 @@ impl Section for Functions {
             let table = if function.is_annotation() { &mut functions } else { &mut api_calls };
             table.push(first.into_iter().chain(Spread::cells(spread)).chain(last));
         }
+        if totals.calls.functions.iter().any(|it| it.cost.estimated_calls > 0) {
+            functions.note = Some(ESTIMATES.into());
+        }
         report.tables.extend([functions, api_calls].map(|table| table.sorted_by("self_ns")));
 
         let annotated = || totals.calls.functions.iter().filter(|it| it.is_annotation());
-        let is_too_short =
-            |it: &&Function| it.cost.calls >= MANY_CALLS && mean(&it.cost) < Some(TOO_SHORT_NS);
+        let is_too_short = |Function { cost, .. }: &&Function| {
+            cost.calls >= MANY_CALLS && cost.estimated_calls == 0 && mean(cost) < Some(TOO_SHORT_NS)
+        };
         if let Some(it) = annotated().filter(is_too_short).max_by_key(|it| it.cost.calls) {
             let text = format!(
                 "`{}` is called {} times and takes {} a call, much of it the cost of timing it. \
@@ -99,6 +109,7 @@ fn columns(heading: &'static str) -> impl Iterator<Item = Column> {
         Column::count("calls", "calls"),
         Column::time("total_ns", "total"),
         Column::time("self_ns", "self"),
+        Column::time("error_ns", "±"),
         Column::time("device_ns", "device"),
         Column::time("inferred_ns", "of it inferred"),
         Column::time("waiting_ns", "waiting").if_room(),
@@ -106,6 +117,7 @@ fn columns(heading: &'static str) -> impl Iterator<Item = Column> {
         Column::time("mean_ns", "mean").if_room(),
     ];
     let last = [
+        Column::count("estimated_calls", "estimated calls").data_only(),
         Column::count("unfinished", "unfinished").data_only(),
         Column::count("outer_calls", "outer calls").data_only(),
         Column::time("outer_ns", "outer").data_only(),

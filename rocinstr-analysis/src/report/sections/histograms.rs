@@ -28,7 +28,7 @@ impl Section for Histograms {
         if is_recounted || coverage.complete && !reading.is_one_of_many {
             return;
         }
-        self.is_preferred |= process.was_ever(|mode| mode == Mode::Summary);
+        self.is_preferred |= process.was_ever(|mode| matches!(mode, Mode::Summary | Mode::Light));
         let histograms = process.histograms();
         for (path, bins) in &histograms.calls {
             let Some(node) = calls.kept_node(*path) else { continue };

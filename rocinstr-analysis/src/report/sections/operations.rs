@@ -89,10 +89,13 @@ impl Section for Operations {
         }
     }
 
-    #[inline]
-    fn work(&mut self, _: &Reading, work: &Work) {
-        if let Some(&index) = self.by_id.get(&work.operation).filter(|_| !work.counted) {
-            self.all[index].durations.add(work.end.since(work.start));
+    fn batch_of_work(&mut self, _: &Reading, batch: &[Work]) {
+        for alike in batch.chunk_by(|a, b| a.operation == b.operation) {
+            let Some(&index) = self.by_id.get(&alike[0].operation) else { continue };
+            let durations = &mut self.all[index].durations;
+            for work in alike.iter().filter(|work| !work.counted) {
+                durations.add(work.end.since(work.start));
+            }
         }
     }
 

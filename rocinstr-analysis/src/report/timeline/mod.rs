@@ -14,6 +14,7 @@ mod sketch;
 mod steady_times;
 mod steps;
 mod threads;
+mod time_off;
 mod waits;
 
 pub use device::{Cause, DeviceTime, Explanation};

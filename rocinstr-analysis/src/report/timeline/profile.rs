@@ -2,7 +2,7 @@
 
 use super::Timeline;
 use super::device::{self, DeviceTime, Host};
-use super::sketch::Operation;
+use super::sketch::{Operation, Span};
 use super::steps::{Loop, loads_code};
 use crate::report::calls::add;
 use crate::report::distribution::Distribution;
@@ -112,26 +112,29 @@ impl Profile {
                 add(rest, ns.saturating_sub(queue_full));
             }
         }
-        let polls = sketch.spans.iter().map(|span| (span, false));
-        for (span, is_life) in polls.chain(sketch.futures.iter().map(|span| (span, true))) {
-            if span.end < window.start || span.start > host_end {
-                continue;
-            }
-            let path = paths.entry(span.path).or_default();
-            add(
-                if is_life { &mut path.lives_ns } else { &mut path.slices_ns },
-                on_host(span.start, span.end),
-            );
-            if span.is_whole && span.start >= window.start && span.end <= host_end {
-                let count = sketch.stands_for(span.start, span.end);
-                path.calls += count;
-                if let Some(function) =
-                    annotated(reading, span.path).filter(|_| !reading.is_lengthened(span.path))
-                {
-                    let (sum, length) =
-                        (it.functions.entry(function).or_default(), span.end - span.start);
-                    sum.durations.add_many(length, count);
-                    add(&mut sum.calls_ns, (length as f64 * count) as u64);
+        for (spans, is_life) in [(&sketch.spans, false), (&sketch.futures, true)] {
+            for alike in spans.chunk_by(|a, b| a.path == b.path) {
+                let overlapping =
+                    alike.iter().filter(|it| it.end >= window.start && it.start <= host_end);
+                let Some(&Span { path: id, .. }) = overlapping.clone().next() else { continue };
+                let path = paths.entry(id).or_default();
+                let function = annotated(reading, id).filter(|_| !reading.is_lengthened(id));
+                for span in overlapping {
+                    add(
+                        if is_life { &mut path.lives_ns } else { &mut path.slices_ns },
+                        on_host(span.start, span.end),
+                    );
+                    if !span.is_whole || span.start < window.start || span.end > host_end {
+                        continue;
+                    }
+                    let count = sketch.stands_for(span.start, span.end);
+                    path.calls += count;
+                    if let Some(function) = function {
+                        let (sum, length) =
+                            (it.functions.entry(function).or_default(), span.end - span.start);
+                        sum.durations.add_many(length, count);
+                        add(&mut sum.calls_ns, (length as f64 * count) as u64);
+                    }
                 }
             }
         }

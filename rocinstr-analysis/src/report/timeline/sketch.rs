@@ -5,7 +5,7 @@
 //! as a sampling profiler does, and everything longer than the spacing is still there.
 
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::{Launch, PathId, Process, Work};
+use rocinstr_core::reader::{Launch, PathId, Pause, Process, Work};
 
 /// A run with up to this many spans and operations is kept whole.
 const KEPT_WHOLE: u64 = 200_000;
@@ -13,6 +13,8 @@ const KEPT_WHOLE: u64 = 200_000;
 const TICKS: u64 = 32_768;
 /// However many processes share those budgets, each gets a 64th.
 const MOST_SHARERS: u64 = 64;
+/// A sample of the pauses would not tell any one call's, so past this many all are given up.
+const MOST_PAUSES: usize = 65_536;
 
 /// A slice of a span, or a future's life.
 #[derive(Clone, Copy)]
@@ -46,6 +48,8 @@ pub struct Sketch {
     pub spans: Vec<Span>,
     pub futures: Vec<Span>,
     pub operations: Vec<Operation>,
+    /// With their threads' ids; `None` if there were too many.
+    pub pauses: Option<Vec<(u32, Pause)>>,
     /// Past this many things, every other tick is given up.
     limit: usize,
     /// The time between two ticks that the latest span ended in, which saves most spans a division.
@@ -78,6 +82,7 @@ impl Sketch {
             spans,
             futures,
             operations,
+            pauses: Some(Vec::new()),
             limit: KEPT_WHOLE as usize,
             latest,
             latest_operation,
@@ -94,10 +99,16 @@ impl Sketch {
         start >= self.latest.0 && end < self.latest.1
     }
 
+    /// Passes the fields in registers: to copy a span that was just written to memory stalls the CPU.
+    #[inline(always)]
+    pub fn add_span(&mut self, Span { start, end, path, tid, is_whole }: Span) {
+        self.add_span_by_fields(start, end, path, tid, is_whole);
+    }
+
     #[inline(never)]
-    pub fn add_span(&mut self, span: Span) {
-        if self.keeps(span.start, span.end) {
-            self.spans.push(span);
+    fn add_span_by_fields(&mut self, start: u64, end: u64, path: PathId, tid: u32, is_whole: bool) {
+        if self.keeps(start, end) {
+            self.spans.push(Span { start, end, path, tid, is_whole });
             self.stay_in_bounds();
         }
     }
@@ -108,6 +119,11 @@ impl Sketch {
             self.futures.push(future);
             self.stay_in_bounds();
         }
+    }
+
+    pub fn add_pause(&mut self, tid: u32, pause: &Pause) {
+        self.pauses.take_if(|all| all.len() >= MOST_PAUSES);
+        self.pauses.iter_mut().for_each(|all| all.push((tid, *pause)));
     }
 
     /// The first operation after each tick is kept too, since its launch says who ended a gap.
@@ -138,9 +154,10 @@ impl Sketch {
         }
     }
 
-    /// Puts each thread's spans together, and each device's operations in order.
+    /// Puts each thread's spans and pauses together, and each device's operations in order.
     pub fn sort(&mut self) {
         self.spans.sort_by_key(|span| span.tid);
+        self.pauses.iter_mut().for_each(|all| all.sort_by_key(|it| it.0));
         self.operations.sort_by_key(|it| (it.device, it.start));
     }
 

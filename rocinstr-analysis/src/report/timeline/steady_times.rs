@@ -4,10 +4,10 @@
 //! program do the same work in each part, so what differs from part to part is noise.
 
 use super::sketch::{Operation, Span};
+use super::time_off::TimeOff;
 use super::{Loop, Phases, Timeline, launch_queue};
 use crate::report::distribution::Distribution;
 use crate::results::{Measured, Part, SteadyTime};
-use rocinstr_core::SiteKind;
 use rocinstr_core::format::{Id, OperationKind};
 use rocinstr_core::reader::{Owner, PathId};
 use rustc_hash::FxHashMap;
@@ -20,6 +20,8 @@ const MOST_START_UP_CALLS: f64 = 20.0;
 const LEAST_TICKS: u64 = 20;
 /// Another program that shares a device holds it for about this long at the least.
 const DEVICE_TURN_NS: u64 = 150_000;
+/// The share of a function's time that may hide waits for a core, with those still counted as known.
+const MOST_UNEXPLAINED: f64 = 0.03;
 
 /// By name, over all processes.
 #[derive(Default)]
@@ -32,6 +34,8 @@ struct Row {
     start_up_calls: f64,
     held_calls: f64,
     interrupted_calls: u64,
+    core_wait_ns: f64,
+    unexplained_ns: f64,
     /// A process had too few of its calls in its sketch to say.
     is_unknown: bool,
 }
@@ -45,7 +49,7 @@ struct Sum {
 }
 
 /// A call, a launch or a step.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Call {
     at: u64,
     ns: u64,
@@ -53,6 +57,9 @@ struct Call {
     count: f64,
     /// It may have been blocked on a full launch queue.
     is_held: bool,
+    /// What `ns` leaves out as a wait for a core, and the time that may hide more of that.
+    core_wait_ns: u64,
+    unexplained_ns: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +86,10 @@ impl Sum {
 }
 
 impl Row {
+    fn total_ns(&self) -> f64 {
+        self.parts.iter().map(|it| it.ns).sum()
+    }
+
     fn add(&mut self, mut calls: Vec<Call>, StartUp { end: from, most_calls }: StartUp) {
         calls.sort_by_key(|it| it.at);
         let count = |calls: &[Call]| calls.iter().map(|it| it.count).sum::<f64>();
@@ -97,6 +108,8 @@ impl Row {
                 self.held_calls += call.count;
             } else if call.at >= from {
                 self.lengths.add_many(call.ns, call.count);
+                self.core_wait_ns += call.core_wait_ns as f64 * call.count;
+                self.unexplained_ns += call.unexplained_ns as f64 * call.count;
                 parts[part].push(*call);
             }
         }
@@ -137,7 +150,7 @@ impl SteadyTimes {
         for it in sketch.operations.iter().filter(|it| !it.is_set_aside) {
             let (ns, count) =
                 (it.end.saturating_sub(it.start), sketch.stands_for(it.start, it.end));
-            let call = Call { at: launched_at(it), ns, count, is_held: false };
+            let call = Call { at: launched_at(it), ns, count, ..Call::default() };
             by_id.entry(it.id).or_default().extend((count > 0.0).then_some(call));
         }
         let mut by_name = BTreeMap::<_, (Vec<_>, u64)>::new();
@@ -176,7 +189,7 @@ impl SteadyTimes {
             at,
             ns: timeline.clock.between(pair[0], pair[1]),
             count: 1.0,
-            is_held: false,
+            ..Call::default()
         };
         let row = self.0.entry((Measured::Step, repeats.name.clone())).or_default();
         row.add(starts.iter().zip(times.windows(2)).map(step).collect(), start_up);
@@ -264,7 +277,10 @@ impl SteadyTimes {
             name: name.clone(),
             kind: *kind,
             calls: it.parts.iter().map(|it| it.calls).sum::<f64>().round() as u64,
-            total_ns: it.parts.iter().map(|it| it.ns).sum::<f64>().round() as u64,
+            total_ns: it.total_ns().round() as u64,
+            core_wait_ns: (*kind == Measured::Function
+                && it.unexplained_ns <= MOST_UNEXPLAINED * it.total_ns())
+            .then_some(it.core_wait_ns.round() as u64),
             start_up_calls: it.start_up_calls.round() as u64,
             held_calls: it.held_calls.round() as u64,
             interrupted_calls: it.interrupted_calls,
@@ -331,52 +347,26 @@ fn outer_functions(Timeline { reading, .. }: &Timeline) -> Vec<Option<usize>> {
     functions.map(|it| it.filter(|it| reading.calls.functions[*it].is_annotation())).collect()
 }
 
-/// A call's time leaves out its waits for a device or another process.
+/// A call's time leaves out its waits for a device, another process or a core.
 fn calls_by_function(timeline: &Timeline, from: u64) -> ByFunction {
-    let Timeline { reading, sketch, clock, .. } = timeline;
-    let (process, functions) = (reading.process, outer_functions(timeline));
-    let is_wait = |path: PathId| process.site(process.path(path).site).kind == SiteKind::Wait;
-    let mut has_waits = vec![false; process.paths.len()];
-    for (index, path) in process.paths.iter().enumerate().rev() {
-        let has_any = has_waits[index] || is_wait(PathId(index as u32));
-        path.parent.into_iter().for_each(|parent| has_waits[parent.0 as usize] |= has_any);
-    }
-    let mut is_in_wait = Vec::new();
-    for path in &process.paths {
-        is_in_wait.push(path.parent.is_some_and(|it| is_wait(it) || is_in_wait[it.0 as usize]));
-    }
-    let is_outer_wait = |span: &&Span| is_wait(span.path) && !is_in_wait[span.path.0 as usize];
-    // By thread and end, each with the time in those up to it.
-    let mut waits = Vec::<((u32, u64), u64)>::new();
-    for span in sketch.spans.iter().filter(is_outer_wait) {
-        let before = waits.last().map_or(0, |it| it.1);
-        waits.push((
-            (span.tid, span.end),
-            before.saturating_add(clock.between(span.start, span.end)),
-        ));
-    }
-    let waited_until = |tid, time| {
-        waits[..waits.partition_point(|it| it.0 <= (tid, time))].last().map_or(0, |it| it.1)
-    };
+    let Timeline { reading, sketch, .. } = timeline;
+    let (functions, off) = (outer_functions(timeline), TimeOff::of(timeline));
     let backlog = Backlog::of(timeline);
 
     let mut by_function = ByFunction::new();
-    for &Span { start, end, path, tid, is_whole } in sketch.spans.iter().chain(&sketch.futures) {
-        let Some(function) = functions[path.0 as usize].filter(|_| is_whole) else { continue };
+    for span @ &Span { start, end, path, .. } in sketch.spans.iter().chain(&sketch.futures) {
+        let Some(function) = functions[path.0 as usize].filter(|_| span.is_whole) else { continue };
         let (calls, is_known) = by_function.entry(function).or_insert((Vec::new(), true));
-        let (length, has_waits) = (end.saturating_sub(start), has_waits[path.0 as usize]);
+        let length = end.saturating_sub(start);
         let is_timed = sketch.is_exact()
-            || !has_waits
+            || !off.has_waits(path)
             || start < from
             || length / LEAST_TICKS >= sketch.spacing;
         *is_known &= is_timed && !reading.is_lengthened(path);
-        let waited = if has_waits {
-            waited_until(tid, end).saturating_sub(waited_until(tid, start))
-        } else {
-            0
-        };
         let (count, is_held) = (sketch.stands_for(start, end), backlog.holds(start, end));
-        calls.push(Call { at: start, ns: length.saturating_sub(waited), count, is_held });
+        let (core_wait_ns, unexplained_ns) = (off.for_core(span), off.unexplained(span));
+        let ns = length.saturating_sub(off.waited(span)).saturating_sub(core_wait_ns);
+        calls.push(Call { at: start, ns, count, is_held, core_wait_ns, unexplained_ns });
     }
     by_function.values_mut().for_each(|(calls, is_known)| *is_known &= is_well_sampled(calls));
     by_function

@@ -44,28 +44,36 @@ pub struct Doing {
 impl Threads {
     pub fn new(sketch: &Sketch) -> Self {
         let mut threads = Self::default();
-        for spans in sketch.spans.chunk_by(|a, b| a.tid == b.tid) {
-            let stretches = threads.flatten(spans);
+        let by_thread = sketch.spans.chunk_by(|a, b| a.tid == b.tid);
+        // Only the search for waits, on another thread or on a device, asks where each call ended.
+        let merges = sketch.operations.is_empty() && by_thread.clone().nth(1).is_none();
+        for spans in by_thread {
+            let stretches = threads.flatten(spans, merges);
             threads.stretches.insert(spans[0].tid, stretches);
         }
         threads
     }
 
-    /// Walks back in time, so that each span comes before those inside it.
-    fn flatten(&mut self, spans: &[Span]) -> Vec<Stretch> {
-        let (mut stretches, mut open) = (Vec::new(), Vec::<&Span>::new());
+    /// Walks back in time, so that each span comes before those inside it. If it `merges`,
+    /// adjoining stretches of one path become one, of which deep recursion has a great many.
+    fn flatten(&mut self, spans: &[Span], merges: bool) -> Vec<Stretch> {
+        let (mut stretches, mut open) = (Vec::<Stretch>::new(), Vec::<&Span>::new());
         let mut now = u64::MAX;
         let mut go_back = |to: u64, inside: Option<&Span>| {
             let from = now;
             now = now.min(to);
-            if let Some(&Span { path, .. }) = inside.filter(|_| to < from) {
-                stretches.push(Stretch {
+            let Some(&Span { path, .. }) = inside.filter(|_| to < from) else { return };
+            match stretches.last_mut() {
+                Some(later) if merges && (later.start, later.path) == (from, path) => {
+                    later.start = to
+                }
+                _ => stretches.push(Stretch {
                     start: to,
                     end: from,
                     path,
                     waits_for: None,
                     queue_full: 0.0,
-                });
+                }),
             }
         };
         for span in spans.iter().rev().filter(|span| span.start < span.end) {
@@ -74,7 +82,8 @@ impl Threads {
             }
             go_back(span.end, open.last().copied());
             self.roots.extend(open.is_empty().then_some(span));
-            if self.ran_on.insert((span.path, span.tid)) {
+            let is_recursive = open.last().is_some_and(|outer| outer.path == span.path);
+            if !is_recursive && self.ran_on.insert((span.path, span.tid)) {
                 self.thread_of.insert(span.path, span.tid);
             }
             open.push(span);

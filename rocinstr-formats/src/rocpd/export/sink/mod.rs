@@ -295,6 +295,9 @@ impl Output for RocpdSink<'_> {
     /// Each of the call's slices comes by itself.
     fn lengthened(&mut self, _: &Lengthened) {}
 
+    /// It does not say when the thread was off its core.
+    fn pause(&mut self, _: &reader::Thread, _: &reader::Pause) {}
+
     /// It belongs to no slice.
     fn stated(&mut self, _: rocinstr_core::reader::PathId, _: SiteId, _: f64) {}
 
