@@ -1,4 +1,4 @@
-//! What tracing adds to a HIP launch and to an HSA call, and its memory over a million launches.
+//! What tracing adds to a HIP launch and to an HSA call.
 //!
 //! Every AMD feature is on, and no counters are asked for. Where `ROCM_PATH` has rocprofiler-sdk,
 //! its own kernel tracing runs beside ours. AMD's real runtimes run over the stand-in driver, so
@@ -7,7 +7,7 @@
 mod sdk;
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{env, fs, mem};
 
 use rocinstr_backends::amd::hip::{Function, Hip, Stream};
@@ -88,30 +88,17 @@ fn calls() -> [f64; 2] {
     [0, 1].map(|column| median(turns.iter().map(|turn| turn[column])))
 }
 
-fn resident_mib() -> f64 {
-    let pages = fs::read_to_string("/proc/self/statm").unwrap();
-    pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
-}
-
 fn child(job: &str) -> Vec<f64> {
     if job == "sdk" {
         sdk::start();
     }
     let gpu = Gpu::open();
-    if job != "memory" {
-        let launches = [BATCH, BURST].map(|size| median((0..BATCHES).map(|_| gpu.batch(size))));
-        let calls = calls();
-        if job == "sdk" {
-            assert_eq!(sdk::kernels(), TIMED_LAUNCHES as usize);
-        }
-        return [launches, calls].concat();
+    let launches = [BATCH, BURST].map(|size| median((0..BATCHES).map(|_| gpu.batch(size))));
+    let calls = calls();
+    if job == "sdk" {
+        assert_eq!(sdk::kernels(), TIMED_LAUNCHES as usize);
     }
-    let tenth = |_| {
-        (0..100_000 / BATCH).for_each(|_| _ = gpu.batch(BATCH));
-        std::thread::sleep(Duration::from_millis(20));
-        resident_mib()
-    };
-    (0..10).map(tenth).collect()
+    [launches, calls].concat()
 }
 
 fn run(job: &str, mode: &str) -> Vec<f64> {
@@ -122,9 +109,7 @@ fn run(job: &str, mode: &str) -> Vec<f64> {
     if mode != "off" {
         let run = rocinstr_core::reader::Run::open(out.path()).unwrap();
         let totals = run.processes().next().unwrap().unwrap().work_totals;
-        let launched =
-            if job == "time" { TIMED_LAUNCHES } else { (BATCH + 1) * (1_000_000 / BATCH) };
-        assert_eq!(totals.iter().map(|total| total.count).sum::<u64>(), u64::from(launched));
+        assert_eq!(totals.iter().map(|total| total.count).sum::<u64>(), u64::from(TIMED_LAUNCHES));
     }
     stdout.lines().map(|line| line.parse().unwrap()).collect()
 }
@@ -163,12 +148,5 @@ fn main() {
         println!("added by rocprofiler-sdk {batch:22.0} {burst:22.0}");
     } else {
         println!("skipped: rocprofiler-sdk's own tracing needs a ROCM_PATH that has it");
-    }
-    for mode in ["off", "timeline"] {
-        let mib = run("memory", mode);
-        println!(
-            "{mode:10} {:.1} MiB resident after 100,000 launches, {:.1} after 1,000,000",
-            mib[0], mib[9]
-        );
     }
 }

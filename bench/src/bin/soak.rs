@@ -1,0 +1,153 @@
+//! Whether anything grows in the modes that are left on, and what a scrape costs the program.
+//!
+//! The soak is a billion spans and ten million launches, in requests that each have a thread, a
+//! stream, a loaded module and a graph of their own. AMD's real runtimes run over the stand-in driver.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+use std::{env, fs, mem, thread};
+
+use rocinstr::trace;
+use rocinstr_analysis::live::{Limits, Metrics};
+use rocinstr_backends::amd::hip::{Function, Hip, Stream};
+use rocinstr_bench::{folder_bytes, interleaved, measure, median, rank_by_limit, this_program};
+use rocinstr_core::reader::Run;
+
+const REQUESTS: u64 = 10_000;
+/// In each request.
+const SPANS: u64 = 100_000;
+const LAUNCHES: u64 = 1_000;
+const SCRAPED_SPANS: u64 = 20_000_000;
+
+#[trace]
+#[inline(never)]
+fn token(_: u64) {}
+
+/// Calls a function of HIP whose arguments are at most five words.
+fn call(hip: &Hip, function: &str, arguments: &[usize]) {
+    type Words = extern "C" fn(usize, usize, usize, usize, usize) -> u32;
+    let [a, b, c, d, e] = std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
+    // SAFETY: each caller passes what HIP documents, and a C function ignores further registers.
+    let function_itself: Words = unsafe { mem::transmute(hip.symbol(function).unwrap()) };
+    assert_eq!(function_itself(a, b, c, d, e), 0, "{function}");
+}
+
+/// What a call writes through the pointer that it is given.
+fn made_by(call: impl FnOnce(usize)) -> usize {
+    let mut handle = 0usize;
+    call((&raw mut handle).expose_provenance());
+    handle
+}
+
+#[trace(fields(id))]
+fn request(hip: &Hip, image: &[u8], id: u64) {
+    let stream @ Stream(on) = hip.stream(0).unwrap();
+    let module = made_by(|it| call(hip, "hipModuleLoadData", &[it, image.as_ptr() as usize]));
+    let name = c"tick".as_ptr() as usize;
+    let tick = Function(made_by(|it| call(hip, "hipModuleGetFunction", &[it, module, name])));
+    // SAFETY: the kernel takes nothing.
+    let launch = || unsafe { hip.launch(tick, stream, (1, 1), 0) }.unwrap();
+
+    call(hip, "hipStreamBeginCapture", &[on, 1]);
+    rocinstr::kernel!("node", launch());
+    let graph = made_by(|it| call(hip, "hipStreamEndCapture", &[on, it]));
+    let instance = made_by(|it| call(hip, "hipGraphInstantiate", &[it, graph]));
+    call(hip, "hipGraphLaunch", &[instance, on]);
+    (1..LAUNCHES).for_each(|_| launch());
+    (0..SPANS).for_each(black_box(token));
+
+    hip.sync(stream).unwrap();
+    call(hip, "hipGraphExecDestroy", &[instance]);
+    call(hip, "hipGraphDestroy", &[graph]);
+    call(hip, "hipStreamDestroy", &[on]);
+    call(hip, "hipModuleUnload", &[module]);
+}
+
+/// The memory that this process has resident.
+fn resident_mib() -> f64 {
+    let pages = fs::read_to_string("/proc/self/statm").unwrap();
+    pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
+}
+
+/// Prints the resident and the recorded MiB after each tenth.
+fn serve() {
+    let (hip, out) = (&Hip::open().unwrap(), env::var_os("ROCINSTR_OUT").unwrap());
+    let image = &fs::read(rocinstr_rig::code_object(rocinstr_rig::KERNELS)).unwrap();
+    for id in 1..=REQUESTS {
+        thread::scope(|scope| _ = scope.spawn(|| request(hip, image, id)));
+        if id % (REQUESTS / 10) == 0 {
+            let recorded = folder_bytes(Path::new(&out)) as f64 / f64::from(1 << 20);
+            println!("{} {recorded}", resident_mib());
+        }
+    }
+}
+
+/// The growth of resident memory over the last nine tenths, in MiB.
+fn soak(mode: &str) -> f64 {
+    let out = tempfile::tempdir().unwrap();
+    let mut command = this_program(out.path());
+    let run = measure(rocinstr_rig::attach(&mut command).arg("serve").env("ROCINSTR_MODE", mode));
+    let numbers = Vec::from_iter(run.stdout.split_whitespace().map(|it| it.parse().unwrap()));
+    let [resident, recorded, .., last_resident, last_recorded]: [f64; 20] =
+        numbers.try_into().unwrap();
+    println!(
+        "| {mode} | {resident:.1} | {last_resident:.1} | {recorded:.2} | {last_recorded:.2} |"
+    );
+    if mode != "off" {
+        let process = Run::open(out.path()).unwrap().processes().next().unwrap().unwrap();
+        let tokens =
+            process.paths.iter().filter(|it| process.site(it.site).name.ends_with("token"));
+        assert_eq!(tokens.map(|it| it.calls).sum::<u64>(), REQUESTS * SPANS);
+        assert_eq!(process.work_totals.iter().map(|it| it.count).sum::<u64>(), REQUESTS * LAUNCHES);
+        rank_by_limit(&format!("a journal's growth, {mode}"), last_recorded - recorded, 1.0, "MiB");
+    }
+    last_resident - resident
+}
+
+/// The seconds that a busy program takes, and how often it was scraped meanwhile.
+fn scraped(is_scraped: bool) -> (f64, f64) {
+    let (out, is_over) = (tempfile::tempdir().unwrap(), AtomicBool::new(!is_scraped));
+    thread::scope(|scope| {
+        let scraper = scope.spawn(|| {
+            let (mut metrics, mut scrapes) = (Metrics::new(out.path(), Limits::default()), 0.0);
+            while !is_over.load(Relaxed) {
+                let journals = metrics.running();
+                scrapes += f64::from(metrics.text(&journals).contains("token"));
+            }
+            scrapes
+        });
+        let run = measure(this_program(out.path()).arg("spin").env("ROCINSTR_MODE", "summary"));
+        is_over.store(true, Relaxed);
+        (run.stdout.trim().parse().unwrap(), scraper.join().unwrap())
+    })
+}
+
+fn main() {
+    match env::args().nth(1).as_deref() {
+        Some("serve") => return serve(),
+        Some("spin") => {
+            let start = Instant::now();
+            (0..SCRAPED_SPANS).for_each(black_box(token));
+            return println!("{}", start.elapsed().as_secs_f64());
+        }
+        _ => {}
+    }
+    // One scrape is lost in the noise, so they come without a pause.
+    let rounds = interleaved(&[false, true], 15, |is_scraped| scraped(*is_scraped));
+    let pairs = rounds[0].iter().zip(&rounds[1]);
+    let each = median(pairs.map(|(alone, (seconds, scrapes))| (seconds - alone.0) / scrapes));
+    println!("A scrape holds the program up for {:.1} µs\n", each * 1e6);
+    rank_by_limit("a scrape each second", 100.0 * each, 0.1, "%");
+
+    rocinstr_rig::Rig::from_env().code_object(rocinstr_rig::KERNELS);
+    println!(
+        "| MiB | resident, after a tenth | at the end | on disk, after a tenth | at the end |"
+    );
+    println!("|---|--:|--:|--:|--:|");
+    let untraced = soak("off");
+    for mode in ["light", "summary", "ring"] {
+        rank_by_limit(&format!("memory's growth, {mode}"), soak(mode) - untraced, 4.0, "MiB");
+    }
+}
