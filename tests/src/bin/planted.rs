@@ -95,6 +95,30 @@ fn append_log(log: &std::sync::Mutex<()>) {
     std::thread::sleep(Duration::from_millis(3));
 }
 
+/// Takes 10 ms of its thread's CPU time.
+#[trace]
+fn compute() {
+    let cpu_ms = || {
+        let mut time = libc::timespec::default();
+        // SAFETY: the pointer is to a `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6
+    };
+    let start = cpu_ms();
+    while cpu_ms() - start < 10.0 {}
+}
+
+/// Confines this thread to its core, and starts another there that never rests.
+fn share_core() {
+    // SAFETY: a `cpu_set_t` of zeros is empty, and the size is its own.
+    unsafe {
+        let mut cores = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&cores), &cores), 0);
+    }
+    std::thread::spawn(|| spin(u64::MAX));
+}
+
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("joined") => joined(),
@@ -102,6 +126,10 @@ fn main() {
         Some("tracing") => {
             tracing_subscriber::registry().with(rocinstr::TracingLayer::new()).init();
             serve(request);
+        }
+        Some("crowded") => {
+            share_core();
+            (0..40).for_each(|_| compute());
         }
         Some("sleeping") => {
             for _ in 0..20 {

@@ -62,7 +62,9 @@ fn process(v: &mut Values, rank: u32) -> ProcessInfo {
         rank: Some(v.small(rank)),
         job: Some(Job { name: "job".into(), ranks: Some(v.small(2)) }),
         fork: (rank > 0).then_some(fork),
-        mode: v.or(Mode::Timeline, |it| pick(it, &[Mode::Ring, Mode::Summary, Mode::Off])),
+        mode: v.or(Mode::Timeline, |it| {
+            pick(it, &[Mode::Ring, Mode::Summary, Mode::Light, Mode::Off])
+        }),
         start: Ticks(v.number(0)),
         start_raw_ns: v.number(0),
         start_unix_ns: v.number(1 << 60),

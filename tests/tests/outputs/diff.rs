@@ -424,3 +424,18 @@ fn a_run_too_long_to_keep_whole_is_compared_by_a_sample() {
     });
     assert_eq!(check(&sandbox, "old", "new"), (Some(1), vec!["probe".into()]));
 }
+
+#[test]
+fn a_real_wait_for_a_core_is_left_out_of_the_times_that_are_compared() {
+    let sandbox = Sandbox::default();
+    let status = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg("crowded").status().unwrap();
+    assert!(status.success());
+    let report = sandbox.report();
+    let mean_ms = |table: &str, column: &str| {
+        let row = rocinstr_tests::row(&report[table], "planted::compute");
+        row[column].as_f64().unwrap() / row["calls"].as_f64().unwrap() / MS as f64
+    };
+    assert!(mean_ms("functions", "total_ns") > 15.0);
+    assert!(mean_ms("steady_times", "core_wait_ns") > 5.0);
+    assert!((9.5..12.0).contains(&mean_ms("steady_times", "total_ns")), "{report:#}");
+}
