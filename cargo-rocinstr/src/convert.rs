@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         && totals.flatten().all(|process| !process.was_ever(Mode::keeps_events))
     {
         eprintln!(
-            "warning: summary mode keeps no timeline; `report` and .folded give this run's totals"
+            "warning: this run's mode kept no timeline; `report` and .folded give its totals"
         );
     }
     let source =

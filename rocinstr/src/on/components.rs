@@ -1,9 +1,9 @@
 //! The built-in components. Each takes two readings and reports the difference.
 
 use super::resources::peak_rss;
-use rocinstr_core::os::Usage;
 use super::span::measure;
 use rocinstr_core::clock::kernel_ns;
+use rocinstr_core::os::Usage;
 use rocinstr_core::{Component, Site, SiteInfo, SiteKind, recorder};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,9 +1,9 @@
 //! The bundle that runs from before `main` until exit, and heads the report.
 
 use super::resources::peak_rss;
-use rocinstr_core::os::Usage;
 use rocinstr_core::clock::kernel_ns;
 use rocinstr_core::format::{self, Definition};
+use rocinstr_core::os::Usage;
 use rocinstr_core::recorder::{self, usage_so_far};
 use std::sync::atomic::Ordering::Relaxed;
 
