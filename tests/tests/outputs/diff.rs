@@ -432,7 +432,7 @@ fn a_real_wait_for_a_core_is_left_out_of_the_times_that_are_compared() {
     assert!(status.success());
     let report = sandbox.report();
     let mean_ms = |table: &str, column: &str| {
-        let row = rocinstr_tests::row(&report[table], "planted::compute");
+        let row = report[table].as_array().unwrap().iter().find(|it| it["kind"] != "step").unwrap();
         row[column].as_f64().unwrap() / row["calls"].as_f64().unwrap() / MS as f64
     };
     assert!(mean_ms("functions", "total_ns") > 15.0);

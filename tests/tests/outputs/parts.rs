@@ -65,7 +65,7 @@ fn within_needs_no_timeline() {
     record(&sandbox.path().join("rocinstr-out"), in_summary_mode(), serving);
     let report = report(&sandbox, &["--within", "layer"]);
     assert_eq!(columns(&report, "kernels", "launches device_ns"), ["8|22000000"]);
-    assert!(refusal(&sandbox, &["report", "--by", "shape"]).contains("summary mode"));
+    assert!(refusal(&sandbox, &["report", "--by", "shape"]).contains("summary or light mode"));
 }
 
 #[test]

@@ -29,9 +29,16 @@ fn heat(sandbox: &Sandbox, server: &mut Running, order: &str, function: &str) ->
 fn counts_are_exact_and_estimates_are_marked_even_after_a_kill() {
     let sandbox = Sandbox::default();
     let mut server = Running::server(&sandbox, "light");
-    let calls = 200_000 * heat(&sandbox, &mut server, "nested 200000", "inner");
+    let mut calls = 200_000 * heat(&sandbox, &mut server, "nested 200000", "inner");
     server.order("requests 3");
-    assert!(sandbox.cli_text(&["top", "--once"]).contains('±'));
+    std::thread::scope(|threads| {
+        let shows_bound = || sandbox.cli_text(&["top", "--once"]).contains('±').then_some(());
+        let top = threads.spawn(move || eventually(shows_bound));
+        while !top.is_finished() {
+            server.order("nested 200000");
+            calls += 200_000;
+        }
+    });
     drop(server);
 
     let report = sandbox.report();
