@@ -12,10 +12,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocinstr_core::os::find_loaded;
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder::{self, Origin, RELAY, Relay};
 
 use crate::process::fork::Birthplace;
-use crate::process::signal_mask;
 use runner::Device;
 
 static DEVICES: OnceLock<(Birthplace, Vec<&'static Device>)> = OnceLock::new();

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use rocinstr_core::format::card::{SENSOR_CATEGORY, SENSOR_PERIOD, Sensor};
 use rocinstr_core::format::{Device, Vendor};
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::sync::lock;
 use rocinstr_core::{Site, SiteInfo, SiteKind, recorder};
 
+use crate::process::Error;
 use crate::process::fork::Birthplace;
-use crate::process::{Error, signal_mask};
 
 /// A counter of energy can take milliseconds to read. In between, the power is summed.
 const READINGS_PER_ENERGY: u64 = 5;

@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use perfetto_sdk_sys as sdk;
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 
 /// The most that the SDK allows: about 400,000 spans that the service has not taken yet.
@@ -15,7 +16,7 @@ pub(super) fn start() {
         "perfetto-live: connecting to the system's service: {has_service}"
     ));
     // SAFETY: the arguments are used between their making and their end.
-    crate::process::signal_mask::blocked(|| unsafe {
+    signal_mask::blocked(|| unsafe {
         let arguments = sdk::PerfettoProducerBackendInitArgsCreate();
         sdk::PerfettoProducerBackendInitArgsSetShmemSizeHintKb(arguments, SHARED_KIB);
         sdk::PerfettoProducerInProcessInit(arguments);

@@ -1,4 +1,4 @@
-//! Living in someone else's process: its libraries, forks, signals, allocator and clocks.
+//! Living in someone else's process: its libraries, forks, allocator and clocks.
 
 #[cfg(feature = "cuda")]
 mod aside;
@@ -17,8 +17,6 @@ pub(crate) mod headers;
 pub(crate) mod library;
 #[cfg(gpu)]
 pub(crate) mod prefetch;
-#[cfg(any(gpu, feature = "cubecl", feature = "perfetto-live"))]
-pub(crate) mod signal_mask;
 #[cfg(any(feature = "cuda", feature = "markers"))]
 pub(crate) mod system_heap;
 #[cfg(any(feature = "hsa", feature = "markers"))]

@@ -5,6 +5,7 @@ mod descriptor;
 pub(crate) mod disk;
 mod loaded;
 mod raw_clock;
+pub mod signal_mask;
 #[cfg_attr(all(loom, test), allow(dead_code))]
 mod thread;
 mod usage;

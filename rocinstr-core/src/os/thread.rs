@@ -3,6 +3,8 @@
 use std::ffi::c_void;
 use std::{mem, ptr};
 
+use super::signal_mask;
+
 /// Work for a thread of its own.
 pub(crate) trait Chore: Sync + 'static {
     fn run(&self);
@@ -18,17 +20,14 @@ pub(crate) trait Chore: Sync + 'static {
             ptr::null_mut()
         }
         let (_errno, chore) = (crate::errno::Errno::save(), ptr::from_ref(self).cast_mut().cast());
-        // SAFETY: the sets and the attributes are plain data that the calls fill. The thread
-        // inherits a full mask, so it takes none of the program's signals and raises no `SIGXFSZ`.
-        unsafe {
-            let (mut all, mut before, mut attributes, mut thread) = mem::zeroed();
+        // With every signal blocked, the thread raises no `SIGXFSZ` either.
+        // SAFETY: the attributes are plain data that the calls fill.
+        signal_mask::blocked(|| unsafe {
+            let (mut attributes, mut thread) = mem::zeroed();
             libc::pthread_attr_init(&mut attributes);
             libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
             libc::pthread_create(&mut thread, &attributes, run::<Self>, chore);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
             libc::pthread_attr_destroy(&mut attributes);
-        }
+        });
     }
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use rocinstr_core::clock;
 use rocinstr_core::format::Lost;
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder::{self, Work};
 use rocinstr_core::sync::lock;
 
@@ -28,7 +29,6 @@ use crate::amd::trace::finished::Launched;
 use crate::amd::trace::router::{Dispatch, MOVED};
 use crate::amd::trace::{queues, sdk};
 use crate::gpu::counters::{Error, Ticket};
-use crate::process::signal_mask;
 
 /// The SDK's values trail the end of a kernel.
 const PATIENCE_FOR_VALUES: Duration = Duration::from_secs(5);

@@ -9,6 +9,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 
 use crate::amd::sys::sdk_counting::{Api, CounterRecord, CountingData, Handle};
@@ -18,7 +19,6 @@ use crate::amd::trace::sdk::{self, QueueFunctions};
 use crate::gpu::counters::Error;
 use crate::process;
 use crate::process::fork::Birthplace;
-use crate::process::signal_mask;
 
 /// Made when the SDK initialises us.
 static CONTEXT: OnceLock<Result<Handle, process::Error>> = OnceLock::new();

@@ -6,11 +6,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rocinstr_core::format::Lost;
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 
 use super::dispatch::PATIENCE;
 use super::{borrowed_signals, held, managed, polled, queues, stuck, timebase};
-use crate::process::signal_mask;
 
 /// The longest that finished work waits to be recorded, and so what a kill can lose.
 const INTERVAL: Duration = Duration::from_millis(10);

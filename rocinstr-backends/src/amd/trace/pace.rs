@@ -12,11 +12,11 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 
 use super::{held, original};
 use crate::amd::sys::{Packet, Signal};
-use crate::process::signal_mask;
 
 /// The most that one of the program's packets becomes, with its share of the marks.
 const GROWTH: u64 = 3;

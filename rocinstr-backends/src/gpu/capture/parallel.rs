@@ -3,6 +3,7 @@
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::sync::lock;
 
 /// Chunks that repay the start of a thread.
@@ -34,7 +35,7 @@ pub(crate) fn map<J: Send, R: Send>(jobs: Vec<J>, work: impl Fn(J) -> R + Sync) 
     thread::scope(|scope| {
         for _ in 0..helpers {
             let helper = thread::Builder::new().name("rocinstr-replay".into());
-            drop(crate::process::signal_mask::blocked(|| helper.spawn_scoped(scope, serve)));
+            drop(signal_mask::blocked(|| helper.spawn_scoped(scope, serve)));
         }
         serve();
     });

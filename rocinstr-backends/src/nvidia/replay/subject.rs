@@ -15,6 +15,7 @@ use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{slice, thread};
 
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::sync::lock;
 
 /// Kept between captures: pinning its buffer takes longer than a further capture does.
@@ -127,7 +128,7 @@ impl Subject for CudaSubject<'_> {
             drop(done.send(Current::push(context).map(synchronize)));
         };
         let waiter = thread::Builder::new().name("rocinstr-replay".into());
-        let spawned = crate::process::signal_mask::blocked(|| waiter.spawn(wait));
+        let spawned = signal_mask::blocked(|| waiter.spawn(wait));
         spawned.map_err(|error| Error::Refused(format!("cannot start a thread: {error}")))?;
         match is_done.recv_timeout(patience).map_err(|_| Error::Busy(patience))?? {
             SUCCESS => Ok(()),

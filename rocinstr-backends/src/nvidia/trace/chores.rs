@@ -10,11 +10,11 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 use std::{ptr, thread};
 
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder::{self, Phase};
 use rocinstr_core::sync::lock;
 
 use super::subscriber;
-use crate::process::signal_mask;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

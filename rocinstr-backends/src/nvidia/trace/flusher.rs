@@ -6,11 +6,12 @@ use std::thread;
 use std::time::Duration;
 
 use rocinstr_core::format::Lost;
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 
 use super::subscriber::quiet;
-use crate::process::{Error, signal_mask};
+use crate::process::Error;
 
 const PERIOD: Duration = Duration::from_millis(125);
 const LONGEST_LAST_FLUSH: Duration = Duration::from_secs(5);

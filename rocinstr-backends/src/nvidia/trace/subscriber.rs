@@ -6,13 +6,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::{env, ptr};
 
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 
 use crate::nvidia::libraries;
 use crate::nvidia::sys::{self, CallbackData, Cupti, ResourceData};
 use crate::process::Error;
 use crate::process::fork::Birthplace;
-use crate::process::signal_mask;
 
 /// Receives callbacks on the thread that calls the driver: entries in the order of [`listen`],
 /// exits in reverse. They run inside [`quiet`].

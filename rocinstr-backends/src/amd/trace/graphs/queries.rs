@@ -6,13 +6,14 @@ use std::ptr::null_mut;
 use std::{slice, thread};
 
 use rocinstr_core::format::OperationKind;
+use rocinstr_core::os::signal_mask;
 
 use super::plan::{Detail, Task};
 use super::run;
 use crate::amd::sys::Pointer;
 use crate::amd::sys::hip_graphs::{self as hip, CopyNode, FillNode, Graphs, KernelNode};
 use crate::amd::trace::code;
-use crate::process::{library, signal_mask};
+use crate::process::library;
 
 /// A stream, a graph, a node or an instantiated graph.
 pub(super) type Handle = usize;

@@ -18,6 +18,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocinstr_core::hooks::Role;
+use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder;
 
 use super::state::STATE;
@@ -26,7 +27,6 @@ use crate::amd::sys::sdk_tracing::{Api, HSA_TABLE, Tool};
 use crate::amd::sys::{Pointer, Status};
 use crate::process::Error;
 use crate::process::library::{Library, file_of};
-use crate::process::signal_mask;
 use shared::{API, HAS_PROGRAMS_QUEUES};
 pub(crate) use shared::{CLIENT, HAS_TIMED_A_KERNEL, is_our_thread};
 #[cfg(feature = "rocprofiler")]

@@ -4,7 +4,7 @@ use std::{mem, ptr};
 
 /// Runs `spawn` with every signal blocked, which the threads it starts inherit. Otherwise a
 /// program that blocks a signal to wait for it would be killed by it on one of ours.
-pub(crate) fn blocked<T>(spawn: impl FnOnce() -> T) -> T {
+pub fn blocked<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: a `sigset_t` is plain integers, and both pointers are valid.
     let before = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
