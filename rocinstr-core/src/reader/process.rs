@@ -126,7 +126,9 @@ impl Process {
             info: journal.info.clone(),
             exit,
             start: journal.start,
-            first_seen: Nanos(journal.start.0.saturating_sub(journal.sampled_earlier_ns)),
+            first_seen: Nanos(
+                journal.start.0.saturating_sub(journal.sampled_earlier_ns.unwrap_or(0)),
+            ),
             end: clock.moment(Ticks(end)),
             uncut_end: clock.moment(Ticks(end)),
             sites: Vec::new(),

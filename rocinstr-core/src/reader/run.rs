@@ -45,8 +45,8 @@ pub struct JournalEntry {
     /// As [`Process::is_further_copy`].
     pub is_further_copy: bool,
     pub(super) clock_matches: Vec<ClockMatch>,
-    /// For how long the process had been sampled when it began recording.
-    pub(super) sampled_earlier_ns: u64,
+    /// For how long the process had been sampled when it began recording, if it was sampled.
+    pub(super) sampled_earlier_ns: Option<u64>,
 }
 
 impl Run {
@@ -88,7 +88,7 @@ impl Run {
     /// look for a process's events unless it takes them to apply `cut`, or to place its samples.
     pub fn totals(&self, cut: &Cut) -> impl Iterator<Item = Result<Process, Error>> {
         self.journals.iter().enumerate().map(|(index, journal)| {
-            let is_sampled = samples::start_raw_ns(&journal.path).is_some();
+            let is_sampled = journal.sampled_earlier_ns.is_some();
             Process::open_part(index, journal, is_sampled || !cut.is_whole())
         })
     }
@@ -98,10 +98,10 @@ impl JournalEntry {
     fn read(path: &Path, is_alone: bool) -> Result<Self, Error> {
         let file = JournalFile::open(path)?;
         let info = file.process_info()?;
-        let sampled_from = samples::start_raw_ns(path).unwrap_or(u64::MAX);
+        let sampled_from = samples::start_raw_ns(path);
         Ok(Self {
             path: path.to_owned(),
-            sampled_earlier_ns: info.start_raw_ns.saturating_sub(sampled_from),
+            sampled_earlier_ns: sampled_from.map(|from| info.start_raw_ns.saturating_sub(from)),
             info,
             start: Nanos(0),
             bytes: file.length(),

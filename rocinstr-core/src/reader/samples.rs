@@ -71,8 +71,8 @@ fn parse(bytes: &[u8]) -> Option<(Tables, usize)> {
 /// Moves time 0 back to the first sample, since a journal starts only at its first event. Gives
 /// how far.
 pub(super) fn make_room(journals: &mut [JournalEntry]) -> u64 {
-    let lead = |journal: &JournalEntry| journal.sampled_earlier_ns.saturating_sub(journal.start.0);
-    let lead = journals.iter().map(lead).max().unwrap_or(0);
+    let lead = |it: &JournalEntry| Some(it.sampled_earlier_ns?.saturating_sub(it.start.0));
+    let lead = journals.iter().filter_map(lead).max().unwrap_or(0);
     journals.iter_mut().for_each(|it| it.start = Nanos(it.start.0.saturating_add(lead)));
     lead
 }
