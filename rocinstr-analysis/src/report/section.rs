@@ -67,6 +67,11 @@ impl Reading<'_> {
         path.waiting_ns > 0 && self.process.site(path.site).kind == SiteKind::Span
     }
 
+    /// Whether a path's calls are waits for a device or another process.
+    pub fn is_wait(&self, path: PathId) -> bool {
+        self.process.site(self.process.path(path).site).kind == SiteKind::Wait
+    }
+
     /// The device that a queue feeds.
     pub fn device_of(&self, queue: Id) -> Id {
         self.process.queue(queue).map_or_else(Id::default, |queue| queue.device)

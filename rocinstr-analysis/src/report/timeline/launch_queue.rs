@@ -7,7 +7,6 @@
 use super::sketch::Sketch;
 use super::threads::Threads;
 use crate::report::section::Reading;
-use rocinstr_core::SiteKind;
 
 /// Drivers queue at least this many operations; a shorter backlog is the program's own doing.
 const LEAST_BACKLOG: f64 = 200.0;
@@ -84,14 +83,12 @@ fn mark(reading: &Reading, threads: &mut Threads, tid: u32, (from, to): (u64, u6
     let Some(all) = threads.stretches.get_mut(&tid) else { return };
     let first = all.partition_point(|it| it.end <= from);
     let last = all.partition_point(|it| it.start < to).max(first);
-    let is_sync =
-        |path| reading.process.site(reading.process.path(path).site).kind == SiteKind::Wait;
     let inside = |start: u64, end: u64| end.min(to).saturating_sub(start.max(from)) as f64;
-    let syncs = all[first..last].iter().filter(|it| is_sync(it.path));
+    let syncs = all[first..last].iter().filter(|it| reading.is_wait(it.path));
     let in_syncs: f64 = syncs.map(|it| inside(it.start, it.end)).sum();
     let length = (to - from) as f64;
     let share = ((share * length - in_syncs) / (length - in_syncs).max(1.0)).max(0.0);
-    for it in all[first..last].iter_mut().filter(|it| !is_sync(it.path)) {
+    for it in all[first..last].iter_mut().filter(|it| !reading.is_wait(it.path)) {
         it.queue_full = (share * inside(it.start, it.end) / (it.end - it.start) as f64) as f32;
     }
 }

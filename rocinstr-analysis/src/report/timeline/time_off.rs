@@ -2,8 +2,7 @@
 
 use super::Timeline;
 use super::sketch::Span;
-use rocinstr_core::SiteKind;
-use rocinstr_core::reader::{PathId, Process};
+use rocinstr_core::reader::PathId;
 
 /// Stretches of time that do not overlap on any one thread: by thread and end, each with the sum up
 /// to it.
@@ -40,17 +39,17 @@ impl TimeOff {
         let process = reading.process;
         let mut it = Self { has_waits: vec![false; process.paths.len()], ..Self::default() };
         for (index, path) in process.paths.iter().enumerate().rev() {
-            it.has_waits[index] |= is_wait(process, PathId(index as u32));
+            it.has_waits[index] |= reading.is_wait(PathId(index as u32));
             if let Some(parent) = path.parent {
                 it.has_waits[parent.0 as usize] |= it.has_waits[index];
             }
         }
         let mut is_in_wait = Vec::new();
         for path in &process.paths {
-            let is_below = |it: PathId| is_wait(process, it) || is_in_wait[it.0 as usize];
+            let is_below = |it: PathId| reading.is_wait(it) || is_in_wait[it.0 as usize];
             is_in_wait.push(path.parent.is_some_and(is_below));
         }
-        let is_outer = |it: &&Span| is_wait(process, it.path) && !is_in_wait[it.path.0 as usize];
+        let is_outer = |it: &&Span| reading.is_wait(it.path) && !is_in_wait[it.path.0 as usize];
         let waits = Vec::from_iter(sketch.spans.iter().filter(is_outer));
         for wait in &waits {
             it.waits.push(wait.tid, wait.end, clock.between(wait.start, wait.end));
@@ -89,8 +88,4 @@ impl TimeOff {
             false => self.unexplained.within(call),
         }
     }
-}
-
-fn is_wait(process: &Process, path: PathId) -> bool {
-    process.site(process.path(path).site).kind == SiteKind::Wait
 }
