@@ -2,7 +2,7 @@
 
 mod cluster;
 pub mod counting;
-mod foreign;
+mod fork;
 pub mod gpu;
 #[cfg(feature = "hsa")]
 pub mod hip;
@@ -20,9 +20,10 @@ mod totals;
 mod trace;
 
 pub use cluster::Mpi;
-pub use foreign::{c_call, in_child, out};
+pub use fork::in_child;
 pub use recorded::{Recorded, Sandbox, example, sibling};
 pub use report::{finding, row};
+pub use rocinstr_rig::{c_call, out};
 pub use rocm::{hip_example, on_rig, on_rocm_6, with_graphs};
 pub use seccomp::refuse_call;
 pub use threads::{await_sleep, own_tid};

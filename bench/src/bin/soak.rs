@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
-use std::{env, fs, mem, thread};
+use std::{env, fs, thread};
 
 use rocinstr::trace;
 use rocinstr_analysis::live::{Limits, Metrics};
@@ -25,35 +25,27 @@ const SCRAPED_SPANS: u64 = 20_000_000;
 #[inline(never)]
 fn token(_: u64) {}
 
-/// Calls a function of HIP whose arguments are at most five words.
 fn call(hip: &Hip, function: &str, arguments: &[usize]) {
-    type Words = extern "C" fn(usize, usize, usize, usize, usize) -> u32;
-    let [a, b, c, d, e] = std::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
-    // SAFETY: each caller passes what HIP documents, and a C function ignores further registers.
-    let function_itself: Words = unsafe { mem::transmute(hip.symbol(function).unwrap()) };
-    assert_eq!(function_itself(a, b, c, d, e), 0, "{function}");
-}
-
-/// What a call writes through the pointer that it is given.
-fn made_by(call: impl FnOnce(usize)) -> usize {
-    let mut handle = 0usize;
-    call((&raw mut handle).expose_provenance());
-    handle
+    // SAFETY: each caller passes what HIP documents.
+    let status = unsafe { rocinstr_rig::c_call(hip.symbol(function).unwrap(), arguments) };
+    assert_eq!(status as u32, 0, "{function}");
 }
 
 #[trace(fields(id))]
 fn request(hip: &Hip, image: &[u8], id: u64) {
     let stream @ Stream(on) = hip.stream(0).unwrap();
-    let module = made_by(|it| call(hip, "hipModuleLoadData", &[it, image.as_ptr() as usize]));
+    let module =
+        rocinstr_rig::out(|it| call(hip, "hipModuleLoadData", &[it, image.as_ptr() as usize]));
     let name = c"tick".as_ptr() as usize;
-    let tick = Function(made_by(|it| call(hip, "hipModuleGetFunction", &[it, module, name])));
+    let tick =
+        Function(rocinstr_rig::out(|it| call(hip, "hipModuleGetFunction", &[it, module, name])));
     // SAFETY: the kernel takes nothing.
     let launch = || unsafe { hip.launch(tick, stream, (1, 1), 0) }.unwrap();
 
     call(hip, "hipStreamBeginCapture", &[on, 1]);
     rocinstr::kernel!("node", launch());
-    let graph = made_by(|it| call(hip, "hipStreamEndCapture", &[on, it]));
-    let instance = made_by(|it| call(hip, "hipGraphInstantiate", &[it, graph]));
+    let graph = rocinstr_rig::out(|it| call(hip, "hipStreamEndCapture", &[on, it]));
+    let instance = rocinstr_rig::out(|it| call(hip, "hipGraphInstantiate", &[it, graph]));
     call(hip, "hipGraphLaunch", &[instance, on]);
     (1..LAUNCHES).for_each(|_| launch());
     (0..SPANS).for_each(black_box(token));

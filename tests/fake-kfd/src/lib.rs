@@ -10,12 +10,14 @@
 //! | `RIG_CARDS` | a folder to show as `/sys/bus/pci/devices`, with the cards' sensors | none |
 
 mod compile;
+mod foreign;
 mod speeds;
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use foreign::{c_call, out};
 pub use speeds::{COPY_BYTES_PER_NS, SCALE_TIME, VECTOR_ADD_TIME};
 
 /// HIP source of the kernels `tick()`, `spin(nanoseconds)`, `vector_add(a, b, sum, n)`,

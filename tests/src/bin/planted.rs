@@ -98,14 +98,9 @@ fn append_log(log: &std::sync::Mutex<()>) {
 /// Takes 10 ms of its thread's CPU time.
 #[trace]
 fn compute() {
-    let cpu_ms = || {
-        let mut time = libc::timespec::default();
-        // SAFETY: the pointer is to a `timespec`.
-        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-        time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6
-    };
-    let start = cpu_ms();
-    while cpu_ms() - start < 10.0 {}
+    let cpu_ns = || rocinstr_core::clock::kernel_ns(libc::CLOCK_THREAD_CPUTIME_ID);
+    let start = cpu_ns();
+    while cpu_ns() - start < 10_000_000 {}
 }
 
 /// Confines this thread to its core, and starts another there that never rests.
