@@ -427,13 +427,18 @@ fn a_run_too_long_to_keep_whole_is_compared_by_a_sample() {
 
 #[test]
 fn a_real_wait_for_a_core_is_left_out_of_the_times_that_are_compared() {
-    let sandbox = Sandbox::default();
-    let status = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg("crowded").status().unwrap();
-    assert!(status.success());
-    let report = sandbox.report();
+    let run = |sandbox: Sandbox| {
+        let status = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg("crowded").status();
+        assert!(status.unwrap().success());
+        sandbox.report()
+    };
+    // A first run can block while its code is read from the disk, which leaves the wait unknown.
+    run(Sandbox::default());
+    let report = run(Sandbox::default());
     let mean_ms = |table: &str, column: &str| {
         let row = report[table].as_array().unwrap().iter().find(|it| it["kind"] != "step").unwrap();
-        row[column].as_f64().unwrap() / row["calls"].as_f64().unwrap() / MS as f64
+        let ns = row[column].as_f64().unwrap_or_else(|| panic!("no {column} in {report:#}"));
+        ns / row["calls"].as_f64().unwrap() / MS as f64
     };
     assert!(mean_ms("functions", "total_ns") > 15.0);
     assert!(mean_ms("steady_times", "core_wait_ns") > 5.0);
