@@ -3,7 +3,7 @@
 use crate::script::*;
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::{Definition, ProcessInfo, Usage};
-use rocinstr_tests::Sandbox;
+use rocinstr_tests::{Recorded, Sandbox};
 use serde_json::Value;
 use std::process::Output;
 
@@ -427,14 +427,10 @@ fn a_run_too_long_to_keep_whole_is_compared_by_a_sample() {
 
 #[test]
 fn a_real_wait_for_a_core_is_left_out_of_the_times_that_are_compared() {
-    let run = |sandbox: Sandbox| {
-        let status = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg("crowded").status();
-        assert!(status.unwrap().success());
-        sandbox.report()
-    };
+    let run = || Recorded::new(env!("CARGO_BIN_EXE_planted"), |it| it.arg("crowded")).succeeded();
     // A first run can block while its code is read from the disk, which leaves the wait unknown.
-    run(Sandbox::default());
-    let report = run(Sandbox::default());
+    run();
+    let report = run().report();
     let mean_ms = |table: &str, column: &str| {
         let row = report[table].as_array().unwrap().iter().find(|it| it["kind"] != "step").unwrap();
         let ns = row[column].as_f64().unwrap_or_else(|| panic!("no {column} in {report:#}"));

@@ -7,7 +7,7 @@ mod unusual;
 
 use crate::script::*;
 use rocinstr_analysis::Report;
-use rocinstr_tests::Sandbox;
+use rocinstr_tests::{Recorded, Sandbox};
 
 const US: u64 = 1_000;
 
@@ -35,10 +35,8 @@ fn planted(kind: &str, words: &[&str], script: impl FnOnce(&mut Script)) -> Repo
 /// Runs one of the binary `planted`.
 #[track_caller]
 fn real(program: &str, kind: &str, words: &[&str]) -> Report {
-    let sandbox = Sandbox::default();
-    let output = sandbox.command(env!("CARGO_BIN_EXE_planted")).arg(program).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let report = open(&sandbox);
+    let run = Recorded::new(env!("CARGO_BIN_EXE_planted"), |it| it.arg(program)).succeeded();
+    let report = open(&run);
     assert_named(&report, kind, words);
     report
 }
