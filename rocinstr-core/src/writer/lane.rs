@@ -9,6 +9,7 @@ use super::graph::Stated;
 use super::heap::{Growing, Room, Slab, leak};
 use super::interleaving::{Findings, Paused};
 use super::journal::Journal;
+use super::light::Shortcuts;
 use super::node::{Index, Node, address};
 use super::origin::{Launch, Origin};
 use super::path::Path;
@@ -118,6 +119,7 @@ pub struct Lane {
     pub(super) paused: Growing<Paused>,
     pub(super) paused_count: usize,
     pub(super) findings: Findings,
+    pub(super) shortcuts: Shortcuts,
     /// As of the latest long pause, if those are watched.
     pub(super) scheduling: Option<Scheduling>,
     pub(super) nodes: u32,
@@ -173,6 +175,7 @@ impl Lane {
             paused: Growing::EMPTY,
             paused_count: 0,
             findings: Findings::default(),
+            shortcuts: Shortcuts::default(),
             scheduling: None,
             nodes: 0,
             id,

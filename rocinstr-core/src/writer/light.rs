@@ -9,7 +9,7 @@
 //! hold more than a tenth of the time, that never ends.
 
 use super::lane::{Frame, Lane, SAMPLED, SKIPPED, SLOW, add};
-use super::node::{Node, address};
+use super::node::{Key, Node, address};
 use crate::format::cell::{self, Cell, estimate, node};
 use crate::format::{Mode, Ticks, word};
 use crate::os::Chore;
@@ -75,6 +75,28 @@ impl Sampler {
     }
 }
 
+/// All that a skipped call writes to. Through the index, each of these is four loads away, and the
+/// wait for them is a third of what such a call costs.
+#[derive(Clone, Copy)]
+struct Shortcut {
+    /// The caller's node, and the site.
+    key: Key,
+    estimate: &'static Cell,
+    node: &'static Node,
+    totals: &'static Cell,
+}
+
+/// Those of a lane's latest skipped calls.
+#[derive(Default)]
+pub(super) struct Shortcuts([Option<Shortcut>; 32]);
+
+impl Shortcuts {
+    #[inline(always)]
+    fn slot(&mut self, (caller, site): Key) -> &mut Option<Shortcut> {
+        &mut self.0[((caller >> 7) ^ (site >> 6)) % self.0.len()]
+    }
+}
+
 impl Lane {
     #[inline(always)]
     pub(crate) fn is_light(&self) -> bool {
@@ -85,25 +107,35 @@ impl Lane {
     /// if its frame [is light](Frame::is_light).
     #[inline(always)]
     pub(crate) fn enter_light(&mut self, site: &'static Site, pointer: usize) -> Option<Frame> {
-        let sampler = self.index.get((self.top.scope, address(site) | SAMPLER)).map(Sampler);
-        sampler.and_then(|it| self.skip(it, pointer)).or_else(|| self.time(sampler, site, pointer))
+        let key = (address(self.top), address(site));
+        let shortcut = self.shortcuts.slot(key).filter(|it| it.key == key);
+        shortcut.and_then(|it| self.skip(it, pointer)).or_else(|| self.time(site, pointer))
     }
 
     #[inline(always)]
-    fn skip(&mut self, sampler: Sampler, pointer: usize) -> Option<Frame> {
-        let (skipped, node) = (sampler.get(estimate::SKIPPED), sampler.0.parent?);
-        if skipped >= sampler.get(UNTIL) || self.has_missed_a_beat() || !self.has_room() {
+    fn skip(&mut self, to: Shortcut, pointer: usize) -> Option<Frame> {
+        let [skipped, until, credit] =
+            [estimate::SKIPPED, UNTIL, CREDIT].map(|word| to.estimate[word].load(Relaxed));
+        if skipped >= until || self.has_missed_a_beat() || !self.has_room() {
             return None;
         }
-        sampler.set(estimate::SKIPPED, skipped + 1);
+        to.estimate[estimate::SKIPPED].store(skipped + 1, Relaxed);
         // The fractions of ticks add up from call to call.
-        let credit = sampler.get(CREDIT);
         let ticks = (skipped.wrapping_mul(credit) % (1 << FRACTION) + credit) >> FRACTION;
         let (frame, start) = (self.new_frame(SKIPPED), self.last);
-        self.push(self.depth + 1, node, frame.token(), pointer, start);
-        add(&node.cell[node::CALLS], 1);
-        self.spend_until(start + ticks, ticks, self.cell, node.cell);
+        self.push(self.depth + 1, to.node, frame.token(), pointer, start);
+        add(&to.totals[node::CALLS], 1);
+        self.spend_until(start + ticks, ticks, self.cell, to.totals);
         Some(frame)
+    }
+
+    /// As [`Lane::skip`], for a call that has no shortcut yet, or has lost it to another.
+    #[inline(always)]
+    fn skip_by(&mut self, sampler: Sampler, site: &Site, pointer: usize) -> Option<Frame> {
+        let (key, node) = ((address(self.top), address(site)), sampler.0.parent?);
+        let shortcut = Shortcut { key, estimate: sampler.0.cell, node, totals: node.cell };
+        *self.shortcuts.slot(key) = Some(shortcut);
+        self.skip(shortcut, pointer)
     }
 
     #[inline(always)]
@@ -112,12 +144,11 @@ impl Lane {
     }
 
     #[inline(never)]
-    fn time(
-        &mut self,
-        sampler: Option<Sampler>,
-        site: &'static Site,
-        pointer: usize,
-    ) -> Option<Frame> {
+    fn time(&mut self, site: &'static Site, pointer: usize) -> Option<Frame> {
+        let sampler = self.index.get((self.top.scope, address(site) | SAMPLER)).map(Sampler);
+        if let frame @ Some(_) = sampler.and_then(|it| self.skip_by(it, site, pointer)) {
+            return frame;
+        }
         match sampler {
             Some(it) if it.get(TO_TIME) == 0 => return self.sample(it, site, pointer),
             Some(it) => it.set(TO_TIME, it.get(TO_TIME) - 1),
@@ -141,7 +172,9 @@ impl Lane {
         if sampler.get(estimate::SKIPPED) < sampler.get(UNTIL) {
             // Only the beat held it up. As a sample, it would stand for calls after a pause.
             self.advance(clock::now());
-            if let Some(frame) = self.is_light().then(|| self.skip(sampler, pointer)).flatten() {
+            if self.is_light()
+                && let Some(frame) = self.skip_by(sampler, site, pointer)
+            {
                 return Some(frame);
             }
         }
@@ -156,14 +189,14 @@ impl Lane {
 
     #[inline(always)]
     pub(crate) fn leave_light(&mut self, frame: Frame) {
-        let open = *self.innermost();
+        let (depth, last, totals, open) = (self.depth, self.last, self.top.cell, *self.innermost());
         if open.token == frame.token()
             && open.token & SKIPPED != 0
             && !self.has_missed_a_beat()
             && self.is_light()
         {
-            add(&open.node.cell[node::ENDED], 1);
-            self.drop_innermost(self.depth, open.slot, open.node.cell, self.last);
+            add(&totals[node::ENDED], 1);
+            self.drop_innermost(depth, open.slot, totals, last);
         } else {
             self.leave_by_clock(frame);
         }
