@@ -60,6 +60,17 @@ pub fn together(outer: impl Fn() -> u64, inner: impl Fn() -> u64) -> (u64, u64) 
     (0..4).fold(attempt(), |best, _| std::cmp::min_by_key(best, attempt(), |read| read.0)).1
 }
 
+/// The ticks that one reading of a clock takes. Some counters advance in steps as long as a
+/// reading, so that two in a row may show no time at all. Hence it takes the quickest of a few runs.
+pub(crate) fn cost(mut read: impl FnMut() -> u64) -> u64 {
+    const RUN: u64 = 32;
+    let run = |_| {
+        let start = read();
+        (0..RUN).fold(start, |_, _| read()).saturating_sub(start) / RUN
+    };
+    (0..4).map(run).min().unwrap_or(0)
+}
+
 /// `CLOCK_MONOTONIC_RAW`, in nanoseconds.
 pub fn raw_ns() -> u64 {
     kernel_ns(libc::CLOCK_MONOTONIC_RAW)
@@ -106,5 +117,17 @@ mod counter {
     /// The architecture requires one rate on all cores.
     pub fn is_steady() -> bool {
         true
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    #[test]
+    fn a_reading_has_its_cost_on_a_counter_with_long_steps_and_despite_an_interrupt() {
+        for phase in 0..26 {
+            let mut times = (0..).map(|read| phase + 22 * read + if read > 9 { 5000 } else { 0 });
+            let cost = super::cost(|| times.next().unwrap() / 26 * 26);
+            assert!((21..=22).contains(&cost), "{cost}");
+        }
     }
 }

@@ -293,8 +293,7 @@ impl Lane {
             node.path.is_some() && node.second_cell.is_none() && !node.recursive && !node.is_folded;
         (is_plain && calls >= HOT_CALLS && self.journal.ns(total / calls) <= SHORT_NS)
             .then_some(())?;
-        let read = |_| clock::now().0.abs_diff(clock::now().0);
-        let clock = (0..16).map(read).min()?;
+        let clock = clock::cost(|| clock::now().0);
         let (key, fields) = ((node.key.0, node.key.1 | SAMPLER), [(estimate::CLOCK_TICKS, clock)]);
         let sampler = self.insert_cells(key, (cell::ESTIMATE, node.id.0), 2, &fields, |it| {
             Node { parent: Some(node), ..it }
