@@ -29,3 +29,7 @@ pub use seccomp::refuse_call;
 pub use threads::{await_sleep, own_tid};
 pub use totals::{call_tree, measured};
 pub use trace::Trace;
+
+/// A run with a graph, a fault and switches of mode, which timed its span `hot` by sample.
+pub const VERSION_3_JOURNAL: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../rocinstr-core/tests/journal/version-3.journal");

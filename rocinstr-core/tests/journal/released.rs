@@ -1,5 +1,6 @@
 //! A journal of each released version opens whole. The journals are never written again.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use rocinstr_core::Value;
@@ -30,6 +31,10 @@ impl Sink for Lines<'_> {
 
     fn lengthened(&mut self, call: &Lengthened) {
         self.1.push(format!("{call:?}"));
+    }
+
+    fn pause(&mut self, _: &Thread, pause: &Pause) {
+        self.1.push(format!("{pause:?}"));
     }
 
     fn work(&mut self, work: &Work) {
@@ -70,7 +75,6 @@ const ADDED_IN_3: &[&str] = &[" in_graph: false,", ", estimated_calls: 0, error_
 
 /// `later` is what later versions added to the types, which must read as unknown.
 fn assert_is(lines: &[String], later: &[&str], expected: &str) {
-    let later = [later, ADDED_IN_3].concat();
     let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
     assert_eq!(Vec::from_iter(lines.iter().map(as_it_was)), Vec::from_iter(expected.lines()));
 }
@@ -78,6 +82,7 @@ fn assert_is(lines: &[String], later: &[&str], expected: &str) {
 #[test]
 fn version_1() {
     let later = [" folded: false,", ", finished_ns: None", ", stack: None", "kind: Other, "];
+    let later = [&later, ADDED_IN_3].concat();
     assert_is(&contents(&open("version-1.journal")), &later, include_str!("version-1.txt"));
 }
 
@@ -92,7 +97,7 @@ fn version_2() {
         each(&process.pending),
         each([(process.exit, process.signal(), process.start, process.end)]),
     ];
-    assert_is(&lines.concat(), &[], include_str!("version-2.txt"));
+    assert_is(&lines.concat(), ADDED_IN_3, include_str!("version-2.txt"));
 }
 
 #[test]
@@ -106,4 +111,20 @@ fn the_samples_beside_version_2() {
         each(samples.with_spans(&process, &Cut::default()).unwrap()),
     ];
     assert_is(&lines.concat(), &[], include_str!("version-2-samples.txt"));
+}
+
+#[test]
+fn version_3() {
+    let process = open("version-3.journal");
+    let Histograms { calls, work, .. } = process.histograms();
+    let lines = [
+        contents(&process),
+        each(&process.in_flight),
+        each(process.stretches()),
+        each(BTreeMap::from_iter(calls)),
+        each(BTreeMap::from_iter(work)),
+        each(&process.open_stacks),
+        each([(process.exit, process.start, process.end)]),
+    ];
+    assert_is(&lines.concat(), &[], include_str!("version-3.txt"));
 }
