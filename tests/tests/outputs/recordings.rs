@@ -166,3 +166,10 @@ fn diff_passes_an_equal_run_and_blames_only_the_device_for_a_larger_batch() {
         "{changes:#?}"
     );
 }
+
+#[test]
+fn the_most_called_of_the_short_spans_is_named_though_it_is_timed_by_sample() {
+    let report = Report::open(rocinstr_tests::VERSION_3_JOURNAL).unwrap();
+    let finding = report.document.findings.iter().find(|it| it.kind == "short_spans").unwrap();
+    assert!(finding.text.starts_with("`hot` is called 1,000,000 times and takes under 50 ns"));
+}

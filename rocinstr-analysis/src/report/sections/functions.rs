@@ -83,16 +83,22 @@ impl Section for Functions {
         report.tables.extend([functions, api_calls].map(|table| table.sorted_by("self_ns")));
 
         let annotated = || totals.calls.functions.iter().filter(|it| it.is_annotation());
+        // A call that is only counted costs about half of one that is timed.
+        let limit = |cost: &Cost| TOO_SHORT_NS / if cost.estimated_calls > 0 { 2 } else { 1 };
         let is_too_short = |Function { cost, .. }: &&Function| {
-            cost.calls >= MANY_CALLS && cost.estimated_calls == 0 && mean(cost) < Some(TOO_SHORT_NS)
+            cost.calls >= MANY_CALLS && mean(cost) < Some(limit(cost))
         };
         if let Some(it) = annotated().filter(is_too_short).max_by_key(|it| it.cost.calls) {
+            let (under, ns, doing) = match it.cost.estimated_calls {
+                0 => ("", mean(&it.cost).unwrap_or(0), "timing"),
+                _ => ("under ", limit(&it.cost), "counting"),
+            };
             let text = format!(
-                "`{}` is called {} times and takes {} a call, much of it the cost of timing it. \
-                 Annotate its caller instead.",
+                "`{}` is called {} times and takes {under}{} a call, much of it the cost of {doing} \
+                 it. Annotate its caller instead.",
                 it.name,
                 Unit::Count.of(it.cost.calls as f64),
-                Unit::Nanoseconds.of(mean(&it.cost).unwrap_or(0) as f64),
+                Unit::Nanoseconds.of(ns as f64),
             );
             report.finding(
                 "short_spans",
