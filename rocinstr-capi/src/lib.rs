@@ -55,6 +55,7 @@ pub unsafe extern "C" fn rocinstr_pop_trace(name: *const c_char) -> Status {
 
 /// Before recording starts, sets a setting such as `ROCINSTR_MODE` in place of its environment
 /// variable. The environment is left alone. A null value means the default.
+/// The mode may also be switched later, for good or for a time, as with `timeline for 10s`.
 ///
 /// # Safety
 /// Each argument is null or a C string.

@@ -73,6 +73,12 @@ static void off(void) {
     STATE_IS(OFF);
 }
 
+static void began_off(void) {
+    GIVES(OK, rocinstr_set_env("ROCINSTR_MODE", "off"));
+    off();
+    GIVES(TOO_LATE, rocinstr_set_env("ROCINSTR_MODE", "light"));
+}
+
 static void settings(void) {
     GIVES(INVALID, rocinstr_set_env(NULL, "x"));
     GIVES(INVALID, rocinstr_set_env("ROCINSTR_MODE", "sumary"));
@@ -87,7 +93,12 @@ static void settings(void) {
     GIVES(OK, rocinstr_pop_trace(NULL));
     span("sibling");
     GIVES(OK, rocinstr_pop_trace("outer"));
-    GIVES(TOO_LATE, rocinstr_set_env("ROCINSTR_MODE", "off"));
+    GIVES(TOO_LATE, rocinstr_set_env("ROCINSTR_RUN", "late"));
+    GIVES(OK, rocinstr_set_env("ROCINSTR_MODE", "off"));
+    GIVES(OK, rocinstr_push_trace("unheard"));
+    GIVES(OK, rocinstr_set_env("mode", "Summary for 60s"));
+    GIVES(OK, rocinstr_pop_trace("unheard"));
+    span("outer");
 }
 
 static void names(void) {
@@ -220,7 +231,7 @@ int main(int count, char **arguments) {
         void (*run)(void);
     } cases[] = {CASE(states), CASE(finalize_first), CASE(off),    CASE(settings), CASE(names),
                  CASE(pops),   CASE(deep),           CASE(racing), CASE(endings),  CASE(forking),
-                 CASE(counters)};
+                 CASE(counters), CASE(began_off)};
     for (size_t i = 0; count == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(arguments[1], cases[i].name) == 0) {
             cases[i].run();

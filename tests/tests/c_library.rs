@@ -88,10 +88,15 @@ fn with_no_journal_the_state_is_off() {
 }
 
 #[test]
+fn a_process_that_began_off_is_told_why_it_cannot_switch() {
+    assert!(case("began_off").stderr.contains("begin in `summary` to switch later"));
+}
+
+#[test]
 fn settings_come_from_code_and_a_filtered_span_still_pairs() {
     let recorded = case("settings");
     assert!(recorded.path().join("rocinstr-out/from-c").exists());
-    assert_eq!(call_trees(&recorded), [["outer > inner: 1", "outer > sibling: 1", "outer: 1"]]);
+    assert_eq!(call_trees(&recorded), [["outer > inner: 1", "outer > sibling: 1", "outer: 2"]]);
     assert!(recorded.stderr.contains("\"sumary\", but must be timeline"), "{}", recorded.stderr);
 }
 

@@ -76,9 +76,14 @@ pub fn start() -> Option<&'static Session> {
 }
 
 fn read_settings() -> &'static Settings {
+    /// If no session follows, this shows leak checkers that they are not lost.
+    #[used]
+    static KEPT: AtomicPtr<Settings> = AtomicPtr::new(std::ptr::null_mut());
     let (settings, errors) = Settings::fix();
     errors.iter().for_each(super::message::refuse);
-    Box::leak(Box::new(settings))
+    let settings = &*Box::leak(Box::new(settings));
+    KEPT.store(std::ptr::from_ref(settings).cast_mut(), Ordering::Relaxed);
+    settings
 }
 
 fn open(settings: &'static Settings, parent: Option<&Session>) -> io::Result<Session> {

@@ -4,7 +4,7 @@ use super::{OpenSpan, lifecycle};
 use crate::c_calls::{Calls, State, Status};
 use rocinstr_core::format::Lost;
 use rocinstr_core::recorder::{self, Fields, NamedInC, Phase, Pushed, Ranges, c_name, guard};
-use rocinstr_core::settings::{self, SettingError};
+use rocinstr_core::settings::SettingError;
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 use std::ffi::{CStr, OsStr, c_char};
 use std::hash::{DefaultHasher, Hasher};
@@ -214,9 +214,12 @@ unsafe fn set(name: *const c_char, value: *const c_char) -> Status {
     // SAFETY: the caller gives C strings, or null for the value.
     let (name, value) =
         unsafe { (c_name(name), if value.is_null() { c"" } else { CStr::from_ptr(value) }) };
-    let Err(error) = settings::set(&name, OsStr::from_bytes(value.to_bytes())) else {
+    let Err(error) = recorder::set(&name, OsStr::from_bytes(value.to_bytes())) else {
         return Status::Ok;
     };
     recorder::say(format_args!("{error}"));
-    if matches!(error, SettingError::TooLate(_)) { Status::TooLate } else { Status::Invalid }
+    match error {
+        SettingError::TooLate(_) | SettingError::NoJournal => Status::TooLate,
+        _ => Status::Invalid,
+    }
 }
