@@ -79,10 +79,13 @@ pub fn fuzz(quick_rounds: u64, prepare: impl Fn(&mut Rng, &Sandbox) -> Command) 
 
 /// One of the commands that read the recording at `path`.
 pub fn reading(random: &mut Rng, sandbox: &Sandbox, path: &str) -> Command {
-    let cut = pick(random, &["", "", "", " --from 40ns --to 2us", " --filter *a*,-b"]);
-    let command = match random.u8(..8) {
+    let cuts = ["", "", "", " --from 40ns --to 2us", " --filter *a*,-b", " --within *a*"];
+    let cut = pick(random, &cuts);
+    let command = match random.u8(..11) {
         0 => format!("diff {path} {path}"),
-        1..4 => format!("report {path} --format {}{cut}", pick(random, &["text", "json", "html"])),
+        1 => format!("metrics {path}"),
+        2 => format!("report {path} --by {}{cut}", pick(random, &["n", "shape"])),
+        3..7 => format!("report {path} --format {}{cut}", pick(random, &["text", "json", "html"])),
         _ => format!(
             "convert {path} -o o.{}{cut}",
             pick(random, &["pftrace", "db", "json", "folded"])

@@ -2,47 +2,16 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::time::Duration;
 
 use fastrand::Rng;
 use rocinstr_core::format::*;
 use rocinstr_core::writer::{BYTES, FLOPS, Journal, Options, Task, Thread};
-use rocinstr_core::{Site, SiteInfo, SiteKind, Value};
-use rocinstr_tests::{Sandbox, in_child};
+use rocinstr_core::{SiteKind, Value};
+use rocinstr_tests::{Sandbox, VERSION_3_JOURNAL, in_child};
 
-use crate::harness::{capped, cli, edge, fuzz, odd_float, odd_text, pick, reading};
-
-/// Gives the usual value, or one time in `one_in` a wild one.
-struct Values<'a> {
-    random: &'a mut Rng,
-    one_in: u32,
-}
-
-impl Values<'_> {
-    fn or<T>(&mut self, usual: T, wild: impl FnOnce(&mut Rng) -> T) -> T {
-        if self.random.u32(..self.one_in) == 0 { wild(self.random) } else { usual }
-    }
-
-    fn number(&mut self, usual: u64) -> u64 {
-        self.or(usual, edge)
-    }
-
-    fn small(&mut self, usual: u32) -> u32 {
-        self.number(usual.into()) as u32
-    }
-
-    fn id(&mut self, usual: Id) -> Id {
-        Id(self.small(usual.0))
-    }
-
-    fn text(&mut self, usual: &str) -> String {
-        self.or(usual.into(), odd_text)
-    }
-
-    fn site(&mut self, kind: SiteKind, name: &str, category: &'static str) -> &'static Site {
-        let info = SiteInfo::new(kind, self.text(name).leak());
-        Box::leak(Box::new(Site::new(SiteInfo { category, fields: &["n", "text"], ..info })))
-    }
-}
+use crate::harness::{capped, cli, edge, fuzz, odd_float, pick, reading};
+use crate::values::Values;
 
 fn odd_symbol(random: &mut Rng) -> String {
     let pieces =
@@ -50,6 +19,10 @@ fn odd_symbol(random: &mut Rng) -> String {
     let mut part = || pick(random, &pieces).repeat(pick(random, &[1, 1, 1, 2, 40]));
     let parts = [(); 8].map(|()| part()).concat();
     format!("_Z1f{}", parts.repeat(pick(random, &[1, 3, 50])))
+}
+
+fn any_mode(random: &mut Rng) -> Mode {
+    pick(random, &[Mode::Timeline, Mode::Ring, Mode::Summary, Mode::Light, Mode::Off])
 }
 
 fn process(v: &mut Values, rank: u32) -> ProcessInfo {
@@ -62,9 +35,7 @@ fn process(v: &mut Values, rank: u32) -> ProcessInfo {
         rank: Some(v.small(rank)),
         job: Some(Job { name: "job".into(), ranks: Some(v.small(2)) }),
         fork: (rank > 0).then_some(fork),
-        mode: v.or(Mode::Timeline, |it| {
-            pick(it, &[Mode::Ring, Mode::Summary, Mode::Light, Mode::Off])
-        }),
+        mode: v.or(Mode::Timeline, any_mode),
         start: Ticks(v.number(0)),
         start_raw_ns: v.number(0),
         start_unix_ns: v.number(1 << 60),
@@ -84,7 +55,10 @@ pub fn write(file: &Path, random: &mut Rng, one_in: u32, rank: u32) {
 
 fn play(journal: &'static Journal, v: &mut Values) {
     let define = |definition| journal.define(&definition).unwrap_or_default();
-    let gpu = Device { index: v.small(0), name: v.text("GPU"), ..Device::default() };
+    let mut peak = || Some(v.or(1e12, odd_float));
+    let peaks = card::Peaks { bytes_per_second: peak(), flops_per_second: [peak(); _] };
+    let (index, name, properties) = (v.small(0), v.text("GPU"), peaks.properties().collect());
+    let gpu = Device { index, name, properties, ..Device::default() };
     let device = define(Definition::Device(gpu));
     let queue = Queue { device: v.id(device), number: v.number(1), name: v.text("stream") };
     let queue = define(Definition::Queue(queue));
@@ -106,21 +80,44 @@ fn play(journal: &'static Journal, v: &mut Values) {
         define(Definition::ClockMatch(ClockMatch { raw_ns, job_ns, error_ns }));
     }
     journal.lose("things", v.number(0));
+    let error = v.text("illegal address").into();
+    let fault = define(Definition::Fault { device: Some(v.id(device)), error });
+    if v.random.u8(..4) == 0 {
+        let until = Some((Ticks(v.number(5000)), any_mode(v.random)));
+        let (at, mode) = (Ticks(v.number(3000)), any_mode(v.random));
+        define(Definition::ModeSwitch(ModeSwitch { at, mode, until }));
+    }
 
     use SiteKind::{Async, Kernel, Mark, Span, Wait};
     let kinds = [(Span, "a", ""), (Span, "b", "mpi"), (Kernel, "k", ""), (Wait, "w", "")];
     let spans = kinds.map(|(kind, name, category)| v.site(kind, name, category));
     let [future, level, mark] =
         [Async, SiteKind::Counter, Mark].map(|kind| v.site(kind, "value", ""));
+    let sensors = card::Sensor::ALL.map(|(sensor, ..)| {
+        v.site(SiteKind::Counter, &sensor.counter_name("GPU 0"), card::SENSOR_CATEGORY)
+    });
+    let stand_ins = [SiteKind::Inferred, SiteKind::Thread].map(|kind| v.site(kind, "(t)", ""));
     let lane = |tid| (journal.lane(Thread::new(v.small(tid), "t"), Ticks(0)).unwrap(), vec![]);
     let (mut lanes, mut task, mut clock) = ([1, 2].map(lane), Task::new(), 0);
-    for step in 0..150 {
+    let mut graph = lanes[0].0.launch(Ticks(0)).into();
+    for step in 0..200 {
         clock += v.random.u64(..100);
         let now = Ticks(if v.random.u8(..20) == 0 { v.number(clock) } else { clock });
         let origin = lanes[0].0.origin();
         let (lane, open) = &mut lanes[v.random.usize(..2)];
-        let launch = Some(lane.launch(now));
-        match v.random.u8(..16) {
+        let mut launch = lane.launch(now);
+        match v.random.u8(..12) {
+            0 => graph = lane.capture(launch),
+            1 | 2 => {
+                let node = lane.join(launch, &graph);
+                lane.count_stated(&node, now);
+                launch = node.launch();
+            }
+            3 => lane.reassign(&mut launch, origin, pick(v.random, &stand_ins)),
+            _ => {}
+        }
+        let launch = Some(launch);
+        match v.random.u8(..19) {
             0..4 => open.extend(lane.enter(pick(v.random, &spans), now)),
             4..8 => open.pop().into_iter().for_each(|frame| lane.leave(frame, now)),
             8 => open.extend(lane.enter_origin(origin, now)),
@@ -142,6 +139,23 @@ fn play(journal: &'static Journal, v: &mut Values) {
                 let (at, address, bytes) =
                     (Ticks(v.number(clock)), v.number(step % 3), v.number(9));
                 lane.memory(&Memory { freed, at, launch, device, address, bytes }, now);
+            }
+            14 => lane.counter(pick(v.random, &sensors), v.or(300.0, odd_float), now),
+            15 => {
+                let Some(flight) = lane.take_off(launch, v.id(operations[0]), v.id(queue)) else {
+                    continue;
+                };
+                match v.random.u8(..6) {
+                    0 => flight.seen_running(Ticks(v.number(clock)), Ticks(v.number(clock + 9))),
+                    1 => flight.seen_faulting(v.id(fault)),
+                    2 => {}
+                    _ => flight.land(),
+                }
+            }
+            16 if v.random.u8(..20) == 0 => {
+                let length = v.random.bool().then(|| Duration::from_nanos(v.number(900)));
+                journal.switch(any_mode(v.random), length, now);
+                lane.follow(now);
             }
             kind => {
                 let work = Work {
@@ -177,6 +191,17 @@ fn play(journal: &'static Journal, v: &mut Values) {
     }
 }
 
+fn change_word(word: &mut [u8; 8], random: &mut Rng) {
+    let old = u64::from_le_bytes(*word);
+    let new = match random.u8(..5) {
+        0 => old >> 32 << 32 | edge(random) & 0xffff_ffff,
+        1 => old & 0xffff_ffff | edge(random) << 32,
+        2 => odd_float(random).to_bits(),
+        _ => edge(random),
+    };
+    *word = new.to_le_bytes();
+}
+
 /// Changes words of the header, its directory and the first table, as docs/journal.md has them.
 fn change_words(file: &Path, random: &mut Rng) {
     let mut bytes = fs::read(file).unwrap();
@@ -184,18 +209,11 @@ fn change_words(file: &Path, random: &mut Rng) {
     let cells = u64::from_le_bytes(words[6]).min(256) as usize;
     for _ in 0..random.usize(..8) {
         let at = match random.u8(..8) {
-            0 => random.usize(2..9),
+            0 => random.usize(2..16),
             1 => random.usize(16..18),
             _ => 512 + random.usize(16..8 * cells),
         };
-        let old = u64::from_le_bytes(words[at]);
-        let new = match random.u8(..5) {
-            0 => old >> 32 << 32 | edge(random) & 0xffff_ffff,
-            1 => old & 0xffff_ffff | edge(random) << 32,
-            2 => odd_float(random).to_bits(),
-            _ => edge(random),
-        };
-        words[at] = new.to_le_bytes();
+        change_word(&mut words[at], random);
     }
     fs::write(file, bytes).unwrap();
 }
@@ -210,7 +228,44 @@ fn no_journal_crashes_a_command() {
             if random.bool() {
                 change_words(&file, random);
             }
+            if random.bool() {
+                crate::samples::write(&file, &mut Values { random, one_in: 10 * one_in });
+            }
         }
+        reading(random, sandbox, ".")
+    });
+}
+
+#[test]
+fn with_no_wild_value_the_made_up_runs_reach_the_reports_tables() {
+    let report = |seed| {
+        let (sandbox, random) = (Sandbox::default(), &mut Rng::with_seed(seed));
+        let file = sandbox.path().join("a.journal");
+        write(&file, random, u32::MAX, 0);
+        crate::samples::write(&file, &mut Values { random, one_in: u32::MAX });
+        serde_json::from_str(&sandbox.cli_text(&["report", ".", "--format=json"])).unwrap()
+    };
+    let reports: Vec<serde_json::Value> = (0..10).map(report).collect();
+    for table in ["samples", "in_flight", "stretches"] {
+        assert!(reports.iter().any(|report| !report[table][0].is_null()), "{table}");
+    }
+}
+
+/// Only a real run has the steps, estimates and pauses that most findings start from.
+#[test]
+fn no_changed_recording_crashes_a_command() {
+    fuzz(30, |random, sandbox| {
+        let name = pick(random, &["capped", "graph-nodes", "network", "train-1"]);
+        let recording = format!("{}/recordings/{name}.journal", env!("CARGO_MANIFEST_DIR"));
+        let mut bytes = fs::read(pick(random, &[&recording, VERSION_3_JOURNAL])).unwrap();
+        let words = bytes.as_chunks_mut::<8>().0.iter_mut().skip(2);
+        // The rest are blocks, whose checksums would give a change away.
+        let mut used = Vec::from_iter(words.take(8192).filter(|word| **word != [0; 8]));
+        for _ in 0..pick(random, &[1, 3, 20]) {
+            let at = random.usize(..used.len());
+            change_word(used[at], random);
+        }
+        fs::write(sandbox.path().join("a.journal"), bytes).unwrap();
         reading(random, sandbox, ".")
     });
 }

@@ -5,4 +5,6 @@ mod capture;
 mod harness;
 mod journal;
 mod rocpd;
+mod samples;
 mod typed;
+mod values;

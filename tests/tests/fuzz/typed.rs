@@ -9,7 +9,8 @@ fn no_setting_crashes_a_program() {
     fuzz(60, |random, sandbox| {
         let mut program = sandbox.command(sibling("keeping"));
         program.arg("names").args([(); 3].map(|()| odd_text(random)));
-        for name in ["BUNDLE", "DEBUG", "EXPORT", "FILTER", "MAX_SIZE", "MODE", "RECORD", "RUN"] {
+        let names = "BUNDLE COMMAND_LINE DEBUG EXPORT FILTER MAX_SIZE MODE RECORD RUN STACKS";
+        for name in names.split(' ') {
             let value = odd_text(random);
             program.envs(random.bool().then_some((format!("ROCINSTR_{name}"), value)));
         }
@@ -24,6 +25,12 @@ fn no_option_crashes_a_command() {
         "report . --filter",
         "report . --from",
         "report . --table",
+        "report . --within",
+        "report . --by",
+        "metrics . --max-names",
+        "mode .",
+        "mode . timeline --for",
+        "top . --once --window",
         "report . --peak-tflops 1 --peak-gbps",
         "diff . . --fail-above",
         "replay . --grid",
