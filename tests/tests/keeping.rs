@@ -108,21 +108,23 @@ fn however_it_ends_finished_spans_are_there_and_open_ones_are_unfinished() {
 /// `KILLS=1000` makes it a soak test.
 #[test]
 fn a_kill_at_any_moment_loses_no_finished_span() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for kill in 0..std::env::var("KILLS").map_or(60, |kills| kills.parse().unwrap()) {
-        let (sandbox, mode) = (Sandbox::default(), MODES[kill % 3]);
+    let (mut random, mut skipped_calls) = (fastrand::Rng::with_seed(1), 0);
+    for kill in 0..std::env::var("KILLS").map_or(80, |kills| kills.parse().unwrap()) {
+        let (sandbox, mode) = (Sandbox::default(), *MODES.get(kill % 4).unwrap_or(&"light"));
         let mut command = sandbox.command(PROGRAM);
-        command.arg("until-killed").env("ROCINSTR_MODE", mode).stdout(Stdio::piped());
+        command.args(["until-killed", mode]).env("ROCINSTR_MODE", mode).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
         std::thread::sleep(std::time::Duration::from_micros(random.u64(..20_000)));
         child.kill().unwrap();
         child.wait().unwrap();
         let finished = std::fs::read(sandbox.path().join("finished")).unwrap();
-        let finished = u64::from_le_bytes(finished.try_into().unwrap()).max(1);
+        let finished = u64::from_le_bytes(finished.try_into().unwrap());
         let process = sandbox.process();
         let mut counts = vec![steps(&process)];
-        counts.extend((mode != "summary").then(|| finished_steps_in_timeline(&process)));
+        skipped_calls += process.paths.iter().map(|path| path.estimated_calls).sum::<u64>();
+        let has_timeline = matches!(mode, "timeline" | "ring");
+        counts.extend(has_timeline.then(|| finished_steps_in_timeline(&process)));
         assert!(
             counts.iter().all(|count| (finished..=finished + 1).contains(count)),
             "{counts:?} {finished}"
@@ -133,6 +135,7 @@ fn a_kill_at_any_moment_loses_no_finished_span() {
             "kill {kill}"
         );
     }
+    assert!(skipped_calls > 0);
     struct Nothing;
     impl Sink for Nothing {}
 }

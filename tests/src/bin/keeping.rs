@@ -45,7 +45,8 @@ fn end_by(how: &str) {
 }
 
 /// Keeps the count of its finished spans in a mapped file, until it is killed.
-fn until_killed() {
+/// With `is_hot`, it has only one call path, so that mode `light` samples it.
+fn until_killed(is_hot: bool) {
     let file = std::fs::File::create_new("finished").unwrap();
     file.set_len(8).unwrap();
     let (access, descriptor) =
@@ -55,12 +56,13 @@ fn until_killed() {
         &*libc::mmap(std::ptr::null_mut(), 8, access, libc::MAP_SHARED, descriptor, 0)
             .cast::<AtomicU64>()
     };
-    step();
-    println!("started");
-    for count in 2u64.. {
-        let _outer = span!(format!("name {}", count / 64));
+    for count in 1u64.. {
+        let _outer = (!is_hot).then(|| span!(format!("name {}", count / 64)));
         step();
         finished.store(count, Relaxed);
+        if count == if is_hot { 400_000 } else { 1 } {
+            println!("started");
+        }
     }
 }
 
@@ -227,7 +229,7 @@ fn main() {
     match arguments[0].as_str() {
         "steps" => steps(number(1)),
         "end" => end_by(&arguments[1]),
-        "until-killed" => until_killed(),
+        "until-killed" => until_killed(arguments[1] == "light"),
         "threads" => threads(number(1), number(2)),
         "fork" => fork(),
         "close-descriptors" => close_descriptors(),
