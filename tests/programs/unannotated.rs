@@ -41,6 +41,15 @@ pub fn light() {
     spin(UNIT);
 }
 
+/// Its time is all in the C library.
+#[inline(never)]
+fn clear() {
+    let mut buffer = vec![1u8; 1 << 20];
+    for _ in 0..20_000 {
+        black_box(&mut buffer).fill(0);
+    }
+}
+
 #[inline(never)]
 fn nap() {
     std::thread::sleep(3 * UNIT);
@@ -191,6 +200,7 @@ fn main() {
         Some("gpu") => on_gpu(),
         Some("launches") => time_launches(&Gpu::open(), 32),
         Some("light") => light(),
+        Some("clear") => clear(),
         _ => on_cpu(),
     }
 }

@@ -344,3 +344,13 @@ fn a_program_that_traces_its_own_kernels_keeps_them_under_its_spans() {
     let kernel = stacks.lines().find(|line| line.starts_with("[device];timed;"));
     assert!(kernel.is_some_and(|line| line.contains("hip_programs::Hip::launch")), "{stacks}");
 }
+
+#[test]
+fn time_in_the_runtime_is_put_down_to_the_function_that_asked_for_it() {
+    let sandbox = Sandbox::default();
+    let Some(report) = report_of(&sandbox, record(&sandbox).arg(&*PROGRAM).arg("clear")) else {
+        return;
+    };
+    let text = finding(&report, "hot_function").unwrap();
+    assert!(text.ends_with("Of that, 100% is for `unannotated::clear`."), "{text}");
+}

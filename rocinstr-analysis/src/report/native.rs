@@ -144,7 +144,7 @@ impl<'a> Stack<'a> {
 
 /// Whether the program's own crate has it, even if another crate's macro wrote it. Cargo names an
 /// executable of tests `CRATE-HASH`.
-fn is_of_program(function: &Function) -> bool {
+pub fn is_of_program(function: &Function) -> bool {
     let own_crate = function.image.rsplit_once('-').map(|(name, _)| name);
     function.origin == Origin::Program
         || function.origin == Origin::Library && function.name.split("::").next() == own_crate

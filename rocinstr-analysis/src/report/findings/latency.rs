@@ -23,7 +23,8 @@ pub fn claim(it: &Subject) -> Option<Claim> {
     let holder = std::iter::successors(Some(request), callee).last()?;
 
     let (function, own) = (nodes[holder].function, profile.functions.get(&nodes[holder].function)?);
-    let is_awaiting = own.awaiting_ns > own.running_ns.saturating_add(own.blocked_ns);
+    let on_thread_ns = own.running_ns.saturating_add(own.blocked_ns);
+    let is_awaiting = own.awaiting_ns > on_thread_ns;
     // The request's own time, if none of its callees has half of it.
     let held_ns =
         if holder == request { own.awaiting_ns } else { latency(holder) }.min(latency(request));
@@ -40,7 +41,8 @@ pub fn claim(it: &Subject) -> Option<Claim> {
             "`{asked}` awaits something with no annotation for {held} of the {whole} that a call takes ({percent})."
         ),
         (false, true) => format!(
-            "`{name}` holds {held} of the {whole} that a call of `{asked}` takes ({percent}), nearly all of it awaiting."
+            "`{name}` holds {held} of the {whole} that a call of `{asked}` takes ({percent}), and awaits for {} of its own time.",
+            Unit::percent(own.awaiting_ns as f64 / (own.awaiting_ns as f64 + on_thread_ns as f64)),
         ),
         (false, false) => format!(
             "`{name}` holds {held} of the {whole} that a call of `{asked}` takes ({percent})."

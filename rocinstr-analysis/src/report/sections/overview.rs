@@ -183,7 +183,7 @@ impl Overview {
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
         report.fact(Column::count("spans", "spans"), spans);
         report.fact(
-            share("outside_host_share", "unannotated on host"),
+            share("outside_host_share", "unannotated on the main thread"),
             unannotated_ns.map(|ns| ns as f64 / *process_ns as f64),
         );
         report.fact(

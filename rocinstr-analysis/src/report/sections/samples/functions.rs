@@ -1,12 +1,14 @@
 //! The table of native functions.
 
 use super::LEAST_FOR_FINDING_NS;
+use super::advice::without_closures;
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
-use crate::report::native::{Stack, Times};
+use crate::report::native::{Stack, Times, is_of_program};
 use crate::results::Sampled;
 use rocinstr_core::format::samples::Function;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 /// By name, over all processes.
 #[derive(Default)]
@@ -23,10 +25,26 @@ struct Row {
     self_ns: u64,
     /// While it was the innermost function that is shown, inlined or not.
     own_ns: u64,
+    /// For a function of the runtime's, such as `memcpy`: its self time by the innermost of the
+    /// program's functions, or else of a library's. The name is empty where there is neither.
+    on_behalf_of: BTreeMap<String, u64>,
     source: Source,
     image: String,
     /// The last stack that added to `total`, so that recursion counts once.
     last_stack: u64,
+}
+
+impl Row {
+    /// A sentence on what to change, for a function that the user cannot.
+    fn whose_it_is(&self, own_name: &str) -> Option<String> {
+        let share = |ns: u64| Unit::percent(ns as f64 / self.self_ns as f64);
+        let named =
+            self.on_behalf_of.iter().filter(|(name, _)| !["", own_name].contains(&&***name));
+        let (caller, &ns) = named.max_by_key(|(_, ns)| **ns)?;
+        let outside = self.on_behalf_of.get("").filter(|outside| **outside > ns);
+        let rest = outside.map(|ns| format!(", and {} is outside the program", share(*ns)));
+        Some(format!(" Of that, {} is for `{caller}`{}.", share(ns), rest.unwrap_or_default()))
+    }
 }
 
 /// Where a function starts, or if it is only ever inlined, the first of its lines that was seen.
@@ -65,7 +83,16 @@ impl Functions {
                 row.total.add(times);
             }
         }
-        stack.leaf().inspect(|leaf| add(&mut self.row(leaf).self_ns, times.running_ns));
+        if let Some(leaf) = stack.leaf().filter(|_| times.running_ns > 0) {
+            let row = self.row(leaf);
+            add(&mut row.self_ns, times.running_ns);
+            if leaf.origin.is_hidden() {
+                let mut callers = stack.calls.iter().map(|call| call.function);
+                let caller = callers.rfind(|it| is_of_program(it)).or(stack.innermost());
+                let name = caller.map_or("", |it| without_closures(&it.name));
+                add(row.on_behalf_of.entry(name.into()).or_default(), times.running_ns);
+            }
+        }
         stack.innermost().inspect(|it| add(&mut self.row(it).own_ns, times.running_ns));
     }
 
@@ -123,7 +150,8 @@ impl Functions {
         };
         let share = row.self_ns as f64 / all.running_ns as f64;
         if share >= 0.1 {
-            let text = format!("`{name}` has {} of the CPU samples.", Unit::percent(share));
+            let text = format!("`{name}` has {} of the CPU samples.", Unit::percent(share))
+                + &row.whose_it_is(name).unwrap_or_default();
             // Where a device does the work, the host's hottest function may hold nothing up.
             report.finding(
                 "hot_function",
