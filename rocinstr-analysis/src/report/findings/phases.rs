@@ -10,7 +10,8 @@ const LEAST_SHARE: f64 = 0.1;
 pub fn claims(it: &Subject) -> Vec<Claim> {
     let Some(steady) = it.steady else { return Vec::new() };
     let start_up = steady.before.as_ref().and_then(|before| start_up(it, before, &steady.repeats));
-    start_up.into_iter().chain(after_loop(it, &steady.after, &steady.repeats)).collect()
+    let after = steady.after.as_ref().and_then(|after| after_loop(it, after, &steady.repeats));
+    start_up.into_iter().chain(after).collect()
 }
 
 fn of_run(it: &Subject, ns: u64) -> f64 {

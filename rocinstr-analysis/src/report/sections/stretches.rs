@@ -3,7 +3,7 @@
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::Mode;
-use rocinstr_core::reader::{Process, Stretch};
+use rocinstr_core::reader::Stretch;
 
 #[derive(Default)]
 pub struct Stretches {
@@ -13,13 +13,6 @@ pub struct Stretches {
     is_partial: bool,
     latest: Option<Stretch>,
     off_ns: u64,
-}
-
-/// Whether its timeline has a hole where its mode kept none. A device is not idle there.
-pub fn has_hole(process: &Process) -> bool {
-    let mut kept: Vec<_> = process.stretches().iter().map(|it| it.mode.keeps_events()).collect();
-    kept.dedup();
-    kept.into_iter().filter(|is_kept| *is_kept).count() > 1
 }
 
 impl Section for Stretches {

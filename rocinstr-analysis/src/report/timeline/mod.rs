@@ -30,7 +30,7 @@ use crate::Error;
 use crate::document::StepPicture;
 use clock::Clock;
 use rocinstr_core::format::Id;
-use rocinstr_core::reader::Owner;
+use rocinstr_core::reader::{Owner, Process};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use threads::Threads;
@@ -62,7 +62,21 @@ pub struct Steady {
     pub repeats: Loop,
     /// The warm-up steps and all before them, if the timeline starts with the process.
     pub before: Option<Profile>,
-    pub after: Profile,
+    /// What follows the last step, if the timeline is whole.
+    pub after: Option<Profile>,
+}
+
+/// The time in which a process's mode kept a timeline; all of it if it never did. `None` if that has
+/// a hole, in which no device is idle and no step lasts.
+fn unbroken_timeline(process: &Process) -> Option<Range<u64>> {
+    let stretches = process.stretches();
+    let runs = stretches.chunk_by(|a, b| a.mode.keeps_events() == b.mode.keeps_events());
+    let mut kept = runs.filter(|run| run[0].mode.keeps_events());
+    match (kept.next(), kept.next()) {
+        (None, _) => Some(process.start.0..process.end.0),
+        (Some(run), None) => Some(run[0].from.0..run.last()?.to.0),
+        (Some(_), Some(_)) => None,
+    }
 }
 
 impl<'a> Timeline<'a> {
@@ -82,7 +96,9 @@ impl<'a> Timeline<'a> {
 
     /// For each device, what the host did while it was idle.
     pub fn explain(&self, usage: BTreeMap<Id, Usage>) -> BTreeMap<Id, Explanation> {
-        usage.into_iter().map(|(id, usage)| (id, device::explain(self, id, usage))).collect()
+        let is_unbroken = unbroken_timeline(self.reading.process).is_some();
+        let usage = usage.into_iter().filter(|_| is_unbroken);
+        usage.map(|(id, usage)| (id, device::explain(self, id, usage))).collect()
     }
 
     /// A typical step of a loop. It may take another pass over the journal.
@@ -92,12 +108,12 @@ impl<'a> Timeline<'a> {
 
     /// `is_complete` says whether the timeline has every event of the process.
     pub fn phases(&self, logs: StepLogs, is_complete: bool) -> Phases {
-        let Reading { process, cut, .. } = self.reading;
+        let process = self.reading.process;
         let whole = process.start.0..process.end.0;
-        let has_start = is_complete && cut.from.is_none() && cut.within.is_empty();
         let is_told_by_host = !self.is_mostly_in_graphs_launched_elsewhere();
         let found = is_told_by_host.then(|| logs.best(self)).flatten();
-        let found = found.and_then(|repeats| self.around(repeats, &whole, has_start));
+        let found = found.zip(unbroken_timeline(process));
+        let found = found.and_then(|(repeats, kept)| self.around(repeats, &kept, is_complete));
         let (main, steady) = match found {
             Some((main, steady)) => (main, Some(steady)),
             None if is_complete && is_told_by_host => {
@@ -136,8 +152,10 @@ impl<'a> Timeline<'a> {
         &self,
         repeats: Loop,
         whole: &Range<u64>,
-        has_start: bool,
+        is_complete: bool,
     ) -> Option<(Profile, Steady)> {
+        let cut = self.reading.cut;
+        let has_start = is_complete && cut.from.is_none() && cut.within.is_empty();
         let main = Profile::of_window(self, repeats.window.clone(), Some(&repeats));
         let mut before = Profile::of_window(self, whole.start..repeats.window.start, None);
         let after = Profile::of_window(self, repeats.window.end..whole.end, None);
@@ -161,7 +179,8 @@ impl<'a> Timeline<'a> {
             return None;
         }
         before.length_ns = before.length_ns.saturating_add(self.reading.unrecorded_ns());
-        Some((main, Steady { repeats, before: has_start.then_some(before), after }))
+        let (before, after) = (has_start.then_some(before), is_complete.then_some(after));
+        Some((main, Steady { repeats, before, after }))
     }
 }
 

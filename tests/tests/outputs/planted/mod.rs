@@ -3,6 +3,7 @@
 mod mixed;
 mod on_gpu;
 mod on_host;
+mod switched;
 mod unusual;
 
 use crate::script::*;

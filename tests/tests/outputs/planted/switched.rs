@@ -1,0 +1,69 @@
+//! Servers that keep only totals, but for the timelines that they were asked for.
+
+use super::*;
+use rocinstr_core::SiteKind;
+use rocinstr_core::format::{Mode, Ticks};
+use rocinstr_core::writer::Task;
+
+/// Requests of about 10 ms.
+fn serve(it: &mut Script, mode: Mode, requests: u32) {
+    it.journal.switch(mode, None, Ticks(it.now));
+    it.lane.follow(Ticks(it.now));
+    for _ in 0..requests {
+        it.call("request", |it| {
+            work(it, "parse", MS);
+            work(it, "render", 9 * MS);
+        });
+    }
+}
+
+fn server(script: impl FnOnce(&mut Script)) -> Report {
+    let sandbox = Sandbox::default();
+    record(&sandbox.path().join("rocinstr-out"), in_summary_mode(), script);
+    open(&sandbox)
+}
+
+fn kinds(report: &Report) -> Vec<&str> {
+    report.document.findings.iter().map(|it| it.kind).collect()
+}
+
+#[test]
+fn a_second_of_timeline_in_minutes_has_its_step() {
+    let report = server(|it| {
+        serve(it, Mode::Light, 10_000);
+        serve(it, Mode::Timeline, 100);
+        serve(it, Mode::Light, 10_000);
+    });
+    assert_eq!(kinds(&report), ["switched", "hot_function"]);
+    assert!(report.steady().unwrap().step_ns.abs_diff(10 * MS) < MS / 5);
+}
+
+#[test]
+fn a_task_that_outlasts_the_timeline_is_no_phase_after_the_last_step() {
+    let report = server(|it| {
+        serve(it, Mode::Timeline, 100);
+        let site = it.site(SiteKind::Async, "fetch");
+        let mut tasks = [Task::new(), Task::new()];
+        it.now += MS;
+        for task in &mut tasks {
+            let frame = it.lane.resume(task, site, Ticks(it.now)).unwrap();
+            it.now += US;
+            it.lane.pause(task, frame, Ticks(it.now));
+        }
+        it.lane.finish(&mut tasks[0], false, Ticks(it.now));
+        serve(it, Mode::Light, 100);
+    });
+    assert_eq!(kinds(&report), ["switched", "hot_function"]);
+}
+
+#[test]
+fn the_time_between_two_timelines_is_in_no_step() {
+    let report = server(|it| {
+        for _ in 0..2 {
+            serve(it, Mode::Timeline, 100);
+            serve(it, Mode::Light, 200);
+        }
+    });
+    assert_eq!(report.steps.iter().map(|it| it.step_ns).collect::<Vec<_>>(), [0; 0]);
+    assert!(report.document.findings[1].text.starts_with("`render` itself takes 90%"));
+}
