@@ -104,7 +104,7 @@ impl Report {
             let coverage = process.replay(cut, &mut dispatcher)?;
             let Seen { sketch, steps, usage, annotated_ns } = dispatcher.finish();
             let timeline = Timeline::new(&reading, sketch);
-            let idle = timeline.explain(usage);
+            let idle = timeline.explain(usage, coverage.complete);
             for section in &mut sections {
                 section.idle(&reading, &idle);
                 section.end(&reading, &coverage);

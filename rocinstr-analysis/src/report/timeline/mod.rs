@@ -29,7 +29,7 @@ use super::section::Reading;
 use crate::Error;
 use crate::document::StepPicture;
 use clock::Clock;
-use rocinstr_core::format::Id;
+use rocinstr_core::format::{Id, Mode};
 use rocinstr_core::reader::{Owner, Process};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -68,9 +68,12 @@ pub struct Steady {
 
 /// The time in which a process's mode kept a timeline; all of it if it never did. `None` if that has
 /// a hole, in which no device is idle and no step lasts.
-fn unbroken_timeline(process: &Process) -> Option<Range<u64>> {
+fn unbroken_timeline(process: &Process, is_complete: bool) -> Option<Range<u64>> {
     let stretches = process.stretches();
-    let runs = stretches.chunk_by(|a, b| a.mode.keeps_events() == b.mode.keeps_events());
+    // A ring may have overwritten its own start.
+    let runs = stretches.chunk_by(|a, b| {
+        a.mode.keeps_events() == b.mode.keeps_events() && (is_complete || b.mode != Mode::Ring)
+    });
     let mut kept = runs.filter(|run| run[0].mode.keeps_events());
     match (kept.next(), kept.next()) {
         (None, _) => Some(process.start.0..process.end.0),
@@ -95,8 +98,12 @@ impl<'a> Timeline<'a> {
     }
 
     /// For each device, what the host did while it was idle.
-    pub fn explain(&self, usage: BTreeMap<Id, Usage>) -> BTreeMap<Id, Explanation> {
-        let is_unbroken = unbroken_timeline(self.reading.process).is_some();
+    pub fn explain(
+        &self,
+        usage: BTreeMap<Id, Usage>,
+        is_complete: bool,
+    ) -> BTreeMap<Id, Explanation> {
+        let is_unbroken = unbroken_timeline(self.reading.process, is_complete).is_some();
         let usage = usage.into_iter().filter(|_| is_unbroken);
         usage.map(|(id, usage)| (id, device::explain(self, id, usage))).collect()
     }
@@ -112,7 +119,7 @@ impl<'a> Timeline<'a> {
         let whole = process.start.0..process.end.0;
         let is_told_by_host = !self.is_mostly_in_graphs_launched_elsewhere();
         let found = is_told_by_host.then(|| logs.best(self)).flatten();
-        let found = found.zip(unbroken_timeline(process));
+        let found = found.zip(unbroken_timeline(process, is_complete));
         let found = found.and_then(|(repeats, kept)| self.around(repeats, &kept, is_complete));
         let (main, steady) = match found {
             Some((main, steady)) => (main, Some(steady)),

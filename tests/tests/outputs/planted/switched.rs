@@ -67,3 +67,19 @@ fn the_time_between_two_timelines_is_in_no_step() {
     assert_eq!(report.steps.iter().map(|it| it.step_ns).collect::<Vec<_>>(), [0; 0]);
     assert!(report.document.findings[1].text.starts_with("`render` itself takes 90%"));
 }
+
+#[test]
+fn what_a_ring_has_overwritten_after_a_timeline_is_in_no_step() {
+    let report = server(|it| {
+        serve(it, Mode::Timeline, 5000);
+        serve(it, Mode::Ring, 0);
+        let text = "a".repeat(1000);
+        for _ in 0..60_000 {
+            it.call("request", |it| {
+                it.lane.fields(0, &[rocinstr_core::Value::Text(&text)]);
+                it.now += 10 * MS;
+            });
+        }
+    });
+    assert!(report.steps.iter().all(|it| it.step_ns.abs_diff(10 * MS) < MS), "{:?}", report.steps);
+}
