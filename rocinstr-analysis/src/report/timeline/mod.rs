@@ -68,7 +68,7 @@ pub struct Steady {
 
 /// The time in which a process's mode kept a timeline; all of it if it never did. `None` if that has
 /// a hole, in which no device is idle and no step lasts.
-fn unbroken_timeline(process: &Process, is_complete: bool) -> Option<Range<u64>> {
+pub fn unbroken_timeline(process: &Process, is_complete: bool) -> Option<Range<u64>> {
     let stretches = process.stretches();
     // A ring may have overwritten its own start.
     let runs = stretches.chunk_by(|a, b| {

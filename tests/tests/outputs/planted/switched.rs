@@ -2,6 +2,7 @@
 
 use super::*;
 use rocinstr_core::SiteKind;
+use rocinstr_core::format::samples::*;
 use rocinstr_core::format::{Mode, Ticks};
 use rocinstr_core::writer::Task;
 
@@ -82,4 +83,32 @@ fn what_a_ring_has_overwritten_after_a_timeline_is_in_no_step() {
         }
     });
     assert!(report.steps.iter().all(|it| it.step_ns.abs_diff(10 * MS) < MS), "{:?}", report.steps);
+}
+
+#[test]
+fn samples_between_two_timelines_explain_no_idle_time_of_the_gpu() {
+    let idle_samples = |between: Mode| {
+        let sandbox = recorded(|it| {
+            for mode in [Mode::Timeline, between, Mode::Timeline] {
+                serve(it, mode, 1);
+                it.kernel(0, "gemm", MS);
+                it.now += 2 * MS;
+            }
+        });
+        let (name, [image, file]) = ("think".into(), Default::default());
+        let tables = Tables {
+            threads: vec![(PID, "main".into())],
+            functions: vec![Function { name, image, file, line: 0, origin: Origin::Program }],
+            frames: vec![Frame { caller: None, function: 0, line: 0, is_inlined: false }],
+            stacks: vec![FrameId(0)],
+            ..Tables::default()
+        };
+        let (mut bytes, state) = (SIGNATURE.to_vec(), State::Running);
+        encode(&tables, &mut bytes);
+        let sample = StoredSample { thread: 0, after_us: 18_000, length_us: 1000, state, stack: 0 };
+        encode(&sample, &mut bytes);
+        std::fs::write(sandbox.path().join("rocinstr-out/run/0.samples"), bytes).unwrap();
+        sandbox.report()["idle_samples"].as_array().unwrap().len()
+    };
+    assert_eq!([Mode::Timeline, Mode::Light].map(idle_samples), [1, 0]);
 }

@@ -3,6 +3,7 @@
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::native::{Activity, NO_FUNCTION, Stack};
 use crate::report::section::Reading;
+use crate::report::timeline::unbroken_timeline;
 use rocinstr_core::format::Id;
 use rocinstr_core::format::samples::State;
 use rocinstr_core::reader::{Owner, Sample, Samples, Work};
@@ -42,7 +43,11 @@ impl Idle {
         gaps
     }
 
-    pub fn explain(&mut self, Reading { process, cut, .. }: &Reading, samples: &Samples) {
+    pub fn explain(&mut self, reading: &Reading, samples: &Samples, is_complete: bool) {
+        let Reading { process, cut, .. } = reading;
+        if unbroken_timeline(process, is_complete).is_none() {
+            return self.work.clear();
+        }
         let mut by_frame: BTreeMap<_, f64> = BTreeMap::new();
         for work in std::mem::take(&mut self.work).into_values() {
             let gaps = self.gaps(work);

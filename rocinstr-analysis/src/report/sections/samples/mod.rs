@@ -99,9 +99,9 @@ impl Section for Samples {
         }
     }
 
-    fn end(&mut self, reading: &Reading, _: &Coverage) {
+    fn end(&mut self, reading: &Reading, coverage: &Coverage) {
         if let Some(samples) = self.current.take() {
-            self.idle.explain(reading, &samples);
+            self.idle.explain(reading, &samples, coverage.complete);
         }
     }
 
