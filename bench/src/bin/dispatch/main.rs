@@ -120,7 +120,7 @@ fn main() {
     }
     let rig = Rig::from_env();
     rig.code_object(rocinstr_rig::KERNELS);
-    let mut contenders = vec![("time", "off"), ("time", "timeline"), ("time", "summary")];
+    let mut contenders = ["off", "timeline", "summary", "light"].map(|it| ("time", it)).to_vec();
     let has_sdk = rig.has_library(sdk::LIBRARY.to_str().unwrap());
     contenders.extend(has_sdk.then_some(("sdk", "off")));
     let results = interleaved(&contenders, ROUNDS, |(job, mode)| run(job, mode));
@@ -133,18 +133,18 @@ fn main() {
     println!("{:24} {batch:>22} {burst:>22} {:>10} {:>8}", "ns", "HSA call", "span");
     let [batch, burst, call, _] = medians[0];
     println!("{:24} {batch:22.0} {burst:22.0} {call:10.0}", "untraced");
-    for (index, mode) in [(1, "timeline"), (2, "summary")] {
+    for (index, mode) in [(1, "timeline"), (2, "summary"), (3, "light")] {
         let ([batch, burst, call], span) = (added(index), medians[index][3]);
         println!("added by {mode:15} {batch:22.0} {burst:22.0} {call:10.0} {span:8.0}");
         rank_by_limit(&format!("added to a HIP launch, {mode}"), batch, 300.0, "ns");
         rank(&format!("added to an HSA call, {mode}"), call / span, "a span", Some(2.0));
         if has_sdk {
             let what = format!("added to a HIP launch in a burst, {mode}");
-            rank(&what, burst / added(3)[1], "rocprofiler-sdk's kernel tracing", Some(0.1));
+            rank(&what, burst / added(4)[1], "rocprofiler-sdk's kernel tracing", Some(0.1));
         }
     }
     if has_sdk {
-        let [batch, burst, _] = added(3);
+        let [batch, burst, _] = added(4);
         println!("added by rocprofiler-sdk {batch:22.0} {burst:22.0}");
     } else {
         println!("skipped: rocprofiler-sdk's own tracing needs a ROCM_PATH that has it");
