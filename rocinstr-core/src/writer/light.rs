@@ -75,8 +75,8 @@ impl Sampler {
     }
 }
 
-/// All that a skipped call writes to. Through the index, each of these is four loads away, and the
-/// wait for them is a third of what such a call costs.
+/// All that a skipped call writes to. Through the index, it would wait for a hash and a chain of
+/// loads before it could start.
 #[derive(Clone, Copy)]
 struct Shortcut {
     /// The caller's node, and the site.
