@@ -103,15 +103,15 @@ impl Report {
             );
             let coverage = process.replay(cut, &mut dispatcher)?;
             let Seen { sketch, steps, usage, annotated_ns } = dispatcher.finish();
-            let timeline = Timeline::new(&reading, sketch);
-            let idle = timeline.explain(usage, coverage.complete);
+            let timeline = Timeline::new(&reading, sketch, coverage.complete);
+            let idle = timeline.explain(usage);
             for section in &mut sections {
                 section.idle(&reading, &idle);
                 section.end(&reading, &coverage);
             }
             split.iter_mut().try_for_each(|split| split.add_process(&reading))?;
 
-            let phases = timeline.phases(steps, coverage.complete);
+            let phases = timeline.phases(steps);
             totals.steady_times.add_process(&timeline, &phases);
             let is_lead = totals.lead.as_ref().is_none_or(|lead| phases.weight() > lead.weight());
             if let Some(step) = sections::steps::step(&totals, &phases) {

@@ -44,6 +44,10 @@ pub struct Timeline<'a> {
     sketch: Sketch,
     clock: Clock,
     threads: Threads,
+    /// Whether it has every event of the process.
+    is_complete: bool,
+    /// As [`unbroken_timeline`].
+    unbroken: Option<Range<u64>>,
 }
 
 /// Where one process's time went.
@@ -83,13 +87,14 @@ pub fn unbroken_timeline(process: &Process, is_complete: bool) -> Option<Range<u
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(reading: &'a Reading, mut sketch: Sketch) -> Self {
+    pub fn new(reading: &'a Reading, mut sketch: Sketch, is_complete: bool) -> Self {
         sketch.sort();
         let clock = Clock::new(&sketch, !reading.cut.within.is_empty());
         let mut threads = Threads::new(&sketch);
         waits::find(reading, &sketch, &clock, &mut threads);
         launch_queue::find(reading, &sketch, &mut threads);
-        Self { reading, sketch, clock, threads }
+        let unbroken = unbroken_timeline(reading.process, is_complete);
+        Self { reading, sketch, clock, threads, is_complete, unbroken }
     }
 
     /// The time in the calls that a cut asks for with `within`; calls that overlap count once.
@@ -98,13 +103,8 @@ impl<'a> Timeline<'a> {
     }
 
     /// For each device, what the host did while it was idle.
-    pub fn explain(
-        &self,
-        usage: BTreeMap<Id, Usage>,
-        is_complete: bool,
-    ) -> BTreeMap<Id, Explanation> {
-        let is_unbroken = unbroken_timeline(self.reading.process, is_complete).is_some();
-        let usage = usage.into_iter().filter(|_| is_unbroken);
+    pub fn explain(&self, usage: BTreeMap<Id, Usage>) -> BTreeMap<Id, Explanation> {
+        let usage = usage.into_iter().filter(|_| self.unbroken.is_some());
         usage.map(|(id, usage)| (id, device::explain(self, id, usage))).collect()
     }
 
@@ -113,17 +113,15 @@ impl<'a> Timeline<'a> {
         picture::of(self, repeats)
     }
 
-    /// `is_complete` says whether the timeline has every event of the process.
-    pub fn phases(&self, logs: StepLogs, is_complete: bool) -> Phases {
+    pub fn phases(&self, logs: StepLogs) -> Phases {
         let process = self.reading.process;
         let whole = process.start.0..process.end.0;
         let is_told_by_host = !self.is_mostly_in_graphs_launched_elsewhere();
         let found = is_told_by_host.then(|| logs.best(self)).flatten();
-        let found = found.zip(unbroken_timeline(process, is_complete));
-        let found = found.and_then(|(repeats, kept)| self.around(repeats, &kept, is_complete));
+        let found = found.and_then(|repeats| self.around(repeats));
         let (main, steady) = match found {
             Some((main, steady)) => (main, Some(steady)),
-            None if is_complete && is_told_by_host => {
+            None if self.is_complete && is_told_by_host => {
                 (Profile::of_window(self, whole.clone(), None), None)
             }
             None => (Profile::of_totals(self.reading), None),
@@ -155,14 +153,9 @@ impl<'a> Timeline<'a> {
     }
 
     /// The profiles in and around a loop, unless the process's time went elsewhere.
-    fn around(
-        &self,
-        repeats: Loop,
-        whole: &Range<u64>,
-        is_complete: bool,
-    ) -> Option<(Profile, Steady)> {
-        let cut = self.reading.cut;
-        let has_start = is_complete && cut.from.is_none() && cut.within.is_empty();
+    fn around(&self, repeats: Loop) -> Option<(Profile, Steady)> {
+        let (whole, cut) = (self.unbroken.as_ref()?, self.reading.cut);
+        let has_start = self.is_complete && cut.from.is_none() && cut.within.is_empty();
         let main = Profile::of_window(self, repeats.window.clone(), Some(&repeats));
         let mut before = Profile::of_window(self, whole.start..repeats.window.start, None);
         let after = Profile::of_window(self, repeats.window.end..whole.end, None);
@@ -186,7 +179,7 @@ impl<'a> Timeline<'a> {
             return None;
         }
         before.length_ns = before.length_ns.saturating_add(self.reading.unrecorded_ns());
-        let (before, after) = (has_start.then_some(before), is_complete.then_some(after));
+        let (before, after) = (has_start.then_some(before), self.is_complete.then_some(after));
         Some((main, Steady { repeats, before, after }))
     }
 }

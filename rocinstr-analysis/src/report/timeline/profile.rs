@@ -90,7 +90,7 @@ impl Profile {
 
     /// `repeats` is the loop that fills the window, if one does.
     pub fn of_window(timeline: &Timeline, window: Range<u64>, repeats: Option<&Loop>) -> Self {
-        let Timeline { reading, sketch, clock, threads } = timeline;
+        let Timeline { reading, sketch, clock, threads, .. } = timeline;
         let inside = |from: u64, to: u64| clock.between(from.max(window.start), to.min(window.end));
         let mut it = Self::empty(reading, inside(window.start, window.end), sketch.is_exact());
         // The device may outlast the last step, and what the host goes on to do is no part of that.
