@@ -171,10 +171,8 @@ fn a_sampled_run_keeps_its_time_0_through_a_database() -> Result<(), Box<dyn std
     let frame = lane.enter(&SITE, Ticks(10)).unwrap();
     lane.leave(frame, Ticks(30));
     writer.mark_exit(Ticks(40));
-    let mut bytes = samples::SIGNATURE.to_vec();
     let tables = samples::Tables { start_raw_ns: BOOT - LEAD, ..Default::default() };
-    samples::encode(&tables, &mut bytes);
-    std::fs::write(samples, bytes)?;
+    std::fs::write(samples, tables.file_head())?;
 
     let (run, cut) = (Run::open(journal)?, Cut::default());
     let source = rocinstr_formats::timeline::Source { run: &run, cut: &cut, progress: &mut |_| {} };

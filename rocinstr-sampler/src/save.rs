@@ -185,13 +185,11 @@ fn write_journal(run: &Path, process: &Process, here: &ProcessInfo) -> io::Resul
 }
 
 fn write_samples(journal: &Path, tables: &Tables, process: Option<Process>) -> io::Result<()> {
-    let mut head = samples::SIGNATURE.to_vec();
-    samples::encode(tables, &mut head);
     // Under another name until it is whole.
     let part = journal.with_extension(format!("{}.part", std::process::id()));
     let (path, is_sampled) = (journal.with_extension(samples::EXTENSION), process.is_some());
     let mut file = BufWriter::new(File::create(&part)?);
-    file.write_all(&head)?;
+    file.write_all(&tables.file_head())?;
     process.map(|process| process.copy_samples(&mut file)).transpose()?;
     file.flush()?;
     // Another command that records into this run, as for another rank, may have sampled it.

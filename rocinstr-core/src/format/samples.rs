@@ -30,6 +30,15 @@ pub struct Tables {
     pub notes: Vec<String>,
 }
 
+impl Tables {
+    /// The bytes of the file up to its first sample.
+    pub fn file_head(&self) -> Vec<u8> {
+        let mut head = SIGNATURE.to_vec();
+        encode(self, &mut head);
+        head
+    }
+}
+
 /// An index into [`Tables::frames`].
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

@@ -35,8 +35,7 @@ pub fn write(journal: &Path, v: &mut Values) {
         launch_stacks: vec![(v.id(Id(9)), FrameId(v.small(3)))],
         notes: vec![v.text("a note")],
     };
-    let mut bytes = SIGNATURE.to_vec();
-    encode(&tables, &mut bytes);
+    let mut bytes = tables.file_head();
     for step in 0..100 {
         let sample = StoredSample {
             thread: v.small(step % 2),

@@ -1,6 +1,7 @@
 //! Findings on runs that release 0.1.1 recorded on an H100: PyTorch through the C library, and Burn.
 //! `capped`, `graph-nodes` and `network` are later, and from an H200.
 
+use crate::script::kinds;
 use rocinstr_analysis::diff::{Subject, Verdict};
 use rocinstr_analysis::results::Limit;
 use rocinstr_analysis::{Diff, Filter, Format, Options, Report, Run};
@@ -12,10 +13,6 @@ fn path(name: &str) -> PathBuf {
 
 fn open(name: &str) -> Report {
     Report::open(path(name)).unwrap()
-}
-
-fn kinds(report: &Report) -> Vec<&str> {
-    report.document.findings.iter().map(|it| it.kind).collect()
 }
 
 fn fact(report: &Report, key: &str) -> f64 {

@@ -1,5 +1,6 @@
 //! Writes a journal by script, with the shipped writer and a clock that the test moves.
 
+use rocinstr_analysis::Report;
 use rocinstr_core::format::{
     self, Definition, Id, Memory, Mode, OperationKind, ProcessInfo, Ticks, Work,
 };
@@ -272,4 +273,9 @@ pub fn columns(report: &Value, table: &str, keys: &str) -> Vec<String> {
 pub fn sorted(mut rows: Vec<String>) -> Vec<String> {
     rows.sort();
     rows
+}
+
+/// The kinds of a report's findings, in order.
+pub fn kinds(report: &Report) -> Vec<&str> {
+    report.document.findings.iter().map(|it| it.kind).collect()
 }

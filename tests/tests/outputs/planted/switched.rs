@@ -24,10 +24,6 @@ fn server(script: impl FnOnce(&mut Script)) -> Report {
     open(&sandbox)
 }
 
-fn kinds(report: &Report) -> Vec<&str> {
-    report.document.findings.iter().map(|it| it.kind).collect()
-}
-
 #[test]
 fn a_second_of_timeline_in_minutes_has_its_step() {
     let report = server(|it| {
@@ -103,8 +99,7 @@ fn samples_between_two_timelines_explain_no_idle_time_of_the_gpu() {
             stacks: vec![FrameId(0)],
             ..Tables::default()
         };
-        let (mut bytes, state) = (SIGNATURE.to_vec(), State::Running);
-        encode(&tables, &mut bytes);
+        let (mut bytes, state) = (tables.file_head(), State::Running);
         let sample = StoredSample { thread: 0, after_us: 18_000, length_us: 1000, state, stack: 0 };
         encode(&sample, &mut bytes);
         std::fs::write(sandbox.path().join("rocinstr-out/run/0.samples"), bytes).unwrap();
