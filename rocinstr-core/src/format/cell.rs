@@ -94,6 +94,15 @@ pub mod total {
     pub const COUNTED: u64 = 1;
     /// Flag: nobody knows which call launched it.
     pub const UNATTRIBUTED: u64 = 2;
+    /// Flag: mode `light` timed a sample of this work. It has no events, and a second cell.
+    pub const ESTIMATED: u64 = 4;
+
+    /// In that cell: the launches that were not timed.
+    pub const UNTIMED: usize = 0;
+    /// Of the sum, in ticks squared, as the bits of an `f64`.
+    pub const VARIANCE: usize = 1;
+    /// By how many ticks the way of timing may have put the sum off.
+    pub const DOUBT: usize = 2;
 }
 
 /// The launches of one operation, which is the subject, on one queue by one caller.

@@ -43,7 +43,7 @@ pub use run_name::run_stamp;
 pub use switch::ModeSwitch;
 
 /// The version this release writes.
-pub const VERSION: u64 = 3;
+pub const VERSION: u64 = 4;
 /// The extension of a journal's file name.
 pub const EXTENSION: &str = "journal";
 /// Where runs go unless `ROCINSTR_OUT` says otherwise.

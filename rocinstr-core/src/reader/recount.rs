@@ -221,6 +221,8 @@ impl Output for Recount<'_> {
             min_ns: length,
             max_ns: 0,
             bytes: 0,
+            estimated_launches: 0,
+            error_ns: 0,
         };
         let total = self.work.entry((owner, stack, operation, queue, counted)).or_insert(empty);
         (total.count, total.min_ns, total.max_ns) =

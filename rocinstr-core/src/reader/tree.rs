@@ -120,6 +120,12 @@ pub struct WorkTotal {
     pub max_ns: u64,
     /// The bytes copied or filled.
     pub bytes: u64,
+    /// The launches that mode `light` did not time. `total_ns` includes an estimate of theirs, and
+    /// the shortest and the longest are those of the rest.
+    pub estimated_launches: u64,
+    /// How far `total_ns` may be off, 19 times in 20. It is 0 unless `light` sampled this work,
+    /// which then has no events.
+    pub error_ns: u64,
 }
 
 /// Values of one counter, mark or metric for one owner. A pair may have several, to be added up.
@@ -468,7 +474,15 @@ impl Tree {
         let word = |index: usize| words[index].load(Relaxed);
         let ((owner, queue), flags) = (unpair(word(total::OWNER)), word(total::FLAGS));
         let known = flags & total::UNATTRIBUTED == 0;
+        let estimate = words.get(cell::WORDS..2 * cell::WORDS);
+        let estimate = estimate.filter(|_| flags & total::ESTIMATED != 0);
+        let error_ns = estimate.map_or(0, |words| {
+            let sampling = 2.0 * f64::from_bits(words[total::VARIANCE].load(Relaxed)).sqrt();
+            clock.length(words[total::DOUBT].load(Relaxed).saturating_add(sampling as u64)).max(1)
+        });
         WorkTotal {
+            estimated_launches: estimate.map_or(0, |words| words[total::UNTIMED].load(Relaxed)),
+            error_ns,
             owner: if known { self.ids.owner(Id(owner)) } else { Owner::Unknown },
             stack: self.ids.stack(Id(owner)),
             operation: Id(tag.subject),

@@ -39,7 +39,7 @@ use crate::format::{self, Definition, Id, Lost};
 pub use crate::os::{disk::free_space, without_write_signals};
 use crate::settings::Settings;
 pub use crate::writer::Phase;
-pub use crate::writer::{BYTES, Captured, FLOPS, Flight, Frame, Launch, Origin, Task};
+pub use crate::writer::{BYTES, Captured, Estimate, FLOPS, Flight, Frame, Launch, Origin, Task};
 use crate::writer::{Lane, guard_pointer, stack_pointer};
 use crate::{Site, Value};
 pub use c_names::{NamedInC, c_name};
@@ -60,7 +60,7 @@ pub use relay::{RELAY, Relay};
 pub use run_folder::{Home, create_journal_file, home_of_rank};
 pub use session::{Finished, finish, has_disk_for, usage_so_far, watch_forks};
 pub use session::{phase, stay_loaded};
-pub use switch::set;
+pub use switch::{mode, set};
 pub use tap::{Tap, tap};
 pub use thread::{is_unobserved, unobserved};
 use thread::{with_lane, with_lane_for};
@@ -243,6 +243,11 @@ pub fn launch() -> Launch {
 pub fn device_work(work: &Work) {
     with_lane(|lane| lane.device_work(work, clock::now()));
     tap::tell(|tap| tap.device_work(work));
+}
+
+/// Counts finished device work whose time is known from a sample. Its own times are not read.
+pub fn estimated_work(work: &Work, estimate: &Estimate) {
+    with_lane(|lane| lane.estimated_work(work, estimate));
 }
 
 /// Records an allocation or a free that this thread is making now. Host memory has no device.

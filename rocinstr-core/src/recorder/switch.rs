@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 
+use super::session;
 use super::thread::{self, unobserved};
-use crate::clock;
+use crate::clock::{self, Ticks};
 use crate::settings::{self, Mode, SettingError};
 
 /// As [`settings::set`]; but the mode may be set at any time, and for a time.
@@ -21,4 +22,10 @@ pub fn set(name: &str, value: &OsStr) -> Result<(), SettingError> {
     unobserved(|| session.journal.switch(mode, length, clock::now()));
     thread::with_lane_if_any(|lane| lane.follow(clock::now()));
     Ok(())
+}
+
+/// The mode that holds `now`. It does not start the recorder.
+#[inline]
+pub fn mode(now: Ticks) -> Mode {
+    session::started().map_or(Mode::Off, |session| session.journal.mode(now))
 }

@@ -71,6 +71,6 @@ pub use reentry::Extent;
 pub use registry::Registry;
 pub use start_up::Phase;
 pub use task::Task;
-pub use totals::{BYTES, FLOPS};
+pub use totals::{BYTES, Estimate, FLOPS};
 #[cfg_attr(all(loom, test), allow(unused_imports))]
 pub(crate) use {heap::Slab, heap::leak, heap::leak_str, hints::Hints, start_up::StartUp};

@@ -82,6 +82,12 @@ impl Journal {
         request.map_or(self.switch.first.mode(), |it| it.lasting)
     }
 
+    /// The mode that it is in, once any request has been obeyed.
+    #[inline]
+    pub fn mode(&self, now: Ticks) -> Mode {
+        self.stretch(now).mode()
+    }
+
     #[inline]
     pub(super) fn stretch(&self, now: Ticks) -> Stretch {
         let (switch, request) =

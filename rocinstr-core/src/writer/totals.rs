@@ -22,6 +22,21 @@ pub static FLOPS: Site = metric(metric::FLOPS, "FLOP");
 static ALLOCATED: Site = metric(metric::ALLOCATED, "B");
 static FREED: Site = metric(metric::FREED, "B");
 
+/// What one launch adds to a total that comes from a sample. The times are in ticks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Estimate {
+    /// How long it took, or else how long the latest sample did.
+    pub length: u64,
+    /// What it adds to the sum: its length, and what earlier launches got too little or too much.
+    pub share: u64,
+    /// Whether it is a sample itself.
+    pub is_timed: bool,
+    /// What it adds to the sum's variance.
+    pub variance: f64,
+    /// How far the way of timing may have put its length off.
+    pub doubt: u64,
+}
+
 /// What a total hangs from: the address of a node or a path, and its id.
 #[derive(Clone, Copy)]
 pub(super) struct Owner(pub usize, pub Id);
@@ -84,33 +99,59 @@ impl Lane {
         if !self.prepare_for_work(work.launch.map_or(work.start, |it| it.at), now) {
             return;
         }
-        let (launch, owner) = self.owner(work.launch);
         let ticks = work.end.0.saturating_sub(work.start.0);
+        let flags = if work.counted { total::COUNTED } else { 0 };
+        let Some((launch, _)) = self.add_work(work, flags, ticks, ticks) else { return };
         let start = launch.map_or(work.start, |launch| launch.at.max(work.start));
-        let flags = if work.counted { total::COUNTED } else { 0 }
-            | if launch.is_none() { total::UNATTRIBUTED } else { 0 };
+        let end = Ticks(start.0.saturating_add(ticks));
+        self.record(now, &Record::Work(work.with(start, end, launch.map(|l| l.record()))));
+    }
+
+    /// Counts finished device work whose time is known from a sample. It gets no event, so the
+    /// work's own times are not read.
+    pub fn estimated_work(&mut self, work: &Work<Ticks, Launch>, estimate: &Estimate) {
+        let Estimate { length, share, is_timed, variance, doubt } = *estimate;
+        let added = self.add_work(work, total::ESTIMATED, length, share);
+        let Some(cell) = added.and_then(|(_, node)| node.second_cell) else { return };
+        let variance = f64::from_bits(cell[total::VARIANCE].load(Relaxed)) + variance;
+        cell[total::VARIANCE].store(variance.to_bits(), Relaxed);
+        add(&cell[total::DOUBT], doubt);
+        add(&cell[total::UNTIMED], (!is_timed).into());
+    }
+
+    /// Adds one run of `length` to the work's total, and `share` to its sum. Gives the launch if
+    /// it is this journal's.
+    #[inline(always)]
+    fn add_work(
+        &mut self,
+        work: &Work<Ticks, Launch>,
+        flags: u64,
+        length: u64,
+        share: u64,
+    ) -> Option<(Option<Launch>, &'static Node)> {
+        let (launch, owner) = self.owner(work.launch);
+        let flags = flags | if launch.is_none() { total::UNATTRIBUTED } else { 0 };
         // Odd, unlike the addresses that other keys hold.
-        let subject = cell::pair(work.queue.0 << 3 | (flags as u32) << 1 | 1, work.operation.0);
+        let subject = cell::pair(work.queue.0 << 4 | (flags as u32) << 1 | 1, work.operation.0);
         let key = (owner.0, subject as usize);
-        let node = self.index.get(key).or_else(|| {
+        let node @ Node { cell, .. } = self.index.get(key).or_else(|| {
             let owner = cell::pair(owner.1.0, work.queue.0);
             let fields = [(total::OWNER, owner), (total::FLAGS, flags), (total::MIN, u64::MAX)];
-            self.insert(key, (cell::WORK_TOTAL, work.operation.0), &fields, |node| node)
-        });
-        let Some(node @ Node { cell, .. }) = node else { return };
+            let cells = 1 + usize::from(flags & total::ESTIMATED != 0);
+            self.insert_cells(key, (cell::WORK_TOTAL, work.operation.0), cells, &fields, |it| it)
+        })?;
         if !work.counted {
-            self.count_launch(node, ticks);
+            self.count_launch(node, length);
         }
-        cell[total::MIN].store(cell[total::MIN].load(Relaxed).min(ticks), Relaxed);
-        cell[total::MAX].store(cell[total::MAX].load(Relaxed).max(ticks), Relaxed);
-        add(&cell[total::SUM], ticks);
+        cell[total::MIN].store(cell[total::MIN].load(Relaxed).min(length), Relaxed);
+        cell[total::MAX].store(cell[total::MAX].load(Relaxed).max(length), Relaxed);
+        add(&cell[total::SUM], share);
         add(&cell[total::BYTES], work.bytes);
         add(&cell[total::COUNT], 1);
         if let Some(launch) = launch.filter(|it| it.origin.tail.is_some() && !work.counted) {
-            self.credit_folded_callers(&launch.origin, ticks);
+            self.credit_folded_callers(&launch.origin, share);
         }
-        let end = Ticks(start.0.saturating_add(ticks));
-        self.record(now, &Record::Work(work.with(start, end, launch.map(|l| l.record()))));
+        Some((launch, node))
     }
 
     /// A launch if it is this journal's, and what its totals hang from.

@@ -73,7 +73,7 @@ fn other_files_are_named_for_what_they_are() {
     bytes[8] = 7;
     let message = |bytes: &[u8]| read(bytes).err().unwrap().to_string();
     assert!(
-        message(&bytes).contains("has format version 7, and this release reads up to version 3")
+        message(&bytes).contains("has format version 7, and this release reads up to version 4")
     );
     assert!(message(b"name,calls\nload,3\n").contains("is not a rocinstr journal"));
     assert!(message(b"").contains("is cut or damaged at its start"));

@@ -71,11 +71,13 @@ fn contents(process: &Process) -> Vec<String> {
     lines.concat()
 }
 
+const ADDED_IN_4: &[&str] = &[", estimated_launches: 0, error_ns: 0"];
 const ADDED_IN_3: &[&str] = &[" in_graph: false,", ", estimated_calls: 0, error_ns: 0"];
 
 /// `later` is what later versions added to the types, which must read as unknown.
 fn assert_is(lines: &[String], later: &[&str], expected: &str) {
-    let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
+    let later = || later.iter().chain(ADDED_IN_4);
+    let as_it_was = |line: &String| later().fold(line.clone(), |it, new| it.replace(new, ""));
     assert_eq!(Vec::from_iter(lines.iter().map(as_it_was)), Vec::from_iter(expected.lines()));
 }
 
