@@ -6,11 +6,12 @@
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, mem, ptr, thread};
 
 use anyhow::{Context, Result, ensure};
-use cudarc::driver::{CudaContext, sys};
+use cudarc::driver::{CudaContext, CudaFunction, CudaGraph, CudaStream, sys};
 use cudarc::nvrtc::Ptx;
 use tempfile::TempDir;
 
@@ -29,11 +30,34 @@ pub enum Turn {
     Graphs,
 }
 
-#[rocinstr::profile_kernel]
-fn launch(kernel: sys::CUfunction, stream: sys::CUstream) -> sys::CUresult {
-    let none = ptr::null_mut();
-    // SAFETY: both handles are live, and the kernel takes nothing.
-    unsafe { sys::cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none) }
+/// An empty kernel, with a module and a stream of its own.
+pub struct Empty {
+    kernel: CudaFunction,
+    pub stream: Arc<CudaStream>,
+}
+
+impl Empty {
+    pub fn load(context: &Arc<CudaContext>) -> Result<Self> {
+        let stream = context.new_stream()?;
+        let kernel = context.load_module(Ptx::from_src(KERNEL))?.load_function("e")?;
+        Ok(Self { kernel, stream })
+    }
+
+    #[rocinstr::profile_kernel]
+    pub fn launch(&self) -> sys::CUresult {
+        let (kernel, stream) = (self.kernel.cu_function(), self.stream.cu_stream());
+        let none = ptr::null_mut();
+        // SAFETY: both handles are live, and the kernel takes nothing.
+        unsafe { sys::cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none) }
+    }
+
+    /// A graph of that many launches.
+    pub fn capture(&self, count: u32) -> Result<CudaGraph> {
+        self.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+        (0..count).try_for_each(|_| self.launch().result())?;
+        let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+        self.stream.end_capture(flags)?.context("the graph is empty")
+    }
 }
 
 /// Launches one kernel.
@@ -41,15 +65,10 @@ pub type Launch<'a> = &'a dyn Fn() -> sys::CUresult;
 
 /// Answers each byte from the socket with one turn's microseconds a launch. `caller` makes each.
 pub fn work(socket: &str, caller: impl Fn(Launch) -> sys::CUresult) -> Result<()> {
-    let context = CudaContext::new(0)?;
-    let stream = context.new_stream()?;
-    let kernel = context.load_module(Ptx::from_src(KERNEL))?.load_function("e")?;
-    let launch = || launch(kernel.cu_function(), stream.cu_stream());
+    let empty = Empty::load(&CudaContext::new(0)?)?;
+    let launch = || empty.launch();
     launch().result()?;
-    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
-    (0..GRAPH_KERNELS).try_for_each(|_| launch().result())?;
-    let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
-    let graph = stream.end_capture(flags)?.context("the graph is empty")?;
+    let graph = empty.capture(GRAPH_KERNELS)?;
     // Only now, so that the driver's and the profilers' own threads stay free to move.
     pin_to_last_processor();
     let (mut socket, mut turn) = (UnixStream::connect(socket)?, [0]);
@@ -59,7 +78,7 @@ pub fn work(socket: &str, caller: impl Fn(Launch) -> sys::CUresult) -> Result<()
         for _ in 0..count {
             if is_graph { graph.launch() } else { caller(&launch).result() }?;
         }
-        stream.synchronize()?;
+        empty.stream.synchronize()?;
         let each = start.elapsed().as_secs_f64() * 1e6 / f64::from(count);
         socket.write_all(&each.to_ne_bytes())?;
     }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cuda")]
 pub mod launches;
+pub mod soak;
 
 use std::fs::File;
 use std::io::Write;

@@ -55,7 +55,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Those from `returned` up to `taken` are ours. */
 static struct buffer buffers[1000];
 static size_t taken, returned;
-static int has_failed;
+static atomic_int has_failed, has_given_up;
 /* No CUDA call is allowed where records arrive. */
 static _Thread_local int is_flushing;
 
@@ -87,14 +87,15 @@ static int run(uint32_t id, const void *parameters, const char *kernel) {
     if (kernel && !strcmp(kernel, "fatal")) {
         subscriber(0, STATE, FATAL_ERROR, (const void *[]){0, "out of memory"});
         is_tracing = 0;
+        has_given_up = 1;
         wanted[LAUNCH] = wanted[SYNCHRONIZE] = 0;
     }
     if (kernel && is_tracing) {
         pthread_mutex_lock(&lock);
         write_record(kernel, call.correlation);
-        has_failed |= !strcmp(kernel, "bad");
         pthread_mutex_unlock(&lock);
     }
+    has_failed |= kernel && !strcmp(kernel, "bad");
     tell(id, &call, 1);
     return result;
 }
@@ -113,8 +114,29 @@ int cuMemAlloc_v2(uint64_t *address, uint64_t bytes) {
 }
 
 int cuMemFree_v2(uint64_t address) { return run(FREE, &address, 0); }
-int cuLaunchKernel(const char *function) { return run(LAUNCH, (const char *[8]){function}, function); }
-int cuCtxSynchronize(void) { return run(SYNCHRONIZE, 0, 0); }
+
+/* In cuda_streams.c. */
+int queue_kernel(const char *name, uintptr_t stream, void *arguments);
+void fail_context(void);
+
+int cuLaunchKernel(const char *function, int x, int y, int z, int u, int v, int w, int shared,
+                   uintptr_t stream, void *arguments) {
+    (void)x, (void)y, (void)z, (void)u, (void)v, (void)w, (void)shared;
+    int runs = queue_kernel(function, stream, arguments);
+    return runs ? run(LAUNCH, (const char *[8]){function}, function) : 0;
+}
+
+int cuCtxSynchronize(void) {
+    if (has_failed) {
+        fail_context();
+    }
+    return run(SYNCHRONIZE, 0, 0);
+}
+
+int cuGetProcAddress_v2(const char *name, uintptr_t *function) {
+    *function = strcmp(name, "cuLaunchKernel") ? 0 : (uintptr_t)cuLaunchKernel;
+    return 0;
+}
 
 int cuDriverGetVersion(int *version) {
     *version = 13000;
@@ -178,6 +200,11 @@ int cuptiActivityEnable(void) {
     return 0;
 }
 
+int cuptiActivityDisable(void) {
+    is_tracing = 0;
+    return 0;
+}
+
 int cuptiActivityRegisterCallbacks(void (*take)(uint8_t **, size_t *, size_t *),
                                    void (*give)(void *, uint32_t, uint8_t *, size_t, size_t)) {
     request = take;
@@ -186,7 +213,7 @@ int cuptiActivityRegisterCallbacks(void (*take)(uint8_t **, size_t *, size_t *),
 }
 
 int cuptiActivityFlushAll(uint32_t is_forced) {
-    if (now && !is_tracing) {
+    if (has_given_up) {
         abort();
     }
     pthread_mutex_lock(&lock);
@@ -243,7 +270,6 @@ SUCCEEDS(cuMemcpyDtoH_v2)
 SUCCEEDS(cuMemcpyHtoD_v2)
 SUCCEEDS(cuModuleLoadData)
 SUCCEEDS(cuPointerGetAttribute)
-SUCCEEDS(cuptiActivityDisable)
 SUCCEEDS(cuptiActivityFlushPeriod)
 SUCCEEDS(cuptiActivityGetNumDroppedRecords)
 SUCCEEDS(cuptiActivitySetAttribute)

@@ -2,14 +2,13 @@
 //!
 //! They need neither cargo nor Python, so they can be built here and run elsewhere.
 
-use std::ops::{Deref, DerefMut};
 use std::process::Command;
-use std::sync::MutexGuard;
 
 use rocinstr_core::format::Definition;
 use rocinstr_core::format::OperationKind::{Copy, Kernel};
 use rocinstr_tests::gpu::Recording;
-use rocinstr_tests::{nvidia, sibling};
+use rocinstr_tests::nvidia::{self, OnGpu};
+use rocinstr_tests::sibling;
 
 const NOT_RECORDED: &str = "CUDA work is not recorded";
 
@@ -17,28 +16,8 @@ fn program() -> Command {
     Command::new(sibling("cuda_programs"))
 }
 
-/// The program, and the GPU to itself: processes that share one stretch each other's kernels.
-struct OnGpu {
-    program: Command,
-    _turn: MutexGuard<'static, ()>,
-}
-
-impl Deref for OnGpu {
-    type Target = Command;
-
-    fn deref(&self) -> &Command {
-        &self.program
-    }
-}
-
-impl DerefMut for OnGpu {
-    fn deref_mut(&mut self) -> &mut Command {
-        &mut self.program
-    }
-}
-
 fn on_gpu() -> Option<OnGpu> {
-    Some(OnGpu { program: program(), _turn: nvidia::turn()? })
+    OnGpu::new(program())
 }
 
 /// Nsight Compute, set to time each kernel.

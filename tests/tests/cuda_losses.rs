@@ -1,27 +1,11 @@
 //! Every launch is timed, in flight or dropped with a reason, whatever CUPTI does. These run on a
 //! stand-in for it; `cuda.rs` has the hangs and faults of a real GPU.
 
-use rocinstr_tests::nvidia::on_stand_in;
+use rocinstr_tests::nvidia::{account, on_stand_in};
 use rocinstr_tests::{Recorded, sibling};
-use serde_json::Value;
 
 fn run(steps: &str) -> Recorded {
-    Recorded::new(sibling("cuda_losses"), |it| on_stand_in(it).args(steps.split(' ')))
-}
-
-/// What became of the launches: a row of the kernels, of those in flight, or of the losses each.
-fn account(report: &Value) -> Vec<String> {
-    let cells = |table: &str, keys: &[&str]| -> Vec<String> {
-        let line =
-            |row: &Value| Vec::from_iter(keys.iter().map(|key| row[key].to_string())).join(" ");
-        let rows = report[table].as_array().into_iter().flatten();
-        rows.map(|row| line(row).replace('"', "")).collect()
-    };
-    let mut all = cells("kernels", &["name", "launches"]);
-    all.sort();
-    all.extend(cells("in_flight", &["name", "launches", "state", "certain"]));
-    all.extend(cells("losses", &["key", "count"]));
-    all
+    Recorded::new(sibling("cuda_steps"), |it| on_stand_in(it).args(steps.split(' ')))
 }
 
 #[test]

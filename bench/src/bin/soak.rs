@@ -1,10 +1,8 @@
 //! Whether anything grows in the modes that are left on, and what a scrape costs the program.
 //!
-//! The soak is a billion spans and ten million launches, in requests that each have a thread, a
-//! stream, a loaded module and a graph of their own. AMD's real runtimes run over the stand-in driver.
+//! AMD's real runtimes run over the stand-in driver.
 
 use std::hint::black_box;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 use std::{env, fs, thread};
@@ -12,18 +10,10 @@ use std::{env, fs, thread};
 use rocinstr::trace;
 use rocinstr_analysis::live::{Limits, Metrics};
 use rocinstr_backends::amd::hip::{Function, Hip, Stream};
-use rocinstr_bench::{folder_bytes, interleaved, measure, median, rank_by_limit, this_program};
-use rocinstr_core::reader::Run;
+use rocinstr_bench::soak::{self, LAUNCHES, SPANS, token};
+use rocinstr_bench::{interleaved, measure, median, rank_by_limit, this_program};
 
-const REQUESTS: u64 = 10_000;
-/// In each request.
-const SPANS: u64 = 100_000;
-const LAUNCHES: u64 = 1_000;
 const SCRAPED_SPANS: u64 = 20_000_000;
-
-#[trace]
-#[inline(never)]
-fn token(_: u64) {}
 
 fn call(hip: &Hip, function: &str, arguments: &[usize]) {
     // SAFETY: each caller passes what HIP documents.
@@ -57,45 +47,10 @@ fn request(hip: &Hip, image: &[u8], id: u64) {
     call(hip, "hipModuleUnload", &[module]);
 }
 
-/// The memory that this process has resident.
-fn resident_mib() -> f64 {
-    let pages = fs::read_to_string("/proc/self/statm").unwrap();
-    pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
-}
-
-/// Prints the resident and the recorded MiB after each tenth.
 fn serve() {
-    let (hip, out) = (&Hip::open().unwrap(), env::var_os("ROCINSTR_OUT").unwrap());
+    let hip = &Hip::open().unwrap();
     let image = &fs::read(rocinstr_rig::code_object(rocinstr_rig::KERNELS)).unwrap();
-    for id in 1..=REQUESTS {
-        thread::scope(|scope| _ = scope.spawn(|| request(hip, image, id)));
-        if id % (REQUESTS / 10) == 0 {
-            let recorded = folder_bytes(Path::new(&out)) as f64 / f64::from(1 << 20);
-            println!("{} {recorded}", resident_mib());
-        }
-    }
-}
-
-/// The growth of resident memory over the last nine tenths, in MiB.
-fn soak(mode: &str) -> f64 {
-    let out = tempfile::tempdir().unwrap();
-    let mut command = this_program(out.path());
-    let run = measure(rocinstr_rig::attach(&mut command).arg("serve").env("ROCINSTR_MODE", mode));
-    let numbers = Vec::from_iter(run.stdout.split_whitespace().map(|it| it.parse().unwrap()));
-    let [resident, recorded, .., last_resident, last_recorded]: [f64; 20] =
-        numbers.try_into().unwrap();
-    println!(
-        "| {mode} | {resident:.1} | {last_resident:.1} | {recorded:.2} | {last_recorded:.2} |"
-    );
-    if mode != "off" {
-        let process = Run::open(out.path()).unwrap().processes().next().unwrap().unwrap();
-        let tokens =
-            process.paths.iter().filter(|it| process.site(it.site).name.ends_with("token"));
-        assert_eq!(tokens.map(|it| it.calls).sum::<u64>(), REQUESTS * SPANS);
-        assert_eq!(process.work_totals.iter().map(|it| it.count).sum::<u64>(), REQUESTS * LAUNCHES);
-        rank_by_limit(&format!("a journal's growth, {mode}"), last_recorded - recorded, 1.0, "MiB");
-    }
-    last_resident - resident
+    soak::serve(|id| request(hip, image, id));
 }
 
 /// The seconds that a busy program takes, and how often it was scraped meanwhile.
@@ -134,12 +89,5 @@ fn main() {
     rank_by_limit("a scrape each second", 100.0 * each, 0.1, "%");
 
     rocinstr_rig::Rig::from_env().code_object(rocinstr_rig::KERNELS);
-    println!(
-        "| MiB | resident, after a tenth | at the end | on disk, after a tenth | at the end |"
-    );
-    println!("|---|--:|--:|--:|--:|");
-    let untraced = soak("off");
-    for mode in ["light", "summary", "ring"] {
-        rank_by_limit(&format!("memory's growth, {mode}"), soak(mode) - untraced, 4.0, "MiB");
-    }
+    soak::compare(1, |command| _ = rocinstr_rig::attach(command));
 }

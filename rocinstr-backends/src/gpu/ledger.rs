@@ -34,10 +34,15 @@ pub(crate) fn note_fault(
     error: &str,
     launches: impl IntoIterator<Item = Unfinished>,
 ) {
+    blame(device, error, first_of_each_queue(launches).map(|first| first.flight));
+}
+
+/// Records a device's failure, with all of these as suspects.
+pub(crate) fn blame(device: Option<Id>, error: &str, suspects: impl Iterator<Item = Flight>) {
     if let Some(fault) =
         recorder::define(&Definition::Fault { device, error: Cow::Borrowed(error) })
     {
-        first_of_each_queue(launches).for_each(|first| first.flight.seen_faulting(fault));
+        suspects.for_each(|suspect| suspect.seen_faulting(fault));
     }
 }
 

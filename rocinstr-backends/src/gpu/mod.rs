@@ -6,6 +6,8 @@ pub(crate) mod capture;
 #[cfg(counters)]
 pub(crate) mod counters;
 #[cfg(feature = "cuda")]
+pub(crate) mod estimate;
+#[cfg(feature = "cuda")]
 pub(crate) mod launch_gate;
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) mod ledger;

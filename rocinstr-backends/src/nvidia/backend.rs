@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 
 use rocinstr_core::format::Vendor;
 use rocinstr_core::recorder;
+use rocinstr_core::settings::{Mode, Settings};
 
-use super::trace::{activity, failure, graphs, tracer};
-use super::{FEATURE, libraries};
+use super::trace::{activity, chores, failure, graphs, tracer};
+use super::{FEATURE, libraries, light};
 use crate::gpu::backend::{About, Backend, Wanted};
 #[cfg(feature = "replay")]
 use crate::gpu::capture::{self, device::Device, device::Request};
@@ -37,8 +38,18 @@ impl Backend for Nvidia {
 
     /// Listeners hear of a call in this order. Counters come last, so that the other two act
     /// outside a pass of the profiler.
-    #[cfg_attr(not(feature = "replay"), expect(unused_variables))]
     fn attach(&self, wanted: Wanted) {
+        let settings = Settings::current().0;
+        if settings.mode == Mode::Light {
+            let is_asked = wanted.has_counted_sites
+                || settings.counters.is_some()
+                || settings.record.is_some();
+            let refusal = || Err(Error::Refused("counters or a capture were asked for".into()));
+            match if is_asked { refusal() } else { light::attach() } {
+                Ok(()) => return,
+                Err(cause) => failure::note_instead_of_light(cause.to_string()),
+            }
+        }
         let attached = tracer::attach().and_then(|()| {
             graphs::attach()?;
             #[cfg(feature = "replay")]
@@ -57,12 +68,14 @@ impl Backend for Nvidia {
     }
 
     fn flush(&self) {
+        light::flush();
         activity::flush();
     }
 
     fn finish(&self, has_other_gpu: bool) {
+        light::stop();
         activity::stop();
-        tracer::count_untraced();
+        chores::count_untraced();
         let is_news = recorder::journal_path().is_some() && (self.has_driver() || !has_other_gpu);
         if let Some(cause) = FAILURE.get().filter(|_| is_news) {
             if !self.has_driver() {
@@ -73,6 +86,7 @@ impl Backend for Nvidia {
     }
 
     fn counters(&self, index: u32) -> Option<Result<&'static Counting, counters::Error>> {
+        light::handover::give_way_to_counters();
         Some(super::counters::device(index))
     }
 

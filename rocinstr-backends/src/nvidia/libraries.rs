@@ -12,6 +12,9 @@ use crate::process::library::Library;
 /// The major versions whose activity records [`sys`] describes, newest first.
 const CUPTI_VERSIONS: [i32; 2] = [13, 12];
 const CUPTI_OVERRIDE: &str = "ROCINSTR_CUPTI";
+const DRIVER_NAME: &str = "libcuda.so.1";
+
+static WAS_DRIVER_LOADED: LazyLock<bool> = LazyLock::new(|| Library::loaded(DRIVER_NAME).is_some());
 
 /// A library and the functions of it that tracing uses.
 pub(crate) struct Opened<Functions> {
@@ -22,11 +25,17 @@ pub(crate) struct Opened<Functions> {
 /// `libcuda`, or why there is none. Opening it does not initialise CUDA.
 pub(crate) fn driver() -> Result<&'static Opened<Driver>, Error> {
     static DRIVER: LazyLock<Result<Opened<Driver>, Error>> = LazyLock::new(|| {
-        let library = Library::open("libcuda.so.1")
+        LazyLock::force(&WAS_DRIVER_LOADED);
+        let library = Library::open(DRIVER_NAME)
             .map_err(|cause| Error::Missing(format!("there is no NVIDIA driver ({cause})")))?;
         Ok(Opened { functions: Driver::load(&library)?, library })
     });
     DRIVER.as_ref().map_err(Clone::clone)
+}
+
+/// Whether the program had `libcuda` before we opened it.
+pub(crate) fn was_driver_loaded() -> bool {
+    *WAS_DRIVER_LOADED
 }
 
 /// `libcupti`, or why there is none.

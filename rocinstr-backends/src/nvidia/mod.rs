@@ -7,6 +7,7 @@ mod device;
 mod doctor;
 mod installed;
 mod libraries;
+mod light;
 mod peaks;
 #[cfg(feature = "replay")]
 mod replay;

@@ -8,9 +8,8 @@ use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rocinstr_core::os::find_loaded;
-
 use super::Error;
+use super::interpose::overwrite;
 use super::library::Library;
 
 const DT_NULL: usize = 0;
@@ -73,34 +72,14 @@ fn shorten_soname(map: &LinkMap) -> Option<()> {
         let entries = (0..).map(|index| map.dynamic.add(index));
         let mut entries = entries.take_while(|&entry| (*entry)[0] != DT_NULL);
         let offset = &raw mut (*entries.find(|&entry| (*entry)[0] == DT_SONAME)?)[1];
-        let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let page = offset.map_addr(|address| address / page_size * page_size).cast::<c_void>();
-        let before = find_loaded(|object| object.protection(offset.addr(), page_size))?;
-        if libc::mprotect(page, page_size, before | libc::PROT_WRITE) != 0 {
-            return None;
-        }
-        offset.write_volatile(*offset + PREFIX.len());
-        libc::mprotect(page, page_size, before);
+        overwrite(offset, *offset, *offset + PREFIX.len())
     }
-    Some(())
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
-    use std::fs;
-    use std::process::Command;
-
+    use super::super::test_library::build;
     use super::*;
-
-    /// Builds `folder/name` from C.
-    fn build(folder: &Path, name: &str, source: &str, arguments: &[&str]) -> PathBuf {
-        fs::create_dir_all(folder).unwrap();
-        fs::write(folder.join("it.c"), source).unwrap();
-        let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "it.c", "-o", name, &format!("-Wl,-soname,{name}")]);
-        assert!(cc.args(arguments).current_dir(folder).status().unwrap().success());
-        folder.join(name)
-    }
 
     #[test]
     fn a_later_library_gets_the_copy_that_it_came_with() {

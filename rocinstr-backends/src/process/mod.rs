@@ -12,6 +12,8 @@ mod error;
 pub(crate) mod fork;
 #[cfg(all(test, opens_libraries))]
 pub(crate) mod headers;
+#[cfg(feature = "cuda")]
+pub(crate) mod interpose;
 #[cfg(opens_libraries)]
 #[cfg_attr(not(feature = "rocprofiler"), allow(dead_code, reason = "the others each use a part"))]
 pub(crate) mod library;
@@ -19,6 +21,8 @@ pub(crate) mod library;
 pub(crate) mod prefetch;
 #[cfg(any(feature = "cuda", feature = "markers"))]
 pub(crate) mod system_heap;
+#[cfg(all(test, not(loom), feature = "cuda"))]
+mod test_library;
 #[cfg(any(feature = "hsa", feature = "markers"))]
 pub(crate) mod trampoline_so;
 

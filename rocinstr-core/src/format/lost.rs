@@ -93,6 +93,7 @@ kinds! {
     HsaLastLook = "hsa_last_look": "last looks at the AMD GPUs' work",
     HsaCallbackPanic = "hsa_callback_panic": "HSA callbacks that panicked",
     CuptiLastFlush = "cupti_last_flush": "flushes of CUPTI's last records",
+    CudaLastLook = "cuda_last_look": "last looks at the CUDA work that mode light samples",
     CuptiBufferCut = "cupti_buffer_cut": "CUPTI buffers that were cut short",
     CuptiDropped = "cupti_dropped": "device records that CUPTI dropped",
     CuptiNoRecord = "cupti_no_record": "launches that CUPTI gave no record of, as when PyTorch's profiler takes its records",

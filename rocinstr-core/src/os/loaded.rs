@@ -82,6 +82,19 @@ impl LoadedObject {
         })
     }
 
+    /// Its dynamic table: tags and their values.
+    pub fn dynamic(&self) -> &[[usize; 2]] {
+        let segment = self.segments().iter().find(|it| it.p_type == libc::PT_DYNAMIC);
+        segment.map_or(&[], |it| {
+            let start =
+                std::ptr::with_exposed_provenance(self.bias().wrapping_add(it.p_vaddr as usize));
+            // SAFETY: the table is in a loaded segment, and the loader is done with it.
+            unsafe {
+                std::slice::from_raw_parts(start, it.p_memsz as usize / size_of::<[usize; 2]>())
+            }
+        })
+    }
+
     fn segments(&self) -> &[libc::Elf64_Phdr] {
         // SAFETY: these are its program headers.
         unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }

@@ -7,6 +7,7 @@
 pub(crate) mod launch;
 #[cfg(all(test, not(loom)))]
 mod layout;
+pub(crate) mod light;
 pub(crate) mod nvml;
 pub(crate) mod profiler;
 mod record;
@@ -56,6 +57,7 @@ constants! {
     ACTIVITY_MEMCPY_KIND_DTOH: u8 = 2;
     ACTIVITY_MEMCPY_KIND_HTOA: u8 = 3;
     ACTIVITY_MEMCPY_KIND_ATOH: u8 = 4;
+    ACTIVITY_MEMCPY_KIND_DTOD: u8 = 8;
     ACTIVITY_MEMCPY_KIND_HTOH: u8 = 9;
     ACTIVITY_MEMCPY_KIND_PTOP: u8 = 10;
 }

@@ -12,10 +12,11 @@ use rocinstr_core::hooks::Hooks;
 use rocinstr_core::recorder;
 
 use super::correlate::{Correlator, Tally, correlator};
+use super::flusher::Flusher;
 use super::inbox::{self, Message};
 use super::peek::RECORD_BYTES;
 use super::trace_setting::Extent;
-use super::{buffers, catalog, flusher, subscriber};
+use super::{buffers, catalog, subscriber};
 use crate::nvidia::{libraries, sys};
 use crate::process::Error;
 
@@ -34,6 +35,7 @@ const MOST_RECORDS: usize = buffers::FULL_BYTES / RECORD_BYTES;
 
 /// Called on the flusher's thread before each of its flushes.
 pub(crate) static BEFORE_FLUSH: Hooks<fn()> = Hooks::new();
+static FLUSHER: Flusher = Flusher::new(Lost::CuptiLastFlush, "CUPTI");
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static STARTED: OnceLock<Reading> = OnceLock::new();
 static BUFFER_RECORDS: AtomicUsize = AtomicUsize::new(FEWEST_RECORDS);
@@ -63,13 +65,10 @@ pub(crate) fn start() -> Result<(), Error> {
         cupti
             .check("cuptiActivityFlushPeriod", cupti.cuptiActivityFlushPeriod(WORKER_PERIOD_MS))?;
     }
-    switch(sys::ACTIVITY_KIND_CONCURRENT_KERNEL, true)?;
-    if Extent::current().copies {
-        COPY_KINDS.into_iter().try_for_each(|kind| switch(kind, true))?;
-    }
+    trace_work(true)?;
     correlator().set_clock(started, (1e9 / tick_ns()) as u64);
     let mut rounds = Rounds::default();
-    flusher::start(move || rounds.next(), last_round)?;
+    FLUSHER.start(move || rounds.next(), last_round)?;
     RUNNING.store(true, Relaxed);
     recorder::debug(format_args!("tracing CUDA through CUPTI {version}"));
     Ok(())
@@ -96,6 +95,15 @@ pub(crate) fn is_running() -> bool {
 /// Switches the timing of kernels, on all threads. It adds instructions that counters would see.
 pub(crate) fn trace_kernels(on: bool) -> Result<(), Error> {
     if is_running() { switch(sys::ACTIVITY_KIND_CONCURRENT_KERNEL, on) } else { Ok(()) }
+}
+
+/// Switches the timing of all the work that is recorded.
+pub(super) fn trace_work(on: bool) -> Result<(), Error> {
+    switch(sys::ACTIVITY_KIND_CONCURRENT_KERNEL, on)?;
+    COPY_KINDS
+        .into_iter()
+        .filter(|_| Extent::current().copies)
+        .try_for_each(|kind| switch(kind, on))
 }
 
 fn switch(kind: u32, on: bool) -> Result<(), Error> {
@@ -203,7 +211,7 @@ pub(crate) fn stop_at_exit() {
 /// Records what has finished. What has not stays in flight.
 pub(crate) fn stop() {
     if !subscriber::is_forked() {
-        flusher::stop();
+        FLUSHER.stop();
         RUNNING.store(false, Relaxed);
     }
 }

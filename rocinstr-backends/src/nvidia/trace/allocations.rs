@@ -83,7 +83,7 @@ pub(super) fn exit(call: &Call, change: Change) {
 }
 
 /// Records the frees of what a context takes with it.
-pub(super) fn end_context(context: sys::Context) {
+pub(crate) fn end_context(context: sys::Context) {
     let mut gone = system_heap::list();
     gone.extend(live().extract_if(|_, it| it.context != 0 && it.context == context.addr()));
     gone.into_iter().for_each(|(address, allocation)| record(true, address, allocation));

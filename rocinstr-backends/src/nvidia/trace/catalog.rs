@@ -15,7 +15,7 @@ use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 use rustc_hash::FxBuildHasher;
 
-use super::subscriber::{Call, quiet};
+use super::subscriber::{self, quiet};
 use crate::gpu::queues::{self, SHARED_NUMBER, Use};
 use crate::gpu::sensors;
 use crate::nvidia::device::{learn, unnamed};
@@ -84,7 +84,9 @@ pub(crate) fn learn_devices() -> &'static [Definition<'static>] {
 
 fn describe(ordinal: i32) -> Device {
     let mut device = learn(ordinal);
-    device.properties.extend(Version::in_use().map(|it| ("cupti".into(), it.to_string())));
+    // To ask would load it.
+    let cupti = (!subscriber::is_wrapped()).then(Version::in_use).flatten();
+    device.properties.extend(cupti.map(|it| ("cupti".into(), it.to_string())));
     device
 }
 
@@ -128,22 +130,30 @@ pub(crate) fn kernel(name: &CStr, registers: Option<u16>) -> Option<Id> {
     id
 }
 
-/// As [`kernel`], for a launch of the function with this handle. It takes no lock once it knows it.
+/// As [`kernel`], for a launch of the function that `identity` stands for until the next
+/// [`forget_handles`]. Once it knows that, it takes no lock and does not ask for the name.
 #[inline]
-pub(super) fn launched_kernel(function: u64, call: &Call) -> Option<Id> {
+pub(crate) fn kernel_of<'a>(
+    identity: (u64, usize),
+    name: impl FnOnce() -> Option<&'a CStr>,
+) -> Option<Id> {
     /// Half of a launch's hash, and its kernel.
     static KNOWN: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
-    let hash = FxBuildHasher.hash_one((function, call.data.symbol_name, UNLOADS.load(Relaxed)));
+    let hash = FxBuildHasher.hash_one((identity, UNLOADS.load(Relaxed)));
     let (slot, tag) = (&KNOWN[hash as usize % KNOWN.len()], hash >> 32 | 1);
     match slot.load(Relaxed) {
         known if known >> 32 == tag => Some(Id(known as u32)),
-        _ => kernel(call.symbol(), None)
-            .inspect(|id| slot.store(tag << 32 | u64::from(id.0), Relaxed)),
+        _ => kernel(name()?, None).inspect(|id| slot.store(tag << 32 | u64::from(id.0), Relaxed)),
     }
 }
 
+/// Stands for all of a graph's launch.
+pub(crate) fn graph() -> Option<Id> {
+    operation(OperationKind::Kernel, "(graph)")
+}
+
 /// A function's handle may come to mean another from now on.
-pub(super) fn forget_handles() {
+pub(crate) fn forget_handles() {
     UNLOADS.fetch_add(1, Relaxed);
 }
 

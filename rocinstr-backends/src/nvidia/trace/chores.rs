@@ -5,21 +5,25 @@
 //! a kernel launch: no allocator makes those.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 use std::{ptr, thread};
 
+use rocinstr_core::format::Lost;
 use rocinstr_core::os::signal_mask;
 use rocinstr_core::recorder::{self, Phase};
 use rocinstr_core::sync::lock;
 
+use super::calls::runs_kernels;
 use super::subscriber;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Whether the allocator was once found locked. Trying it at each call would stall each call.
 static WAS_LOCKED: AtomicBool = AtomicBool::new(false);
+/// The calls that came before the chores for the first could be done.
+static UNTRACED: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" {
     fn pthread_timedjoin_np(
@@ -29,7 +33,7 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
-pub(super) struct Chores {
+pub(crate) struct Chores {
     is_done: AtomicBool,
     turn: Mutex<()>,
 }
@@ -48,6 +52,22 @@ impl Chores {
     #[inline]
     pub fn finish(&self, is_launch: impl FnOnce() -> bool, work: impl FnOnce()) -> bool {
         self.is_done() || self.try_now(is_launch(), work)
+    }
+
+    /// As [`Chores::finish`], in a call of this name. Until it is done, the calls are counted.
+    #[inline]
+    pub fn finish_before(&self, name: &str, work: impl FnOnce()) -> bool {
+        let is_done = self.finish(
+            || runs_kernels(name),
+            || {
+                work();
+                count_untraced();
+            },
+        );
+        if !is_done && !recorder::is_unobserved() {
+            UNTRACED.fetch_add(1, Ordering::Relaxed);
+        }
+        is_done
     }
 
     #[cold]
@@ -76,6 +96,11 @@ impl Chores {
         }
         None
     }
+}
+
+/// Moves the count of the calls that were not traced to the journal.
+pub(crate) fn count_untraced() {
+    recorder::lose(Lost::CudaInAllocator, UNTRACED.swap(0, Ordering::Relaxed));
 }
 
 /// Whether the program's allocator calls CUDA, as far as one large allocation shows.

@@ -43,7 +43,7 @@ fn record(call: &Call, status: Status) {
 }
 
 /// As `CUDA_ERROR_ASSERT (device-side assert triggered)`.
-fn words(status: Status) -> List<u8> {
+pub(crate) fn words(status: Status) -> List<u8> {
     let (mut words, mut texts) = (system_heap::list(), [ptr::null(); 2]);
     // SAFETY: the pointers are valid, and the driver sets each to null or a static string.
     let [name, meaning] = unsafe {

@@ -6,24 +6,25 @@
 //! buffers are read where they are (`peek`).
 
 pub(crate) mod activity;
-mod allocations;
+pub(crate) mod allocations;
 mod buffers;
 pub(crate) mod calls;
 pub(crate) mod catalog;
 pub(crate) mod chores;
 pub(crate) mod correlate;
 pub(crate) mod failure;
-mod faults;
-mod flusher;
+pub(crate) mod faults;
+pub(crate) mod flusher;
 pub(crate) mod graph_capture;
 mod graph_nodes;
 pub(crate) mod graphs;
+pub(crate) mod host_side;
 mod inbox;
 pub(crate) mod launch;
 mod peek;
 pub(crate) mod pending_launches;
-mod records;
+pub(crate) mod records;
 pub(crate) mod subscriber;
-mod trace_setting;
+pub(crate) mod trace_setting;
 pub(crate) mod tracer;
 mod unreported;

@@ -49,12 +49,12 @@ impl Record<'_> {
     }
 }
 
-pub(super) fn fill() -> Option<Id> {
+pub(crate) fn fill() -> Option<Id> {
     catalog::operation(OperationKind::Fill, "fill")
 }
 
 /// A CUDA array counts as device memory. Kind 0 is a direction that is not known.
-pub(super) fn copy(kind: u8) -> Option<Id> {
+pub(crate) fn copy(kind: u8) -> Option<Id> {
     let name = match kind {
         sys::ACTIVITY_MEMCPY_KIND_HTOD | sys::ACTIVITY_MEMCPY_KIND_HTOA => "copy host to device",
         sys::ACTIVITY_MEMCPY_KIND_DTOH | sys::ACTIVITY_MEMCPY_KIND_ATOH => "copy device to host",

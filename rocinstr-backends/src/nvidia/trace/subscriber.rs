@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::{env, ptr};
 
-use rocinstr_core::os::signal_mask;
+use rocinstr_core::os::{find_loaded, signal_mask};
 use rocinstr_core::recorder;
 
 use crate::nvidia::libraries;
@@ -20,7 +20,7 @@ use crate::process::fork::Birthplace;
 /// The call may come from the program's allocator, so a listener to anything but launches must not
 /// use that: see [`system_heap`](crate::process::system_heap) and [`chores`](super::chores).
 pub(crate) trait Listener: Sync {
-    /// Whether to hear of a driver function, asked in [`listen`] and [`narrow`]. See [`Call::name`].
+    /// Whether to hear of a driver function, asked in [`listen`] and [`refresh`]. See [`Call::name`].
     fn wants(&self, name: &str) -> bool;
     /// The driver is about to run a call.
     fn enter(&self, _call: &Call) {}
@@ -45,6 +45,8 @@ pub(crate) struct Call<'a> {
 
 /// Above every driver callback id: CUDA 13.0 ends near 800.
 pub(crate) const FUNCTION_IDS: usize = 2048;
+/// The functions that mode `light` wraps have that many ids more. CUDA 13.0 has about 200.
+pub(crate) const MOST_WRAPPED: usize = 320;
 const RESOURCE_EVENTS: [u32; 5] = [
     sys::CBID_RESOURCE_CONTEXT_CREATED,
     sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
@@ -76,6 +78,12 @@ struct Function {
 static SUBSCRIBER: OnceLock<Result<Subscriber, Error>> = OnceLock::new();
 static LISTENERS: [OnceLock<&dyn Listener>; 8] = [const { OnceLock::new() }; 8];
 
+/// Whether this copy of rocinstr has wrapped the driver's functions.
+#[used]
+static IS_WRAPPED: AtomicBool = AtomicBool::new(false);
+const WRAPPED_NOTE: u32 = 3;
+rocinstr_core::note_static!(WRAPPED_NOTE, IS_WRAPPED);
+
 thread_local! {
     static QUIET: Cell<bool> = const { Cell::new(false) };
     static HEARD_QUIETLY: Cell<bool> = const { Cell::new(false) };
@@ -83,16 +91,31 @@ thread_local! {
 
 /// Adds a listener for the rest of the process, subscribing on first use.
 pub(crate) fn listen(listener: &'static dyn Listener) -> Result<(), Error> {
-    let subscriber = SUBSCRIBER.get_or_init(subscribe).as_ref().map_err(Clone::clone)?;
-    let slot = LISTENERS.iter().position(|slot| slot.set(listener).is_ok());
-    let slot = slot.ok_or(Error::Refused("too many CUPTI listeners".into()))?;
-    for (id, function) in (0..).zip(&subscriber.functions) {
-        if !function.name.is_empty() && listener.wants(function.name) {
-            function.listeners.fetch_or(1 << slot, Relaxed);
-            subscriber.switch(sys::CB_DOMAIN_DRIVER_API, id, true)?;
-        }
+    SUBSCRIBER.get_or_init(subscribe).as_ref().map_err(Clone::clone)?;
+    let has_slot = LISTENERS.iter().any(|slot| slot.set(listener).is_ok());
+    has_slot.then_some(()).ok_or(Error::Refused("too many CUPTI listeners".into()))?;
+    refresh()
+}
+
+/// Whether the program's calls pass through `light`'s wrappers, which then see to their host side.
+#[inline]
+pub(crate) fn is_wrapped() -> bool {
+    IS_WRAPPED.load(Relaxed)
+}
+
+pub(crate) fn note_wrapping() {
+    IS_WRAPPED.store(true, Relaxed);
+}
+
+/// A copy of rocinstr that wraps the driver records every launch, and may need CUPTI later.
+pub(crate) fn check_for_other_copy() -> Result<(), Error> {
+    // SAFETY: a note of this kind points at a copy's `IS_WRAPPED`.
+    let wraps =
+        |at| unsafe { AtomicBool::from_ptr(ptr::with_exposed_provenance_mut(at)) }.load(Relaxed);
+    match find_loaded(|object| object.noted(WRAPPED_NOTE).find(|at| wraps(*at))) {
+        Some(_) if !is_wrapped() => Err(Error::Taken("another copy of rocinstr records it".into())),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// Whether this process was forked after subscribing. It then has CUPTI's state without its worker
@@ -101,27 +124,29 @@ pub(crate) fn is_forked() -> bool {
     matches!(SUBSCRIBER.get(), Some(Ok(subscriber)) if !subscriber.birthplace.is_here())
 }
 
-/// Stops the callbacks that their listeners no longer want. Even an empty one costs the program.
-pub(crate) fn narrow() -> Result<(), Error> {
+/// Has the callbacks that the listeners want now, and no others: even an empty one costs the program.
+pub(crate) fn refresh() -> Result<(), Error> {
     let Some(Ok(subscriber)) = SUBSCRIBER.get() else { return Ok(()) };
-    for (id, function) in (0..).zip(&subscriber.functions) {
-        for (slot, listener) in LISTENERS.iter().enumerate() {
-            let bit = 1 << slot;
-            if function.listeners.load(Relaxed) & bit != 0
-                && listener.get().is_some_and(|listener| !listener.wants(function.name))
-                && function.listeners.fetch_and(!bit, Relaxed) == bit
-            {
-                subscriber.switch(sys::CB_DOMAIN_DRIVER_API, id, false)?;
-            }
+    for (id, function) in (0..).zip(&subscriber.functions).filter(|(_, it)| !it.name.is_empty()) {
+        let wants = |slot: &usize| LISTENERS[*slot].get().is_some_and(|it| it.wants(function.name));
+        let wanted = (0..LISTENERS.len()).filter(wants).fold(0, |all, slot| all | 1 << slot);
+        if (function.listeners.swap(wanted, Relaxed) == 0) != (wanted == 0) {
+            subscriber.switch(sys::CB_DOMAIN_DRIVER_API, id, wanted != 0)?;
         }
     }
     Ok(())
+}
+
+#[inline]
+pub(crate) fn is_quiet() -> bool {
+    QUIET.get()
 }
 
 /// Runs driver calls of rocinstr's own, which are not heard of or recorded as the program's.
 ///
 /// Inside a callback they share the correlation id of the program's call, so a kernel launched
 /// there is told apart by a name that starts with `rocinstr_`.
+#[inline]
 pub(crate) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
@@ -153,6 +178,7 @@ fn subscribe() -> Result<Subscriber, Error> {
     };
     let is_set = |name: &&str| env::var_os(name).is_some_and(|it| !it.is_empty() && !is_own(&it));
     libraries::driver()?;
+    check_for_other_copy()?;
     if let Some(variable) = RIVAL_VARIABLES.into_iter().find(is_set) {
         return Err(Error::Taken(format!("another profiler is attached ({variable} is set)")));
     }

@@ -6,7 +6,7 @@ use rocinstr_core::recorder;
 use rocinstr_core::settings::back_ends::{CUDA_TRACE, CudaTrace};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Extent {
+pub(crate) struct Extent {
     /// Fills too.
     pub copies: bool,
     pub allocations: bool,
@@ -23,12 +23,13 @@ impl Extent {
         CHOSEN.get().copied().unwrap_or(Self::ALL)
     }
 
-    /// Reads the setting, and has the report say what it leaves out.
+    /// Reads the setting, and the first time has the report say what it leaves out.
     pub fn choose() {
-        let read = || {
-            let extent = |CudaTrace { copies, allocations }| Self { copies, allocations };
-            recorder::setting(&CUDA_TRACE).map_or(Self::ALL, extent)
-        };
+        let extent = |CudaTrace { copies, allocations }| Self { copies, allocations };
+        let read = || recorder::setting(&CUDA_TRACE).map_or(Self::ALL, extent);
+        if CHOSEN.get().is_some() {
+            return;
+        }
         let left_out = match *CHOSEN.get_or_init(read) {
             Self::ALL => return,
             Self { copies: true, .. } => "allocations",

@@ -2,38 +2,28 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
-use rocinstr_core::format::{Id, Lost, OperationKind};
-use rocinstr_core::recorder::{self, Frame, Launch};
-use rocinstr_core::{Site, SiteInfo, SiteKind};
+use rocinstr_core::format::Id;
+use rocinstr_core::recorder::{self, Launch};
 
-use super::calls::{Role, Shown, Yields, role, role_of, runs_kernels};
+use super::calls::{Role, Yields, role, role_of};
 use super::chores::Chores;
 use super::inbox::{self, Message};
 use super::pending_launches::Outcome;
 use super::subscriber::{self, Call, Listener};
 use super::trace_setting::Extent;
-use super::{activity, allocations, catalog, failure, faults, records, unreported};
+use super::{activity, allocations, catalog, failure, faults, host_side, records, unreported};
 use crate::nvidia::sys::{self, ResourceData};
 use crate::process::Error;
 
-const fn call_site(kind: SiteKind) -> Site {
-    Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
-}
-
-static WAIT: Site = call_site(SiteKind::Wait);
-static API: Site = call_site(SiteKind::Api);
 static FIRST_CALL: Chores = Chores::new();
-/// The calls that came before those chores could be done.
-static UNTRACED: AtomicU64 = AtomicU64::new(0);
+static IS_RESTING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static LAUNCH: Cell<Option<(Launch, Yields)>> = const { Cell::new(None) };
     static OUTCOME: Cell<Outcome> = const { Cell::new(Outcome::Launched) };
-    /// The span of the call in flight, and that call's callback id.
-    static SPAN: Cell<Option<(Frame, u32)>> = const { Cell::new(None) };
 }
 
 pub(crate) fn attach() -> Result<(), Error> {
@@ -66,9 +56,9 @@ fn note_launch(call: &Call, yields: Yields) -> Launch {
         Yields::Kernel => {
             // SAFETY: each such call takes the function first, or after a pointer.
             let function = unsafe { call.parameter(usize::from(call.name == "cuLaunchKernelEx")) };
-            catalog::launched_kernel(function, call)
+            catalog::kernel_of((function, call.data.symbol_name.addr()), || Some(call.symbol()))
         }
-        Yields::Graph => catalog::operation(OperationKind::Kernel, "(graph)"),
+        Yields::Graph => catalog::graph(),
         Yields::Transfers if call.name.starts_with("cuMemset") => records::fill(),
         Yields::Transfers => records::copy(0),
     };
@@ -91,39 +81,42 @@ fn start(is_launch: bool) {
             }
             Some(_) => {
                 Extent::choose();
-                subscriber::narrow().and_then(|()| activity::start())
+                subscriber::refresh().and_then(|()| activity::start())
             }
         };
         if let Err(cause) = started {
-            failure::say(&cause);
-            failure::note(&cause);
+            failure::tell(&cause);
         }
     };
     START.finish(|| is_launch, start);
 }
 
-/// Does what needs the program's allocator before the first call is traced. Until it can, the
-/// calls are counted.
-#[inline]
-fn is_ready_for(call: &Call) -> bool {
-    let prepare = || {
-        // In a library that was loaded late, CUDA's own start went unheard.
-        start(true);
-        catalog::learn_devices();
-        unreported::check_devices();
-        activity::stop_at_exit();
-        count_untraced();
-    };
-    let is_ready = FIRST_CALL.finish(|| runs_kernels(call.name), prepare);
-    if !is_ready && !recorder::is_unobserved() {
-        UNTRACED.fetch_add(1, Relaxed);
+/// Does what needs the program's allocator before the first call is traced.
+fn prepare() {
+    // In a library that was loaded late, CUDA's own start went unheard.
+    start(true);
+    catalog::learn_devices();
+    unreported::check_devices();
+    if activity::is_running() {
+        failure::note_why_not_light();
     }
-    is_ready
+    activity::stop_at_exit();
 }
 
-/// Moves their count to the journal.
-pub(crate) fn count_untraced() {
-    recorder::lose(Lost::CudaInAllocator, UNTRACED.swap(0, Relaxed));
+/// Stops or starts the tracing of launches, in a process that has `light` to go back to.
+pub(crate) fn rest(is_resting: bool) -> Result<(), Error> {
+    FIRST_CALL.finish(|| true, prepare);
+    if !activity::is_running() {
+        return Err(Error::Refused("CUPTI is not running".into()));
+    }
+    if IS_RESTING.swap(is_resting, Relaxed) == is_resting {
+        return Ok(());
+    }
+    // A kernel that is timed and not heard of could not be told from one that `light` counted.
+    match is_resting {
+        true => activity::trace_work(false).and_then(|()| subscriber::refresh()),
+        false => subscriber::refresh().and_then(|()| activity::trace_work(true)),
+    }
 }
 
 fn records_allocations() -> bool {
@@ -137,25 +130,22 @@ impl Listener for Tracer {
         let Role { yields, change, shown } = role(name);
         // A program that polls learns of a fault from these.
         let is_poll = matches!(name, "cuStreamQuery" | "cuEventQuery");
-        is_poll
-            || yields.is_some()
-            || shown.is_some()
-            || change.is_some() && Extent::current().allocations
+        let is_allocation = change.is_some() && Extent::current().allocations;
+        !IS_RESTING.load(Relaxed)
+            && (is_poll
+                || yields.is_some()
+                || shown.is_some()
+                || is_allocation && !subscriber::is_wrapped())
     }
 
     fn enter(&self, call: &Call) {
-        if !is_ready_for(call) {
+        if !FIRST_CALL.finish_before(call.name, prepare) {
             return;
         }
-        let Role { yields, change, shown } = role_of(call);
-        let is_running = activity::is_running();
-        LAUNCH.set(yields.filter(|_| is_running).map(|yields| (note_launch(call, yields), yields)));
-        if change.is_some() && records_allocations() {
-            allocations::enter(call);
-        }
-        if let Some(shown) = shown.filter(|_| SPAN.get().is_none()) {
-            let site = if shown == Shown::Wait { &WAIT } else { &API };
-            SPAN.set(recorder::enter(site.named(call.name)).map(|frame| (frame, call.id)));
+        let yields = role_of(call).yields.filter(|_| activity::is_running());
+        LAUNCH.set(yields.map(|yields| (note_launch(call, yields), yields)));
+        if !subscriber::is_wrapped() {
+            host_side::enter(call, records_allocations());
         }
     }
 
@@ -166,12 +156,8 @@ impl Listener for Tracer {
             inbox::send(Message::Returned { id: call.data.correlation_id, outcome });
         }
         faults::check(call);
-        if let Some((frame, _)) = SPAN.get().filter(|&(_, id)| id == call.id) {
-            SPAN.set(None);
-            recorder::leave(frame);
-        }
-        if let Some(change) = role_of(call).change.filter(|_| records_allocations()) {
-            allocations::exit(call, change);
+        if !subscriber::is_wrapped() {
+            host_side::exit(call, records_allocations());
         }
     }
 

@@ -144,6 +144,52 @@ fn many_streams() {
     }
 }
 
+/// Kernels of many lengths, from an idle stream and from a busy one, and from threads that share it.
+fn lengths() {
+    let on = &Cuda.stream(0);
+    let spin =
+        |name: &str, micros| rocinstr::kernel!(name, Cuda.spin(on, Duration::from_micros(micros)));
+    for step in 0..1000 {
+        for _ in 0..10 {
+            rocinstr::kernel!("tiny", Cuda.tick(on));
+        }
+        spin("short", 4);
+        spin("varied", 20 + step * 37 % 61);
+        spin("short", 4);
+        if step % 100 == 0 {
+            spin("long", 5000);
+        }
+        Cuda.sync(on);
+    }
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..2000).for_each(|_| spin("shared", 10)));
+        }
+    });
+    Cuda.sync(on);
+}
+
+/// Launches 100 kernels and a graph of 10 in each of five stretches, with a span for each.
+fn timeline_on_request() {
+    let on = &Cuda.stream(0);
+    let ticks = |count| (0..count).for_each(|_| Cuda.tick(on));
+    let graph = Cuda.capture(on, &|| ticks(10));
+    for mode in ["light", "timeline", "light", "timeline", "light"] {
+        rocinstr::set("mode", mode).unwrap();
+        for half in [true, false] {
+            let _span = rocinstr::span!(mode);
+            if half {
+                ticks(100)
+            } else {
+                Cuda.launch_graph(on, &graph)
+            }
+            // CUPTI is put to rest meanwhile.
+            std::thread::sleep(Duration::from_millis(300));
+        }
+    }
+    Cuda.sync(on);
+}
+
 /// Does what a profiler does that wants CUPTI's records and needs no subscription, between three
 /// hundreds of launches.
 fn rival() {
@@ -248,6 +294,8 @@ fn main() {
             Cuda.tick(&stream);
             Cuda.round_trip(&stream, 1000);
         }
+        "lengths" => lengths(),
+        "timeline_on_request" => timeline_on_request(),
         "rival" => rival(),
         "many_streams" => many_streams(),
         "contexts" => ["first", "second"].into_iter().for_each(one_tick),

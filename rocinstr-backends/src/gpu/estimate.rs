@@ -1,0 +1,241 @@
+//! Device time from a sample of launches: which to time, and what the rest are taken to have cost.
+//!
+//! A *stratum* is the launches of one operation, of about one size, by one caller. Each sample
+//! stands for those that were skipped since the one before. How many that will be is drawn before
+//! its length is known, so the sum has no bias.
+
+use rocinstr_core::recorder::Estimate;
+
+/// A sample costs the host about 8 µs, which this spreads to 16 ns a launch.
+const LONGEST_STRIDE: u64 = 512;
+/// It costs the device up to 5 µs, so a stratum gets one for this much of its work. Whatever takes
+/// over half as long is timed every time.
+const WORK_PER_SAMPLE_NS: f64 = 2e6;
+/// From this length on, a launch holds enough time to be watched closely.
+const WEIGHTY_NS: f64 = 20e3;
+/// Samples that differ by less than this, or than a 32nd, are alike.
+const ALIKE_NS: f64 = 500.0;
+/// A stratum's first launches are all timed.
+const FIRST_TIMED: u64 = 4;
+
+/// What the samples so far suggest of a stratum's next launches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Outlook {
+    /// The longest of the recent samples.
+    pub length_ns: f64,
+    is_steady: bool,
+}
+
+/// Chooses a stratum's samples, as it is launched.
+#[derive(Debug, Default)]
+pub(crate) struct Pace {
+    launches: u64,
+    /// How many more to skip.
+    left: u64,
+    outlook: Option<Outlook>,
+}
+
+impl Pace {
+    /// Counts a launch, and says whether to time it. That holds until [`Pace::plan`].
+    #[inline]
+    pub fn is_due(&mut self) -> bool {
+        self.launches += 1;
+        let is_due = self.left == 0;
+        self.left -= u64::from(!is_due);
+        is_due
+    }
+
+    /// Draws the distance to the next sample. It is random so as to meet every phase of a loop.
+    pub fn plan(&mut self, noise: u64) {
+        let random = (noise ^ self.launches << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        self.left = random % (2 * self.stride() - 1);
+    }
+
+    /// Takes in what a sample has shown, which may be long after its launch.
+    pub fn learn(&mut self, outlook: Outlook) {
+        self.outlook = Some(outlook);
+        self.left %= 2 * self.stride() - 1;
+    }
+
+    pub fn outlook(&self) -> Option<Outlook> {
+        self.outlook
+    }
+
+    /// A sample stands for a bounded share of the launches so far, so rare ones are all timed.
+    fn stride(&self) -> u64 {
+        let Outlook { length_ns, is_steady } =
+            self.outlook.unwrap_or(Outlook { length_ns: 0.0, is_steady: false });
+        let share = match is_steady {
+            _ if length_ns >= WEIGHTY_NS => 16,
+            true if self.launches >= FIRST_TIMED => 1,
+            _ => FIRST_TIMED,
+        };
+        let by_work = (WORK_PER_SAMPLE_NS / length_ns) as u64;
+        (self.launches / share).min(by_work).clamp(1, LONGEST_STRIDE)
+    }
+}
+
+/// One launch's length, and how far the way of timing may have put that off.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Measured {
+    pub ns: f64,
+    pub doubt_ns: f64,
+}
+
+/// Gives a stratum's launches their times, in the order that they end.
+#[derive(Debug)]
+pub(crate) struct Estimator {
+    latest: Measured,
+    /// The launches since then, each of which was given its length.
+    skipped: f64,
+    /// A moving mean of the squared differences between one sample and the next.
+    spread: f64,
+    longest_ns: f64,
+    /// What was given too much. Totals only grow, so later launches pay it back.
+    excess_ns: f64,
+    /// The sum of the corrections, and the furthest that has been from 0.
+    drift_ns: (f64, f64),
+}
+
+impl Estimator {
+    /// Give the first sample to [`Estimator::timed`] too.
+    pub fn new(first: Measured) -> Self {
+        Self {
+            latest: first,
+            skipped: 0.0,
+            spread: 0.0,
+            longest_ns: 0.0,
+            excess_ns: 0.0,
+            drift_ns: (0.0, 0.0),
+        }
+    }
+
+    /// For a launch that was not timed.
+    pub fn skipped(&mut self, tick_ns: f64) -> Estimate {
+        // The skipped launches share one error, so their variance is the square of their count.
+        let variance = (2.0 * self.skipped + 1.0) * self.spread;
+        self.skipped += 1.0;
+        self.estimate(0.0, variance, tick_ns)
+    }
+
+    /// For a sample, `elapsed_ns` after the launch of the one before.
+    pub fn timed(&mut self, sample: Measured, elapsed_ns: f64, tick_ns: f64) -> Estimate {
+        // A rough sample that agrees with a better one says nothing new.
+        let is_no_news = sample.doubt_ns > 2.0 * self.latest.doubt_ns
+            && (sample.ns - self.latest.ns).abs() <= sample.doubt_ns;
+        let surprise = if is_no_news { 0.0 } else { sample.ns - self.latest.ns };
+        let skipped = std::mem::take(&mut self.skipped);
+        // Another process can stretch one sample to more than all of them had time for.
+        let correction = (surprise * skipped).min(elapsed_ns);
+        let variance = (correction.powi(2) - skipped.powi(2) * self.spread).max(0.0);
+        // Where lengths grow or shrink steadily, half of each correction is too much, and those
+        // errors do not cancel.
+        let (drift, furthest) = (self.drift_ns.0 + correction, self.drift_ns.1);
+        self.drift_ns = (drift, furthest.max(drift.abs()));
+        let variance = variance + (self.drift_ns.1.powi(2) - furthest.powi(2)) / 9.0;
+        self.spread += (surprise.powi(2) - self.spread) / 4.0;
+        self.longest_ns = (self.latest.ns + surprise).max(self.longest_ns * 0.9);
+        if !is_no_news {
+            self.latest = sample;
+        }
+        Estimate { is_timed: true, ..self.estimate(correction, variance, tick_ns) }
+    }
+
+    pub fn outlook(&self) -> Outlook {
+        let is_steady = self.spread.sqrt() <= ALIKE_NS.max(self.latest.ns / 32.0);
+        Outlook { length_ns: self.longest_ns, is_steady }
+    }
+
+    fn estimate(&mut self, correction_ns: f64, variance: f64, tick_ns: f64) -> Estimate {
+        let owed = self.latest.ns + correction_ns - self.excess_ns;
+        self.excess_ns = (-owed).max(0.0);
+        let ticks = |ns: f64| (ns / tick_ns).round() as u64;
+        Estimate {
+            length: ticks(self.latest.ns),
+            share: ticks(owed),
+            is_timed: false,
+            variance: variance / tick_ns.powi(2),
+            doubt: ticks(self.latest.doubt_ns),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Default)]
+    struct Total {
+        truth: f64,
+        sum: f64,
+        variance: f64,
+        samples: u64,
+    }
+
+    /// `length` gives a launch's nanoseconds from its number and a random one in `0..1`.
+    fn run(seed: u64, launches: u64, length: impl Fn(u64, f64) -> f64) -> Total {
+        let mut state = seed.wrapping_mul(0x2545_f491_4f6c_dd1d) | 1;
+        let mut random = || {
+            state ^= state << 13;
+            state ^= state >> 7;
+            state ^= state << 17;
+            state
+        };
+        let (mut pace, mut estimator, mut total) = (Pace::default(), None, Total::default());
+        for launch in 0..launches {
+            let ns = length(launch, (random() >> 11) as f64 / (1u64 << 53) as f64);
+            let measured = Measured { ns, doubt_ns: 0.0 };
+            let estimator = estimator.get_or_insert(Estimator::new(measured));
+            let estimate = if pace.is_due() {
+                pace.plan(random());
+                let estimate = estimator.timed(measured, f64::MAX, 1.0);
+                pace.learn(estimator.outlook());
+                estimate
+            } else {
+                estimator.skipped(1.0)
+            };
+            total.truth += ns;
+            total.sum += estimate.share as f64;
+            total.variance += estimate.variance;
+            total.samples += u64::from(estimate.is_timed);
+        }
+        total
+    }
+
+    #[test]
+    fn the_sum_is_unbiased_and_within_its_bound_19_times_in_20() {
+        type Length = fn(u64, f64) -> f64;
+        let cases: [(&str, Length); 5] = [
+            ("spread", |_, random| 2e3 + 8e3 * random),
+            ("growing", |launch, _| 30e3 + 10.0 * launch as f64),
+            ("in phases", |launch, _| [25e3, 25e3, 90e3, 40e3][launch as usize % 4]),
+            ("one in ten is long", |_, random| if random < 0.1 { 300e3 } else { 30e3 }),
+            ("short and skewed", |_, random| 1e3 - 2e3 * random.ln()),
+        ];
+        for (name, length) in cases {
+            let runs = Vec::from_iter((1..=200).map(|seed| run(seed, 10_000, length)));
+            let is_within = |it: &&Total| (it.sum - it.truth).abs() <= 2.0 * it.variance.sqrt();
+            let within = runs.iter().filter(is_within).count();
+            let bias = runs.iter().map(|it| it.sum / it.truth - 1.0).sum::<f64>() / 200.0;
+            assert!(within >= 190 && bias.abs() < 0.025, "{name}: {within} of 200, {bias}");
+        }
+    }
+
+    #[test]
+    fn long_and_rare_launches_are_all_timed_and_hot_short_ones_seldom() {
+        assert_eq!(run(1, 1000, |_, _| 1.1e6).samples, 1000);
+        assert_eq!(run(1, 32, |_, _| 20e3).samples, 32);
+        assert_eq!(run(1, 4, |_, _| 1e3).samples, 4);
+        assert!((180..240).contains(&run(1, 100_000, |_, _| 1e3).samples));
+    }
+
+    #[test]
+    fn a_stretched_or_rough_sample_does_not_spoil_the_sum() {
+        let exact = |ns| Measured { ns, doubt_ns: 1e3 };
+        let mut estimator = Estimator::new(exact(5e3));
+        let rough = Measured { ns: 9e3, doubt_ns: 8e3 };
+        assert_eq!(estimator.timed(rough, 0.0, 1.0).share, 5000);
+        (0..500).for_each(|_| _ = estimator.skipped(1.0));
+        assert_eq!(estimator.timed(exact(120e6), 125e6, 1.0).share, 245_000_000);
+    }
+}
