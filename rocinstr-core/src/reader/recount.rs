@@ -223,6 +223,7 @@ impl Output for Recount<'_> {
             bytes: 0,
             estimated_launches: 0,
             error_ns: 0,
+            chance_ns: 0,
         };
         let total = self.work.entry((owner, stack, operation, queue, counted)).or_insert(empty);
         (total.count, total.min_ns, total.max_ns) =

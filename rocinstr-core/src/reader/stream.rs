@@ -7,7 +7,7 @@ use super::decode::{LaneReader, read_work};
 use super::output::Output;
 use super::shared::Shared;
 use super::skim;
-use super::{Cut, Error, Loss, Nanos, Process};
+use super::{Cut, Error, Loss, Nanos, Process, WorkTotal};
 use crate::format::Lost;
 use crate::format::{Id, Mode, Record, Ticks};
 
@@ -192,7 +192,9 @@ impl Process {
         let mut losses = self.losses.clone();
         Loss::add(&mut losses, Lost::DamagedBlocks, damaged);
         Loss::add(&mut losses, Lost::DamagedEvents, seen.unknown);
-        if self.was_ever(|mode| !mode.keeps_events()) {
+        if self.was_ever(|mode| !mode.keeps_events())
+            || self.work_totals.iter().any(WorkTotal::is_estimated)
+        {
             return Coverage { complete: false, losses };
         }
         if let Some(since) = self.saved_since() {

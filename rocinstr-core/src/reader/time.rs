@@ -153,6 +153,11 @@ impl Clock {
         ticks.wrapping_mul(self.whole).wrapping_add(of_fraction as u64)
     }
 
+    /// As [`length`](Self::length), for a bound, which must not wrap to a small one.
+    pub fn length_or_most(&self, ticks: u64) -> u64 {
+        self.length(ticks.min(self.most_ticks))
+    }
+
     #[inline(always)]
     pub fn moment(&self, at: Ticks) -> Nanos {
         let ticks = at.0.wrapping_sub(self.origin.0);

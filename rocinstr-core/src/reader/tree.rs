@@ -126,6 +126,15 @@ pub struct WorkTotal {
     /// How far `total_ns` may be off, 19 times in 20. It is 0 unless `light` sampled this work,
     /// which then has no events.
     pub error_ns: u64,
+    /// The part of that which is chance, and so grows as the root of the launches.
+    pub chance_ns: u64,
+}
+
+impl WorkTotal {
+    /// Whether mode `light` timed only a sample of it.
+    pub fn is_estimated(&self) -> bool {
+        self.error_ns > 0
+    }
 }
 
 /// Values of one counter, mark or metric for one owner. A pair may have several, to be added up.
@@ -474,22 +483,30 @@ impl Tree {
         let word = |index: usize| words[index].load(Relaxed);
         let ((owner, queue), flags) = (unpair(word(total::OWNER)), word(total::FLAGS));
         let known = flags & total::UNATTRIBUTED == 0;
-        let estimate = words.get(cell::WORDS..2 * cell::WORDS);
-        let estimate = estimate.filter(|_| flags & total::ESTIMATED != 0);
-        let error_ns = estimate.map_or(0, |words| {
-            let sampling = 2.0 * f64::from_bits(words[total::VARIANCE].load(Relaxed)).sqrt();
-            clock.length(words[total::DOUBT].load(Relaxed).saturating_add(sampling as u64)).max(1)
-        });
+        let (count, sum) = (word(total::COUNT), word(total::SUM));
+        let (untimed, chance, doubt) = match words.get(cell::WORDS..2 * cell::WORDS) {
+            _ if flags & (total::ESTIMATED | total::COUNTED) != total::ESTIMATED => (0, 0, None),
+            // What is damaged must not read as exact, so all of the time is in doubt.
+            None => (count, 0, Some(sum)),
+            Some(second) => {
+                let word = |index: usize| second[index].load(Relaxed);
+                let chance = 2.0 * f64::from_bits(word(total::VARIANCE)).sqrt();
+                let chance = if chance.is_nan() { sum } else { chance as u64 };
+                (word(total::UNTIMED), chance, Some(word(total::DOUBT)))
+            }
+        };
+        let error = doubt.map(|doubt| clock.length_or_most(doubt.saturating_add(chance)).max(1));
         WorkTotal {
-            estimated_launches: estimate.map_or(0, |words| words[total::UNTIMED].load(Relaxed)),
-            error_ns,
+            estimated_launches: untimed.min(count),
+            error_ns: error.unwrap_or(0),
+            chance_ns: clock.length_or_most(chance),
             owner: if known { self.ids.owner(Id(owner)) } else { Owner::Unknown },
             stack: self.ids.stack(Id(owner)),
             operation: Id(tag.subject),
             queue: Id(queue),
             counted: flags & total::COUNTED != 0,
-            count: word(total::COUNT),
-            total_ns: clock.length(word(total::SUM)),
+            count,
+            total_ns: clock.length(sum),
             min_ns: clock.length(word(total::MIN)),
             max_ns: clock.length(word(total::MAX)),
             bytes: word(total::BYTES),

@@ -71,20 +71,19 @@ fn contents(process: &Process) -> Vec<String> {
     lines.concat()
 }
 
-const ADDED_IN_4: &[&str] = &[", estimated_launches: 0, error_ns: 0"];
+const ADDED_IN_4: &[&str] = &[", estimated_launches: 0, error_ns: 0, chance_ns: 0"];
 const ADDED_IN_3: &[&str] = &[" in_graph: false,", ", estimated_calls: 0, error_ns: 0"];
 
 /// `later` is what later versions added to the types, which must read as unknown.
 fn assert_is(lines: &[String], later: &[&str], expected: &str) {
-    let later = || later.iter().chain(ADDED_IN_4);
-    let as_it_was = |line: &String| later().fold(line.clone(), |it, new| it.replace(new, ""));
+    let as_it_was = |line: &String| later.iter().fold(line.clone(), |it, new| it.replace(new, ""));
     assert_eq!(Vec::from_iter(lines.iter().map(as_it_was)), Vec::from_iter(expected.lines()));
 }
 
 #[test]
 fn version_1() {
     let later = [" folded: false,", ", finished_ns: None", ", stack: None", "kind: Other, "];
-    let later = [&later, ADDED_IN_3].concat();
+    let later = [&later, ADDED_IN_3, ADDED_IN_4].concat();
     assert_is(&contents(&open("version-1.journal")), &later, include_str!("version-1.txt"));
 }
 
@@ -99,7 +98,7 @@ fn version_2() {
         each(&process.pending),
         each([(process.exit, process.signal(), process.start, process.end)]),
     ];
-    assert_is(&lines.concat(), ADDED_IN_3, include_str!("version-2.txt"));
+    assert_is(&lines.concat(), &[ADDED_IN_3, ADDED_IN_4].concat(), include_str!("version-2.txt"));
 }
 
 #[test]
@@ -115,12 +114,11 @@ fn the_samples_beside_version_2() {
     assert_is(&lines.concat(), &[], include_str!("version-2-samples.txt"));
 }
 
-#[test]
-fn version_3() {
-    let process = open("version-3.journal");
+/// What a journal has since version 3.
+fn later_contents(process: &Process) -> Vec<String> {
     let Histograms { calls, work, .. } = process.histograms();
     let lines = [
-        contents(&process),
+        contents(process),
         each(&process.in_flight),
         each(process.stretches()),
         each(BTreeMap::from_iter(calls)),
@@ -128,5 +126,19 @@ fn version_3() {
         each(&process.open_stacks),
         each([(process.exit, process.start, process.end)]),
     ];
-    assert_is(&lines.concat(), &[], include_str!("version-3.txt"));
+    lines.concat()
+}
+
+#[test]
+fn version_3() {
+    assert_is(
+        &later_contents(&open("version-3.journal")),
+        ADDED_IN_4,
+        include_str!("version-3.txt"),
+    );
+}
+
+#[test]
+fn version_4() {
+    assert_is(&later_contents(&open("version-4.journal")), &[], include_str!("version-4.txt"));
 }

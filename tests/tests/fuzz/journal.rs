@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rocinstr_core::format::*;
-use rocinstr_core::writer::{BYTES, FLOPS, Journal, Options, Task, Thread};
+use rocinstr_core::writer::{BYTES, Estimate, FLOPS, Journal, Options, Task, Thread};
 use rocinstr_core::{SiteKind, Value};
 use rocinstr_tests::{Sandbox, VERSION_3_JOURNAL, in_child};
 
@@ -171,6 +171,15 @@ fn play(journal: &'static Journal, v: &mut Values) {
                     counted: step % 3 == 0,
                     ..Work::default()
                 };
+                if step % 3 == 1 {
+                    let [length, share, doubt] = [70, 75, 5].map(|it| v.number(it));
+                    let (is_timed, variance) = (v.random.bool(), v.or(9.0, odd_float));
+                    lane.estimated_work(
+                        &work,
+                        &Estimate { length, share, is_timed, variance, doubt },
+                    );
+                    continue;
+                }
                 lane.device_work(&work, now);
                 if work.counted {
                     let values = vec![v.or(3.0, odd_float); v.small(2) as usize % 4];
@@ -249,6 +258,7 @@ fn with_no_wild_value_the_made_up_runs_reach_the_reports_tables() {
     for table in ["samples", "in_flight", "stretches"] {
         assert!(reports.iter().any(|report| !report[table][0].is_null()), "{table}");
     }
+    assert!(reports.iter().any(|report| report["estimated_launches"] != 0));
 }
 
 /// Only a real run has the steps, estimates and pauses that most findings start from.
@@ -310,6 +320,29 @@ fn a_symbol_that_doubles_at_each_level_stays_mangled() {
     let levels: String = ('1'..='9').chain('A'..='Z').map(level).collect();
     let symbol = format!("_Z1f1x1pIS_S_E{levels}");
     assert!(answer(&launching(&symbol), "report . --format json").contains(&symbol));
+}
+
+#[test]
+fn a_damaged_estimate_never_reads_as_exact() {
+    let bound = |variance: f64, cells: u8| {
+        let sandbox = crafted(|journal| {
+            let estimate = Estimate { length: 70, share: 70, variance, ..Estimate::default() };
+            let lane = journal.lane(Thread::new(1, ""), Ticks(0)).unwrap();
+            lane.estimated_work(&Work::default(), &estimate);
+        });
+        let file = sandbox.path().join("a.journal");
+        let mut bytes = fs::read(&file).unwrap();
+        let total = bytes.chunks_mut(64).find(|cell| cell.starts_with(&[4, 2, 0, 0]));
+        total.unwrap()[1] = cells;
+        fs::write(file, bytes).unwrap();
+        answer(&sandbox, "metrics .");
+        answer(&sandbox, "diff . .");
+        let report: serde_json::Value =
+            serde_json::from_str(&answer(&sandbox, "report . --format json")).unwrap();
+        report["device_error_ns"].as_u64().unwrap()
+    };
+    assert_eq!([bound(9.0, 2), bound(9.0, 1), bound(f64::NAN, 2), bound(-1.0, 2)], [6, 70, 70, 70]);
+    assert!([f64::MAX, f64::INFINITY].into_iter().all(|it| bound(it, 2) > 1 << 62));
 }
 
 #[test]
