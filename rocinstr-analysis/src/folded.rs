@@ -5,18 +5,18 @@ use crate::{Error, Progress, report};
 use rocinstr_core::reader::{Cut, Run};
 use std::io::Write;
 
-/// The root of each kind of time's stacks, which keeps them apart from those of the spans.
-const ROOTS: [&str; 4] = ["", "[device];", "[running];", "[blocked];"];
-
-/// Writes the host's stacks, then the device's under the root `[device]`, and samples under
-/// `[running]` and `[blocked]`.
+/// Writes the host's stacks, then the device's under the root `[device]` or
+/// `[device, estimated]`, and samples under `[running]` and `[blocked]`.
 pub fn write(
     run: &Run,
     cut: &Cut,
     out: &mut dyn Write,
     progress: &dyn Progress,
 ) -> Result<(), Error> {
-    for (root, frames) in ROOTS.into_iter().zip(report::stacks(run, cut, progress)?) {
+    let (stacks, is_estimated) = report::stacks(run, cut, progress)?;
+    let device = if is_estimated { "[device, estimated];" } else { "[device];" };
+    // A root keeps each kind of time's stacks apart from those of the spans.
+    for (root, frames) in ["", device, "[running];", "[blocked];"].into_iter().zip(stacks) {
         // The current stack with a `;` after each frame, and where each depth's frame starts.
         let (mut stack, mut starts) = (root.to_owned(), vec![root.len()]);
         for frame in frames {

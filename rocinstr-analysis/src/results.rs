@@ -18,6 +18,12 @@ pub struct Results {
     pub wall_ns: u64,
     /// The sum of all device work.
     pub device_ns: u64,
+    /// How far that may be off, 19 times in 20. It is 0 unless mode `light` timed only a sample.
+    #[serde(default)]
+    pub device_error_ns: u64,
+    /// The launches that it did not time.
+    #[serde(default)]
+    pub estimated_launches: u64,
     /// How many things are missing from the recording.
     pub dropped: u64,
     /// The CPU time, if the processes exited normally and the run is not cut.
@@ -151,7 +157,10 @@ pub struct Function {
     pub error_ns: u64,
     /// The device time of all that it and its callees launched.
     pub device_ns: u64,
-    /// The part of that which another thread launched while it waited, and is its by inference.
+    /// How far that may be off, as [`Kernel::error_ns`].
+    #[serde(default)]
+    pub device_error_ns: u64,
+    /// The part of that time which another thread launched while it waited, and is its by inference.
     #[serde(default)]
     pub inferred_ns: u64,
     /// A future's time between polls.
@@ -180,7 +189,7 @@ impl Function {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[non_exhaustive]
 pub struct Kernel {
-    /// Its demangled name.
+    /// Its demangled name; or `(graph)`, for the launches of graphs that `light` timed whole.
     pub name: String,
     /// How often it ran.
     pub launches: u64,
@@ -188,7 +197,13 @@ pub struct Kernel {
     pub counted: u64,
     /// The sum of its times on the device.
     pub device_ns: u64,
-    /// The times of its launches.
+    /// The launches that mode `light` did not time. That sum includes an estimate of theirs.
+    #[serde(default)]
+    pub estimated_launches: u64,
+    /// How far the sum may be off, 19 times in 20. It is 0 unless `light` sampled this kernel.
+    #[serde(default)]
+    pub error_ns: u64,
+    /// The times of those of its launches that were timed.
     #[serde(flatten)]
     pub spread: Option<Spread>,
 }

@@ -10,6 +10,8 @@ pub fn findings(old: &Side, new: &Side) -> Vec<(&'static str, String)> {
     let all = [
         ("dropped", dropped(old, new)),
         ("inferred", inferred(old, new)),
+        ("estimated", estimated(old, new)),
+        ("whole_graphs", whole_graphs(old, new)),
         ("other_device", models(old, new)),
         ("clocks_differ", clocks(old, new)),
         ("shared_device", shared_device(old, new)),
@@ -33,6 +35,27 @@ fn inferred(old: &Side, new: &Side) -> Option<String> {
             most.name
         )
     })
+}
+
+fn estimated(old: &Side, new: &Side) -> Option<String> {
+    let is_estimated = |side: &Side| side.runs.iter().any(|run| run.results.device_error_ns > 0);
+    let which = match [old, new].map(is_estimated) {
+        [true, true] => "both runs",
+        [true, false] => "the old run",
+        [false, true] => "the new run",
+        [false, false] => return None,
+    };
+    Some(format!(
+        "Device times of {which} are estimated from a sample. Their bounds count as noise."
+    ))
+}
+
+fn whole_graphs(old: &Side, new: &Side) -> Option<String> {
+    let text = "Mode `light` timed graphs whole, as `(graph)`, and other modes time their kernels. \
+                So kernels may seem added or removed, and device totals that may hold a graph's \
+                work count as the same.";
+    let is_unlike = |run: &Run| old.runs.iter().any(|old| run.times_graphs_unlike(old));
+    new.runs.iter().any(is_unlike).then(|| text.into())
 }
 
 fn models(old: &Side, new: &Side) -> Option<String> {

@@ -29,6 +29,7 @@ pub struct Judge<'a> {
     restlessness: f64,
     /// Whether one of the runs shared its device with another program.
     is_device_shared: bool,
+    times_graphs_unlike: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -41,7 +42,8 @@ impl<'a> Judge<'a> {
         witnesses.truncate(MOST_WITNESSES);
         let restlessness = witnesses.iter().filter_map(Pair::deviation).fold(0.0, f64::max);
         let is_device_shared = old.shared_device_unlike(new) || new.shared_device_unlike(old);
-        Self { runs: [old, new], witnesses, restlessness, is_device_shared }
+        let times_graphs_unlike = old.times_graphs_unlike(new);
+        Self { runs: [old, new], witnesses, restlessness, is_device_shared, times_graphs_unlike }
     }
 
     pub fn row(&self, key: &(Subject, &str)) -> Option<Judgement> {
@@ -134,7 +136,11 @@ impl<'a> Judge<'a> {
         let Some(pair @ Pair(old, new)) =
             rows[0].steady.zip(rows[1].steady).map(|it| Pair(it.0, it.1))
         else {
-            return (of_whole_run(), None);
+            // A kernel that has as many launches in both runs is in no graph.
+            let is_alike = subject == Subject::Kernel && rows[0].whole.calls == rows[1].whole.calls;
+            let is_unlike =
+                self.times_graphs_unlike && subject.clock() == Clock::Device && !is_alike;
+            return (of_whole_run(), is_unlike.then_some(Excuse::WholeGraphs));
         };
         // Its quickest calls were delayed only if most calls were.
         let are_most_delayed = runs[1].preemption().is_some_and(|it| it.switches >= new.calls / 2);

@@ -200,6 +200,8 @@ pub enum Excuse {
     Noise,
     /// It moves the run by less than a thousandth of its time.
     Negligible,
+    /// One run timed its graphs whole, so their work is in other rows.
+    WholeGraphs,
 }
 
 impl Excuse {
@@ -213,6 +215,7 @@ impl Excuse {
             Self::BusyMachine => ("busy machine", "the machine's speed varied by as much"),
             Self::Noise => ("noise", "the times vary by as much without a change"),
             Self::Negligible => ("too small", "the run moves by less than a thousandth"),
+            Self::WholeGraphs => ("whole graphs", "one run timed its graphs whole"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! One side of a diff: the rows of one or more reports.
 
 use super::noise::{BUSY, Clock, Measurement, unrest};
+use crate::report::estimated::WHOLE_GRAPH;
 use crate::results::{
     Card, Function, Kernel, Outcome, Preemption, Results, Spread, SteadyTime, Step,
 };
@@ -127,6 +128,15 @@ impl<'a> Run<'a> {
         pairs.filter(|(own, its)| rate(own) > 3.0 * rate(its)).count() >= 3
     }
 
+    /// Whether one run timed graphs whole, where the other may have timed their kernels.
+    pub fn times_graphs_unlike(&self, other: &Self) -> bool {
+        let has_whole = |it: &Self| it.rows.contains_key(&(Subject::Kernel, WHOLE_GRAPH));
+        let has_only_whole =
+            |it: &Self| has_whole(it) && it.results.kernels.iter().all(|it| it.error_ns > 0);
+        let runs = [self, other];
+        runs.into_iter().any(has_whole) && !runs.into_iter().all(has_only_whole)
+    }
+
     /// Whether the device works for most of the steady state, or else of the run.
     pub fn is_device_busy(&self) -> bool {
         match self.results.steady() {
@@ -223,9 +233,12 @@ fn on_host(
 
 fn on_device(it: &Function, by_outermost: bool) -> Option<Measurement> {
     let calls = it.outer_calls.filter(|_| by_outermost).unwrap_or(it.calls);
-    measurement(calls, it.device_ns, None).filter(|_| it.unfinished == 0 && it.device_ns > 0)
+    let whole = measurement(calls, it.device_ns, None)
+        .filter(|_| it.unfinished == 0 && it.device_ns > 0)?;
+    Some(Measurement { error: it.device_error_ns as f64, ..whole })
 }
 
 fn of_kernel(it: &Kernel) -> Option<Measurement> {
-    measurement(it.launches.saturating_sub(it.counted), it.device_ns, it.spread)
+    let whole = measurement(it.launches.saturating_sub(it.counted), it.device_ns, it.spread)?;
+    Some(Measurement { error: it.error_ns as f64, ..whole })
 }

@@ -1,6 +1,7 @@
 //! What one process has done so far.
 
 use crate::report::calls::{Calls, add};
+use crate::report::estimated::Estimated;
 use crate::report::inferred_ns;
 use crate::report::section::process_name;
 use rocinstr_core::format::card::Sensor;
@@ -17,6 +18,7 @@ pub struct Tally {
     pub total_ns: u64,
     pub self_ns: u64,
     pub device_ns: u64,
+    pub device_estimated: Estimated,
     /// The part of a function's that is its by inference.
     pub inferred_ns: u64,
     /// The calls that mode `light` did not time, and how far that may put the times off.
@@ -111,6 +113,7 @@ impl Figures {
                     estimated_calls: cost.estimated_calls,
                     error_ns: cost.error_ns,
                     device_ns: cost.device_ns,
+                    device_estimated: cost.device_estimated,
                     finished_ns: cost.finished.ns().unwrap_or(0),
                     ..Tally::default()
                 })
@@ -137,14 +140,14 @@ impl Figures {
         for total in &process.work_totals {
             let device = process.queue(total.queue).map_or_else(Id::default, |it| it.device);
             let device_ns = if total.counted { 0 } else { total.total_ns };
-            add(
-                &mut figures.devices.entry(process.device_name(device)).or_default().device_ns,
-                device_ns,
-            );
+            let device = figures.devices.entry(process.device_name(device)).or_default();
+            add(&mut device.device_ns, device_ns);
+            device.device_estimated += Estimated::of(total);
             let tally = figures.operation(&process, total.operation, &mut names);
             add(&mut tally.count, total.count);
             add(&mut tally.bytes, total.bytes);
             add(&mut tally.device_ns, device_ns);
+            tally.device_estimated += Estimated::of(total);
             add(&mut tally.finished_ns, device_ns);
         }
         for ((_, operation), bins) in &histograms.work {

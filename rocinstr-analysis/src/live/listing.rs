@@ -35,7 +35,7 @@ pub const BOUNDS_US: [u64; 23] = [
     100_000_000,
 ];
 
-/// The places in [`Counters`]. The first nine are those of a [`Tally`].
+/// The places in [`Counters`]. The first eleven are those of a [`Tally`].
 pub const COUNT: usize = 0;
 pub const TOTAL_NS: usize = 1;
 pub const SELF_NS: usize = 2;
@@ -45,8 +45,10 @@ pub const FINISHED_NS: usize = 5;
 pub const INFERRED_NS: usize = 6;
 pub const ESTIMATED: usize = 7;
 pub const ERROR_NS: usize = 8;
+pub const UNTIMED: usize = 9;
+pub const DEVICE_ERROR_NS: usize = 10;
 /// From here on, how many lengths are within each bound; and last, how many there are.
-pub const BUCKETS: usize = 9;
+pub const BUCKETS: usize = 11;
 
 pub type Counters = [u64; BUCKETS + BOUNDS_US.len() + 1];
 
@@ -62,6 +64,8 @@ fn counters(it: &Tally) -> Counters {
         it.inferred_ns,
         it.estimated_calls,
         it.error_ns,
+        it.device_estimated.untimed,
+        it.device_estimated.error_ns,
     ];
     counters[..BUCKETS].copy_from_slice(&first);
     for bin in it.bins.values() {

@@ -23,6 +23,7 @@ const IN_FLIGHT: Family = ("launches_in_flight", "gauge", "Launches not yet seen
 const ENERGY: Family =
     ("energy_joules_total", "counter", "Energy that a device's whole card has used.");
 const LOST: Family = ("lost_total", "counter", "Things that could not be recorded.");
+const DEVICE_ERROR: &str = "How far its device time may be off, since that is from a sample.";
 
 /// The series that one kind of name has.
 struct Group {
@@ -43,6 +44,7 @@ const GROUPS: [Group; 5] = [
             (ERROR_NS, "host_error_seconds_total", "How far that may put its host time off."),
             (DEVICE_NS, "device_seconds_total", "Device time of what it and its callees launched."),
             (INFERRED_NS, "inferred_device_seconds_total", "The part of it that is inferred."),
+            (DEVICE_ERROR_NS, "device_error_seconds_total", DEVICE_ERROR),
         ],
         histogram: Some(("call_duration_seconds", "Lengths of finished calls.")),
     },
@@ -59,6 +61,12 @@ const GROUPS: [Group; 5] = [
         counters: &[
             (COUNT, "kernel_launches_total", "Launches that have finished."),
             (DEVICE_NS, "kernel_seconds_total", "Device time of kernels."),
+            (
+                UNTIMED,
+                "estimated_launches_total",
+                "Launches whose time is estimated from a sample.",
+            ),
+            (DEVICE_ERROR_NS, "kernel_error_seconds_total", DEVICE_ERROR),
         ],
         histogram: Some(("kernel_duration_seconds", "Device times of launches.")),
     },
@@ -68,16 +76,16 @@ const GROUPS: [Group; 5] = [
             (COUNT, "copies_total", "Copies and fills that have finished."),
             (BYTES, "copy_bytes_total", "Bytes copied and filled."),
             (DEVICE_NS, "copy_seconds_total", "Device time of copies and fills."),
+            (DEVICE_ERROR_NS, "copy_error_seconds_total", DEVICE_ERROR),
         ],
         histogram: None,
     },
     Group {
         label: "device",
-        counters: &[(
-            DEVICE_NS,
-            "gpu_seconds_total",
-            "Time of all work; what overlaps counts in full.",
-        )],
+        counters: &[
+            (DEVICE_NS, "gpu_seconds_total", "Time of all work; what overlaps counts in full."),
+            (DEVICE_ERROR_NS, "gpu_error_seconds_total", DEVICE_ERROR),
+        ],
         histogram: None,
     },
 ];
@@ -196,8 +204,9 @@ impl Group {
     fn write(&self, labels: &str, counters: &Counters, text: &mut Exposition) {
         for &(at, name, help) in self.counters {
             match at {
-                INFERRED_NS | ESTIMATED | ERROR_NS if counters[at] == 0 => {}
-                COUNT | ESTIMATED | BYTES => {
+                INFERRED_NS | ESTIMATED | ERROR_NS | UNTIMED | DEVICE_ERROR_NS
+                    if counters[at] == 0 => {}
+                COUNT | ESTIMATED | UNTIMED | BYTES => {
                     text.sample((name, "counter", help), "", labels, counters[at])
                 }
                 _ => text.sample((name, "counter", help), "", labels, seconds(counters[at])),

@@ -23,6 +23,7 @@ struct Rate {
     total_ns: f64,
     self_ns: f64,
     device_ns: f64,
+    device_error_ns: f64,
     error_ns: f64,
     inferred_ns: f64,
     bytes: f64,
@@ -50,6 +51,8 @@ impl Rates {
             sum.self_ns += rate(before.self_ns, now.self_ns);
             sum.error_ns += rate(before.error_ns, now.error_ns);
             sum.device_ns += times[1];
+            sum.device_error_ns +=
+                now.device_estimated.error_since(&before.device_estimated) / seconds;
             sum.inferred_ns += rate(before.inferred_ns, now.inferred_ns);
             sum.bytes += rate(before.bytes, now.bytes);
             for mut bin in now.bins.values().copied() {
@@ -140,6 +143,7 @@ impl Top {
                 Column::name("name", "device"),
                 Column::name("process", "process"),
                 share_column("device_share", "work"),
+                share_column("device_error_share", "±"),
                 Column::new("power_w", "power", Unit::Watts),
             ],
         );
@@ -160,13 +164,18 @@ impl Top {
             copies.add(&before.copies, &now.copies, seconds);
             for name in BTreeSet::from_iter(now.devices.keys().chain(now.cards.keys())) {
                 let [earlier, work] =
-                    [before, now].map(|it| it.devices.get(name).map_or(0, |it| it.device_ns));
-                let work = Cell::ratio(work.saturating_sub(earlier) as f64 / 1e9, seconds);
+                    [before, now].map(|it| it.devices.get(name).cloned().unwrap_or_default());
+                let error =
+                    share(work.device_estimated.error_since(&earlier.device_estimated) / seconds);
+                let work = Cell::ratio(
+                    work.device_ns.saturating_sub(earlier.device_ns) as f64 / 1e9,
+                    seconds,
+                );
                 let [earlier, (readings, watts)] =
                     [before, now].map(|it| it.cards.get(name).copied().unwrap_or_default().power);
                 let power =
                     Cell::ratio(watts - earlier.1, readings.saturating_sub(earlier.0) as f64);
-                devices.push([name.as_str().into(), now.name.as_str().into(), work, power]);
+                devices.push([name.as_str().into(), now.name.as_str().into(), work, error, power]);
             }
             processes.push([
                 now.name.as_str().into(),
@@ -184,6 +193,7 @@ impl Top {
         };
         document.label_kernels(kernels.0.keys().map(String::as_str));
         let device = || share_column("device_share", "device");
+        let error = || share_column("error_share", "±");
         let (own, total) =
             (share_column("self_share", "self"), share_column("total_share", "total"));
         document.tables = vec![
@@ -195,23 +205,35 @@ impl Top {
                 [
                     own,
                     total.clone(),
-                    share_column("error_share", "±"),
+                    error(),
                     device(),
+                    share_column("device_error_share", "±"),
                     share_column("inferred_share", "of it inferred"),
                 ],
                 |it| {
-                    [it.self_ns, it.total_ns, it.error_ns, it.device_ns, it.inferred_ns].map(share)
+                    [
+                        it.self_ns,
+                        it.total_ns,
+                        it.error_ns,
+                        it.device_ns,
+                        it.device_error_ns,
+                        it.inferred_ns,
+                    ]
+                    .map(share)
                 },
             ),
-            kernels.table(("kernels", "Kernels"), ["kernel", "launches/s"], [device()], |it| {
-                [share(it.device_ns)]
-            }),
+            kernels.table(
+                ("kernels", "Kernels"),
+                ["kernel", "launches/s"],
+                [device(), error()],
+                |it| [it.device_ns, it.device_error_ns].map(share),
+            ),
             copies
                 .table(
                     ("copies", "Copies and fills"),
                     ["operation", "count/s"],
-                    [device(), Column::new("bytes_per_s", "size/s", Unit::Bytes)],
-                    |it| [share(it.device_ns), it.bytes.into()],
+                    [device(), error(), Column::new("bytes_per_s", "size/s", Unit::Bytes)],
+                    |it| [share(it.device_ns), share(it.device_error_ns), it.bytes.into()],
                 )
                 .showing(5),
             api_calls

@@ -4,9 +4,13 @@ use crate::results::Spread;
 use rocinstr_core::reader::Bin;
 use std::collections::BTreeMap;
 
-/// The count in each range of nanoseconds, both ends included.
 #[derive(Clone, Default)]
-pub struct Binned(BTreeMap<(u64, u64), u64>);
+pub struct Binned {
+    /// In each range of nanoseconds, both ends included.
+    counts: BTreeMap<(u64, u64), u64>,
+    /// How many of those only repeat a sample. They give it its weight, and add no certainty.
+    pub untimed: u64,
+}
 
 impl Binned {
     pub fn add(&mut self, bins: &[Bin]) {
@@ -17,7 +21,7 @@ impl Binned {
     pub fn add_between(&mut self, bins: &[Bin], (least, most): (u64, u64)) {
         let within = |ns: u64| ns.max(least).min(most);
         for bin in bins.iter().filter(|bin| bin.count > 0) {
-            let count = self.0.entry((within(bin.least_ns), within(bin.most_ns))).or_default();
+            let count = self.counts.entry((within(bin.least_ns), within(bin.most_ns))).or_default();
             *count = count.saturating_add(bin.count);
         }
     }
@@ -25,7 +29,7 @@ impl Binned {
     /// Durations are taken to be spread evenly in each range; in a lone range, to be their mean.
     pub fn spread(&self, mean_ns: Option<u64>) -> Option<Spread> {
         let middle = |(least, most): (u64, u64)| least.midpoint(most);
-        let mut bins: Vec<_> = self.0.iter().map(|(range, count)| (*range, *count)).collect();
+        let mut bins: Vec<_> = self.counts.iter().map(|(range, count)| (*range, *count)).collect();
         bins.sort_by_key(|(range, _)| middle(*range));
         let samples = bins.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
         let n = samples as f64;
@@ -50,7 +54,9 @@ impl Binned {
             let terms = bins.iter().map(|&(it, count)| term(middle(it) as f64) * count as f64);
             terms.sum::<f64>() / n
         };
-        let (mean, reach) = (mean_of(&|duration| duration), Spread::reach_of_median(n));
+        let samples = samples.saturating_sub(self.untimed).max(1);
+        let (mean, reach) =
+            (mean_of(&|duration| duration), Spread::reach_of_median(samples as f64));
         // Ranges of different widths may overlap, which must not put the percentiles out of order.
         let mut percentiles = [0.1, 0.5, 0.9, 0.99].map(|share| at(share).1.max(min).min(max));
         percentiles.sort_unstable();

@@ -1,5 +1,6 @@
 //! The call tree of a whole run: every process's, merged by name.
 
+use super::estimated::Estimated;
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::SiteDefinition;
 use rocinstr_core::reader::{CallPath, Cut, Owner, PathId, Process};
@@ -37,6 +38,7 @@ pub struct Cost {
     pub waiting_ns: u64,
     /// The device time of what it and its callees launched.
     pub device_ns: u64,
+    pub device_estimated: Estimated,
     /// The time that it and its callees spent in calls that block.
     pub blocked_ns: u64,
     /// The calls that mode `light` did not time, and how far that may put the times off.
@@ -88,6 +90,7 @@ pub struct Folded {
     pub calls: u64,
     pub total_ns: u64,
     pub device_ns: u64,
+    pub device_estimated: Estimated,
 }
 
 /// A line of the call tree.
@@ -128,6 +131,7 @@ pub struct Calls {
     pub nodes: Vec<Node>,
     /// All device time. Work that overlaps counts in full; launches that counters slowed, not at all.
     pub device_ns: u64,
+    pub estimated: Estimated,
     /// The part of it that was launched in no annotation.
     pub outside_device_ns: u64,
     /// The part whose launch was not seen.
@@ -197,23 +201,35 @@ impl Calls {
             add(&mut cost.error_ns, path.error_ns);
             add(&mut cost.waiting_ns, path.waiting_ns);
         }
-        for folded in &process.folded {
-            let node = folded.inside.and_then(|path| self.node_of(Owner::Path(path)));
-            let sum = node.map_or(&mut self.folded, |node| &mut self.nodes[node].folded);
-            add(&mut sum.calls, folded.calls);
-            add(&mut sum.total_ns, folded.busy_ns);
-            add(&mut sum.device_ns, folded.device_ns);
-        }
+        let (mut folded_ns, mut folded_estimated) = (0, Estimated::default());
         for work in process.work_totals.iter().filter(|work| !work.counted) {
             add(&mut self.device_ns, work.total_ns);
+            self.estimated += Estimated::of(work);
             if let Some(node) = self.node_of(work.owner) {
                 add(&mut self.nodes[node].own_device_ns, work.total_ns);
+                self.nodes[node].cost.device_estimated += Estimated::of(work);
+            }
+            if work.is_estimated()
+                && matches!(work.owner, Owner::Path(it) if process.path(it).folded)
+            {
+                add(&mut folded_ns, work.total_ns);
+                folded_estimated += Estimated::of(work);
             }
             if work.owner == Owner::Unknown {
                 add(&mut self.unknown_device_ns, work.total_ns);
             } else if self.annotation_of(work.owner).is_none() {
                 add(&mut self.outside_device_ns, work.total_ns);
             }
+        }
+        for folded in &process.folded {
+            let node = folded.inside.and_then(|path| self.node_of(Owner::Path(path)));
+            let sum = node.map_or(&mut self.folded, |node| &mut self.nodes[node].folded);
+            add(&mut sum.calls, folded.calls);
+            add(&mut sum.total_ns, folded.busy_ns);
+            add(&mut sum.device_ns, folded.device_ns);
+            // The journal has the bound of folded calls by function, and not by caller.
+            let share = folded.device_ns as f64 / folded_ns.max(1) as f64;
+            sum.device_estimated += folded_estimated.part(share);
         }
     }
 
@@ -273,6 +289,7 @@ impl Calls {
             let node = &mut self.nodes[index];
             add(&mut node.cost.device_ns, node.own_device_ns);
             add(&mut node.cost.device_ns, node.folded.device_ns);
+            node.cost.device_estimated += node.folded.device_estimated;
             if self.functions[node.function].kind == SiteKind::Wait {
                 node.cost.blocked_ns = node.cost.total_ns;
             }
@@ -280,6 +297,7 @@ impl Calls {
             if let (Some(parent), true, cost) = (node.parent, node.is_used, node.cost) {
                 self.nodes[parent].is_used = true;
                 add(&mut self.nodes[parent].cost.device_ns, cost.device_ns);
+                self.nodes[parent].cost.device_estimated += cost.device_estimated;
                 add(&mut self.nodes[parent].cost.blocked_ns, cost.blocked_ns);
             }
         }
@@ -296,6 +314,7 @@ impl Calls {
             if !node.is_inner {
                 add(&mut sum.waiting_ns, node.cost.waiting_ns);
                 add(&mut sum.device_ns, node.cost.device_ns);
+                sum.device_estimated += node.cost.device_estimated;
                 add(&mut sum.blocked_ns, node.cost.blocked_ns);
             }
         }
@@ -333,9 +352,15 @@ impl Calls {
                 let (name, cost) = (self.name(index), self.nodes[index].cost);
                 Some(Row { depth, node: Some(index), name, cost })
             }
-            (depth, Next::Folded(Folded { calls, total_ns, device_ns })) => {
-                let cost =
-                    Cost { calls, total_ns, self_ns: total_ns, device_ns, ..Cost::default() };
+            (depth, Next::Folded(Folded { calls, total_ns, device_ns, device_estimated })) => {
+                let cost = Cost {
+                    calls,
+                    total_ns,
+                    self_ns: total_ns,
+                    device_ns,
+                    device_estimated,
+                    ..Cost::default()
+                };
                 Some(Row { depth, node: None, name: FOLDED, cost })
             }
         })

@@ -5,6 +5,7 @@ mod busy;
 pub(crate) mod calls;
 mod dispatch;
 mod distribution;
+pub(crate) mod estimated;
 mod findings;
 mod native;
 mod outcome;
@@ -178,8 +179,13 @@ fn title(run: &Run) -> String {
     }
 }
 
-/// Time by call stack: in spans, on the device, and if sampled, running and blocked.
-pub fn stacks(run: &Run, cut: &Cut, progress: &dyn Progress) -> Result<[Vec<Frame>; 4], Error> {
+/// Time by call stack: in spans, on the device, and if sampled, running and blocked. With it,
+/// whether any of that on the device is estimated.
+pub fn stacks(
+    run: &Run,
+    cut: &Cut,
+    progress: &dyn Progress,
+) -> Result<([Vec<Frame>; 4], bool), Error> {
     let (mut calls, mut stacks) = (Calls::default(), Stacks::default());
     let (mut tree, mut are_all_sampled) = (native::Tree::default(), true);
     for process in run.totals(cut) {
@@ -195,5 +201,5 @@ pub fn stacks(run: &Run, cut: &Cut, progress: &dyn Progress) -> Result<[Vec<Fram
     let device =
         if are_all_sampled { tree.frames(|it| it.device_ns) } else { stacks.device(&calls) };
     let [running, blocked] = [tree.frames(|it| it.running_ns), tree.frames(|it| it.blocked_ns)];
-    Ok([Stacks::host(&calls), device, running, blocked])
+    Ok(([Stacks::host(&calls), device, running, blocked], calls.estimated.is_any()))
 }

@@ -206,6 +206,12 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// Adds a sentence to its note.
+    pub fn add_note(&mut self, sentence: &str) {
+        let earlier = self.note.take().map(|note| note + " ");
+        self.note = Some(earlier.unwrap_or_default() + sentence);
+    }
+
     /// Puts the rows with the most in a column first. Equal rows keep their order.
     pub fn sorted_by(mut self, key: &str) -> Self {
         let column = self.index(key);

@@ -6,6 +6,7 @@ mod cards;
 mod convert;
 mod database;
 mod diff;
+mod estimated;
 mod findings;
 mod formats_agree;
 mod hostile_names;

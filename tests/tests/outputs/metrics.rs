@@ -42,7 +42,7 @@ fn a_cards_energy_is_a_counter_and_top_has_its_power() {
     let text = sandbox.cli_text(&["metrics"]);
     assert!(text.contains("rocinstr_energy_joules_total{device=\"GPU 0\",program=\"app\",pid=\"100\",estimated=\"false\"} 1000\n"));
     let power = |top: &mut rocinstr_analysis::live::Top| {
-        top.look().table("devices").unwrap().rows[0][3].number()
+        top.look().table("devices").unwrap().rows[0][4].number()
     };
     assert_eq!([power(&mut top), power(&mut top)], [Some(500.0), None]);
 }

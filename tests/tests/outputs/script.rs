@@ -4,7 +4,7 @@ use rocinstr_analysis::Report;
 use rocinstr_core::format::{
     self, Definition, Id, Memory, Mode, OperationKind, ProcessInfo, Ticks, Work,
 };
-use rocinstr_core::writer::{BYTES, FLOPS, Journal, Lane, Options, Thread};
+use rocinstr_core::writer::{BYTES, Estimate, FLOPS, Journal, Lane, Options, Thread};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 use rocinstr_tests::Sandbox;
 use serde_json::Value;
@@ -36,6 +36,10 @@ pub fn recorded(script: impl FnOnce(&mut Script)) -> Sandbox {
 
 pub fn in_summary_mode() -> ProcessInfo {
     ProcessInfo { mode: Mode::Summary, ..Default::default() }
+}
+
+pub fn in_light_mode() -> ProcessInfo {
+    ProcessInfo { mode: Mode::Light, ..Default::default() }
 }
 
 /// Adds a process to the run in `folder`.
@@ -167,6 +171,23 @@ impl Script {
     pub fn kernel(&mut self, stream: usize, name: &str, ns: u64) {
         let work = self.work(stream, name, ns);
         self.lane.device_work(&work, Ticks(self.now));
+    }
+
+    /// A hundred launches of which every tenth is timed, with a bound of `chance_ns + doubt_ns`.
+    pub fn sampled(&mut self, name: &str, ns: u64, [chance_ns, doubt_ns]: [u64; 2]) {
+        for index in 0..100 {
+            let bytes = if name.starts_with("copy ") { 1000 } else { 0 };
+            let work = Work { bytes, ..self.work(0, name, ns) };
+            let (variance, doubt) = ((chance_ns as f64 / 20.0).powi(2), doubt_ns / 100);
+            let is_timed = index % 10 == 0;
+            let estimate = Estimate { length: ns, share: ns, is_timed, variance, doubt };
+            self.lane.estimated_work(&work, &estimate);
+        }
+    }
+
+    pub fn switch(&mut self, mode: Mode) {
+        self.journal.switch(mode, None, Ticks(self.now));
+        self.lane.follow(Ticks(self.now));
     }
 
     /// A kernel launched in a `#[profile_kernel]`.

@@ -2,6 +2,7 @@
 
 use super::{Claim, NOTABLE, Subject, fine_percent, time};
 use crate::document::Unit;
+use crate::report::estimated::WHOLE_GRAPH;
 use crate::report::timeline::{Cause, DeviceTime, OperationTime};
 use crate::results::Limit;
 use std::collections::BTreeMap;
@@ -200,10 +201,26 @@ fn device_share(it: &Subject, ns: u64) -> f64 {
     ns as f64 / it.profile.device_ns().max(1) as f64
 }
 
+/// A graph that was timed whole is many kernels, of which nothing is known.
+fn single_kernels<'a>(it: &Subject<'a>) -> impl Iterator<Item = &'a OperationTime> + Clone {
+    operations(it, true).filter(|it| it.name != WHOLE_GRAPH)
+}
+
+/// A share of the device time. Steps come from a timeline, in which all work is timed.
+fn device_percent(it: &Subject, share: f64) -> String {
+    if it.steady.is_some() {
+        Unit::percent(share)
+    } else {
+        it.totals.calls.estimated.percent(share)
+    }
+}
+
 fn hot_kernel(it: &Subject) -> Option<Claim> {
-    let kernel = longest(it, true).filter(|_| operations(it, true).count() > 1)?;
+    let kernel = single_kernels(it).max_by_key(|it| it.device_ns);
+    let kernel = kernel.filter(|_| operations(it, true).count() > 1)?;
     let (name, share) = (it.report.label(&kernel.name), device_share(it, kernel.device_ns));
-    let text = format!("The kernel `{name}` takes {} of the device time.", Unit::percent(share));
+    let text =
+        format!("The kernel `{name}` takes {} of the device time.", device_percent(it, share));
     (share >= HOT_KERNEL).then(|| Claim::new("hot_kernel", it.share(kernel.device_ns) / 2.0, text))
 }
 
@@ -213,14 +230,16 @@ fn copies(it: &Subject) -> Option<Claim> {
     // Those that run beside kernels cost a step nothing.
     let hidden =
         it.steady.and(it.profile.devices.first()).is_some_and(|device| device.copies_ns < ns / 2);
-    let text =
-        format!("Copies take {} of the device time, most of it `{name}`.", Unit::percent(share));
+    let text = format!(
+        "Copies take {} of the device time, most of it `{name}`.",
+        device_percent(it, share)
+    );
     (share >= NOTABLE && !hidden).then(|| Claim::new("copy_bound", it.share(ns), text))
 }
 
 fn tiny_kernels(it: &Subject) -> Option<Claim> {
-    let tiny = operations(it, true)
-        .filter(|it| (it.device_ns as f64) < it.launches * TINY_KERNEL_NS as f64);
+    let tiny =
+        single_kernels(it).filter(|it| (it.device_ns as f64) < it.launches * TINY_KERNEL_NS as f64);
     let launches: f64 = tiny.clone().map(|it| it.launches).sum();
     let ns = tiny.clone().map(|it| it.device_ns).fold(0, u64::saturating_add);
     let most = tiny.max_by(|a, b| a.launches.total_cmp(&b.launches))?;

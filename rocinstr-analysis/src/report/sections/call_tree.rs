@@ -31,10 +31,11 @@ impl Section for CallTree {
         }
         report.tables.push(table(rows.iter(), calls));
         report.abridge(abridged(&rows, calls));
+        let title = if calls.estimated.is_any() { "Device time, estimated" } else { "Device time" };
         report.pictures.extend(
             [
                 Flame { key: "host_flame", title: "Host time", frames: Stacks::host(calls) },
-                Flame { key: "device_flame", title: "Device time", frames: self.0.device(calls) },
+                Flame { key: "device_flame", title, frames: self.0.device(calls) },
             ]
             .map(Picture::Flame),
         );
@@ -75,6 +76,7 @@ fn abridged(rows: &[Row], calls: &Calls) -> Table {
                 add(&mut cost.total_ns, total_ns);
                 cost.self_ns = cost.total_ns;
                 add(&mut cost.device_ns, device_ns);
+                cost.device_estimated += row.cost.device_estimated;
             }
             None => merged.push(*row),
         }
@@ -94,6 +96,7 @@ fn table<'a>(rows: impl Iterator<Item = &'a Row<'a>>, calls: &Calls) -> Table {
             Column::time("self_ns", "self"),
             Column::time("error_ns", "±"),
             Column::time("device_ns", "device"),
+            Column::time("device_error_ns", "±"),
             Column::new("device_share", "of device", Unit::Share).if_room(),
             Column::time("waiting_ns", "waiting").if_room(),
             Column::count("unfinished", "unfinished").if_room(),
@@ -108,6 +111,7 @@ fn table<'a>(rows: impl Iterator<Item = &'a Row<'a>>, calls: &Calls) -> Table {
             cost.self_ns.into(),
             cost.error_ns.into(),
             cost.device_ns.into(),
+            cost.device_estimated.error_ns.into(),
             Cell::ratio(cost.device_ns as f64, calls.device_ns as f64),
             cost.waiting_ns.into(),
             cost.unfinished.into(),

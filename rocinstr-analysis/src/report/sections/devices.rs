@@ -22,6 +22,7 @@ struct Device {
     uuid: Option<String>,
     operations: u64,
     device_ns: u64,
+    error_ns: u64,
     /// There is none without a timeline.
     time: Option<Explanation>,
 }
@@ -38,14 +39,16 @@ impl Device {
 
 impl Section for Devices {
     fn idle(&mut self, reading: &Reading, times: &BTreeMap<Id, Explanation>) {
-        let mut totals: BTreeMap<Id, (u64, u64)> = BTreeMap::new();
+        let mut totals: BTreeMap<Id, [u64; 3]> = BTreeMap::new();
         for total in &reading.process.work_totals {
-            let (operations, device_ns) = totals.entry(reading.device_of(total.queue)).or_default();
+            let [operations, device_ns, error_ns] =
+                totals.entry(reading.device_of(total.queue)).or_default();
             add(operations, total.count);
             add(device_ns, if total.counted { 0 } else { total.total_ns });
+            add(error_ns, total.error_ns);
         }
         let property = |id, key| Some(reading.process.device(id)?.property(key)?.to_owned());
-        self.all.extend(totals.into_iter().map(|(id, (operations, device_ns))| Device {
+        self.all.extend(totals.into_iter().map(|(id, [operations, device_ns, error_ns])| Device {
             name: reading.device_name(id),
             model: reading.process.device(id).map(|device| device.name.clone()),
             host: reading.process.info.host.clone(),
@@ -53,6 +56,7 @@ impl Section for Devices {
             uuid: property(id, UUID),
             operations,
             device_ns,
+            error_ns,
             time: times.get(&id).cloned(),
         }));
     }
@@ -77,6 +81,7 @@ impl Devices {
                 Column::new("idle_share", "idle share", Unit::Share),
                 Column::count("operations", "operations").if_room(),
                 Column::time("device_ns", "sum of work").if_room(),
+                Column::time("device_error_ns", "±").if_room(),
                 of_card(Column::text("bus_id", "bus")),
                 of_card(Column::name("host", "host").if_room()),
                 Column::text("uuid", "UUID").data_only(),
@@ -91,6 +96,7 @@ impl Devices {
                 it.idle_share().into(),
                 it.operations.into(),
                 it.device_ns.into(),
+                it.error_ns.into(),
                 it.bus_id.clone().into(),
                 it.host.as_str().into(),
                 it.uuid.clone().into(),

@@ -3,6 +3,7 @@
 
 use crate::document::{Cell, Column, Document};
 use crate::report::binned::Binned;
+use crate::report::calls::add;
 use crate::report::section::{Reading, Section, Totals};
 use crate::results::{Results, Spread};
 use rocinstr_core::format::{Id, Mode};
@@ -37,14 +38,16 @@ impl Section for Histograms {
                 if function.is_annotation() { &mut self.functions } else { &mut self.api_calls };
             table.entry(function.name.clone()).or_default().add(bins);
         }
-        let mut by_operation = BTreeMap::<Id, BTreeMap<Owner, (u64, u64)>>::new();
+        let mut by_operation = BTreeMap::<Id, (BTreeMap<Owner, (u64, u64)>, u64)>::new();
         for total in process.work_totals.iter().filter(|total| !total.counted) {
-            let owners = by_operation.entry(total.operation).or_default();
+            let (owners, untimed) = by_operation.entry(total.operation).or_default();
+            add(untimed, total.estimated_launches);
             let (least, most) = owners.entry(total.owner).or_insert((u64::MAX, 0));
             (*least, *most) = (total.min_ns.min(*least), total.max_ns.max(*most));
         }
-        for (operation, owners) in by_operation {
+        for (operation, (owners, untimed)) in by_operation {
             let binned = self.kernels.entry(process.operation_name(operation)).or_default();
+            add(&mut binned.untimed, untimed);
             for (owner, extremes) in owners {
                 let bins = histograms.work.get(&(owner, operation));
                 binned.add_between(bins.map_or(&[], Vec::as_slice), extremes);
@@ -93,8 +96,7 @@ impl Section for Histograms {
                 }
             }
             if has_any {
-                table.note =
-                    Some(table.note.take().map_or(NOTE.into(), |it| format!("{it} {NOTE}")));
+                table.add_note(NOTE);
             }
         }
     }

@@ -11,8 +11,14 @@ const MAIN: &str = "main";
 /// A share of the device time that deserves a finding.
 const NOTABLE: f64 = 0.05;
 
-/// Launches and their device time, by name.
-type Sums = BTreeMap<String, (u64, u64)>;
+/// Launches, their device time, and how far that may be off.
+type Sum = [u64; 3];
+/// By name.
+type Sums = BTreeMap<String, Sum>;
+
+fn add_to(sum: &mut Sum, more: Sum) {
+    sum.iter_mut().zip(more).for_each(|(sum, more)| add(sum, more));
+}
 
 #[derive(Default)]
 pub struct Launchers {
@@ -20,7 +26,7 @@ pub struct Launchers {
     by_thread: Sums,
     /// What the process being read launched under no thread's name. That is its main thread's,
     /// unless the recording is another profiler's or an old one.
-    unnamed: (u64, u64),
+    unnamed: Sum,
     has_unnamed_threads: bool,
 }
 
@@ -28,7 +34,7 @@ impl Section for Launchers {
     fn begin(&mut self, Reading { process, calls, .. }: &Reading) {
         (self.unnamed, self.has_unnamed_threads) = Default::default();
         for total in process.work_totals.iter().filter(|total| !total.counted) {
-            let (launches, ns) = if let Some(owner) = inference(process, total.owner) {
+            let sum = if let Some(owner) = inference(process, total.owner) {
                 self.inferred.entry(calls.caller(owner).into()).or_default()
             } else if let Some(name) = thread_name(process, total.owner) {
                 self.by_thread.entry(name.into()).or_default()
@@ -37,14 +43,13 @@ impl Section for Launchers {
             } else {
                 continue;
             };
-            add(launches, total.count);
-            add(ns, total.total_ns);
+            add_to(sum, [total.count, total.total_ns, total.error_ns]);
         }
     }
 
     #[inline]
     fn work(&mut self, Reading { process, calls, .. }: &Reading, work: &Work) {
-        if self.unnamed.0 > 0
+        if self.unnamed[0] > 0
             && let Some(launch) = work.launch.filter(|it| it.tid != process.info.pid)
         {
             self.has_unnamed_threads |= calls.annotation_of(launch.owner).is_none()
@@ -54,11 +59,9 @@ impl Section for Launchers {
     }
 
     fn end(&mut self, _: &Reading, _: &Coverage) {
-        if self.unnamed.0 > 0 {
+        if self.unnamed[0] > 0 {
             let name = if self.has_unnamed_threads { "(unknown)" } else { MAIN };
-            let (launches, ns) = self.by_thread.entry(name.into()).or_default();
-            add(launches, self.unnamed.0);
-            add(ns, self.unnamed.1);
+            add_to(self.by_thread.entry(name.into()).or_default(), self.unnamed);
         }
     }
 
@@ -76,7 +79,7 @@ impl Section for Launchers {
 
         let share = |ns: u64| ns as f64 / calls.device_ns as f64;
         let on_runners = self.by_thread.iter().filter(|(name, _)| name.starts_with("DSD-"));
-        let on_runners = share(on_runners.fold(0, |sum, (_, (_, ns))| ns.saturating_add(sum)));
+        let on_runners = share(on_runners.fold(0, |sum, (_, [_, ns, _])| ns.saturating_add(sum)));
         if on_runners >= NOTABLE {
             let text = format!(
                 "CubeCL's own threads launched {} of the device time for no known span. rocinstr's \
@@ -115,12 +118,13 @@ fn table(
         Column::name("name", of),
         Column::count("launches", "launches"),
         Column::time("device_ns", "device"),
+        Column::time("error_ns", "±"),
         Column::new("device_share", "share", Unit::Share),
     ];
     let mut table = Table::new(key, title, columns);
-    for (name, &(launches, ns)) in sums {
+    for (name, &[launches, ns, error_ns]) in sums {
         let share = Cell::ratio(ns as f64, calls.device_ns as f64);
-        table.push([name.as_str().into(), launches.into(), ns.into(), share]);
+        table.push([name.as_str().into(), launches.into(), ns.into(), error_ns.into(), share]);
     }
     table.sorted_by("device_ns").showing(5)
 }

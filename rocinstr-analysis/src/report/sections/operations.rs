@@ -4,6 +4,7 @@ use super::throughput::{Load, Throughput};
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::{OUTSIDE, add};
 use crate::report::distribution::Distribution;
+use crate::report::estimated::{Estimated, WHOLE_GRAPH};
 use crate::report::section::{Reading, Section, Totals};
 use crate::results::{Kernel, Results, Spread};
 use rocinstr_core::format::{Id, OperationKind};
@@ -32,10 +33,12 @@ struct Operation {
     counted: u64,
     counted_ns: u64,
     device_ns: u64,
+    estimated: Estimated,
     bytes: u64,
     load: Load,
     durations: Distribution,
-    device_ns_by_caller: BTreeMap<String, u64>,
+    /// The device time, and how far that may be off.
+    device_ns_by_caller: BTreeMap<String, (u64, u64)>,
 }
 
 impl Operation {
@@ -45,7 +48,7 @@ impl Operation {
 
     /// The caller that launched most of its time, and how many others there are.
     fn callers(&self) -> Cell {
-        let main = self.device_ns_by_caller.iter().max_by_key(|&(_, ns)| ns);
+        let main = self.device_ns_by_caller.iter().max_by_key(|&(_, (ns, _))| ns);
         let others = self.device_ns_by_caller.len().saturating_sub(1);
         main.map(|(name, _)| if others == 0 { name.clone() } else { format!("{name} +{others}") })
             .into()
@@ -80,9 +83,12 @@ impl Section for Operations {
             add(&mut it.counted, if total.counted { total.count } else { 0 });
             add(&mut it.counted_ns, total.total_ns - device_ns);
             add(&mut it.device_ns, device_ns);
+            it.estimated += Estimated::of(total);
             add(&mut it.bytes, total.bytes);
             let caller = reading.calls.caller(total.owner).to_owned();
-            add(it.device_ns_by_caller.entry(caller).or_default(), device_ns);
+            let (ns, error_ns) = it.device_ns_by_caller.entry(caller).or_default();
+            add(ns, device_ns);
+            add(error_ns, total.error_ns);
         }
         for (operation, load) in self.throughput.add_process(reading) {
             self.all[self.by_id[&operation]].load += load;
@@ -105,6 +111,8 @@ impl Section for Operations {
             launches: it.count,
             counted: it.counted,
             device_ns: it.device_ns,
+            estimated_launches: it.estimated.untimed,
+            error_ns: it.estimated.error_ns,
             spread: it.durations.spread(),
         }));
         results.kernels.sort_by_key(|it| Reverse(it.device_ns));
@@ -128,7 +136,7 @@ impl Section for Operations {
             });
         // With no annotation at all, the native stacks name the functions.
         let is_named = self.has_stacks && outside >= 1.0;
-        let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).copied();
+        let outside_ns = |it: &&Operation| it.device_ns_by_caller.get(OUTSIDE).map(|it| it.0);
         if let Some(most) = self
             .all
             .iter()
@@ -151,10 +159,12 @@ fn kernel_table(kernels: &[&Operation], device_ns: f64) -> Table {
         Column::name("name", "kernel"),
         Column::count("launches", "launches"),
         Column::time("device_ns", "device"),
+        Column::time("error_ns", "±"),
         Column::new("device_share", "share", Unit::Share).if_room(),
         Column::time("mean_ns", "mean").if_room(),
     ];
     let middle = [
+        Estimated::untimed_column(),
         Column::count("counted", "counted"),
         Column::time("counted_ns", "counted time").data_only(),
         Column::name("launched_by", "launched by").if_room(),
@@ -166,10 +176,12 @@ fn kernel_table(kernels: &[&Operation], device_ns: f64) -> Table {
             it.name.as_str().into(),
             it.count.into(),
             it.device_ns.into(),
+            it.estimated.error_ns.into(),
             Cell::ratio(it.device_ns as f64, device_ns),
             it.mean_ns().into(),
         ];
         let row = first.into_iter().chain(it.load.cells()).chain([
+            it.estimated.untimed.into(),
             it.counted.into(),
             it.counted_ns.into(),
             it.callers(),
@@ -177,10 +189,12 @@ fn kernel_table(kernels: &[&Operation], device_ns: f64) -> Table {
         table.push(row.chain(Spread::cells(it.durations.spread())));
     }
     if kernels.iter().any(|it| it.counted > 0) {
-        table.note = Some(
-            "Counters or a capture slowed the counted launches, so no device time includes theirs."
-                .into(),
+        table.add_note(
+            "Counters or a capture slowed the counted launches, so no device time includes theirs.",
         );
+    }
+    if kernels.iter().any(|it| it.name == WHOLE_GRAPH) {
+        table.add_note("`(graph)` is all launches of graphs, each timed whole with its gaps.");
     }
     table.sorted_by("device_ns")
 }
@@ -194,9 +208,11 @@ fn copy_table(copies: &[&Operation], device_ns: f64) -> Table {
             Column::count("count", "count"),
             Column::new("bytes", "size", Unit::Bytes),
             Column::time("device_ns", "device"),
+            Column::time("error_ns", "±"),
             Column::new("gb_per_s", "bandwidth", Unit::GigabytesPerSecond),
             Column::new("device_share", "share", Unit::Share).if_room(),
             Column::name("launched_by", "launched by").if_room(),
+            Estimated::untimed_column(),
         ],
     );
     for it in copies {
@@ -207,9 +223,11 @@ fn copy_table(copies: &[&Operation], device_ns: f64) -> Table {
             it.count.into(),
             it.bytes.into(),
             it.device_ns.into(),
+            it.estimated.error_ns.into(),
             bandwidth,
             Cell::ratio(time, device_ns),
             it.callers(),
+            it.estimated.untimed.into(),
         ]);
     }
     table.sorted_by("device_ns")
@@ -220,11 +238,17 @@ fn caller_table(operations: &[Operation]) -> Table {
         Column::name("name", "operation"),
         Column::name("function", "function"),
         Column::time("device_ns", "device"),
+        Column::time("error_ns", "±"),
     ];
     let mut table = Table::new("launches", "Device time by operation and caller", columns);
     for it in operations {
-        for (caller, &ns) in &it.device_ns_by_caller {
-            table.push([it.name.as_str().into(), caller.as_str().into(), ns.into()]);
+        for (caller, &(ns, error_ns)) in &it.device_ns_by_caller {
+            table.push([
+                it.name.as_str().into(),
+                caller.as_str().into(),
+                ns.into(),
+                error_ns.into(),
+            ]);
         }
     }
     table.sorted_by("device_ns").showing(0)

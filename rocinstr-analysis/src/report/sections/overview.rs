@@ -2,6 +2,7 @@
 
 use crate::document::{Cell, Column, Document, Table, Unit};
 use crate::report::calls::add;
+use crate::report::estimated::Estimated;
 use crate::report::section::{Reading, Section, Totals};
 use crate::results::{self, Outcome, Results};
 use rocinstr_core::format::Definition;
@@ -89,6 +90,8 @@ impl Section for Overview {
         results.wall_ns =
             totals.within_ns.unwrap_or(self.recorded_ns().saturating_add(self.unrecorded_ns()));
         results.device_ns = totals.calls.device_ns;
+        results.device_error_ns = totals.calls.estimated.error_ns;
+        results.estimated_launches = totals.calls.estimated.untimed;
         results.dropped = self.dropped();
         results.processes = self.outcomes.clone();
     }
@@ -118,7 +121,8 @@ impl Section for Overview {
             "Notes",
             [Column::name("topic", "topic"), Column::new("text", "note", Unit::Sentence)],
         );
-        self.notes.into_iter().for_each(|(topic, text)| notes.push([topic.into(), text.into()]));
+        let all = estimates(totals.calls.estimated).into_iter().chain(self.notes);
+        all.for_each(|(topic, text)| notes.push([topic.into(), text.into()]));
         let mut losses = Table::new(
             "losses",
             "Dropped",
@@ -146,6 +150,18 @@ impl Section for Overview {
             );
         }
     }
+}
+
+/// The note that says which figures come from a sample.
+fn estimates(it: Estimated) -> Option<(String, String)> {
+    let [timed, all] =
+        [it.launches.saturating_sub(it.untimed), it.launches].map(|it| Unit::Count.of(it as f64));
+    let text = format!(
+        "Device times are estimated from a sample: {timed} of this mode's {all} launches were \
+         timed. Each is within its ± 19 times in 20, and shares and rates are off by as much. \
+         Percentiles and the longest are the sample's. Counts are exact."
+    );
+    it.is_any().then(|| ("light".into(), text))
 }
 
 impl Overview {
@@ -181,6 +197,9 @@ impl Overview {
             (self.unrecorded_ns() > 0).then(|| self.recorded_ns()),
         );
         report.fact(unless_zero(Column::time("device_ns", "device"), device), device);
+        let Estimated { error_ns, untimed, .. } = calls.estimated;
+        report.fact(unless_zero(Column::time("device_error_ns", "±"), error_ns), error_ns);
+        report.fact(Estimated::untimed_column(), untimed);
         report.fact(Column::count("spans", "spans"), spans);
         report.fact(
             share("outside_host_share", "unannotated on the main thread"),

@@ -20,6 +20,7 @@ struct Rank {
     wall_ns: u64,
     mpi_ns: u64,
     device_ns: u64,
+    device_error_ns: u64,
     outside_ns: u64,
     /// In the order of the run's functions; it may end early.
     functions: Vec<Times>,
@@ -84,6 +85,7 @@ impl Section for Ranks {
         add(&mut rank.outside_ns, outside_ns);
         for work in process.work_totals.iter().filter(|work| !work.counted) {
             add(&mut rank.device_ns, work.total_ns);
+            add(&mut rank.device_error_ns, work.error_ns);
         }
     }
 
@@ -142,6 +144,7 @@ impl Ranks {
                 Column::time("wall_ns", "wall"),
                 Column::time("mpi_ns", "in MPI"),
                 Column::time("device_ns", "device"),
+                Column::time("device_error_ns", "±"),
                 Column::time("clock_offset_ns", "clock ahead").if_room(),
                 Column::time("clock_error_ns", "±").if_room(),
                 Column::new("clock_drift_ppm", "drift, ppm", Unit::Number).if_room(),
@@ -157,6 +160,7 @@ impl Ranks {
                 rank.wall_ns.into(),
                 rank.mpi_ns.into(),
                 rank.device_ns.into(),
+                rank.device_error_ns.into(),
                 error_ns.map(|_| offset_ns as f64).into(),
                 error_ns.into(),
                 drift.map(|drift| drift * 1e6).into(),

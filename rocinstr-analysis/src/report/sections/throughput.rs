@@ -4,6 +4,7 @@
 use super::roof::{Bound, Roof};
 use crate::document::{Cell, Column, Document, Picture, Point, Roofline, Table, Unit};
 use crate::report::calls::add;
+use crate::report::estimated::Estimated;
 use crate::report::section::{Reading, Totals};
 use rocinstr_core::SiteKind;
 use rocinstr_core::format::card::{Arithmetic, Peaks};
@@ -79,6 +80,7 @@ struct Launches {
     /// Those that counters did not slow, and their time.
     timed: u64,
     ns: f64,
+    estimated: Estimated,
     /// Their operation, if they all have the same.
     only: Option<Id>,
     /// The time, operation and queue of the total that took longest.
@@ -89,7 +91,8 @@ impl Launches {
     fn of(total: &WorkTotal) -> Self {
         let (timed, ns) = if total.counted { (0, 0) } else { (total.count, total.total_ns) };
         let heaviest = (total.total_ns, total.operation, total.queue);
-        Self { count: total.count, timed, ns: ns as f64, only: Some(total.operation), heaviest }
+        let (estimated, only) = (Estimated::of(total), Some(total.operation));
+        Self { count: total.count, timed, ns: ns as f64, estimated, only, heaviest }
     }
 }
 
@@ -101,6 +104,7 @@ impl AddAssign for Launches {
         add(&mut self.count, other.count);
         add(&mut self.timed, other.timed);
         self.ns += other.ns;
+        self.estimated += other.estimated;
         self.heaviest = self.heaviest.max(other.heaviest);
     }
 }
@@ -110,6 +114,7 @@ struct Row {
     calls: u64,
     launches: u64,
     ns: f64,
+    estimated: Estimated,
     bytes: f64,
     flops: f64,
     load: Load,
@@ -152,7 +157,8 @@ impl Row {
                 1.0 / share
             ),
         };
-        Some(format!("`{name}` reaches {} of the peak of {peak}. {verdict}", Unit::percent(share)))
+        let share = self.estimated.percent(share);
+        Some(format!("`{name}` reaches {share} of the peak of {peak}. {verdict}"))
     }
 }
 
@@ -223,7 +229,7 @@ impl Throughput {
                 outer.kernels += *kernels;
                 outer.copies += *copies;
             }
-            let Launches { count: launches, timed, ns: device_ns, only, heaviest } =
+            let Launches { count: launches, timed, ns: device_ns, estimated, only, heaviest } =
                 *if kernels.count > 0 { kernels } else { copies };
             // A call that was only captured did nothing; each launch of its graph repeats it.
             let Annotated { bytes, flops, .. } = annotated;
@@ -252,6 +258,7 @@ impl Throughput {
             (row.ns, row.bytes, row.flops) =
                 (row.ns + ns, row.bytes + bytes.sum, row.flops + flops.sum);
             row.load += load;
+            row.estimated += estimated;
             if let (ns, operation, queue) = heaviest
                 && ns > row.heaviest.0
             {
@@ -281,6 +288,7 @@ impl Throughput {
             Column::count("calls", "calls"),
             Column::count("launches", "launches").if_room(),
             Column::time("time_ns", "time"),
+            Column::time("error_ns", "±"),
             Column::text("clock", "clock").data_only(),
             Column::new("bytes", "bytes", Unit::Bytes).data_only(),
             Column::new("flops", "FLOPs", Unit::Number).data_only(),
@@ -309,6 +317,7 @@ impl Throughput {
                 row.calls.into(),
                 row.launches.into(),
                 (row.ns.round() as u64).into(),
+                row.estimated.error_ns.into(),
                 if *on_host { "host" } else { "device" }.into(),
                 stated(row.bytes),
                 stated(row.flops),

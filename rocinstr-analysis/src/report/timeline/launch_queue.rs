@@ -31,7 +31,7 @@ impl Launch {
 
 /// A launch that waits longer than this to start may have had a full queue before it.
 pub fn least_delay(reading: &Reading) -> f64 {
-    let totals = reading.process.work_totals.iter();
+    let totals = reading.process.work_totals.iter().filter(|it| !it.is_estimated());
     let (ns, count) =
         totals.fold((0.0, 0.0), |sum, it| (sum.0 + it.total_ns as f64, sum.1 + it.count as f64));
     LEAST_BACKLOG * ns / f64::max(count, 1.0)

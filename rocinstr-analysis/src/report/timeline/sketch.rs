@@ -63,7 +63,8 @@ impl Sketch {
     pub fn new(process: &Process, processes: usize) -> Self {
         let sharers = (processes as u64).clamp(1, MOST_SHARERS);
         let counts = process.paths.iter().map(|path| path.calls);
-        let events = counts.chain(process.work_totals.iter().map(|total| total.count));
+        let work = process.work_totals.iter().filter(|total| !total.is_estimated());
+        let events = counts.chain(work.map(|total| total.count));
         let spacing = match events.fold(0, u64::saturating_add) <= KEPT_WHOLE / sharers {
             true => 1,
             false => {

@@ -153,7 +153,7 @@ impl StepLogs {
     /// candidates are the heaviest kernel of each low count, leaving out the lightest of all.
     fn of_kernels(Reading { process, .. }: &Reading) -> Self {
         let mut kernels = BTreeMap::<Id, (u64, u64)>::new();
-        for total in &process.work_totals {
+        for total in process.work_totals.iter().filter(|it| !it.is_estimated()) {
             if process.operation(total.operation).is_some_and(|it| it.kind == OperationKind::Kernel)
             {
                 let (count, ns) = kernels.entry(total.operation).or_default();

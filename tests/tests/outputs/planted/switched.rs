@@ -8,8 +8,7 @@ use rocinstr_core::writer::Task;
 
 /// Requests of about 10 ms.
 fn serve(it: &mut Script, mode: Mode, requests: u32) {
-    it.journal.switch(mode, None, Ticks(it.now));
-    it.lane.follow(Ticks(it.now));
+    it.switch(mode);
     for _ in 0..requests {
         it.call("request", |it| {
             work(it, "parse", MS);
