@@ -11,6 +11,7 @@ mod findings;
 mod formats_agree;
 mod hostile_names;
 mod html;
+mod in_flight;
 mod library;
 mod metrics;
 mod parts;

@@ -8,7 +8,7 @@ use crate::report::calls::{OUTSIDE, UNKNOWN, add};
 use crate::report::section::{Reading, Section, Totals};
 use rocinstr_core::format::Id;
 use rocinstr_core::reader::{Exit, InFlight as Entry, Nanos, Owner, Process, Samples};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// Heavier than how the process ended, since this is why.
 const FIRST: f64 = 4.0;
@@ -31,7 +31,8 @@ enum State {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Launches {
     state: State,
-    /// If not, the device did not say: a faulted one is a candidate, and a queued one may have run.
+    /// If not, the device did not say: a faulted or running one is a candidate, and a queued one
+    /// may have run.
     is_certain: bool,
     name: String,
     function: String,
@@ -42,6 +43,29 @@ struct Launches {
     error: Option<String>,
     running_ns: Option<u64>,
     is_hung: bool,
+}
+
+/// What a queue had got to.
+#[derive(Clone, Copy, Default)]
+struct Head {
+    /// Whether that is one launch, and not several candidates.
+    is_certain: bool,
+    running_ns: Option<u64>,
+    is_hung: bool,
+}
+
+impl Head {
+    fn of(entries: &[&Entry], longest_ns: &HashMap<Id, u64>) -> Self {
+        let is_certain = entries.len() == 1;
+        let running_ns = entries.iter().filter_map(|it| it.running_ns()).min();
+        // Candidates may have spent the time running one after another.
+        let usual_ns = entries.iter().map(|it| {
+            let longest = longest_ns.get(&it.operation).copied().unwrap_or(0);
+            longest.saturating_mul(if is_certain { 1 } else { it.count })
+        });
+        let limit = usual_ns.fold(0, u64::saturating_add).saturating_mul(2);
+        Self { is_certain, running_ns, is_hung: running_ns >= Some(SHORTEST_HANG_NS.max(limit)) }
+    }
 }
 
 struct Row {
@@ -65,33 +89,34 @@ impl Section for InFlight {
         let has_stacks = entries.iter().any(|it| it.stack.is_some());
         let samples = has_stacks.then(|| process.samples().ok().flatten()).flatten();
         let is_first = |it: &&Entry| it.running.is_some() || it.fault.is_some();
-        let known_queues: HashSet<_> = entries.iter().filter(is_first).map(|it| it.queue).collect();
+        let longest_ns = longest_runs(process);
+        let by_queue = grouped(entries.iter().filter(is_first).map(|it| (it.queue, it)));
+        let heads: HashMap<_, _> =
+            by_queue.into_iter().map(|(queue, all)| (queue, Head::of(&all, &longest_ns))).collect();
         let mut suspects = HashMap::<Id, usize>::new();
         entries
             .iter()
             .filter_map(|it| it.fault)
             .for_each(|it| *suspects.entry(it).or_default() += 1);
         let errors: HashMap<_, _> = process.faults().collect();
-        let longest_ns = longest_runs(process);
 
         let mut rows = Vec::new();
         for entry in entries {
+            let head = heads.get(&entry.queue).copied().unwrap_or_default();
             let queued = Launches {
-                is_certain: known_queues.contains(&entry.queue),
+                is_certain: head.is_certain,
                 ..Launches::queued(reading, samples.as_ref(), entry)
             };
-            let first = match (entry.fault, entry.running_ns()) {
+            let first = match (entry.fault, entry.running) {
                 (Some(fault), _) => Some(Launches {
                     state: State::Faulted,
                     is_certain: suspects[&fault] == 1,
                     error: errors.get(&fault).map(|it| (*it).to_owned()),
                     ..queued.clone()
                 }),
-                (None, Some(ns)) => {
-                    let longest = longest_ns.get(&entry.operation).copied().unwrap_or(0);
-                    let is_hung = ns >= SHORTEST_HANG_NS.max(longest.saturating_mul(2));
-                    let state = State::Running;
-                    Some(Launches { state, running_ns: Some(ns), is_hung, ..queued.clone() })
+                (None, Some(_)) => {
+                    let Head { running_ns, is_hung, .. } = head;
+                    Some(Launches { state: State::Running, running_ns, is_hung, ..queued.clone() })
                 }
                 (None, None) => None,
             };
@@ -138,15 +163,16 @@ impl InFlight {
         let by_error = failed.map(|it| ((&it.launches.error, it.launches.is_certain), it));
         for ((error, is_certain), rows) in grouped(by_error) {
             let error = error.as_deref().unwrap_or("an error");
-            let described = rows.iter().take(MOST_NAMED).map(|it| it.launches.describe(report));
-            sentences.extend(match is_certain {
-                true => described.map(|launch| format!("{launch}, failed with {error}.")).collect(),
-                false => vec![format!(
-                    "The GPU failed with {error}, and does not say in which of these: {}.",
-                    described.collect::<Vec<_>>().join("; or ")
-                )],
-            });
-            sentences.extend(more(rows.len()));
+            if is_certain {
+                let described = rows.iter().take(MOST_NAMED).map(|it| describe(&[it], report));
+                sentences.extend(described.map(|launch| format!("{launch}, failed with {error}.")));
+                sentences.extend(more(rows.len()));
+            } else {
+                let candidates = candidates(&rows, report);
+                sentences.push(format!(
+                    "The GPU failed with {error}, and does not say in which of these: {candidates}"
+                ));
+            }
         }
         let unblamed = self.faults.iter().filter(|it| !it.1).map(|it| (&it.0, ()));
         sentences.extend(grouped(unblamed).into_iter().map(|(error, _)| {
@@ -156,10 +182,21 @@ impl InFlight {
     }
 
     fn hang(&self, report: &Document) -> Option<String> {
-        let hung: Vec<_> = self.rows.iter().filter(|it| it.launches.is_hung).collect();
-        let sentence = |Row { launches, .. }: &&Row| {
-            let time = Unit::Nanoseconds.of(launches.running_ns.unwrap_or(0) as f64);
-            format!("{}, had not ended after {time}.", launches.describe(report))
+        let hung = self.rows.iter().filter(|it| it.launches.is_hung).enumerate();
+        // The candidates of a queue share a sentence.
+        let hung = grouped(hung.map(|(index, row @ Row { launches: it, .. })| {
+            ((it.is_certain.then_some(index), &it.queue, it.running_ns), row)
+        }));
+        let sentence = |(_, rows): &(_, Vec<&Row>)| {
+            let Launches { is_certain, running_ns, .. } = rows[0].launches;
+            let time = Unit::Nanoseconds.of(running_ns.unwrap_or(0) as f64);
+            match is_certain {
+                true => format!("{}, had not ended after {time}.", describe(rows, report)),
+                false => format!(
+                    "One of these had not ended after {time}, and the GPU does not say which: {}",
+                    candidates(rows, report)
+                ),
+            }
         };
         self.with_queued(
             hung.iter().take(MOST_NAMED).map(sentence).chain(more(hung.len())).collect(),
@@ -181,7 +218,7 @@ impl InFlight {
         if !unknown.is_empty() {
             let (count, names) = (count(&unknown), names(unknown.into_iter(), report));
             sentences.push(format!(
-                "Of {count} elsewhere, the device does not say whether they ran: {names}."
+                "Of {count} more, the device does not say whether they ran: {names}."
             ));
         }
         Some(sentences.join(" "))
@@ -250,16 +287,40 @@ impl Launches {
             is_hung: false,
         }
     }
+}
 
-    fn describe(&self, report: &Document) -> String {
-        let from = match &*self.function {
-            UNKNOWN => "by an unknown caller".into(),
-            OUTSIDE if self.stack.is_empty() => "outside any annotation".into(),
-            _ => format!("from {}", places::stack(&self.stack, "`")),
-        };
-        let on = self.queue.as_ref().map(|queue| format!(" on {queue}")).unwrap_or_default();
-        format!("`{}`, launched{on} {from}", report.label(&self.name))
-    }
+/// The end of a sentence that lists launches of which one is at fault. Many are told by queue.
+fn candidates(rows: &[&Row], report: &Document) -> String {
+    let parts: Vec<Vec<_>> = match rows.len() {
+        ..=MOST_NAMED => rows.iter().map(|it| vec![*it]).collect(),
+        _ => {
+            let by_queue = grouped(rows.iter().map(|it| (&it.launches.queue, *it)));
+            by_queue.into_iter().map(|(_, rows)| rows).collect()
+        }
+    };
+    let described = Vec::from_iter(parts.iter().take(MOST_NAMED).map(|it| describe(it, report)));
+    let more = more(parts.len()).map(|more| format!(" {more}"));
+    format!("{}.{}", described.join("; or "), more.unwrap_or_default())
+}
+
+/// Some launches of one queue: their names, the callers that all have, and where those part.
+fn describe(rows: &[&Row], report: &Document) -> String {
+    let (first, all) = (&rows[0].launches, || rows.iter().map(|it| &it.launches));
+    let is_common = |depth: &usize| all().all(|it| it.stack.get(*depth) == first.stack.get(*depth));
+    let common = &first.stack[..(0..first.stack.len()).take_while(is_common).count()];
+    let is_alike = all().all(|it| it.stack == common && it.function == first.function);
+    let functions = grouped(all().map(|it| (&it.function, ())));
+    let functions = listed(functions.iter().map(|(name, _)| format!("`{name}`")));
+    let stack = places::stack(common, "`");
+    let from = match &*first.function {
+        _ if !is_alike && common.is_empty() => format!("from {functions}"),
+        _ if !is_alike => format!("under {stack}, from {functions}"),
+        UNKNOWN => "by an unknown caller".into(),
+        OUTSIDE if common.is_empty() => "outside any annotation".into(),
+        _ => format!("from {stack}"),
+    };
+    let on = first.queue.as_ref().map(|queue| format!(" on {queue}")).unwrap_or_default();
+    format!("{}, launched{on} {from}", names(rows.iter().copied(), report))
 }
 
 fn names<'a>(rows: impl Iterator<Item = &'a Row>, report: &Document) -> String {
