@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cuda")]
 pub mod launches;
+#[cfg(any(feature = "amd", feature = "cuda"))]
 pub mod soak;
 
 use std::fs::File;

@@ -11,7 +11,7 @@
 
 enum { NOT_READY = 600, ILLEGAL_ADDRESS = 700, LEGACY = 1, STREAMS = 64 };
 /* What a pair of events adds, and how long a kernel takes whose name does not say. */
-enum { EVENTS_NS = 2500, SHORTEST_NS = 300 };
+enum { EVENTS_NS = 2400, SHORTEST_NS = 800 };
 
 struct stream {
     atomic_ulong clock, id;

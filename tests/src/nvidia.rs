@@ -67,14 +67,17 @@ pub fn account(report: &Value) -> Vec<String> {
     all
 }
 
-/// Has a program take `tests/c/cuda_driver.c` for both the driver and CUPTI.
+/// Builds `tests/c/cuda_driver.c` as the `libcuda.so.1` of a folder beside the tests.
+pub fn build_stand_in(folder: &str) -> PathBuf {
+    std::fs::create_dir_all(sibling(folder)).unwrap();
+    // The real driver binds to its own functions too.
+    let rest = ["tests/c/cuda_streams.c", "-shared", "-fPIC", "-Wl,-Bsymbolic"];
+    compile("cc", "tests/c/cuda_driver.c", &format!("{folder}/libcuda.so.1"), &rest)
+}
+
+/// Has a program take that for both the driver and CUPTI.
 pub fn on_stand_in(command: &mut Command) -> &mut Command {
-    static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
-        std::fs::create_dir_all(sibling("cuda-stand-in")).unwrap();
-        // The real driver binds to its own functions too.
-        let rest = ["tests/c/cuda_streams.c", "-shared", "-fPIC", "-Wl,-Bsymbolic"];
-        compile("cc", "tests/c/cuda_driver.c", "cuda-stand-in/libcuda.so.1", &rest)
-    });
+    static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| build_stand_in("cuda-stand-in"));
     command.env("LD_LIBRARY_PATH", STAND_IN.parent().unwrap()).env("ROCINSTR_CUPTI", &*STAND_IN)
 }
 

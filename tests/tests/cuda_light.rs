@@ -69,7 +69,7 @@ fn every_launch_is_counted_and_few_are_timed() {
         assert!(total.error_ns >= launches * 990, "{name} {total:?}");
     }
     let report = run.sandbox.report();
-    assert_eq!(row(&report["functions"], "cuMemAlloc")["calls"], 1);
+    assert_eq!(row(&report["api_calls"], "cuMemAlloc")["calls"], 1);
     assert_eq!(row(&report["copies"], "copy host to device")["bytes"], 4_000_000);
 }
 
@@ -79,6 +79,7 @@ fn captures_and_what_is_destroyed_are_left_alone() {
     for (all, launches) in [
         ("stream a*500 capture a*500 b wait end_capture a*500", 1000),
         ("stream a*500 destroy wait stream a*500 destroy", 1000),
+        (&"stream a sync destroy ".repeat(200)[..4399], 200),
         ("a*500 reset a*500 wait reset a*500 reset", 1500),
     ] {
         let process = steps(all).succeeded().sandbox.process();
@@ -231,7 +232,8 @@ mod on_gpu {
     #[test]
     fn a_child_that_is_forked_before_cuda_starts_is_recorded() {
         let Some(mut program) = light() else { return };
-        let run = Recording::of(program.arg("fork_before_cuda")).sandbox.run();
+        let run = Recording::of(program.arg("fork_before_cuda"));
+        let run = run.sandbox.run();
         let launches = run.processes().map(|it| total(&it.unwrap(), "tick").launches);
         assert_eq!(Vec::from_iter(launches), [1, 1]);
     }

@@ -15,10 +15,9 @@ use serde_json::json;
 /// A program whose allocator calls CUDA, on the stand-ins for NVIDIA's libraries.
 fn on_stand_ins(allocator: &str) -> Command {
     static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
-        fs::create_dir_all(sibling("nvml-stand-in")).unwrap();
-        let options = ["-shared", "-fPIC"];
-        compile("cc", "tests/c/nvml.c", "nvml-stand-in/libnvidia-ml.so.1", &options);
-        compile("cc", "tests/c/cuda_driver.c", "nvml-stand-in/libcuda.so.1", &options)
+        let driver = rocinstr_tests::nvidia::build_stand_in("nvml-stand-in");
+        compile("cc", "tests/c/nvml.c", "nvml-stand-in/libnvidia-ml.so.1", &["-shared", "-fPIC"]);
+        driver
     });
     let mut program = Command::new(sibling("cuda_allocator"));
     program.env("LD_LIBRARY_PATH", DRIVER.parent().unwrap()).env("ROCINSTR_CUPTI", &*DRIVER);

@@ -9,10 +9,8 @@ use rocinstr_tests::gpu::Recording;
 use rocinstr_tests::native::{compile, in_repository};
 use rocinstr_tests::{Recorded, nvidia, sibling};
 
-static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
-    std::fs::create_dir_all(sibling("cuda-setups")).unwrap();
-    compile("cc", "tests/c/cuda_driver.c", "cuda-setups/libcuda.so.1", &["-shared", "-fPIC"])
-});
+static DRIVER: LazyLock<PathBuf> =
+    LazyLock::new(|| rocinstr_tests::nvidia::build_stand_in("cuda-setups"));
 
 /// The folder that pip made for one of NVIDIA's wheels.
 fn wheel(release: &str) -> PathBuf {

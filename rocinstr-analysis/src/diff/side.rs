@@ -1,10 +1,10 @@
 //! One side of a diff: the rows of one or more reports.
 
 use super::noise::{BUSY, Clock, Measurement, unrest};
-use crate::report::estimated::WHOLE_GRAPH;
 use crate::results::{
     Card, Function, Kernel, Outcome, Preemption, Results, Spread, SteadyTime, Step,
 };
+use rocinstr_core::format::WHOLE_GRAPH;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use crate::results::Measured as Subject;

@@ -4,9 +4,6 @@ use super::calls::add;
 use crate::document::{Column, Unit};
 use rocinstr_core::reader::WorkTotal;
 
-/// The kernel that stands for a graph's launch which was timed whole.
-pub const WHOLE_GRAPH: &str = "(graph)";
-
 /// What is estimated of some device time. All is 0 if none of it is.
 #[derive(Clone, Copy, Default)]
 pub struct Estimated {

@@ -6,16 +6,22 @@
 
 use rocinstr_core::recorder::Estimate;
 
-/// A sample costs the host about 8 µs, which this spreads to 16 ns a launch.
-const LONGEST_STRIDE: u64 = 512;
-/// It costs the device up to 5 µs, so a stratum gets one for this much of its work. Whatever takes
-/// over half as long is timed every time.
+/// A sample costs the host about 10 µs. So a device gets one for this much time, and can save up a
+/// number of them, besides those that [`Pace::claim`] always gives.
+const BUDGET: (f64, f64) = (2.5e6, 64.0);
+const LONGEST_STRIDE: u64 = 1024;
+const RETRY_STRIDE: u64 = 16;
+/// A sample costs the device up to 5 µs, so a stratum gets one for this much of its work. Whatever
+/// takes over half as long is timed every time.
 const WORK_PER_SAMPLE_NS: f64 = 2e6;
-/// From this length on, a launch holds enough time to be watched closely.
-const WEIGHTY_NS: f64 = 20e3;
-/// Samples that differ by less than this, or than a 32nd, are alike.
-const ALIKE_NS: f64 = 500.0;
-/// A stratum's first launches are all timed.
+/// From this length on, one launch in that many is timed however alike the samples are, since a few
+/// longer ones among them would hold much time.
+const WEIGHTY: (f64, f64) = (20e3, 16.0);
+/// The standard error that is aimed at, for each launch: this part of its length, or else this time.
+const TOLERANCE: (f64, f64) = (0.02, 400.0);
+/// For that, a stratum gets up to this many samples as its launches grow by a factor of e.
+const MOST_SAMPLES: f64 = 256.0;
+/// As far as the budget goes, a stratum's first launches are all timed.
 const FIRST_TIMED: u64 = 4;
 
 /// What the samples so far suggest of a stratum's next launches.
@@ -23,20 +29,37 @@ const FIRST_TIMED: u64 = 4;
 pub(crate) struct Outlook {
     /// The longest of the recent samples.
     pub length_ns: f64,
-    is_steady: bool,
+    /// How many samples it needs, in the sense of [`MOST_SAMPLES`].
+    samples: f64,
+}
+
+/// Bounds what a device's samples cost, however many strata there are.
+#[derive(Debug, Default)]
+pub(crate) struct Budget {
+    /// The time up to which it has been spent.
+    spent_ns: f64,
+}
+
+impl Budget {
+    fn spend(&mut self, now_ns: f64) -> bool {
+        let spent_ns = self.spent_ns.max(now_ns - BUDGET.0 * BUDGET.1) + BUDGET.0;
+        (spent_ns <= now_ns).then(|| self.spent_ns = spent_ns).is_some()
+    }
 }
 
 /// Chooses a stratum's samples, as it is launched.
 #[derive(Debug, Default)]
 pub(crate) struct Pace {
     launches: u64,
+    /// Their count at the latest sample.
+    sampled_at: u64,
     /// How many more to skip.
     left: u64,
     outlook: Option<Outlook>,
 }
 
 impl Pace {
-    /// Counts a launch, and says whether to time it. That holds until [`Pace::plan`].
+    /// Counts a launch, and says whether a sample is due. That holds until [`Pace::claim`].
     #[inline]
     pub fn is_due(&mut self) -> bool {
         self.launches += 1;
@@ -45,10 +68,20 @@ impl Pace {
         is_due
     }
 
-    /// Draws the distance to the next sample. It is random so as to meet every phase of a loop.
-    pub fn plan(&mut self, noise: u64) {
-        let random = (noise ^ self.launches << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        self.left = random % (2 * self.stride() - 1);
+    /// Whether to take the sample that is due. The first needs no budget, nor does one after much
+    /// work. The distance to the next is random, so as to meet every phase of a loop.
+    pub fn claim(&mut self, budget: &mut Budget, now_ns: f64) -> bool {
+        let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
+        let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
+        let is_taken = budget.spend(now_ns) || self.sampled_at == 0 || work_ns > WORK_PER_SAMPLE_NS;
+        if is_taken {
+            self.sampled_at = self.launches;
+        }
+        // To ask at every launch would favour the one after a pause.
+        let stride = if is_taken { self.stride() } else { self.stride().max(RETRY_STRIDE) };
+        let noise = now_ns.to_bits() ^ self.launches << 32;
+        self.left = (noise.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % (2 * stride - 1);
+        is_taken
     }
 
     /// Takes in what a sample has shown, which may be long after its launch.
@@ -63,15 +96,11 @@ impl Pace {
 
     /// A sample stands for a bounded share of the launches so far, so rare ones are all timed.
     fn stride(&self) -> u64 {
-        let Outlook { length_ns, is_steady } =
-            self.outlook.unwrap_or(Outlook { length_ns: 0.0, is_steady: false });
-        let share = match is_steady {
-            _ if length_ns >= WEIGHTY_NS => 16,
-            true if self.launches >= FIRST_TIMED => 1,
-            _ => FIRST_TIMED,
-        };
-        let by_work = (WORK_PER_SAMPLE_NS / length_ns) as u64;
-        (self.launches / share).min(by_work).clamp(1, LONGEST_STRIDE)
+        let unknown = Outlook { length_ns: 0.0, samples: FIRST_TIMED as f64 };
+        let Outlook { length_ns, samples } =
+            self.outlook.filter(|_| self.launches >= FIRST_TIMED).unwrap_or(unknown);
+        let stride = (self.launches as f64 / samples).min(WORK_PER_SAMPLE_NS / length_ns);
+        (stride as u64).clamp(1, LONGEST_STRIDE)
     }
 }
 
@@ -90,6 +119,7 @@ pub(crate) struct Estimator {
     skipped: f64,
     /// A moving mean of the squared differences between one sample and the next.
     spread: f64,
+    samples: u64,
     longest_ns: f64,
     /// What was given too much. Totals only grow, so later launches pay it back.
     excess_ns: f64,
@@ -103,7 +133,9 @@ impl Estimator {
         Self {
             latest: first,
             skipped: 0.0,
-            spread: 0.0,
+            // Until there is a second, and a first launch is often a slow one.
+            spread: (first.ns / 2.0).powi(2),
+            samples: 0,
             longest_ns: 0.0,
             excess_ns: 0.0,
             drift_ns: (0.0, 0.0),
@@ -133,7 +165,10 @@ impl Estimator {
         let (drift, furthest) = (self.drift_ns.0 + correction, self.drift_ns.1);
         self.drift_ns = (drift, furthest.max(drift.abs()));
         let variance = variance + (self.drift_ns.1.powi(2) - furthest.powi(2)) / 9.0;
-        self.spread += (surprise.powi(2) - self.spread) / 4.0;
+        if self.samples > 0 {
+            self.spread += (surprise.powi(2) - self.spread) / self.samples.min(4) as f64;
+        }
+        self.samples += 1;
         self.longest_ns = (self.latest.ns + surprise).max(self.longest_ns * 0.9);
         if !is_no_news {
             self.latest = sample;
@@ -142,8 +177,11 @@ impl Estimator {
     }
 
     pub fn outlook(&self) -> Outlook {
-        let is_steady = self.spread.sqrt() <= ALIKE_NS.max(self.latest.ns / 32.0);
-        Outlook { length_ns: self.longest_ns, is_steady }
+        let tolerance = (self.latest.ns * TOLERANCE.0).max(TOLERANCE.1);
+        let fewest = if self.longest_ns >= WEIGHTY.0 { WEIGHTY.1 } else { 1.0 };
+        // Two samples differ by twice the variance of one.
+        let samples = (self.spread / 2.0 / tolerance.powi(2)).clamp(fewest, MOST_SAMPLES);
+        Outlook { length_ns: self.longest_ns, samples }
     }
 
     fn estimate(&mut self, correction_ns: f64, variance: f64, tick_ns: f64) -> Estimate {
@@ -182,12 +220,14 @@ mod tests {
             state
         };
         let (mut pace, mut estimator, mut total) = (Pace::default(), None, Total::default());
+        let (mut budget, mut now_ns) = (Budget::default(), 1e12);
         for launch in 0..launches {
             let ns = length(launch, (random() >> 11) as f64 / (1u64 << 53) as f64);
             let measured = Measured { ns, doubt_ns: 0.0 };
             let estimator = estimator.get_or_insert(Estimator::new(measured));
-            let estimate = if pace.is_due() {
-                pace.plan(random());
+            // The host takes 4 µs to launch, and does not run far ahead.
+            now_ns += ns.max(4e3) + (random() % 100) as f64;
+            let estimate = if pace.is_due() && pace.claim(&mut budget, now_ns) {
                 let estimate = estimator.timed(measured, f64::MAX, 1.0);
                 pace.learn(estimator.outlook());
                 estimate
@@ -226,7 +266,9 @@ mod tests {
         assert_eq!(run(1, 1000, |_, _| 1.1e6).samples, 1000);
         assert_eq!(run(1, 32, |_, _| 20e3).samples, 32);
         assert_eq!(run(1, 4, |_, _| 1e3).samples, 4);
-        assert!((180..240).contains(&run(1, 100_000, |_, _| 1e3).samples));
+        assert!((90..130).contains(&run(1, 100_000, |_, _| 1e3).samples));
+        // 0.4 s, however much the lengths differ.
+        assert!((100..230).contains(&run(1, 100_000, |_, random| 4e3 * random).samples));
     }
 
     #[test]

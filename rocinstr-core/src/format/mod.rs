@@ -115,6 +115,9 @@ impl Interleaving {
     pub const ALL: [Self; 4] = [Self::Stolen, Self::Coroutine, Self::Await, Self::Overlap];
 }
 
+/// The kernel that stands for a graph's launch, where its nodes are not told apart.
+pub const WHOLE_GRAPH: &str = "(graph)";
+
 /// The names of the metrics that rocinstr itself records.
 pub mod metric {
     /// `bytes` of `#[profile_kernel]`.

@@ -2,9 +2,9 @@
 
 use super::{Claim, NOTABLE, Subject, fine_percent, time};
 use crate::document::Unit;
-use crate::report::estimated::WHOLE_GRAPH;
 use crate::report::timeline::{Cause, DeviceTime, OperationTime};
 use crate::results::Limit;
+use rocinstr_core::format::WHOLE_GRAPH;
 use std::collections::BTreeMap;
 
 /// A kernel this short takes about as long to launch as to run.

@@ -5,9 +5,10 @@
 
 use std::mem;
 use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use rocinstr_core::clock::{self, Ticks};
-use rocinstr_core::format::Lost;
+use rocinstr_core::format::{Id, Lost};
 use rocinstr_core::recorder::{self, Launch, Work};
 use rocinstr_core::sync::lock;
 
@@ -24,6 +25,9 @@ use crate::nvidia::trace::{catalog, faults, graph_capture};
 use crate::process::Error;
 use crate::process::fork::Birthplace;
 use crate::process::system_heap::{self, List, Map};
+
+/// Short, so that a kernel's length is soon known, and a fault leaves few samples unread.
+const ROUND: Duration = Duration::from_millis(25);
 
 static FLUSHER: Flusher = Flusher::new(Lost::CudaLastLook, "the CUDA driver");
 static STARTED: OnceLock<Birthplace> = OnceLock::new();
@@ -48,6 +52,8 @@ pub(super) struct Account {
     estimators: Map<Stratum, (Estimator, Launch)>,
     /// Takes turns with that of the books, so that neither is allocated again.
     entries: List<Entry>,
+    /// Launches that have ended before the first sample of their kind, which is on another stream.
+    early: List<(Entry, Id)>,
     has_failed: bool,
 }
 
@@ -73,7 +79,7 @@ pub(super) fn start() -> Result<(), Error> {
         flush();
         handover::rest_if_unwanted();
     };
-    FLUSHER.start(round, flush)
+    FLUSHER.start(ROUND, round, flush)
 }
 
 /// A forked child cannot use CUDA if its parent had, and any lock may be held for good.
@@ -156,7 +162,13 @@ impl Look {
 impl Account {
     fn new() -> Self {
         let (lines, estimators) = (system_heap::map(), system_heap::map());
-        Self { lines, estimators, entries: system_heap::list(), has_failed: false }
+        Self {
+            lines,
+            estimators,
+            entries: system_heap::list(),
+            early: system_heap::list(),
+            has_failed: false,
+        }
     }
 
     fn line(&mut self, stream: u32) -> &mut Line {
@@ -188,6 +200,7 @@ impl Account {
                 self.lines.insert(stream.number, line);
             }
         }
+        self.land_early(&mut look);
         if let Some(status) = look.fault {
             self.has_failed = true;
             self.note_fault(status, ordinal);
@@ -213,23 +226,36 @@ impl Account {
         look.free_laps.extend(line.markers[..ended].iter().map(|it| it.lap));
         let mut markers = line.markers.drain(..ended).peekable();
         let ended = line.entries.partition_point(|it| it.turn <= stream.ended_turn);
-        for Entry { turn, stratum, bytes, flight, .. } in line.entries.drain(..ended) {
-            while markers.next_if(|it| it.turn < turn).is_some() {}
+        for entry in line.entries.drain(..ended) {
+            while markers.next_if(|it| it.turn < entry.turn).is_some() {}
             let read = |it: Marker| Some((look.stopwatch?.read(it.lap, it.conditions)?, it.launch));
-            let sample = markers.next_if(|it| it.turn == turn).and_then(read);
-            let work = Work { operation: stratum.1, queue: stream.queue, bytes, ..Work::default() };
-            if self.enter(work, stratum, sample, look).is_none() {
-                recorder::lose(Lost::WorkUntimed, 1);
+            let sample = markers.next_if(|it| it.turn == entry.turn).and_then(read);
+            if self.enter(&entry, stream.queue, sample, look).is_none() {
+                self.early.push((entry, stream.queue));
             }
-            recorder::land(Some(flight));
+        }
+    }
+
+    /// Enters those that now have a sample, and drops the rest if none can come.
+    fn land_early(&mut self, look: &mut Look) {
+        let may_come = look.fault.is_none() && self.lines.values().any(|it| !it.markers.is_empty());
+        for (entry, queue) in mem::replace(&mut self.early, system_heap::list()) {
+            match self.enter(&entry, queue, None, look) {
+                Some(()) => {}
+                None if may_come => self.early.push((entry, queue)),
+                None => {
+                    recorder::lose(Lost::WorkUntimed, 1);
+                    recorder::land(Some(entry.flight));
+                }
+            }
         }
     }
 
     /// `None` if nothing is known of how long such work takes.
     fn enter(
         &mut self,
-        work: Work,
-        stratum: Stratum,
+        &Entry { stratum, bytes, flight, .. }: &Entry,
+        queue: Id,
         sample: Option<(Measured, Launch)>,
         look: &mut Look,
     ) -> Option<()> {
@@ -248,7 +274,12 @@ impl Account {
                 (estimator.skipped(look.tick_ns), *latest)
             }
         };
-        recorder::estimated_work(&Work { launch: Some(launch), ..work }, &estimate);
+        let (operation, launch) = (stratum.1, Some(launch));
+        recorder::estimated_work(
+            &Work { operation, queue, bytes, launch, ..Work::default() },
+            &estimate,
+        );
+        recorder::land(Some(flight));
         Some(())
     }
 

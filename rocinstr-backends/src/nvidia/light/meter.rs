@@ -16,7 +16,7 @@ use rocinstr_core::sync::lock;
 use super::driver::Driver;
 use super::handover;
 use super::stopwatch::{self, Conditions, Lap, MOST_LAPS, Stopwatch, Words};
-use crate::gpu::estimate::Pace;
+use crate::gpu::estimate::{Budget, Pace};
 use crate::nvidia::sys::light::STREAM_LEGACY;
 use crate::nvidia::sys::{Handle, STREAM_PER_THREAD, SUCCESS};
 use crate::nvidia::trace::catalog;
@@ -83,6 +83,7 @@ pub(super) struct Books {
     pub turn: u64,
     pub streams: Map<StreamKey, Stream>,
     pub paces: Map<Stratum, Pace>,
+    pub budget: Budget,
     pub entries: List<Entry>,
     pub markers: List<Marker>,
     pub free_laps: List<Lap>,
@@ -132,7 +133,7 @@ impl Stream {
 }
 
 impl Books {
-    pub const fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             context: 0,
             ordinal: 0,
@@ -141,6 +142,7 @@ impl Books {
             turn: 0,
             streams: system_heap::map(),
             paces: system_heap::map(),
+            budget: Budget::default(),
             entries: system_heap::list(),
             markers: system_heap::list(),
             free_laps: system_heap::list(),

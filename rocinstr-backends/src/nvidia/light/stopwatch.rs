@@ -18,9 +18,10 @@ use crate::nvidia::sys::{Handle, SUCCESS, Status};
 /// How many samples of a context can be unfinished or unread.
 pub(super) const MOST_LAPS: usize = 4096;
 const PATIENCE: Duration = Duration::from_micros(100);
-/// The part of an empty kernel's reading that a real kernel's does not have in excess, by CUPTI's
-/// times on Hopper: its own length, less what a kernel pays for not being the one launched last.
-const SHORTEST_NS: f64 = 300.0;
+/// The part of an empty kernel's reading that the events add, by CUPTI's times on Hopper.
+const EVENTS_SHARE: f64 = 0.75;
+/// No launch is taken to be shorter.
+const SHORTEST_NS: f64 = 500.0;
 /// What the events add varies by up to this from kernel to kernel.
 const DOUBT_NS: f64 = 1e3;
 /// A call that may wait for its work is taken to start it no later than this.
@@ -28,7 +29,7 @@ const LONGEST_LEAD_NS: f64 = 10e3;
 const CALIBRATIONS: usize = 9;
 /// On a card that others keep busy, it makes do with fewer of them, or with the H100's reading.
 const LONGEST_CALIBRATION: Duration = Duration::from_millis(20);
-const USUAL_EMPTY_NS: f64 = 2900.0;
+const USUAL_EMPTY_NS: f64 = 3100.0;
 
 /// A gate's two words, as `gate.ptx` describes them.
 #[repr(C)]
@@ -114,7 +115,7 @@ impl Stopwatch {
         let stopwatch = Self { gate, words, words_on_device, overhead_ns: 0.0 };
         let calibrated = stopwatch.new_lap(0).map(|lap| {
             let empty_ns = stopwatch.time_nothing(lap, nothing, stream).unwrap_or(USUAL_EMPTY_NS);
-            (Self { overhead_ns: empty_ns - SHORTEST_NS, ..stopwatch }, lap)
+            (Self { overhead_ns: empty_ns * EVENTS_SHARE, ..stopwatch }, lap)
         });
         // SAFETY: the stream is ours, and destroying it waits for nothing.
         unsafe { timing.cuStreamDestroy_v2(stream) };

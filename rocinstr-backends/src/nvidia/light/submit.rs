@@ -5,6 +5,7 @@ use std::sync::MutexGuard;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rocinstr_core::clock;
 use rocinstr_core::format::{Id, Lost};
 use rocinstr_core::recorder::{self, Flight, Launch};
 
@@ -135,14 +136,15 @@ impl Sample {
         launch: &Launch,
     ) -> Option<Self> {
         let (driver, stopwatch, context) = (Driver::get(), books.stopwatch?, books.context);
+        (!books.free_laps.is_empty() || books.laps_made < MOST_LAPS).then_some(())?;
+        let mut outlook = None;
+        if let Some((_, stratum)) = request {
+            let Books { paces, budget, .. } = &mut *books;
+            let pace = paces.get_mut(&stratum)?;
+            outlook = pace.claim(budget, clock::raw_ns() as f64).then(|| pace.outlook())?;
+        }
         let (free, index) = (books.free_laps.pop(), books.laps_made);
-        (free.is_some() || index < MOST_LAPS).then_some(())?;
         books.laps_made += usize::from(free.is_none());
-        let outlook = request.and_then(|(_, stratum)| {
-            let pace = books.paces.get_mut(&stratum)?;
-            pace.plan(launch.at.0);
-            pace.outlook()
-        });
         let until = Instant::now() + LONGEST_HOLD;
         books.streams.get_mut(&key)?.held_until = Some(until);
         while books.streams.get(&key)?.launching > 1 && Instant::now() < until {

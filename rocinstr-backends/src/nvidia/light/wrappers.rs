@@ -265,12 +265,7 @@ fn submit(function: &Function, layout: Layout, arguments: &Arguments) -> Status 
         }
         let is_left_out =
             matches!(request.what, What::Copy(_) | What::Fill) && !Extent::current().copies;
-        if lent.is_some() || mode == Mode::Off || is_left_out {
-            return None;
-        }
-        if is_captured(key) {
-            // The bytes and FLOPs that were stated for it are not done now.
-            recorder::capture(launch);
+        if lent.is_some() || mode == Mode::Off || is_left_out || is_captured(key) {
             return None;
         }
         let submission = Submission::begin(&request, key, &launch, &mut sample);

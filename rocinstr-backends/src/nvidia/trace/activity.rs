@@ -4,6 +4,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 use std::{iter, ptr};
 
 use rocinstr_core::clock::{self, Reading};
@@ -25,6 +26,7 @@ const COPY_KINDS: [u32; 3] =
 /// How often CUPTI's worker looks for full buffers. Left to itself it is woken by the launching
 /// thread, which costs each launch about 0.1 µs.
 const WORKER_PERIOD_MS: u32 = 50;
+const ROUND: Duration = Duration::from_millis(125);
 /// CUPTI's messages that the report shows.
 const MOST_MESSAGES: usize = 8;
 
@@ -68,7 +70,7 @@ pub(crate) fn start() -> Result<(), Error> {
     trace_work(true)?;
     correlator().set_clock(started, (1e9 / tick_ns()) as u64);
     let mut rounds = Rounds::default();
-    FLUSHER.start(move || rounds.next(), last_round)?;
+    FLUSHER.start(ROUND, move || rounds.next(), last_round)?;
     RUNNING.store(true, Relaxed);
     recorder::debug(format_args!("tracing CUDA through CUPTI {version}"));
     Ok(())

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rocinstr_core::format::{
-    Definition, Device, Id, Operation, OperationKind, Properties, Queue, Vendor,
+    Definition, Device, Id, Operation, OperationKind, Properties, Queue, Vendor, WHOLE_GRAPH,
 };
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
@@ -149,7 +149,7 @@ pub(crate) fn kernel_of<'a>(
 
 /// Stands for all of a graph's launch.
 pub(crate) fn graph() -> Option<Id> {
-    operation(OperationKind::Kernel, "(graph)")
+    operation(OperationKind::Kernel, WHOLE_GRAPH)
 }
 
 /// A function's handle may come to mean another from now on.

@@ -13,7 +13,6 @@ use rocinstr_core::sync::lock;
 use super::subscriber::quiet;
 use crate::process::Error;
 
-const PERIOD: Duration = Duration::from_millis(125);
 const LONGEST_LAST_FLUSH: Duration = Duration::from_secs(5);
 
 pub(crate) struct Flusher {
@@ -30,10 +29,15 @@ impl Flusher {
     }
 
     /// Calls `round` at each period, and `last` at [`Flusher::stop`].
-    pub fn start(&self, mut round: impl FnMut() + Send + 'static, last: fn()) -> Result<(), Error> {
+    pub fn start(
+        &self,
+        period: Duration,
+        mut round: impl FnMut() + Send + 'static,
+        last: fn(),
+    ) -> Result<(), Error> {
         let ((stop, stopped), (done, is_done)) = (mpsc::channel(), mpsc::channel());
         let run = move || {
-            while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 recorder::guard(&mut round);
             }
             recorder::guard(last);
