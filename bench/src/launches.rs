@@ -27,6 +27,8 @@ const GRAPH_KERNELS: u32 = 300;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Turn {
     Kernels,
+    /// The same with no annotation around each.
+    BareKernels,
     Graphs,
 }
 
@@ -45,6 +47,10 @@ impl Empty {
 
     #[rocinstr::profile_kernel]
     pub fn launch(&self) -> sys::CUresult {
+        self.launch_bare()
+    }
+
+    fn launch_bare(&self) -> sys::CUresult {
         let (kernel, stream) = (self.kernel.cu_function(), self.stream.cu_stream());
         let none = ptr::null_mut();
         // SAFETY: both handles are live, and the kernel takes nothing.
@@ -75,8 +81,9 @@ pub fn work(socket: &str, caller: impl Fn(Launch) -> sys::CUresult) -> Result<()
     while socket.read(&mut turn)? == 1 {
         let (start, is_graph) = (Instant::now(), turn == [Turn::Graphs as u8]);
         let count = if is_graph { LAUNCHES / GRAPH_KERNELS } else { LAUNCHES };
+        let launch: Launch = if turn == [Turn::BareKernels as u8] { &|| empty.launch_bare() } else { &launch };
         for _ in 0..count {
-            if is_graph { graph.launch() } else { caller(&launch).result() }?;
+            if is_graph { graph.launch() } else { caller(launch).result() }?;
         }
         empty.stream.synchronize()?;
         let each = start.elapsed().as_secs_f64() * 1e6 / f64::from(count);
@@ -176,7 +183,11 @@ pub fn compare(contenders: &mut [Contender], kind: Turn) {
             contender.turns.push(each.expect("a worker answers"));
         }
     }
-    let each = if kind == Turn::Graphs { "µs a graph" } else { "µs a launch" };
+    let each = match kind {
+        Turn::Kernels => "µs a launch",
+        Turn::BareKernels => "with no span",
+        Turn::Graphs => "µs a graph",
+    };
     println!("{:<28}{each:>12}{:>10}  quartiles", "", "added");
     for contender in &*contenders {
         let [_, total, _] = quartiles(contender.turns.iter().copied());

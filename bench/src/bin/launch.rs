@@ -56,13 +56,16 @@ fn main() -> Result<()> {
     std::thread::sleep(std::time::Duration::from_secs(10));
     for (turn, what) in [
         (Turn::Kernels, "added to a CUDA launch"),
+        (Turn::BareKernels, "added to a CUDA launch with no span"),
         (Turn::Graphs, "added to a CUDA graph's launch"),
     ] {
         compare(&mut contenders, turn);
         let added = |contender: &Contender| contender.added(&contenders[0])[1];
         if turn == Turn::Kernels {
             rank_by_limit(what, added(&contenders[1]), 0.95, "µs");
-            rank_by_limit("added to a CUDA launch in light", added(&contenders[2]), 0.1, "µs");
+        }
+        if turn != Turn::Graphs {
+            rank_by_limit(&format!("{what}, in light"), added(&contenders[2]), 0.1, "µs");
         }
         if let Some(nsys) = contenders.iter().find(|contender| contender.name == "nsys") {
             rank(what, added(&contenders[1]) / added(nsys), "Nsight Systems", Some(1.1));

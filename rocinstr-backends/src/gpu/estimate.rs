@@ -4,6 +4,8 @@
 //! stands for those that were skipped since the one before. How many that will be is drawn before
 //! its length is known, so the sum has no bias.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use rocinstr_core::recorder::Estimate;
 
 /// A sample costs the host about 10 µs. So a device gets one for this much time, and can save up a
@@ -41,53 +43,78 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    fn spend(&mut self, now_ns: f64) -> bool {
+    /// Half of the savings are kept for launches that are rare or weighty.
+    fn spend(&mut self, now_ns: f64, is_preferred: bool) -> bool {
+        let kept_ns = if is_preferred { 0.0 } else { BUDGET.0 * BUDGET.1 / 2.0 };
         let spent_ns = self.spent_ns.max(now_ns - BUDGET.0 * BUDGET.1) + BUDGET.0;
-        (spent_ns <= now_ns).then(|| self.spent_ns = spent_ns).is_some()
+        (spent_ns + kept_ns <= now_ns).then(|| self.spent_ns = spent_ns).is_some()
+    }
+}
+
+/// How many more of a stratum's launches to skip. Threads that race for it only move a sample.
+#[derive(Debug, Default)]
+pub(crate) struct Countdown(AtomicU64);
+
+impl Countdown {
+    /// False if a sample is due, which holds until [`Pace::claim`].
+    #[inline]
+    pub fn skip(&self) -> bool {
+        self.0.load(Relaxed).checked_sub(1).map(|left| self.0.store(left, Relaxed)).is_some()
     }
 }
 
 /// Chooses a stratum's samples, as it is launched.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Pace {
+    countdown: &'static Countdown,
+    /// How many launches there will have been when that runs out.
     launches: u64,
     /// Their count at the latest sample.
     sampled_at: u64,
-    /// How many more to skip.
-    left: u64,
     outlook: Option<Outlook>,
 }
 
 impl Pace {
-    /// Counts a launch, and says whether a sample is due. That holds until [`Pace::claim`].
-    #[inline]
-    pub fn is_due(&mut self) -> bool {
-        self.launches += 1;
-        let is_due = self.left == 0;
-        self.left -= u64::from(!is_due);
-        is_due
+    pub fn new(countdown: &'static Countdown) -> Self {
+        countdown.0.store(0, Relaxed);
+        Self { countdown, launches: 0, sampled_at: 0, outlook: None }
+    }
+
+    pub fn countdown(&self) -> &'static Countdown {
+        self.countdown
     }
 
     /// Whether to take the sample that is due. The first needs no budget, nor does one after much
     /// work. The distance to the next is random, so as to meet every phase of a loop.
     pub fn claim(&mut self, budget: &mut Budget, now_ns: f64) -> bool {
+        self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
         let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
-        let is_taken = budget.spend(now_ns) || self.sampled_at == 0 || work_ns > WORK_PER_SAMPLE_NS;
+        let is_taken = budget
+            .spend(now_ns, self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0)
+            || self.sampled_at == 0
+            || work_ns > WORK_PER_SAMPLE_NS;
         if is_taken {
             self.sampled_at = self.launches;
         }
         // To ask at every launch would favour the one after a pause.
         let stride = if is_taken { self.stride() } else { self.stride().max(RETRY_STRIDE) };
         let noise = now_ns.to_bits() ^ self.launches << 32;
-        self.left = (noise.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % (2 * stride - 1);
+        self.skip_next((noise.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % (2 * stride - 1));
         is_taken
     }
 
     /// Takes in what a sample has shown, which may be long after its launch.
     pub fn learn(&mut self, outlook: Outlook) {
         self.outlook = Some(outlook);
-        self.left %= 2 * self.stride() - 1;
+        let left = self.countdown.0.load(Relaxed);
+        self.launches = self.launches.saturating_sub(left).max(self.sampled_at);
+        self.skip_next(left % (2 * self.stride() - 1));
+    }
+
+    fn skip_next(&mut self, count: u64) {
+        self.countdown.0.store(count, Relaxed);
+        self.launches += count;
     }
 
     pub fn outlook(&self) -> Option<Outlook> {
@@ -166,7 +193,7 @@ impl Estimator {
         self.drift_ns = (drift, furthest.max(drift.abs()));
         let variance = variance + (self.drift_ns.1.powi(2) - furthest.powi(2)) / 9.0;
         if self.samples > 0 {
-            self.spread += (surprise.powi(2) - self.spread) / self.samples.min(4) as f64;
+            self.spread += (surprise.powi(2) - self.spread) / self.samples.min(8) as f64;
         }
         self.samples += 1;
         self.longest_ns = (self.latest.ns + surprise).max(self.longest_ns * 0.9);
@@ -219,7 +246,8 @@ mod tests {
             state ^= state << 17;
             state
         };
-        let (mut pace, mut estimator, mut total) = (Pace::default(), None, Total::default());
+        let (mut pace, mut estimator, mut total) =
+            (Pace::new(Box::leak(Box::default())), None, Total::default());
         let (mut budget, mut now_ns) = (Budget::default(), 1e12);
         for launch in 0..launches {
             let ns = length(launch, (random() >> 11) as f64 / (1u64 << 53) as f64);
@@ -227,7 +255,7 @@ mod tests {
             let estimator = estimator.get_or_insert(Estimator::new(measured));
             // The host takes 4 µs to launch, and does not run far ahead.
             now_ns += ns.max(4e3) + (random() % 100) as f64;
-            let estimate = if pace.is_due() && pace.claim(&mut budget, now_ns) {
+            let estimate = if !pace.countdown.skip() && pace.claim(&mut budget, now_ns) {
                 let estimate = estimator.timed(measured, f64::MAX, 1.0);
                 pace.learn(estimator.outlook());
                 estimate

@@ -14,6 +14,8 @@ pub(crate) mod ledger;
 #[cfg(gpu)]
 pub(crate) mod peaks;
 pub(crate) mod queues;
+#[cfg(feature = "cuda")]
+pub(crate) mod ring;
 #[cfg(gpu)]
 pub(crate) mod sensors;
 #[cfg(feature = "doctor")]

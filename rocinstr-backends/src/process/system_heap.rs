@@ -17,6 +17,12 @@ pub(crate) const fn list<T>() -> List<T> {
     List::new_in(System)
 }
 
+/// Gives a value memory that is never freed.
+#[cfg(feature = "cuda")]
+pub(crate) fn keep<T>(value: T) -> &'static T {
+    allocator_api2::boxed::Box::leak(allocator_api2::boxed::Box::new_in(value, System))
+}
+
 /// A copy that is never freed.
 pub(crate) fn leak(bytes: &[u8]) -> &'static [u8] {
     let mut copy = list();

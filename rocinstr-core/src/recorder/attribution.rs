@@ -45,7 +45,7 @@ fn find_other_owner(launch: &mut Launch) {
 }
 
 /// The site that stands for this thread; `None` for the main thread.
-fn thread_site(tid: u32) -> Option<&'static Site> {
+pub fn thread_site(tid: u32) -> Option<&'static Site> {
     // With the thread's id, which is another in a forked child.
     thread_local!(static KNOWN: Cell<(u32, Option<&'static Site>)> = const { Cell::new((0, None)) });
     if KNOWN.get().0 != tid {

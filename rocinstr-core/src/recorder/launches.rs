@@ -1,7 +1,7 @@
 //! What follows a launch, before its work is recorded: the ledger, and the nodes of graphs.
 
-use super::thread::with_lane;
-use super::{Captured, Flight, Launch, session};
+use super::thread::{with_lane, with_lane_if_any};
+use super::{Captured, Flight, Launch, Origin, attribution, session};
 use crate::clock;
 use crate::format::Id;
 
@@ -10,6 +10,21 @@ use crate::format::Id;
 #[inline]
 pub fn take_off(launch: Option<Launch>, operation: Id, queue: Id) -> Option<Flight> {
     with_lane(|lane| lane.take_off(launch, operation, queue))?
+}
+
+/// In mode `light`, stands for this thread and its open spans. It reads no clock.
+#[inline]
+pub fn light_place() -> Option<usize> {
+    with_lane_if_any(|lane| lane.light_place())?
+}
+
+/// Whether a launch that this thread has just made has the owner of any other from its place. It
+/// may not if that is inferred or relayed, or has a native stack.
+pub fn is_owned_by_place(launch: &Launch) -> bool {
+    // The main thread works for no other.
+    let is_main = || attribution::thread_site(launch.tid).is_none();
+    session::started().is_some_and(|session| session.stacks.is_none())
+        && (Origin::current().is_annotated() || is_main())
 }
 
 /// As [`Flight::land`]. A forked child leaves its parent's launches alone.

@@ -35,7 +35,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Ticks};
-use crate::format::{self, Definition, Id, Lost};
+use crate::format::{self, Definition, Id, Lost, Mode};
 pub use crate::os::{disk::free_space, without_write_signals};
 use crate::settings::Settings;
 pub use crate::writer::Phase;
@@ -48,7 +48,7 @@ pub use guard::guard;
 pub use headroom::{has_memory, has_memory_for_chores};
 pub use labels::Fields;
 pub use launcher::is_launcher;
-pub use launches::{capture, land, take_off};
+pub use launches::{capture, is_owned_by_place, land, light_place, take_off};
 pub use message::{debug, say, setting};
 pub use nesting::nesting;
 pub use process::{describe as describe_process, wall_clock};
@@ -253,9 +253,15 @@ pub fn estimated_work(work: &Work, estimate: &Estimate) {
 /// Records an allocation or a free that this thread is making now. Host memory has no device.
 pub fn memory(freed: bool, device: Option<Id>, address: u64, bytes: u64) {
     with_lane(|lane| {
-        let at = clock::now();
+        // A tensor library allocates for every kernel, and with no event the time is not needed.
+        let is_timed = lane.latest_mode() != Mode::Light;
+        let at = if is_timed { clock::now() } else { Ticks::default() };
         let mut launch = lane.launch(at);
         attribution::take_relayed(&mut launch);
+        if !is_timed {
+            lane.count_memory(freed, bytes, Some(launch));
+            return;
+        }
         let launch = Some(launch);
         lane.memory(&format::Memory { freed, at, launch, device, address, bytes }, at);
     });

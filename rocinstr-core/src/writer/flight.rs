@@ -5,7 +5,7 @@ use super::lane::{Lane, add};
 use super::node::Node;
 use super::origin::Launch;
 use crate::format::cell::{self, flights};
-use crate::format::{Id, Ticks};
+use crate::format::{Id, Mode, Ticks};
 use crate::sync::own::{Ordering::Relaxed, Publish};
 
 /// A launch that is in flight. Launches of one operation on one queue by one caller share their
@@ -20,6 +20,12 @@ impl std::fmt::Debug for Flight {
 }
 
 impl Lane {
+    /// In mode `light`, a number that no other lane and no other stack of spans has.
+    #[inline]
+    pub(crate) fn light_place(&self) -> Option<usize> {
+        (self.latest_mode() == Mode::Light && !self.top.folds).then(|| self.place())
+    }
+
     /// Notes a launch. The queue is the default where it is not known yet.
     #[inline]
     pub fn take_off(&mut self, launch: Option<Launch>, operation: Id, queue: Id) -> Option<Flight> {
@@ -43,6 +49,12 @@ impl Flight {
     #[inline]
     pub(crate) fn is_in(self, journal: &super::Journal) -> bool {
         std::ptr::eq(self.0.journal, journal)
+    }
+
+    /// Notes another launch like it. Only the thread that has the lane of the first may.
+    #[inline]
+    pub fn take_off_again(self) {
+        add(&self.0.cell[flights::MADE], 1);
     }
 
     /// It was timed, or counted as dropped, or turned out to give the device nothing. Call this

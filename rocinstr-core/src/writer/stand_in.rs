@@ -43,7 +43,6 @@ impl Lane {
     }
 
     /// Changes whenever the open spans do.
-    #[cfg(feature = "relay")]
     #[inline(always)]
     pub(crate) fn place(&self) -> usize {
         address(self.top)

@@ -162,6 +162,12 @@ impl Journal {
 }
 
 impl Lane {
+    /// The journal's mode, as of the last request that any thread has seen.
+    #[inline]
+    pub(crate) fn latest_mode(&self) -> Mode {
+        self.journal.switch.current().mode()
+    }
+
     /// Takes on the journal's mode.
     #[cold]
     #[inline(never)]

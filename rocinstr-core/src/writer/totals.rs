@@ -88,9 +88,21 @@ impl Lane {
 
     /// Records an allocation or a free.
     pub fn memory(&mut self, memory: &Memory<Ticks, Launch>, now: Ticks) {
-        let (launch, owner) = self.owner(memory.launch);
-        self.add_value(owner, if memory.freed { &FREED } else { &ALLOCATED }, memory.bytes as f64);
+        let launch = self.count_memory(memory.freed, memory.bytes, memory.launch);
         self.record(now, &Record::Memory(memory.with(memory.at, launch.map(|l| l.record()))));
+    }
+
+    /// Adds one to the totals alone. Gives the launch if it is this journal's.
+    #[inline]
+    pub(crate) fn count_memory(
+        &mut self,
+        freed: bool,
+        bytes: u64,
+        launch: Option<Launch>,
+    ) -> Option<Launch> {
+        let (launch, owner) = self.owner(launch);
+        self.add_value(owner, if freed { &FREED } else { &ALLOCATED }, bytes as f64);
+        launch
     }
 
     /// Records finished device work. Where the device's clock has it start before its launch,
@@ -155,6 +167,7 @@ impl Lane {
     }
 
     /// A launch if it is this journal's, and what its totals hang from.
+    #[inline]
     pub(super) fn owner(&self, launch: Option<Launch>) -> (Option<Launch>, Owner) {
         let launch = launch.filter(|it| it.origin.owner().is_none_or(|path| self.owns(path)));
         let launch =

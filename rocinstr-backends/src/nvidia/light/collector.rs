@@ -12,9 +12,10 @@ use rocinstr_core::format::{Id, Lost};
 use rocinstr_core::recorder::{self, Launch, Work};
 use rocinstr_core::sync::lock;
 
+use super::books::{Entry, Marker, Stratum, Stream, StreamKey};
 use super::driver::Driver;
 use super::handover;
-use super::meter::{self, Books, Entry, Marker, Meter, Stratum, Stream, StreamKey};
+use super::meter::{self, Meter};
 use super::stopwatch::{self, Lap, Stopwatch};
 use crate::gpu::estimate::{Estimator, Measured, Outlook};
 use crate::gpu::ledger;
@@ -142,7 +143,8 @@ pub(super) fn finish_ending(meter: &Meter, is_gone: bool) {
     let mut books = meter.books();
     books.endings = books.endings.saturating_sub(1);
     if is_gone {
-        (*books, *account) = (Books::new(), Account::new());
+        books.clear();
+        *account = Account::new();
     }
 }
 

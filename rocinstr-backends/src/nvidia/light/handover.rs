@@ -11,6 +11,7 @@ use rocinstr_core::format::Mode;
 use rocinstr_core::recorder;
 use rocinstr_core::sync::lock;
 
+use super::epoch;
 use crate::nvidia::trace::{failure, graphs, subscriber, tracer};
 use crate::process::Error;
 
@@ -43,6 +44,7 @@ pub(super) fn is_awake() -> bool {
 /// Leaves every launch to CUPTI from now on.
 pub(super) fn give_way(reason: &'static str) {
     GIVEN_WAY.get_or_init(|| reason);
+    epoch::advance();
 }
 
 /// The same for the counters, whose listener must come after the tracer's.
@@ -90,7 +92,8 @@ fn fail(cause: &Error) {
 
 /// Sheds what can be shed of CUPTI's cost, once the mode no longer needs it.
 pub(super) fn rest_if_unwanted() {
-    if is_awake() && !is_wanted(recorder::mode(clock::now())) {
+    // This also has a request obeyed where no thread reads the clock.
+    if !is_wanted(recorder::mode(clock::now())) && is_awake() {
         let calls = lock(&CALLS);
         if *calls == 0 {
             IS_AWAKE.store(false, Relaxed);

@@ -1,95 +1,17 @@
-//! Each context's books, which launching threads write and the collector reads.
-//!
-//! The driver is never called with the books locked: a call can block for as long as a kernel
-//! hangs, and the collector must then still get in.
+//! Finding a stream's context, and setting a context up.
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard};
-use std::time::Instant;
 
-use allocator_api2::alloc::System;
-use allocator_api2::boxed::Box;
-use rocinstr_core::format::Id;
-use rocinstr_core::recorder::{Flight, Launch};
 use rocinstr_core::sync::lock;
 
+use super::books::{Books, StreamKey};
 use super::driver::Driver;
 use super::handover;
-use super::stopwatch::{self, Conditions, Lap, MOST_LAPS, Stopwatch, Words};
-use crate::gpu::estimate::{Budget, Pace};
-use crate::nvidia::sys::light::STREAM_LEGACY;
-use crate::nvidia::sys::{Handle, STREAM_PER_THREAD, SUCCESS};
+use super::stopwatch::{self, MOST_LAPS, Stopwatch, Words};
+use crate::nvidia::sys::{Handle, SUCCESS};
 use crate::nvidia::trace::catalog;
-use crate::process::system_heap::{self, List, Map};
-
-/// A stream, as a context knows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct StreamKey {
-    /// 0 once it has been destroyed.
-    pub handle: Handle,
-    /// Tells streams with one handle apart: each thread's own, and the destroyed ones.
-    pub owner: usize,
-}
-
-/// A *turn* numbers a context's launches in the order that their calls returned.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Stream {
-    /// No other stream of the context has had it.
-    pub number: u32,
-    pub queue: Id,
-    pub latest_turn: u64,
-    /// Its work up to this turn has ended.
-    pub ended_turn: u64,
-    /// The threads that are launching on it, and those that wait for it.
-    pub launching: u32,
-    pub waiting: u32,
-    /// While one thread takes a sample, the others hold their launches back until then.
-    pub held_until: Option<Instant>,
-}
-
-/// The caller's node, the operation, and the class of size.
-pub(super) type Stratum = (Id, Id, u8);
-
-/// A launch that the driver has taken.
-#[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub turn: u64,
-    pub stream: u32,
-    pub stratum: Stratum,
-    pub bytes: u64,
-    pub flight: Flight,
-}
-
-/// A lap that is on a stream.
-#[derive(Clone, Copy)]
-pub(super) struct Marker {
-    /// That of the launch in it, if there is one.
-    pub turn: u64,
-    /// The stream's latest turn when it began.
-    pub turn_before: u64,
-    pub stream: u32,
-    pub lap: Lap,
-    pub launch: Launch,
-    pub conditions: Conditions,
-}
-
-pub(super) struct Books {
-    pub context: Handle,
-    pub ordinal: u32,
-    /// `None` where there is no context, or it cannot be timed.
-    pub stopwatch: Option<Stopwatch>,
-    /// The calls in flight that may destroy it. The collector stays out meanwhile.
-    pub endings: u32,
-    pub turn: u64,
-    pub streams: Map<StreamKey, Stream>,
-    pub paces: Map<Stratum, Pace>,
-    pub budget: Budget,
-    pub entries: List<Entry>,
-    pub markers: List<Marker>,
-    pub free_laps: List<Lap>,
-    pub laps_made: usize,
-    streams_made: u32,
-}
+use crate::process::system_heap::{self, List};
 
 /// One context's place, which a later context takes over.
 pub(super) struct Meter {
@@ -103,70 +25,24 @@ static METERS: Mutex<List<&'static Meter>> = Mutex::new(system_heap::list());
 
 thread_local!(static LATEST: Cell<Option<&'static Meter>> = const { Cell::new(None) });
 
-impl StreamKey {
-    /// In a `_ptsz` or `_ptds` function, null is the thread's own stream.
-    #[inline]
-    pub fn new(given: Handle, is_per_thread: bool) -> Self {
-        let default = if is_per_thread { STREAM_PER_THREAD } else { STREAM_LEGACY };
-        let key = Self { handle: if given == 0 { default as Handle } else { given }, owner: 0 };
-        // SAFETY: it has no preconditions.
-        let owner = if key.is_per_thread() { unsafe { libc::pthread_self() as usize } } else { 0 };
-        Self { owner, ..key }
-    }
-
-    #[inline]
-    pub fn is_per_thread(self) -> bool {
-        self.handle == STREAM_PER_THREAD as Handle
-    }
-}
-
-impl Stream {
-    /// Notes that its work up to this turn has ended.
-    pub fn reach(&mut self, turn: u64) {
-        self.ended_turn = self.ended_turn.max(turn);
-    }
-
-    /// Whether all its work is known to have ended.
-    pub fn is_settled(&self) -> bool {
-        self.launching == 0 && self.ended_turn >= self.latest_turn
-    }
-}
-
-impl Books {
-    pub fn new() -> Self {
-        Self {
-            context: 0,
-            ordinal: 0,
-            stopwatch: None,
-            endings: 0,
-            turn: 0,
-            streams: system_heap::map(),
-            paces: system_heap::map(),
-            budget: Budget::default(),
-            entries: system_heap::list(),
-            markers: system_heap::list(),
-            free_laps: system_heap::list(),
-            laps_made: 0,
-            streams_made: 0,
-        }
-    }
-}
-
 pub(super) fn all() -> impl Iterator<Item = &'static Meter> {
     (0..).map_while(|index| lock(&METERS).get(index).copied())
 }
 
 impl Meter {
+    /// With every launch entered whose call has returned.
     #[inline]
     pub fn books(&self) -> MutexGuard<'_, Books> {
-        lock(&self.books)
+        let mut books = lock(&self.books);
+        books.read_logs();
+        books
     }
 
     /// The meter of a stream that is not capturing, with the stream in its books.
     #[inline]
     pub fn of_stream(key: StreamKey) -> Option<(&'static Self, MutexGuard<'static, Books>)> {
         // A default stream is the current context's.
-        let current = (key.handle <= STREAM_PER_THREAD as Handle).then(|| Driver::get().current());
+        let current = key.is_default().then(|| Driver::get().current());
         if let Some(meter) = LATEST.get() {
             let books = meter.books();
             if current.is_none_or(|it| it == books.context) && books.streams.contains_key(&key) {
@@ -196,9 +72,7 @@ impl Meter {
             && unsafe { driver.timing.cuStreamGetId(key.handle, &mut id) } == SUCCESS;
         let queue = is_known.then(|| catalog::queue(ordinal, id as u32).unwrap_or_default())?;
         let mut books = meter.books();
-        books.streams_made = books.streams_made.wrapping_add(1);
-        let stream = Stream { number: books.streams_made, queue, ..Stream::default() };
-        books.streams.entry(key).or_insert(stream);
+        books.add_stream(key, queue);
         Some((meter, books))
     }
 
@@ -224,7 +98,7 @@ impl Meter {
     fn add() -> Option<&'static Self> {
         let (mut meters, books) = (lock(&METERS), Mutex::new(Books::new()));
         let meter = Self { index: meters.len(), books, words: stopwatch::map_words()? };
-        meters.push(Box::leak(Box::new_in(meter, System)));
+        meters.push(system_heap::keep(meter));
         meters.last().copied()
     }
 

@@ -1,15 +1,20 @@
 //! Mode `light`: every launch is counted and a sample is timed, with no CUPTI.
 //!
 //! The driver's functions are wrapped (`wrappers`, `functions`). A launching thread notes each
-//! launch in its context's books (`submit`, `meter`), and puts a few between events (`stopwatch`).
-//! A thread of ours learns from those how far each stream has come, and gives every launch up to
-//! there its time (`collector`). CUPTI is loaded only once another mode is asked for (`handover`).
+//! launch in its context's `books` (`submit`, or more quickly `shortcut`), and puts a few between
+//! events (`sample`, `stopwatch`). A thread of ours learns from those how far each stream has come,
+//! and gives every launch up to there its time (`collector`). CUPTI is loaded only once another mode
+//! is asked for (`handover`).
 
+mod books;
 mod collector;
 mod driver;
+mod epoch;
 mod functions;
 pub(super) mod handover;
 mod meter;
+mod sample;
+mod shortcut;
 mod stopwatch;
 mod submit;
 mod teardown;

@@ -2,9 +2,9 @@
 
 use std::ptr;
 
-use super::collector;
 use super::driver::Driver;
 use super::meter::{self, Meter};
+use super::{collector, epoch};
 use crate::nvidia::sys::{self, Handle, Status};
 use crate::nvidia::trace::{allocations, catalog};
 use crate::process::system_heap::{self, List};
@@ -48,6 +48,7 @@ impl Teardown {
         for meter in self.meters {
             if is_gone {
                 catalog::forget_handles();
+                epoch::advance();
                 let context = meter.books().context;
                 allocations::end_context(ptr::without_provenance_mut(context));
             }

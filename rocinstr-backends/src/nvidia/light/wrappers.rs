@@ -8,12 +8,14 @@ use rocinstr_core::format::{Lost, Mode};
 use rocinstr_core::os::find_loaded;
 use rocinstr_core::recorder::{self, guard};
 
+use super::books::StreamKey;
 use super::driver::Driver;
-use super::functions::{self, Arguments, Kind, Layout, What};
-use super::meter::{self, Meter, StreamKey};
+use super::functions::{self, Arguments, Kind, Layout, Request, What};
+use super::meter::{self, Meter};
+use super::shortcut::{Key, Shortcut};
 use super::submit::{self, Submission, Wait};
 use super::teardown::Teardown;
-use super::{collector, handover};
+use super::{collector, epoch, handover};
 use crate::nvidia::libraries;
 use crate::nvidia::sys::light::NOT_INITIALIZED;
 use crate::nvidia::sys::{self, CallbackData, Handle, Status};
@@ -230,6 +232,7 @@ fn follow(function: &Function, arguments: &Arguments) -> Status {
         }
         Kind::Unload => {
             catalog::forget_handles();
+            epoch::advance();
             function.call(arguments)
         }
         Kind::EndContext => function.between(
@@ -253,43 +256,71 @@ fn is_captured(key: StreamKey) -> bool {
 
 #[inline]
 fn submit(function: &Function, layout: Layout, arguments: &Arguments) -> Status {
-    let (mut lent, mut sample) = (None, None);
+    // SAFETY: these are the call's arguments, and this is its layout.
+    let Some(request) = (unsafe { layout.read(arguments) }) else {
+        return function.call(arguments);
+    };
+    let stream = function.stream(request.stream as u64);
+    let key = guard(|| Key::of(&request, stream)).flatten().filter(|_| !request.is_awaited);
+    match guard(|| Shortcut::take(key?, request.bytes)).flatten() {
+        Some(shortcut) => {
+            // CUPTI passes over a call that is quiet.
+            let status = quiet(|| function.call(arguments));
+            guard(|| shortcut.end(status));
+            status
+        }
+        None => submit_slowly(function, arguments, &request, stream, key),
+    }
+}
+
+/// `key` was made before anything here is looked at, so a change meanwhile voids its route.
+#[inline(never)]
+fn submit_slowly(
+    function: &Function,
+    arguments: &Arguments,
+    request: &Request,
+    stream: StreamKey,
+    key: Option<Key>,
+) -> Status {
+    let (mut lent, mut sample, mut route) = (None, None, None);
     let begin = || {
-        // SAFETY: these are the call's arguments, and this is its layout.
-        let request = unsafe { layout.read(arguments) }?;
-        let (launch, key) = (recorder::launch(), function.stream(request.stream as u64));
+        let launch = recorder::launch();
         // A thread that cannot record has no time either.
         let mode = if launch.tid == 0 { Mode::Off } else { recorder::mode(launch.at) };
-        if handover::is_wanted(mode) {
-            lent = handover::lend(request.what != What::Fill);
-        }
+        lent = lend(mode, request);
         let is_left_out =
             matches!(request.what, What::Copy(_) | What::Fill) && !Extent::current().copies;
-        if lent.is_some() || mode == Mode::Off || is_left_out || is_captured(key) {
+        if lent.is_some() || mode == Mode::Off || is_left_out || is_captured(stream) {
             return None;
         }
-        let submission = Submission::begin(&request, key, &launch, &mut sample);
-        if submission.is_none() && handover::is_wanted(mode) {
-            // Its context has just turned out not to be one that can be sampled.
-            lent = handover::lend(request.what != What::Fill);
-        }
+        let submission = Submission::begin(request, stream, &launch, &mut sample);
+        // Its context may just have turned out not to be one that can be sampled.
+        lent = submission.is_none().then(|| lend(mode, request)).flatten();
+        // While any capture is open, this stream may join it.
+        let is_plain = !graph_capture::any_open() && !handover::is_wanted(mode);
+        route = key.filter(|_| is_plain && recorder::is_owned_by_place(&launch));
         Some(submission).filter(|_| lent.is_none())
     };
     let submission = guard(|| quiet(begin)).flatten();
-    // CUPTI passes over a call that is quiet.
     let status =
         if lent.is_some() { function.call(arguments) } else { quiet(|| function.call(arguments)) };
     guard(|| match submission {
-        Some(Some(submission)) => quiet(|| submission.end(sample, status)),
+        Some(Some(submission)) => quiet(|| submission.end(sample, route, status)),
         Some(None) => recorder::lose(Lost::WorkUntimed, (status == sys::SUCCESS).into()),
         None => {}
     });
     status
 }
 
+/// An allocator may fill memory, so a fill cannot be what wakes CUPTI.
+fn lend(mode: Mode, request: &Request) -> Option<handover::Lent> {
+    handover::is_wanted(mode).then(|| handover::lend(request.what != What::Fill))?
+}
+
 fn change_stream(index: usize, function: &Function, arguments: &Arguments) -> Status {
     let before = || {
         as_call(index, function, arguments, sys::SUCCESS, graph_capture::enter);
+        epoch::advance();
         if function.name == "cuStreamDestroy" {
             submit::close(function.stream(arguments[0]));
         }
