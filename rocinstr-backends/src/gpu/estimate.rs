@@ -90,10 +90,9 @@ impl Pace {
         self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
         let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
-        let is_taken = budget
-            .spend(now_ns, self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0)
-            || self.sampled_at == 0
-            || work_ns > WORK_PER_SAMPLE_NS;
+        let is_owed = self.sampled_at == 0 || work_ns > WORK_PER_SAMPLE_NS;
+        let is_preferred = self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0;
+        let is_taken = budget.spend(now_ns, is_preferred && !is_owed) || is_owed;
         if is_taken {
             self.sampled_at = self.launches;
         }
@@ -142,7 +141,10 @@ pub(crate) struct Measured {
 #[derive(Debug)]
 pub(crate) struct Estimator {
     latest: Measured,
-    /// The launches since then, each of which was given its length.
+    /// The last three lengths, oldest first. A skipped launch is given their median, which one
+    /// stretched sample does not move.
+    recent_ns: [f64; 3],
+    /// The launches since the latest.
     skipped: f64,
     /// A moving mean of the squared differences between one sample and the next.
     spread: f64,
@@ -150,7 +152,7 @@ pub(crate) struct Estimator {
     longest_ns: f64,
     /// What was given too much. Totals only grow, so later launches pay it back.
     excess_ns: f64,
-    /// The sum of the corrections, and the furthest that has been from 0.
+    /// The sum of the shifts from sample to sample, and the furthest that has been from 0.
     drift_ns: (f64, f64),
 }
 
@@ -159,6 +161,7 @@ impl Estimator {
     pub fn new(first: Measured) -> Self {
         Self {
             latest: first,
+            recent_ns: [0.0, first.ns, 0.0],
             skipped: 0.0,
             // Until there is a second, and a first launch is often a slow one.
             spread: (first.ns / 2.0).powi(2),
@@ -174,7 +177,7 @@ impl Estimator {
         // The skipped launches share one error, so their variance is the square of their count.
         let variance = (2.0 * self.skipped + 1.0) * self.spread;
         self.skipped += 1.0;
-        self.estimate(0.0, variance, tick_ns)
+        self.estimate(self.usual_ns(), variance, tick_ns)
     }
 
     /// For a sample, `elapsed_ns` after the launch of the one before.
@@ -185,22 +188,25 @@ impl Estimator {
         let surprise = if is_no_news { 0.0 } else { sample.ns - self.latest.ns };
         let skipped = std::mem::take(&mut self.skipped);
         // Another process can stretch one sample to more than all of them had time for.
-        let correction = (surprise * skipped).min(elapsed_ns);
-        let variance = (correction.powi(2) - skipped.powi(2) * self.spread).max(0.0);
-        // Where lengths grow or shrink steadily, half of each correction is too much, and those
-        // errors do not cancel.
-        let (drift, furthest) = (self.drift_ns.0 + correction, self.drift_ns.1);
+        let for_skipped = |ns: f64| (ns * skipped).min(elapsed_ns);
+        let (ns, shift) = (self.latest.ns + surprise, for_skipped(surprise));
+        let owed_ns = ns + for_skipped(ns - self.usual_ns());
+        self.recent_ns = [self.recent_ns[1], self.recent_ns[2], ns];
+        let variance = (shift.powi(2) - skipped.powi(2) * self.spread).max(0.0);
+        // Where lengths grow or shrink steadily, a sample is off by half of each shift from those
+        // that it stands for, and those errors do not cancel.
+        let (drift, furthest) = (self.drift_ns.0 + shift, self.drift_ns.1);
         self.drift_ns = (drift, furthest.max(drift.abs()));
         let variance = variance + (self.drift_ns.1.powi(2) - furthest.powi(2)) / 9.0;
         if self.samples > 0 {
             self.spread += (surprise.powi(2) - self.spread) / self.samples.min(8) as f64;
         }
         self.samples += 1;
-        self.longest_ns = (self.latest.ns + surprise).max(self.longest_ns * 0.9);
+        self.longest_ns = ns.max(self.longest_ns * 0.9);
         if !is_no_news {
             self.latest = sample;
         }
-        Estimate { is_timed: true, ..self.estimate(correction, variance, tick_ns) }
+        Estimate { is_timed: true, ..self.estimate(owed_ns, variance, tick_ns) }
     }
 
     pub fn outlook(&self) -> Outlook {
@@ -211,8 +217,13 @@ impl Estimator {
         Outlook { length_ns: self.longest_ns, samples }
     }
 
-    fn estimate(&mut self, correction_ns: f64, variance: f64, tick_ns: f64) -> Estimate {
-        let owed = self.latest.ns + correction_ns - self.excess_ns;
+    fn usual_ns(&self) -> f64 {
+        let [a, b, c] = self.recent_ns;
+        a.min(b).max(a.max(b).min(c))
+    }
+
+    fn estimate(&mut self, owed_ns: f64, variance: f64, tick_ns: f64) -> Estimate {
+        let owed = owed_ns - self.excess_ns;
         self.excess_ns = (-owed).max(0.0);
         let ticks = |ns: f64| (ns / tick_ns).round() as u64;
         Estimate {
@@ -253,8 +264,6 @@ mod tests {
             let ns = length(launch, (random() >> 11) as f64 / (1u64 << 53) as f64);
             let measured = Measured { ns, doubt_ns: 0.0 };
             let estimator = estimator.get_or_insert(Estimator::new(measured));
-            // The host takes 4 µs to launch, and does not run far ahead.
-            now_ns += ns.max(4e3) + (random() % 100) as f64;
             let estimate = if !pace.countdown.skip() && pace.claim(&mut budget, now_ns) {
                 let estimate = estimator.timed(measured, f64::MAX, 1.0);
                 pace.learn(estimator.outlook());
@@ -262,6 +271,8 @@ mod tests {
             } else {
                 estimator.skipped(1.0)
             };
+            // The host takes 4 µs to launch, and does not run far ahead.
+            now_ns += ns.max(4e3) + (random() % 100) as f64;
             total.truth += ns;
             total.sum += estimate.share as f64;
             total.variance += estimate.variance;
@@ -307,5 +318,6 @@ mod tests {
         assert_eq!(estimator.timed(rough, 0.0, 1.0).share, 5000);
         (0..500).for_each(|_| _ = estimator.skipped(1.0));
         assert_eq!(estimator.timed(exact(120e6), 125e6, 1.0).share, 245_000_000);
+        assert_eq!(estimator.skipped(1.0).share, 5000);
     }
 }
