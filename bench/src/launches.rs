@@ -81,7 +81,8 @@ pub fn work(socket: &str, caller: impl Fn(Launch) -> sys::CUresult) -> Result<()
     while socket.read(&mut turn)? == 1 {
         let (start, is_graph) = (Instant::now(), turn == [Turn::Graphs as u8]);
         let count = if is_graph { LAUNCHES / GRAPH_KERNELS } else { LAUNCHES };
-        let launch: Launch = if turn == [Turn::BareKernels as u8] { &|| empty.launch_bare() } else { &launch };
+        let launch: Launch =
+            if turn == [Turn::BareKernels as u8] { &|| empty.launch_bare() } else { &launch };
         for _ in 0..count {
             if is_graph { graph.launch() } else { caller(launch).result() }?;
         }

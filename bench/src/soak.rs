@@ -72,7 +72,8 @@ pub fn compare(at_once: usize, prepare: impl Fn(&mut Command) + Sync) {
     let (modes, prepare) = (["off", "light", "summary", "ring"], &prepare);
     let growths = Vec::from_iter(modes.chunks(at_once).flat_map(|modes| {
         thread::scope(|scope| {
-            let runs = Vec::from_iter(modes.iter().map(|it| scope.spawn(move || soak(it, prepare))));
+            let runs =
+                Vec::from_iter(modes.iter().map(|it| scope.spawn(move || soak(it, prepare))));
             Vec::from_iter(runs.into_iter().map(|run| run.join().unwrap()))
         })
     }));

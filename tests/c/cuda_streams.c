@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { NOT_READY = 600, ILLEGAL_ADDRESS = 700, LEGACY = 1, STREAMS = 64 };
 /* What a pair of events adds, and how long a kernel takes whose name does not say. */
@@ -16,6 +17,7 @@ enum { EVENTS_NS = 2400, SHORTEST_NS = 800 };
 struct stream {
     atomic_ulong clock, id;
     atomic_int is_stuck, is_capturing, is_destroyed;
+    uint32_t *gate;
 };
 
 struct event {
@@ -39,7 +41,15 @@ static struct stream *outside_capture(uintptr_t handle) {
 int queue_kernel(const char *name, uintptr_t handle, uint32_t ***arguments) {
     struct stream *stream = find(handle);
     if (!strcmp(name, "rocinstr_gate") && !outside_capture(handle)->is_stuck) {
-        (*arguments[0])[1] = 2;
+        stream->gate = *arguments[0];
+        stream->gate[1] = 2;
+    }
+    /* Its first launch takes 12 ms to load it, and the gate gives up. */
+    static atomic_int is_loaded;
+    if (!strncmp(name, "cold", 4) && !is_loaded++) {
+        usleep(12000);
+        stream->clock += 12000000;
+        stream->gate[1] = 1;
     }
     if (stream->is_capturing) {
         return 0;

@@ -73,6 +73,15 @@ fn every_launch_is_counted_and_few_are_timed() {
     assert_eq!(row(&report["copies"], "copy host to device")["bytes"], 4_000_000);
 }
 
+/// The other kernels use up the budget for samples.
+#[test]
+fn a_slow_first_call_does_not_put_later_launches_in_doubt() {
+    let others: String = (0..200).map(|number| format!("k{number}*4 ")).collect();
+    let process = steps(&format!("cold@3000 {others}cold@3000*999")).succeeded().sandbox.process();
+    let total = total(&process, "cold@3000");
+    assert!(total.ns.abs_diff(3_000_000) < 200_000 && total.error_ns < 20_000_000, "{total:?}");
+}
+
 /// The stand-in aborts if a capturing or destroyed stream, or a former context's event, is used.
 #[test]
 fn captures_and_what_is_destroyed_are_left_alone() {

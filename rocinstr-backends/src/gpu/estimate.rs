@@ -71,13 +71,15 @@ pub(crate) struct Pace {
     launches: u64,
     /// Their count at the latest sample.
     sampled_at: u64,
+    /// There is no sample yet, or the latest was spoilt.
+    is_wanting: bool,
     outlook: Option<Outlook>,
 }
 
 impl Pace {
     pub fn new(countdown: &'static Countdown) -> Self {
         countdown.0.store(0, Relaxed);
-        Self { countdown, launches: 0, sampled_at: 0, outlook: None }
+        Self { countdown, launches: 0, sampled_at: 0, is_wanting: true, outlook: None }
     }
 
     pub fn countdown(&self) -> &'static Countdown {
@@ -90,11 +92,11 @@ impl Pace {
         self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
         let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
-        let is_owed = self.sampled_at == 0 || work_ns > WORK_PER_SAMPLE_NS;
+        let is_owed = self.is_wanting || work_ns > WORK_PER_SAMPLE_NS;
         let is_preferred = self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0;
         let is_taken = budget.spend(now_ns, is_preferred && !is_owed) || is_owed;
         if is_taken {
-            self.sampled_at = self.launches;
+            (self.sampled_at, self.is_wanting) = (self.launches, false);
         }
         // To ask at every launch would favour the one after a pause.
         let stride = if is_taken { self.stride() } else { self.stride().max(RETRY_STRIDE) };
@@ -106,9 +108,22 @@ impl Pace {
     /// Takes in what a sample has shown, which may be long after its launch.
     pub fn learn(&mut self, outlook: Outlook) {
         self.outlook = Some(outlook);
-        let left = self.countdown.0.load(Relaxed);
-        self.launches = self.launches.saturating_sub(left).max(self.sampled_at);
+        let left = self.stop_skipping();
         self.skip_next(left % (2 * self.stride() - 1));
+    }
+
+    /// Has the next launch timed too, so that a rough sample stands for no other.
+    pub fn retry(&mut self) {
+        self.stop_skipping();
+        self.is_wanting = true;
+    }
+
+    /// How many more would have been skipped.
+    fn stop_skipping(&mut self) -> u64 {
+        let left = self.countdown.0.load(Relaxed);
+        self.countdown.0.store(0, Relaxed);
+        self.launches = self.launches.saturating_sub(left).max(self.sampled_at);
+        left
     }
 
     fn skip_next(&mut self, count: u64) {
@@ -135,6 +150,13 @@ impl Pace {
 pub(crate) struct Measured {
     pub ns: f64,
     pub doubt_ns: f64,
+}
+
+impl Measured {
+    /// Whether it is much the better of the two, and `other` agrees with it.
+    fn refines(self, other: Self) -> bool {
+        other.doubt_ns > 2.0 * self.doubt_ns && (other.ns - self.ns).abs() <= other.doubt_ns
+    }
 }
 
 /// Gives a stratum's launches their times, in the order that they end.
@@ -182,16 +204,15 @@ impl Estimator {
 
     /// For a sample, `elapsed_ns` after the launch of the one before.
     pub fn timed(&mut self, sample: Measured, elapsed_ns: f64, tick_ns: f64) -> Estimate {
-        // A rough sample that agrees with a better one says nothing new.
-        let is_no_news = sample.doubt_ns > 2.0 * self.latest.doubt_ns
-            && (sample.ns - self.latest.ns).abs() <= sample.doubt_ns;
+        let is_no_news = self.latest.refines(sample);
         let surprise = if is_no_news { 0.0 } else { sample.ns - self.latest.ns };
         let skipped = std::mem::take(&mut self.skipped);
         // Another process can stretch one sample to more than all of them had time for.
         let for_skipped = |ns: f64| (ns * skipped).min(elapsed_ns);
         let (ns, shift) = (self.latest.ns + surprise, for_skipped(surprise));
         let owed_ns = ns + for_skipped(ns - self.usual_ns());
-        self.recent_ns = [self.recent_ns[1], self.recent_ns[2], ns];
+        let [_, older, old] = self.recent_ns;
+        self.recent_ns = if sample.refines(self.latest) { [ns; 3] } else { [older, old, ns] };
         let variance = (shift.powi(2) - skipped.powi(2) * self.spread).max(0.0);
         // Where lengths grow or shrink steadily, a sample is off by half of each shift from those
         // that it stands for, and those errors do not cancel.

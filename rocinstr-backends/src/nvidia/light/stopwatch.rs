@@ -64,6 +64,8 @@ pub(super) struct Conditions {
     pub is_gated: bool,
     /// The device had not come to the first event when the second was queued.
     pub was_ahead: bool,
+    /// The gate had given up by then, so the sample is a rough one.
+    pub was_late: bool,
     /// The work starts as its call returns, and not at some time within it.
     pub starts_last: bool,
     /// Another thread's launch may be between the events too.
@@ -181,9 +183,12 @@ impl Conditions {
         let held_ns = if self.is_gated { PATIENCE.as_nanos() as f64 } else { 0.0 };
         let late_ns = if was_in_time { 0.0 } else { (self.call_ns - held_ns).max(0.0) };
         let idle_ns = if self.starts_last { late_ns } else { late_ns.min(LONGEST_LEAD_NS) };
+        // Earlier work may have filled some of that time. It would have to be about as long as this
+        // launch to leave little over, which is a chance of 1 in 20.
+        let filled_ns = idle_ns.min(ns).min(20.0 * ((ns - idle_ns).abs() + DOUBT_NS));
         // Of a long call, such as a copy through pageable memory, more may be the host's.
         let doubt_ns =
-            if self.is_disturbed { ns } else { idle_ns + (late_ns - idle_ns).min(ns) / 2.0 };
+            if self.is_disturbed { ns } else { filled_ns + (late_ns - idle_ns).min(ns) / 2.0 };
         let ns = (ns - idle_ns).max(ns.min(DOUBT_NS));
         // A kernel's length also moves with the clock's speed and with what the caches hold.
         Measured { ns, doubt_ns: DOUBT_NS + doubt_ns + ns / 100.0 }
@@ -201,6 +206,10 @@ impl Lap {
     /// Whether the stream has come to the launch. The gate says so even after a fault.
     pub fn has_begun(self) -> bool {
         self.words.passed.load(SeqCst) != 0 || query(self.start) == Ok(true)
+    }
+
+    pub fn has_gate_given_up(self) -> bool {
+        !matches!(self.words.passed.load(SeqCst), 0 | IN_TIME)
     }
 
     pub fn has_ended(self) -> Result<bool, Status> {
@@ -261,5 +270,7 @@ mod tests {
         assert_eq!(measure(gated, false), [200.0, 303.0]);
         assert_eq!(measure(kernel, false), [100.0, 402.0]);
         assert_eq!(measure(copy, false), [490.0, 211.0]);
+        // A first launch, whose call loads the kernel.
+        assert_eq!(measure(Conditions { call_ns: 597e3, ..gated }, false), [3.0, 81.0]);
     }
 }

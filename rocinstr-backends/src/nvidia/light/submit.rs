@@ -14,6 +14,7 @@ use super::meter::{self, Meter};
 use super::sample::{Sample, pause};
 use super::shortcut::Key;
 use super::stopwatch::Conditions;
+use crate::gpu::estimate::Pace;
 use crate::nvidia::sys::{self, Handle, Status};
 use crate::nvidia::trace::{catalog, records};
 
@@ -90,6 +91,9 @@ impl Submission {
             stream.held_until = None;
             let is_disturbed =
                 stream.launching > 0 || marker.is_ok_and(|it| it.turn_before != stream.latest_turn);
+            if marker.is_ok_and(|it| it.conditions.was_late) {
+                books.paces.entry(stratum).and_modify(Pace::retry);
+            }
             match marker {
                 Ok(it) => books.markers.push(Marker {
                     turn,
