@@ -1,6 +1,5 @@
 //! The power, clocks and peaks of NVIDIA's cards, from a stand-in for NVML.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
