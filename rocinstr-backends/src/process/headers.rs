@@ -25,7 +25,7 @@ const LIBRARIES: [(&str, &[&str]); 8] = [
     ("HSA", &["amd::sys"]),
     ("HIP", &["amd::sys::hip", "amd::sys::hip_graphs", "amd::sys::hiprtc"]),
     ("SDK", &["amd::sys::sdk_tracing", "amd::sys::sdk_counting", "amd::sys::roctx"]),
-    ("CUDA", &["nvidia::sys", "nvidia::sys::launch", "nvidia::sys::replay"]),
+    ("CUDA", &["nvidia::sys", "nvidia::sys::launch", "nvidia::sys::light", "nvidia::sys::replay"]),
     ("profiler", &["nvidia::sys::profiler"]),
     ("NVML", &["nvidia::sys::nvml"]),
     ("NVTX", &["markers::nvtx"]),

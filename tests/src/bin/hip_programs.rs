@@ -195,6 +195,17 @@ impl Faults for Hip {
         self.launch(on.bad, on, 0x1000);
     }
 
+    fn await_fault(&self, on: &Stream) {
+        // HSA's own thread spins if another waited first for a signal that it watches, as a sync
+        // may. It then never asks the driver, and misses a memory fault, with or without us.
+        const NOT_READY: u32 = 600;
+        let query = self.0.symbol("hipStreamQuery").unwrap();
+        // SAFETY: it takes a stream.
+        while unsafe { c_call(query, &[on.stream.0]) } as u32 == NOT_READY {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
     fn try_sync(&self, on: &Stream) {
         let _ = self.0.sync(on.stream);
     }
@@ -218,7 +229,7 @@ fn with_waiters(gpu: &Hip, fail: impl Fn(&Stream)) {
     gpu.call("hipStreamWaitEvent", &[waiter.stream.0, event, 0]);
     kernel!("waiter", gpu.tick(&waiter));
     kernel!("fetch", fetch());
-    gpu.sync(&on);
+    gpu.await_fault(&on);
 }
 
 fn one_tick(gpu: &Hip, name: &str) {

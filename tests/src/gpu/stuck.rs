@@ -23,6 +23,10 @@ pub trait Faults: Gpu {
     fn fault(&self, stream: &Self::Stream);
     /// As [`Gpu::sync`], whatever the result.
     fn try_sync(&self, stream: &Self::Stream);
+    /// Waits until the runtime has heard of the fault.
+    fn await_fault(&self, stream: &Self::Stream) {
+        self.try_sync(stream);
+    }
 }
 
 /// Declares a test for each check. `$program` returns the command to run, or `None` to skip.
@@ -92,7 +96,11 @@ pub fn run<G: Faults>(gpu: &G, scenario: &str) {
         },
         other => panic!("no scenario is named stuck_{other}"),
     }
-    gpu.try_sync(stream);
+    if is_fault {
+        gpu.await_fault(stream)
+    } else {
+        gpu.try_sync(stream)
+    }
     process::abort();
 }
 

@@ -32,12 +32,9 @@ const LONGEST_CALIBRATION: Duration = Duration::from_millis(20);
 const USUAL_EMPTY_NS: f64 = 3100.0;
 
 /// A gate's two words, as `gate.ptx` describes them.
-#[repr(C)]
-pub(super) struct Words {
-    open: AtomicU32,
-    passed: AtomicU32,
-}
-
+pub(super) type Words = [AtomicU32; 2];
+const OPEN: usize = 0;
+const PASSED: usize = 1;
 const IN_TIME: u32 = 2;
 
 /// One context's. Its functions must be called [within](Driver::within) that.
@@ -133,7 +130,7 @@ impl Stopwatch {
             let launched = launch(nothing, stream, &mut []);
             lap.end(stream).and(launched).ok()?;
             while lap.has_ended() == Ok(false) && has_time() {}
-            if let Some(ns) = lap.reading_ns().filter(|_| lap.words.passed.load(SeqCst) == IN_TIME)
+            if let Some(ns) = lap.reading_ns().filter(|_| lap.words[PASSED].load(SeqCst) == IN_TIME)
             {
                 readings[count] = ns;
                 count += 1;
@@ -156,8 +153,8 @@ impl Stopwatch {
 
     /// Queues what comes before the launch. [`Lap::end`] must follow, even after an error.
     pub fn begin(&self, lap: Lap, stream: Handle, is_gated: bool) -> Result<(), Status> {
-        lap.words.open.store(0, SeqCst);
-        lap.words.passed.store(0, SeqCst);
+        lap.words[OPEN].store(0, SeqCst);
+        lap.words[PASSED].store(0, SeqCst);
         if is_gated {
             let mut arguments = [lap.words_on_device, PATIENCE.as_nanos() as u64];
             launch(
@@ -172,7 +169,7 @@ impl Stopwatch {
     /// The launch's length; `None` if the events cannot be read, as after a fault.
     pub fn read(&self, lap: Lap, conditions: Conditions) -> Option<Measured> {
         let ns = (lap.reading_ns()? - self.overhead_ns).max(SHORTEST_NS);
-        let was_in_time = conditions.was_ahead || lap.words.passed.load(SeqCst) == IN_TIME;
+        let was_in_time = conditions.was_ahead || lap.words[PASSED].load(SeqCst) == IN_TIME;
         Some(conditions.measure(ns, was_in_time))
     }
 }
@@ -199,17 +196,17 @@ impl Lap {
     /// Queues the second event, and opens the gate.
     pub fn end(self, stream: Handle) -> Result<(), Status> {
         let recorded = record(self.end, stream);
-        self.words.open.store(1, SeqCst);
+        self.words[OPEN].store(1, SeqCst);
         recorded
     }
 
     /// Whether the stream has come to the launch. The gate says so even after a fault.
     pub fn has_begun(self) -> bool {
-        self.words.passed.load(SeqCst) != 0 || query(self.start) == Ok(true)
+        self.words[PASSED].load(SeqCst) != 0 || query(self.start) == Ok(true)
     }
 
     pub fn has_gate_given_up(self) -> bool {
-        !matches!(self.words.passed.load(SeqCst), 0 | IN_TIME)
+        !matches!(self.words[PASSED].load(SeqCst), 0 | IN_TIME)
     }
 
     pub fn has_ended(self) -> Result<bool, Status> {
