@@ -131,7 +131,7 @@ pub(super) fn residence(address: u64, context: Handle, device: i32) -> Option<Re
     let [kind, managed, ordinal, owner, access] = values;
     Some(match kind {
         0 => return None,
-        _ if kind == MEMORYTYPE_HOST || managed != 0 => Residence::Host,
+        _ if kind == u64::from(MEMORYTYPE_HOST) || managed != 0 => Residence::Host,
         _ if ordinal as i32 != device => Residence::Foreign(PEER),
         _ if owner != 0 && owner != context as u64 => {
             Residence::Foreign("another context's memory")

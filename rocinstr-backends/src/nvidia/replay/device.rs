@@ -112,7 +112,7 @@ impl CudaDevice {
         let driver = driver()?;
         // SAFETY: the stream is ours.
         let query = || unsafe { driver.cuStreamQuery(self.memory.stream) };
-        let ended = wait_until(patience, || Some(quiet(query)).filter(|it| *it != ERROR_NOT_READY));
+        let ended = wait_until(patience, || Some(quiet(query)).filter(|it| *it != NOT_READY));
         self.stuck = ended.is_none();
         match ended.ok_or_else(|| Error::too_slow(patience))? {
             SUCCESS => Ok(()),

@@ -5,6 +5,8 @@ use crate::gpu::capture::error::{Error, Result};
 use crate::nvidia::device::{Description, describe};
 use crate::nvidia::libraries;
 pub(super) use crate::nvidia::sys::launch::{LaunchAttribute, LaunchConfig};
+use crate::nvidia::sys::light::Timing;
+pub(super) use crate::nvidia::sys::light::{MEMORYTYPE_HOST, NOT_READY, STREAM_NON_BLOCKING};
 pub(super) use crate::nvidia::sys::replay::*;
 use crate::nvidia::sys::{self, STREAM_PER_THREAD, SUCCESS, Status};
 pub(super) use crate::nvidia::sys::{Handle, POINTER_ATTRIBUTE_DEVICE_ORDINAL};
@@ -12,23 +14,34 @@ use crate::process;
 use std::ffi::CStr;
 use std::sync::LazyLock;
 
-/// Adds the functions that every driver has.
+static TABLES: LazyLock<Result<(Driver, Timing), process::Error>> = LazyLock::new(|| {
+    let library = &libraries::driver()?.library;
+    Driver::load(library).and_then(|own| Ok((own, Timing::load(library)?))).map_err(|cause| {
+        process::Error::Missing(format!("a driver for CUDA 12.4 or newer is needed ({cause})"))
+    })
+});
+
+/// Adds the functions that `light` uses too.
 impl std::ops::Deref for Driver {
+    type Target = Timing;
+
+    fn deref(&self) -> &Timing {
+        &TABLES.as_ref().expect("`self` is the other table").1
+    }
+}
+
+/// Adds the functions that every driver has.
+impl std::ops::Deref for Timing {
     type Target = sys::Driver;
 
     fn deref(&self) -> &sys::Driver {
-        // `driver` opened the library before it made `self`.
+        // The library was opened before `self` was made.
         &libraries::driver().expect("the driver is open").functions
     }
 }
 
 pub(super) fn driver() -> Result<&'static Driver> {
-    static DRIVER: LazyLock<Result<Driver, process::Error>> = LazyLock::new(|| {
-        Driver::load(&libraries::driver()?.library).map_err(|cause| {
-            process::Error::Missing(format!("a driver for CUDA 12.4 or newer is needed ({cause})"))
-        })
-    });
-    DRIVER.as_ref().map_err(|cause| cause.clone().into())
+    TABLES.as_ref().map(|(driver, _)| driver).map_err(|cause| cause.clone().into())
 }
 
 /// Calls a driver function, unheard by tracing, and turns its failure into an error that names

@@ -1,4 +1,4 @@
-//! What capture and replay use of the CUDA driver (12.4 or newer), beyond what tracing does.
+//! What capture and replay use of the CUDA driver (12.4 or newer), beyond what tracing and `light` do.
 
 use std::ffi::{c_char, c_void};
 
@@ -9,15 +9,12 @@ use crate::process::library::functions;
 
 constants! {
     "CU_":
-    ERROR_NOT_READY: Status = 600 => "CUDA_ERROR_NOT_READY";
-    STREAM_NON_BLOCKING: u32 = 1;
     LAUNCH_PARAM_BUFFER_POINTER: usize = 1;
     LAUNCH_PARAM_BUFFER_SIZE: usize = 2;
     LIMIT_STACK_SIZE: u32 = 0;
     MEM_ALLOCATION_TYPE_PINNED: u32 = 1;
     MEM_LOCATION_TYPE_DEVICE: u32 = 1;
     MEM_ACCESS_FLAGS_PROT_READWRITE: u32 = 3;
-    MEMORYTYPE_HOST: u64 = 1;
     POINTER_ATTRIBUTE_MEMORY_TYPE: u32 = 2;
     POINTER_ATTRIBUTE_IS_MANAGED: u32 = 8;
     POINTER_ATTRIBUTE_ACCESS_FLAGS: u32 = 16;
@@ -106,17 +103,10 @@ functions! {
         fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Status;
         fn cuCtxGetLimit(value: *mut usize, limit: u32) -> Status;
         fn cuCtxSetLimit(limit: u32, value: usize) -> Status;
-        fn cuStreamCreate(stream: *mut Handle, flags: u32) -> Status;
-        fn cuStreamDestroy_v2(stream: Handle) -> Status;
         fn cuStreamSynchronize(stream: Handle) -> Status;
-        fn cuStreamQuery(stream: Handle) -> Status;
-        fn cuStreamGetCtx(stream: Handle, context: *mut Handle) -> Status;
-        fn cuStreamIsCapturing(stream: Handle, capturing: *mut u32) -> Status;
         fn cuModuleUnload(module: Handle) -> Status;
         fn cuModuleGetGlobal_v2(at: *mut u64, size: *mut u64, of: Handle, name: *const c_char) -> Status;
-        fn cuKernelGetFunction(function: *mut Handle, kernel: Handle) -> Status;
         fn cuLibraryGetModule(module: *mut Handle, library: Handle) -> Status;
-        fn cuFuncLoad(function: Handle) -> Status;
         fn cuFuncGetModule(module: *mut Handle, function: Handle) -> Status;
         fn cuFuncGetParamInfo(of: Handle, index: usize, offset: *mut usize, size: *mut usize) -> Status;
         fn cuFuncGetAttribute(value: *mut u32, attribute: u32, function: Handle) -> Status;
