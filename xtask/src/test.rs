@@ -99,7 +99,8 @@ fn other_rigs(skips: &Skips) -> Result<Vec<Command>> {
 /// The loom models, in a folder of their own since the flag rebuilds everything.
 fn models() -> Command {
     let packages = "-p rocinstr-core -p rocinstr-backends";
-    let features = "rocinstr-core/record,rocinstr-core/read,rocinstr-backends/rocprofiler";
+    let features = "rocinstr-core/record,rocinstr-core/read,\
+                    rocinstr-backends/rocprofiler,rocinstr-backends/cuda";
     let arguments = format!(
         "test --release --lib --target-dir target/loom {packages} --features {features} loom"
     );
