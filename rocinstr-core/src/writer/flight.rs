@@ -22,6 +22,7 @@ impl std::fmt::Debug for Flight {
 impl Lane {
     /// In mode `light`, a number that no other lane and no other stack of spans has.
     #[inline]
+    #[cfg(not(all(loom, test)))]
     pub(crate) fn light_place(&self) -> Option<usize> {
         (self.latest_mode() == Mode::Light && !self.top.folds).then(|| self.place())
     }
@@ -47,6 +48,7 @@ impl Lane {
 
 impl Flight {
     #[inline]
+    #[cfg(not(all(loom, test)))]
     pub(crate) fn is_in(self, journal: &super::Journal) -> bool {
         std::ptr::eq(self.0.journal, journal)
     }

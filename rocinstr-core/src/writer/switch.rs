@@ -164,6 +164,7 @@ impl Journal {
 impl Lane {
     /// The journal's mode, as of the last request that any thread has seen.
     #[inline]
+    #[cfg(not(all(loom, test)))]
     pub(crate) fn latest_mode(&self) -> Mode {
         self.journal.switch.current().mode()
     }
