@@ -21,9 +21,7 @@ pub struct Tally {
     pub device_estimated: Estimated,
     /// The part of a function's that is its by inference.
     pub inferred_ns: u64,
-    /// The calls that mode `light` did not time, and how far that may put the times off.
-    pub estimated_calls: u64,
-    pub error_ns: u64,
+    pub host_estimated: Estimated,
     pub bytes: u64,
     /// The lengths of those that have finished, and their sum.
     pub bins: BTreeMap<u16, Bin>,
@@ -110,8 +108,7 @@ impl Figures {
                     count: cost.calls,
                     total_ns: cost.total_ns,
                     self_ns: cost.self_ns,
-                    estimated_calls: cost.estimated_calls,
-                    error_ns: cost.error_ns,
+                    host_estimated: cost.host_estimated,
                     device_ns: cost.device_ns,
                     device_estimated: cost.device_estimated,
                     finished_ns: cost.finished.ns().unwrap_or(0),

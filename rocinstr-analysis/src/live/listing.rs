@@ -62,8 +62,8 @@ fn counters(it: &Tally) -> Counters {
         it.bytes,
         it.finished_ns,
         it.inferred_ns,
-        it.estimated_calls,
-        it.error_ns,
+        it.host_estimated.untimed,
+        it.host_estimated.error_ns,
         it.device_estimated.untimed,
         it.device_estimated.error_ns,
     ];

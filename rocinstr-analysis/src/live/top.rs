@@ -49,7 +49,7 @@ impl Rates {
             sum.count += rate(before.count, now.count);
             sum.total_ns += times[0];
             sum.self_ns += rate(before.self_ns, now.self_ns);
-            sum.error_ns += rate(before.error_ns, now.error_ns);
+            sum.error_ns += now.host_estimated.host_error_since(&before.host_estimated) / seconds;
             sum.device_ns += times[1];
             sum.device_error_ns +=
                 now.device_estimated.error_since(&before.device_estimated) / seconds;
@@ -242,5 +242,44 @@ impl Top {
                 })
                 .showing(5),
         ];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::live::figures::Tally;
+    use crate::report::estimated::Estimated;
+    use rocinstr_core::reader::CallPath;
+
+    /// A function that skips 1,000 calls each second. They add 3 ms of chance and 5 ms of doubt.
+    fn after(seconds: u64) -> Tallies {
+        let mut path = CallPath::default();
+        path.estimated_calls = 1000 * seconds;
+        path.chance_ns = (3e6 * (seconds as f64).sqrt()) as u64;
+        path.error_ns = CallPath::UNSEEN_NS + path.chance_ns + 5_000_000 * seconds;
+        let host_estimated = Estimated::of_calls(&path);
+        [("hot".into(), Tally { count: 1010 * seconds, host_estimated, ..Tally::default() })].into()
+    }
+
+    fn bound_ms(before: &Tallies, now: &Tallies) -> f64 {
+        let mut rates = Rates::default();
+        rates.add(before, now, 1.0);
+        (rates.0["hot"].error_ns / 1e6).round()
+    }
+
+    #[test]
+    fn the_bound_of_a_host_time_is_that_of_its_window_however_old_the_process() {
+        assert_eq!(bound_ms(&Tallies::new(), &after(1)), 20.0);
+        for age in [1, 60, 86_400] {
+            assert_eq!(bound_ms(&after(age), &after(age + 1)), 20.0, "{age}");
+        }
+    }
+
+    #[test]
+    fn a_window_in_which_every_call_was_timed_has_no_bound() {
+        let mut now = after(60);
+        now.get_mut("hot").unwrap().count += 10;
+        assert_eq!(bound_ms(&after(60), &now), 0.0);
     }
 }

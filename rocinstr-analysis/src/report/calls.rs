@@ -41,9 +41,7 @@ pub struct Cost {
     pub device_estimated: Estimated,
     /// The time that it and its callees spent in calls that block.
     pub blocked_ns: u64,
-    /// The calls that mode `light` did not time, and how far that may put the times off.
-    pub estimated_calls: u64,
-    pub error_ns: u64,
+    pub host_estimated: Estimated,
     pub finished: Lengths,
     /// The finished calls that were not inside another call of the same function.
     pub outer: Lengths,
@@ -197,8 +195,7 @@ impl Calls {
             add(&mut cost.unfinished, path.unfinished);
             add(&mut cost.total_ns, path.busy_ns);
             add(&mut cost.self_ns, path.self_ns);
-            add(&mut cost.estimated_calls, path.estimated_calls);
-            add(&mut cost.error_ns, path.error_ns);
+            cost.host_estimated += Estimated::of_calls(path);
             add(&mut cost.waiting_ns, path.waiting_ns);
         }
         let (mut folded_ns, mut folded_estimated) = (0, Estimated::default());
@@ -306,8 +303,7 @@ impl Calls {
             add(&mut sum.calls, node.cost.calls);
             add(&mut sum.unfinished, node.cost.unfinished);
             add(&mut sum.self_ns, node.cost.self_ns);
-            add(&mut sum.estimated_calls, node.cost.estimated_calls);
-            add(&mut sum.error_ns, node.cost.error_ns);
+            sum.host_estimated += node.cost.host_estimated;
             add(&mut sum.total_ns, node.outer_ns);
             sum.finished.add(node.cost.finished);
             sum.outer.add(node.cost.outer);

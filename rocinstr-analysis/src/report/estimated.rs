@@ -1,14 +1,15 @@
-//! Device time that mode `light` knows from a sample.
+//! Time that mode `light` knows from a sample.
 
 use super::calls::add;
 use crate::document::{Column, Unit};
-use rocinstr_core::reader::WorkTotal;
+use rocinstr_core::reader::{CallPath, WorkTotal};
 
-/// What is estimated of some device time. All is 0 if none of it is.
+/// What is estimated of some host or device time. All is 0 if none of it is.
 #[derive(Clone, Copy, Default)]
 pub struct Estimated {
-    /// The launches that were sampled, and those of them that were not timed.
+    /// The launches that were sampled.
     pub launches: u64,
+    /// The calls or launches that were not timed.
     pub untimed: u64,
     /// As in [`WorkTotal`].
     pub error_ns: u64,
@@ -20,6 +21,11 @@ impl Estimated {
         let WorkTotal { count, estimated_launches: untimed, error_ns, chance_ns, .. } = *total;
         let launches = if total.is_estimated() { count } else { 0 };
         Self { launches, untimed, error_ns, chance_ns }
+    }
+
+    pub fn of_calls(path: &CallPath) -> Self {
+        let CallPath { estimated_calls: untimed, error_ns, chance_ns, .. } = *path;
+        Self { launches: 0, untimed, error_ns, chance_ns }
     }
 
     pub fn is_any(&self) -> bool {
@@ -43,6 +49,13 @@ impl Estimated {
         let rest = |it: &Self| it.error_ns.saturating_sub(it.chance_ns);
         let chance = ((now - before) * (now + before)).max(0.0).sqrt();
         chance + rest(self).saturating_sub(rest(earlier)) as f64
+    }
+
+    /// The same for calls. A bound has [`CallPath::UNSEEN_NS`] only once, so the difference of two
+    /// lacks it, though it holds for any stretch in which calls were skipped.
+    pub fn host_error_since(&self, earlier: &Self) -> f64 {
+        let is_later_part = (1..self.untimed).contains(&earlier.untimed);
+        self.error_since(earlier) + if is_later_part { CallPath::UNSEEN_NS as f64 } else { 0.0 }
     }
 
     /// A share of that time, as a sentence gives it.

@@ -55,6 +55,14 @@ pub struct CallPath {
     pub estimated_calls: u64,
     /// How far that may put those times off, 19 times in 20. Its caller's self time is off by as much.
     pub error_ns: u64,
+    /// The part of that which is chance, and so grows as the root of the calls.
+    pub chance_ns: u64,
+}
+
+impl CallPath {
+    /// The part of `error_ns` for long calls that were not timed. Those that add up to this much
+    /// all go unnoticed once in 20 times.
+    pub const UNSEEN_NS: u64 = 3 * estimate::BEAT_NS;
 }
 
 /// Calls that were past the budget of paths. A path may have several of these, to be added up.
@@ -356,15 +364,15 @@ impl Tree {
         let (path, skipped) = (self.node(Id(tag.subject))?.path?, word(estimate::SKIPPED));
         let path = &mut self.paths[path.0 as usize];
         if skipped > 0 {
-            // Long calls that add up to three beats are all missed once in 20 runs.
-            let unseen_ns = if path.estimated_calls == 0 { 3 * estimate::BEAT_NS } else { 0 };
+            let unseen_ns = if path.estimated_calls == 0 { CallPath::UNSEEN_NS } else { 0 };
             let sampling = 2.0 * f64::from_bits(word(estimate::VARIANCE)).sqrt();
             // The CPU overlaps a call with its neighbours, by up to about three readings of the clock.
             let overlap = skipped.saturating_mul(word(estimate::CLOCK_TICKS)).saturating_mul(3);
-            let ticks = overlap.saturating_add(sampling as u64);
-            for ns in [unseen_ns, word(estimate::DOUBT_NS), clock.length(ticks)] {
+            let chance_ns = clock.length(sampling as u64);
+            for ns in [unseen_ns, word(estimate::DOUBT_NS), clock.length(overlap), chance_ns] {
                 add(&mut path.error_ns, ns);
             }
+            add(&mut path.chance_ns, chance_ns);
             add(&mut path.estimated_calls, skipped);
         }
         Some(())
@@ -442,10 +450,11 @@ impl Tree {
         }
         // A caller that is timed has its exact total.
         for index in (0..self.paths.len()).rev() {
-            let CallPath { parent, error_ns, .. } = self.paths[index];
+            let CallPath { parent, error_ns, chance_ns, .. } = self.paths[index];
             let caller = parent.map(|it| &mut self.paths[it.0 as usize]);
             if let Some(caller) = caller.filter(|it| it.estimated_calls > 0) {
                 add(&mut caller.error_ns, error_ns);
+                add(&mut caller.chance_ns, chance_ns);
             }
         }
     }

@@ -71,7 +71,7 @@ fn contents(process: &Process) -> Vec<String> {
     lines.concat()
 }
 
-const ADDED_IN_4: &[&str] = &[", estimated_launches: 0, error_ns: 0, chance_ns: 0"];
+const ADDED_IN_4: &[&str] = &[", estimated_launches: 0, error_ns: 0", ", chance_ns: 0"];
 const ADDED_IN_3: &[&str] = &[" in_graph: false,", ", estimated_calls: 0, error_ns: 0"];
 
 /// `later` is what later versions added to the types, which must read as unknown.

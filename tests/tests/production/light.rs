@@ -51,6 +51,9 @@ fn counts_are_exact_and_estimates_are_marked_even_after_a_kill() {
     let selves = ["serve", "outer", "inner", "request", "parse"].map(|it| of(it, "self_ns"));
     assert_eq!(selves.iter().sum::<u64>(), of("serve", "total_ns"));
     assert!(sandbox.cli_text(&["report"]).contains("Times with a ± are from a sample"));
+    for path in sandbox.process().paths.iter().filter(|it| it.estimated_calls > 0) {
+        assert!((1..path.error_ns).contains(&path.chance_ns), "{path:?}");
+    }
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn table<'a>(rows: impl Iterator<Item = &'a Row<'a>>, calls: &Calls) -> Table {
             cost.calls.into(),
             cost.total_ns.into(),
             cost.self_ns.into(),
-            cost.error_ns.into(),
+            cost.host_estimated.error_ns.into(),
             cost.device_ns.into(),
             cost.device_estimated.error_ns.into(),
             Cell::ratio(cost.device_ns as f64, calls.device_ns as f64),

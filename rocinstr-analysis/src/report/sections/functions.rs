@@ -28,8 +28,8 @@ impl Section for Functions {
                 unfinished: cost.unfinished,
                 total_ns: cost.total_ns,
                 self_ns: cost.self_ns,
-                estimated_calls: cost.estimated_calls,
-                error_ns: cost.error_ns,
+                estimated_calls: cost.host_estimated.untimed,
+                error_ns: cost.host_estimated.error_ns,
                 device_ns: cost.device_ns,
                 device_error_ns: cost.device_estimated.error_ns,
                 inferred_ns,
@@ -60,7 +60,7 @@ impl Section for Functions {
                 cost.calls.into(),
                 cost.total_ns.into(),
                 cost.self_ns.into(),
-                cost.error_ns.into(),
+                cost.host_estimated.error_ns.into(),
                 cost.device_ns.into(),
                 cost.device_estimated.error_ns.into(),
                 inferred_ns.into(),
@@ -69,7 +69,7 @@ impl Section for Functions {
                 mean(cost).into(),
             ];
             let last = [
-                cost.estimated_calls.into(),
+                cost.host_estimated.untimed.into(),
                 cost.unfinished.into(),
                 cost.outer.calls.into(),
                 cost.outer.ns().into(),
@@ -79,19 +79,20 @@ impl Section for Functions {
             let table = if function.is_annotation() { &mut functions } else { &mut api_calls };
             table.push(first.into_iter().chain(Spread::cells(spread)).chain(last));
         }
-        if totals.calls.functions.iter().any(|it| it.cost.estimated_calls > 0) {
+        if totals.calls.functions.iter().any(|it| it.cost.host_estimated.untimed > 0) {
             functions.note = Some(ESTIMATES.into());
         }
         report.tables.extend([functions, api_calls].map(|table| table.sorted_by("self_ns")));
 
         let annotated = || totals.calls.functions.iter().filter(|it| it.is_annotation());
         // A call that is only counted costs about half of one that is timed.
-        let limit = |cost: &Cost| TOO_SHORT_NS / if cost.estimated_calls > 0 { 2 } else { 1 };
+        let limit =
+            |cost: &Cost| TOO_SHORT_NS / if cost.host_estimated.untimed > 0 { 2 } else { 1 };
         let is_too_short = |Function { cost, .. }: &&Function| {
             cost.calls >= MANY_CALLS && mean(cost) < Some(limit(cost))
         };
         if let Some(it) = annotated().filter(is_too_short).max_by_key(|it| it.cost.calls) {
-            let (under, ns, doing) = match it.cost.estimated_calls {
+            let (under, ns, doing) = match it.cost.host_estimated.untimed {
                 0 => ("", mean(&it.cost).unwrap_or(0), "timing"),
                 _ => ("under ", limit(&it.cost), "counting"),
             };
