@@ -131,11 +131,11 @@ fn later_contents(process: &Process) -> Vec<String> {
 
 #[test]
 fn version_3() {
-    assert_is(
-        &later_contents(&open("version-3.journal")),
-        ADDED_IN_4,
-        include_str!("version-3.txt"),
-    );
+    let mut process = open("version-3.journal");
+    // Its journal has the variance, which the reader of that release gave only within `error_ns`.
+    let sampled = process.paths.iter_mut().find(|it| it.estimated_calls > 0).unwrap();
+    assert_eq!(std::mem::take(&mut sampled.chance_ns), 9697);
+    assert_is(&later_contents(&process), ADDED_IN_4, include_str!("version-3.txt"));
 }
 
 #[test]
