@@ -96,9 +96,8 @@ impl Sample {
         Driver::get().within(self.context, || {
             lap.end(key.handle).ok().filter(|()| self.has_begun).ok_or(lap)?;
             let was_ahead = !conditions.is_gated && !lap.has_begun();
-            let was_late = lap.has_gate_given_up();
             Ok(Marker {
-                conditions: Conditions { call_ns, was_ahead, was_late, ..conditions },
+                conditions: Conditions { call_ns, was_ahead, ..conditions },
                 ..self.marker
             })
         })

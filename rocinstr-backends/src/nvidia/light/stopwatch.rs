@@ -61,8 +61,6 @@ pub(super) struct Conditions {
     pub is_gated: bool,
     /// The device had not come to the first event when the second was queued.
     pub was_ahead: bool,
-    /// The gate had given up by then, so the sample is a rough one.
-    pub was_late: bool,
     /// The work starts as its call returns, and not at some time within it.
     pub starts_last: bool,
     /// Another thread's launch may be between the events too.
@@ -130,8 +128,7 @@ impl Stopwatch {
             let launched = launch(nothing, stream, &mut []);
             lap.end(stream).and(launched).ok()?;
             while lap.has_ended() == Ok(false) && has_time() {}
-            if let Some(ns) = lap.reading_ns().filter(|_| lap.words[PASSED].load(SeqCst) == IN_TIME)
-            {
+            if let Some(ns) = lap.reading_ns().filter(|_| lap.was_gate_opened_in_time()) {
                 readings[count] = ns;
                 count += 1;
             }
@@ -169,7 +166,7 @@ impl Stopwatch {
     /// The launch's length; `None` if the events cannot be read, as after a fault.
     pub fn read(&self, lap: Lap, conditions: Conditions) -> Option<Measured> {
         let ns = (lap.reading_ns()? - self.overhead_ns).max(SHORTEST_NS);
-        let was_in_time = conditions.was_ahead || lap.words[PASSED].load(SeqCst) == IN_TIME;
+        let was_in_time = conditions.was_ahead || lap.was_gate_opened_in_time();
         Some(conditions.measure(ns, was_in_time))
     }
 }
@@ -205,6 +202,11 @@ impl Lap {
         self.words[PASSED].load(SeqCst) != 0 || query(self.start) == Ok(true)
     }
 
+    fn was_gate_opened_in_time(self) -> bool {
+        self.words[PASSED].load(SeqCst) == IN_TIME
+    }
+
+    /// If so, the sample is a rough one.
     pub fn has_gate_given_up(self) -> bool {
         !matches!(self.words[PASSED].load(SeqCst), 0 | IN_TIME)
     }

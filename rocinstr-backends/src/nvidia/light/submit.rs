@@ -91,7 +91,7 @@ impl Submission {
             stream.held_until = None;
             let is_disturbed =
                 stream.launching > 0 || marker.is_ok_and(|it| it.turn_before != stream.latest_turn);
-            if marker.is_ok_and(|it| it.conditions.was_late) {
+            if marker.is_ok_and(|it| it.lap.has_gate_given_up()) {
                 books.paces.entry(stratum).and_modify(Pace::retry);
             }
             match marker {
