@@ -4,6 +4,12 @@ use rocinstr_backends::amd::hip::{self, Function};
 
 use crate::{c_call, out};
 
+/// Calls the function of that name, and gives its status.
+pub fn status(hip: &hip::Hip, function: &str, arguments: &[usize]) -> u32 {
+    // SAFETY: each caller passes the arguments that HIP documents.
+    unsafe { c_call(hip.symbol(function).unwrap(), arguments) as u32 }
+}
+
 /// The runtime, on the first GPU.
 pub struct Runtime {
     hip: hip::Hip,
@@ -23,8 +29,7 @@ impl Default for Runtime {
 impl Runtime {
     /// The status of a call.
     pub fn status(&self, function: &str, arguments: &[usize]) -> u32 {
-        // SAFETY: each caller passes the arguments that HIP documents.
-        unsafe { c_call(self.hip.symbol(function).unwrap(), arguments) as u32 }
+        status(&self.hip, function, arguments)
     }
 
     /// A call that must succeed.

@@ -10,8 +10,8 @@ use rocinstr_rig::Rig;
 use rocinstr_tests::gpu::graphs::{self, Graphs};
 use rocinstr_tests::gpu::stuck::{self, Faults};
 use rocinstr_tests::gpu::{Gpu, programs};
-use rocinstr_tests::hip::with_kernel_node;
-use rocinstr_tests::{c_call, in_child, out};
+use rocinstr_tests::hip::{status, with_kernel_node};
+use rocinstr_tests::{in_child, out};
 
 struct Hip(hip::Hip);
 
@@ -53,9 +53,7 @@ type Launch =
 impl Hip {
     #[track_caller]
     fn call(&self, function: &str, arguments: &[usize]) {
-        // SAFETY: each caller passes the arguments that HIP documents.
-        let status = unsafe { c_call(self.0.symbol(function).unwrap(), arguments) };
-        assert_eq!(status as u32, 0, "{function}");
+        assert_eq!(status(&self.0, function, arguments), 0, "{function}");
     }
 
     /// Launches one work-item through a function that starts as `hipModuleLaunchKernel` does.
@@ -199,9 +197,7 @@ impl Faults for Hip {
         // HSA's own thread spins if another waited first for a signal that it watches, as a sync
         // may. It then never asks the driver, and misses a memory fault, with or without us.
         const NOT_READY: u32 = 600;
-        let query = self.0.symbol("hipStreamQuery").unwrap();
-        // SAFETY: it takes a stream.
-        while unsafe { c_call(query, &[on.stream.0]) } as u32 == NOT_READY {
+        while status(&self.0, "hipStreamQuery", &[on.stream.0]) == NOT_READY {
             std::thread::sleep(Duration::from_millis(10));
         }
     }

@@ -8,8 +8,8 @@ use std::{env, fs};
 use rocinstr::counters::Device;
 use rocinstr::kernel;
 use rocinstr_backends::amd::hip::{Function, Hip, Stream};
-use rocinstr_tests::c_call;
 use rocinstr_tests::counting::{BLOCK, Kernels, programs};
+use rocinstr_tests::hip::status;
 
 const KERNELS: [&str; 5] = ["add", "multiply_add", "spin", "await_peer", "release_peer"];
 
@@ -47,8 +47,7 @@ impl Gpu {
     }
 
     fn call(&self, function: &str, arguments: &[usize]) {
-        // SAFETY: callers pass that function's arguments.
-        assert_eq!(unsafe { c_call(self.hip.symbol(function).unwrap(), arguments) } as u32, 0);
+        assert_eq!(status(&self.hip, function, arguments), 0);
     }
 }
 
