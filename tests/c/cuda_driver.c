@@ -115,6 +115,24 @@ int cuMemAlloc_v2(uint64_t *address, uint64_t bytes) {
 
 int cuMemFree_v2(uint64_t address) { return run(FREE, &address, 0); }
 
+/* A pool gives out its latest free address first, whatever the size. It serves one thread at a time. */
+static uint64_t latest_free;
+
+int cuMemAllocAsync(uint64_t *address, uint64_t bytes) {
+    static uint64_t next = 1ul << 50;
+    if (bytes >> 40) {
+        return 2;
+    }
+    *address = latest_free ? latest_free : (next += 512);
+    latest_free = 0;
+    return 0;
+}
+
+int cuMemFreeAsync(uint64_t address) {
+    latest_free = address;
+    return 0;
+}
+
 /* In cuda_streams.c. */
 int queue_kernel(const char *name, uintptr_t stream, void *arguments);
 void fail_context(void);

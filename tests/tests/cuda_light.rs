@@ -6,6 +6,7 @@ use rocinstr_core::reader::{Owner, Process};
 use rocinstr_tests::gpu::Recording;
 use rocinstr_tests::nvidia::{self, account, on_stand_in};
 use rocinstr_tests::{Recorded, finding, row, sibling};
+use serde_json::Value;
 
 /// What a process's totals say of one operation, or of one caller's work.
 #[derive(Debug, Default, PartialEq)]
@@ -71,6 +72,28 @@ fn every_launch_is_counted_and_few_are_timed() {
     let report = run.sandbox.report();
     assert_eq!(row(&report["api_calls"], "cuMemAlloc")["calls"], 1);
     assert_eq!(row(&report["copies"], "copy host to device")["bytes"], 4_000_000);
+}
+
+/// Each function's allocations and frees, with their count and bytes.
+fn memory(report: &Value) -> Vec<String> {
+    let rows = report["metrics"].as_array().unwrap().iter();
+    let rows = rows.filter(|it| it["name"].as_str().unwrap().starts_with("runtime"));
+    let text = |it: &Value| ["function", "name", "count", "sum"].map(|key| it[key].to_string());
+    let mut rows = Vec::from_iter(rows.map(|it| text(it).join(" ").replace('"', "")));
+    rows.sort();
+    rows
+}
+
+/// More are live than have a slot, and the modes take different ways.
+#[test]
+fn a_pools_memory_is_counted_whichever_thread_frees_it() {
+    let report = steps("pool pool timeline pool light pool").succeeded().sandbox.report();
+    assert_eq!(
+        memory(&report),
+        ["allocate runtime allocations 20000 50010000.0", "free runtime frees 20000 50010000.0"]
+    );
+    let run = steps_with("pool pool", &[("ROCINSTR_CUDA_TRACE", "kernels")]).succeeded();
+    assert_eq!(memory(&run.sandbox.report()), [""; 0]);
 }
 
 /// The other kernels use up the budget for samples.
@@ -196,6 +219,17 @@ mod on_gpu {
                     "{scenario} {name}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn the_memory_is_cuptis() {
+        let Some(_turn) = nvidia::turn() else { return };
+        for scenario in ["allocations", "library", "copies"] {
+            let of = |mode| memory(&Recording::of(program(mode).arg(scenario)).sandbox.report());
+            let light = of("light");
+            assert!(!light.is_empty(), "{scenario}");
+            assert_eq!(light, of("summary"), "{scenario}");
         }
     }
 

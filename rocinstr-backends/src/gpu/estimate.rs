@@ -8,14 +8,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rocinstr_core::recorder::Estimate;
 
-/// A sample costs the host about 10 µs. So a device gets one for this much time, and can save up a
+/// A sample costs the host up to 20 µs. So a device gets one for this much time, and can save up a
 /// number of them, besides those that [`Pace::claim`] always gives.
-const BUDGET: (f64, f64) = (2.5e6, 64.0);
+const BUDGET: (f64, f64) = (10e6, 64.0);
 const LONGEST_STRIDE: u64 = 1024;
 const RETRY_STRIDE: u64 = 16;
 /// A sample costs the device up to 5 µs, so a stratum gets one for this much of its work. Whatever
 /// takes over half as long is timed every time.
 const WORK_PER_SAMPLE_NS: f64 = 2e6;
+/// The same where launches are not [`WEIGHTY`]. The host is then the limit, and pays more.
+const SHORT_WORK_PER_SAMPLE_NS: f64 = 10e6;
 /// From this length on, one launch in that many is timed however alike the samples are, since a few
 /// longer ones among them would hold much time.
 const WEIGHTY: (f64, f64) = (20e3, 16.0);
@@ -25,6 +27,10 @@ const TOLERANCE: (f64, f64) = (0.02, 400.0);
 const MOST_SAMPLES: f64 = 256.0;
 /// As far as the budget goes, a stratum's first launches are all timed.
 const FIRST_TIMED: u64 = 4;
+
+fn work_per_sample_ns(length_ns: f64) -> f64 {
+    if length_ns >= WEIGHTY.0 { WORK_PER_SAMPLE_NS } else { SHORT_WORK_PER_SAMPLE_NS }
+}
 
 /// What the samples so far suggest of a stratum's next launches.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,7 +98,7 @@ impl Pace {
         self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
         let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
-        let is_owed = self.is_wanting || work_ns > WORK_PER_SAMPLE_NS;
+        let is_owed = self.is_wanting || work_ns > work_per_sample_ns(length_ns);
         let is_preferred = self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0;
         let is_taken = budget.spend(now_ns, is_preferred && !is_owed) || is_owed;
         if is_taken {
@@ -140,7 +146,8 @@ impl Pace {
         let unknown = Outlook { length_ns: 0.0, samples: FIRST_TIMED as f64 };
         let Outlook { length_ns, samples } =
             self.outlook.filter(|_| self.launches >= FIRST_TIMED).unwrap_or(unknown);
-        let stride = (self.launches as f64 / samples).min(WORK_PER_SAMPLE_NS / length_ns);
+        let stride =
+            (self.launches as f64 / samples).min(work_per_sample_ns(length_ns) / length_ns);
         (stride as u64).clamp(1, LONGEST_STRIDE)
     }
 }
@@ -326,9 +333,9 @@ mod tests {
         assert_eq!(run(1, 1000, |_, _| 1.1e6).samples, 1000);
         assert_eq!(run(1, 32, |_, _| 20e3).samples, 32);
         assert_eq!(run(1, 4, |_, _| 1e3).samples, 4);
-        assert!((90..130).contains(&run(1, 100_000, |_, _| 1e3).samples));
-        // 0.4 s, however much the lengths differ.
-        assert!((100..230).contains(&run(1, 100_000, |_, random| 4e3 * random).samples));
+        // In 0.4 s the budget allows 40, beside its savings, however much the lengths differ.
+        assert!((40..=104).contains(&run(1, 100_000, |_, _| 1e3).samples));
+        assert!((40..=104).contains(&run(1, 100_000, |_, random| 4e3 * random).samples));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! All that the GPU vendors share. Nothing here names a vendor's library.
 
+#[cfg(feature = "cuda")]
+pub(crate) mod address_slots;
 pub(crate) mod backend;
 #[cfg(feature = "replay")]
 pub(crate) mod capture;

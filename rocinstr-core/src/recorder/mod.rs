@@ -91,7 +91,7 @@ fn enter_annotation(site: &'static Site, pointer: usize) -> Option<Frame> {
     with_lane_for(
         site,
         #[inline(always)]
-        |lane| match lane.is_light() {
+        |lane| match lane.may_skip_calls() {
             true => lane.enter_light(site, pointer),
             false => lane.enter_at(site, clock::now(), pointer),
         },
@@ -251,10 +251,21 @@ pub fn estimated_work(work: &Work, estimate: &Estimate) {
 }
 
 /// Records an allocation or a free that this thread is making now. Host memory has no device.
+#[inline(always)]
 pub fn memory(freed: bool, device: Option<Id>, address: u64, bytes: u64) {
+    // A tensor library allocates for every kernel, so `light` has its usual case inline.
+    let is_counted = RELAY.get().is_none()
+        && thread::with_lane_if_any(|lane| lane.count_memory_here(freed, bytes)) == Some(true);
+    if !is_counted {
+        memory_of_any_owner(freed, device, address, bytes);
+    }
+}
+
+#[inline(never)]
+fn memory_of_any_owner(freed: bool, device: Option<Id>, address: u64, bytes: u64) {
     with_lane(|lane| {
-        // A tensor library allocates for every kernel, and with no event the time is not needed.
-        let is_timed = lane.latest_mode() != Mode::Light;
+        // With no event, the time is not needed.
+        let is_timed = !lane.is_latest_mode(Mode::Light);
         let at = if is_timed { clock::now() } else { Ticks::default() };
         let mut launch = lane.launch(at);
         attribution::take_relayed(&mut launch);

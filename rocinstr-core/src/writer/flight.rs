@@ -24,7 +24,7 @@ impl Lane {
     #[inline]
     #[cfg(not(all(loom, test)))]
     pub(crate) fn light_place(&self) -> Option<usize> {
-        (self.latest_mode() == Mode::Light && !self.top.folds).then(|| self.place())
+        (self.is_latest_mode(Mode::Light) && !self.top.folds).then(|| self.place())
     }
 
     /// Notes a launch. The queue is the default where it is not known yet.

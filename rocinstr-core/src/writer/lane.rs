@@ -120,6 +120,8 @@ pub struct Lane {
     pub(super) paused_count: usize,
     pub(super) findings: Findings,
     pub(super) shortcuts: Shortcuts,
+    /// Whether any of its call paths is timed by sample in mode `light`.
+    pub(super) has_samplers: bool,
     /// As of the latest long pause, if those are watched.
     pub(super) scheduling: Option<Scheduling>,
     pub(super) nodes: u32,
@@ -176,6 +178,7 @@ impl Lane {
             paused_count: 0,
             findings: Findings::default(),
             shortcuts: Shortcuts::default(),
+            has_samplers: false,
             scheduling: None,
             nodes: 0,
             id,

@@ -99,8 +99,14 @@ impl Shortcuts {
 
 impl Lane {
     #[inline(always)]
-    pub(crate) fn is_light(&self) -> bool {
+    pub(super) fn is_light(&self) -> bool {
         self.events.stretch.is(Mode::Light)
+    }
+
+    #[inline(always)]
+    #[cfg_attr(all(loom, test), allow(dead_code))]
+    pub(crate) fn may_skip_calls(&self) -> bool {
+        self.has_samplers && self.is_light()
     }
 
     /// As [`Lane::enter_at`], reading the clock only if need be. End it with [`Lane::leave_light`]
@@ -226,7 +232,7 @@ impl Lane {
     }
 
     fn sampler_of(&self, node: &Node) -> Option<Sampler> {
-        self.index.get((node.key.0, node.key.1 | SAMPLER)).map(Sampler)
+        self.has_samplers.then(|| self.index.get((node.key.0, node.key.1 | SAMPLER)))?.map(Sampler)
     }
 
     /// Takes in a sample that has just ended, and plans the calls up to the next.
@@ -300,6 +306,7 @@ impl Lane {
         })?;
         let mean = (own / calls).saturating_sub(clock) << FRACTION;
         Sampler(sampler).second_cell()[MEAN].store(mean, Relaxed);
+        self.has_samplers = true;
         Some(())
     }
 

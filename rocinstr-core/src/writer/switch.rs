@@ -63,6 +63,7 @@ impl Switch {
         }
     }
 
+    #[inline]
     fn current(&self) -> Stretch {
         Stretch(self.current.load(Ordering::Relaxed))
     }
@@ -162,11 +163,11 @@ impl Journal {
 }
 
 impl Lane {
-    /// The journal's mode, as of the last request that any thread has seen.
+    /// Whether that is the journal's mode, as of the last request that any thread has seen.
     #[inline]
     #[cfg(not(all(loom, test)))]
-    pub(crate) fn latest_mode(&self) -> Mode {
-        self.journal.switch.current().mode()
+    pub(crate) fn is_latest_mode(&self, mode: Mode) -> bool {
+        self.journal.switch.current().is(mode)
     }
 
     /// Takes on the journal's mode.

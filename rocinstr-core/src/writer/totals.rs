@@ -101,8 +101,21 @@ impl Lane {
         launch: Option<Launch>,
     ) -> Option<Launch> {
         let (launch, owner) = self.owner(launch);
-        self.add_value(owner, if freed { &FREED } else { &ALLOCATED }, bytes as f64);
+        self.add_memory(owner, freed, bytes);
         launch
+    }
+
+    /// The same for the open spans. False, with nothing done, where there is no [`Lane::light_place`].
+    #[inline(always)]
+    #[cfg(not(all(loom, test)))]
+    pub(crate) fn count_memory_here(&mut self, freed: bool, bytes: u64) -> bool {
+        let owner = self.top.path.map_or_else(|| self.stack[0].node.into(), Owner::from);
+        self.light_place().map(|_| self.add_memory(owner, freed, bytes)).is_some()
+    }
+
+    #[inline(always)]
+    fn add_memory(&mut self, owner: Owner, freed: bool, bytes: u64) {
+        self.add_value(owner, if freed { &FREED } else { &ALLOCATED }, bytes as f64);
     }
 
     /// Records finished device work. Where the device's clock has it start before its launch,

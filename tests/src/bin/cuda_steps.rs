@@ -36,6 +36,19 @@ extern "C" fn give(buffer: &mut *mut c_void, size: &mut usize) {
 /// As PyTorch's profiler, it leaves alone a buffer that is not its own.
 extern "C" fn take() {}
 
+/// Allocates 1 to 5,000 bytes, fails once, and has another thread free them all, and then nothing.
+fn use_pool() {
+    let (_span, mut addresses) = (rocinstr::span!("allocate"), vec![0; 5001]);
+    for (address, bytes) in addresses.iter_mut().zip((1..=5000).chain([1 << 60])) {
+        call(c"cuMemAllocAsync", std::ptr::from_mut(address).expose_provenance(), bytes);
+    }
+    let free = move || {
+        let _span = rocinstr::span!("free");
+        addresses.into_iter().rev().for_each(|address| call(c"cuMemFreeAsync", address, 0));
+    };
+    std::thread::spawn(free).join().unwrap();
+}
+
 /// A name is its kernel's handle too.
 fn run(step: &str, handle: usize, stream: &mut usize) {
     let address = |function: *const ()| function.expose_provenance();
@@ -53,6 +66,7 @@ fn run(step: &str, handle: usize, stream: &mut usize) {
         "reset" => call(c"cuDevicePrimaryCtxReset_v2", 0, 0),
         "copy" => _ = find(c"cuMemcpyHtoDAsync_v2")(0, 0, 4000, *stream, 0, 0, 0, 0, 0),
         "allocate" => call(c"cuMemAlloc_v2", (&raw mut *Box::leak(Box::new(0u64))).addr(), 4096),
+        "pool" => use_pool(),
         "timeline" | "light" | "off" => rocinstr::set("mode", step).unwrap(),
         _ if step.starts_with("graph") => call(c"cuGraphLaunch", handle, *stream),
         name => {

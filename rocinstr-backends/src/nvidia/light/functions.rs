@@ -150,7 +150,7 @@ impl Layout {
     ///
     /// # Safety
     /// These are the arguments of a call in flight that has this layout.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(self, arguments: &Arguments) -> Option<Request> {
         let launch = |what, stream: u64, class| {
             Some(Request {
@@ -163,7 +163,8 @@ impl Layout {
             })
         };
         let kernel = |function: u64, grid: [u32; 3], stream| {
-            let blocks = grid.iter().fold(1, |all: u64, it| all.saturating_mul((*it).into()));
+            // A grid that the driver takes has under 2^63 blocks.
+            let blocks = grid.iter().fold(1, |all: u64, it| all.wrapping_mul((*it).into()));
             launch(What::Kernel(function as Handle), stream, blocks.checked_ilog2()? as u8)
         };
         match self {

@@ -6,16 +6,18 @@
 use std::cell::RefCell;
 use std::hash::BuildHasher;
 
-use rocinstr_core::recorder::{self, Flight};
+use rocinstr_core::recorder::{self, Flight, guard};
 use rustc_hash::FxBuildHasher;
 
 use super::books::{Books, Destination, Log, ROUTES, StreamKey};
 use super::driver::Driver;
 use super::epoch;
-use super::functions::{Request, What};
+use super::functions::{Arguments, Request, What};
 use super::meter::Meter;
+use super::wrappers::Real;
 use crate::gpu::estimate::Countdown;
 use crate::nvidia::sys::{self, Handle, Status};
+use crate::nvidia::trace::subscriber::quiet;
 use crate::process::fork::Birthplace;
 use crate::process::system_heap::{self, List};
 
@@ -60,7 +62,7 @@ impl Drop for Routes {
 
 impl Key {
     /// `None` unless the mode is `light` and the thread is recording.
-    #[inline]
+    #[inline(always)]
     pub fn of(request: &Request, stream: StreamKey) -> Option<Self> {
         // No handle is as low as these.
         let what = match request.what {
@@ -73,10 +75,23 @@ impl Key {
         Some(Self { what, stream: stream.handle, place: recorder::light_place()?, class_and_epoch })
     }
 
+    /// Where its route may be. With one slot each, two of a model's few dozen kinds of launch would
+    /// usually evict each other at every step.
     #[inline]
-    fn slot(self) -> usize {
+    fn slots(self) -> [usize; 2] {
         let lasting = Self { class_and_epoch: self.class_and_epoch & 0xff, ..self };
-        FxBuildHasher.hash_one(lasting) as usize % ROUTES
+        let first = FxBuildHasher.hash_one(lasting) as usize % ROUTES;
+        [first, first ^ 1]
+    }
+
+    #[inline(always)]
+    fn route_in(self, slot: usize) -> Option<(usize, Route)> {
+        let find = |routes: &RefCell<Routes>| *routes.try_borrow().ok()?.slots.get(slot)?;
+        Some((slot, ROUTES_HERE.try_with(find).ok()?.filter(|it| it.key == self)?))
+    }
+
+    fn epoch(self) -> u64 {
+        self.class_and_epoch >> 8
     }
 
     /// Lets later launches with this key take the quick way. The thread's log must be empty.
@@ -90,9 +105,12 @@ impl Key {
             let index = known.unwrap_or_else(|| books.take_log());
             logs.extend(known.is_none().then(|| (meter, index, Birthplace::here())));
             let log = &mut books.logs[index];
-            log.destinations.insert(self.slot(), to);
             slots.resize(ROUTES, None);
-            slots[self.slot()] =
+            let is_rival = |it: Route| it.key != self && it.key.epoch() == self.epoch();
+            let [first, second] = self.slots();
+            let slot = if slots[first].is_some_and(is_rival) { second } else { first };
+            log.destinations.insert(slot, to);
+            slots[slot] =
                 Some(Route { key: self, context, log: log.words, countdown, flight: to.flight });
         });
     }
@@ -107,12 +125,10 @@ pub(super) struct Shortcut {
 
 impl Shortcut {
     /// Counts the launch, if it has a route and no sample is due.
-    #[inline]
+    #[inline(always)]
     pub fn take(key: Key, bytes: u64) -> Option<Self> {
-        let slot = key.slot();
-        let find = |routes: &RefCell<Routes>| *routes.try_borrow().ok()?.slots.get(slot)?;
-        let Route { context, log, countdown, flight, .. } =
-            ROUTES_HERE.try_with(find).ok()?.filter(|it| it.key == key)?;
+        let (slot, Route { context, log, countdown, flight, .. }) =
+            key.slots().into_iter().find_map(|slot| key.route_in(slot))?;
         let word = bytes.checked_mul(ROUTES as u64)? + slot as u64;
         let is_open = context == 0 || context == Driver::get().current();
         (is_open && log.has_room() && countdown.skip()).then(|| {
@@ -121,12 +137,16 @@ impl Shortcut {
         })
     }
 
-    #[inline]
-    pub fn end(self, status: Status) {
+    /// Makes the call, quietly so that CUPTI passes over it.
+    #[inline(always)]
+    pub fn follow(self, real: Real, arguments: &Arguments) -> Status {
+        let status = quiet(|| real.call(arguments));
         if status == sys::SUCCESS {
-            self.log.push(self.word)
+            self.log.push(self.word);
         } else {
-            recorder::land(Some(self.flight))
+            std::hint::cold_path();
+            guard(|| recorder::land(Some(self.flight)));
         }
+        status
     }
 }

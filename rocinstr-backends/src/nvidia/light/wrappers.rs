@@ -15,7 +15,7 @@ use super::meter::{self, Meter};
 use super::shortcut::{Key, Shortcut};
 use super::submit::{self, Submission, Wait};
 use super::teardown::Teardown;
-use super::{collector, epoch, handover};
+use super::{collector, epoch, frequent, handover};
 use crate::nvidia::libraries;
 use crate::nvidia::sys::light::NOT_INITIALIZED;
 use crate::nvidia::sys::{self, CallbackData, Handle, Status};
@@ -27,10 +27,16 @@ use crate::process::{Error, interpose};
 
 /// Any of the wrapped functions. Arguments that one does not take are passed on and never read,
 /// which the calling conventions of x86-64 and AArch64 allow.
-type Entry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> Status;
+pub(super) type Entry =
+    unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> Status;
+
+/// One of the driver's own functions.
+#[derive(Clone, Copy)]
+pub(super) struct Real(Entry);
 
 struct Function {
-    real: Entry,
+    real: Real,
+    wrapper: Entry,
     /// As [`Call::name`].
     name: &'static str,
     kind: Kind,
@@ -72,24 +78,36 @@ pub(crate) fn attach() -> Result<(), Error> {
     Driver::load()?;
     let exports = interpose::exports(driver.library.symbol("cuInit")?)?;
     let wanted = exports.iter().filter_map(|it| Some((it, functions::kind(&it.name)?)));
-    let (wanted, functions): (Vec<_>, Vec<_>) =
-        wanted.map(|(it, kind)| (it, Function::new(it, kind))).unzip();
-    if wanted.len() > MOST_WRAPPED || FUNCTIONS.set(functions).is_err() {
+    let wanted = Vec::from_iter(wanted);
+    if wanted.len() > MOST_WRAPPED || FUNCTIONS.get().is_some() {
         return Err(Error::Refused("the driver has too many functions to wrap".into()));
     }
-    let ours = WRAPPERS.as_flattened().iter().map(|it| *it as usize);
+    let new = |(index, &(export, kind))| Function::new(index, export, kind);
+    let functions = FUNCTIONS.get_or_init(|| wanted.iter().enumerate().map(new).collect());
+    let pairs = wanted.iter().zip(functions).map(|(it, ours)| (it.0, ours.wrapper as usize));
     // SAFETY: the driver is never closed, and each wrapper calls the function of its index.
-    unsafe { interpose::replace(&Vec::from_iter(wanted.into_iter().zip(ours))) }?;
+    unsafe { interpose::replace(&Vec::from_iter(pairs)) }?;
     subscriber::note_wrapping();
     Ok(())
 }
 
+impl Real {
+    #[inline(always)]
+    pub fn call(self, &[a, b, c, d, e, f, g, h, i, j, k]: &Arguments) -> Status {
+        // SAFETY: this is the call that the program made.
+        unsafe { self.0(a, b, c, d, e, f, g, h, i, j, k) }
+    }
+}
+
 impl Function {
-    fn new(export: &interpose::Export, kind: Kind) -> Self {
+    fn new(index: usize, export: &interpose::Export, kind: Kind) -> Self {
         let name = String::from(export.name.split('_').next().unwrap_or_default()).leak();
+        // SAFETY: it is a function's address, and see `Entry`.
+        let real = Real(unsafe { mem::transmute::<usize, Entry>(export.address) });
+        let own_wrapper = frequent::wrap(&export.name, real, index);
         Self {
-            // SAFETY: it is a function's address, and see `Entry`.
-            real: unsafe { mem::transmute::<usize, Entry>(export.address) },
+            real,
+            wrapper: own_wrapper.unwrap_or(WRAPPERS.as_flattened()[index]),
             name,
             kind,
             is_per_thread: export.name.ends_with("_ptsz") || export.name.ends_with("_ptds"),
@@ -99,9 +117,8 @@ impl Function {
     }
 
     #[inline]
-    fn call(&self, &[a, b, c, d, e, f, g, h, i, j, k]: &Arguments) -> Status {
-        // SAFETY: this is the call that the program made.
-        unsafe { (self.real)(a, b, c, d, e, f, g, h, i, j, k) }
+    fn call(&self, arguments: &Arguments) -> Status {
+        self.real.call(arguments)
     }
 
     /// Makes the call between two steps of ours, of which the second needs what the first gave.
@@ -125,7 +142,8 @@ impl Function {
     }
 }
 
-fn dispatch(index: usize, arguments: &Arguments) -> Status {
+#[inline(never)]
+pub(super) fn dispatch(index: usize, arguments: &Arguments) -> Status {
     let Some(function) = FUNCTIONS.get().and_then(|all| all.get(index)) else {
         return NOT_INITIALIZED;
     };
@@ -156,10 +174,7 @@ fn dispatch(index: usize, arguments: &Arguments) -> Status {
         }
         _ => follow(function, arguments),
     };
-    if status != sys::SUCCESS && sys::FAULTS.contains(&status) {
-        guard(|| quiet(|| meet_fault(status)));
-    }
-    status
+    check_for_fault(status)
 }
 
 /// Shows a call to code that otherwise hears of it from CUPTI.
@@ -191,7 +206,10 @@ fn is_ready(function: &Function) -> bool {
                 catalog::learn_devices();
                 match collector::start() {
                     Ok(()) => IS_RECORDING.store(true, Relaxed),
-                    Err(cause) => failure::tell(&cause),
+                    Err(cause) => return failure::tell(&cause),
+                }
+                if Extent::current().allocations {
+                    frequent::start_recording_allocations();
                 }
             }
         };
@@ -263,12 +281,7 @@ fn submit(function: &Function, layout: Layout, arguments: &Arguments) -> Status 
     let stream = function.stream(request.stream as u64);
     let key = guard(|| Key::of(&request, stream)).flatten().filter(|_| !request.is_awaited);
     match guard(|| Shortcut::take(key?, request.bytes)).flatten() {
-        Some(shortcut) => {
-            // CUPTI passes over a call that is quiet.
-            let status = quiet(|| function.call(arguments));
-            guard(|| shortcut.end(status));
-            status
-        }
+        Some(shortcut) => shortcut.follow(function.real, arguments),
         None => submit_slowly(function, arguments, &request, stream, key),
     }
 }
@@ -345,9 +358,9 @@ fn substitute(arguments: &Arguments, status: Status) {
     }) else {
         return;
     };
-    let is_it = |function: &Function| function.real as usize == *found;
-    match FUNCTIONS.get().and_then(|all| all.iter().position(is_it)) {
-        Some(index) => *found = WRAPPERS.as_flattened()[index] as usize,
+    let is_it = |function: &&Function| function.real.0 as usize == *found;
+    match FUNCTIONS.get().and_then(|all| all.iter().find(is_it)) {
+        Some(function) => *found = function.wrapper as usize,
         None if *found != 0 && name.to_str().is_ok_and(|it| functions::kind(it).is_some()) => {
             handover::give_way("the driver gave out a function that it does not export");
         }
@@ -356,11 +369,19 @@ fn substitute(arguments: &Arguments, status: Status) {
 }
 
 /// The program may end as soon as it hears of a fault, so the suspects are marked first.
-#[cold]
-fn meet_fault(status: Status) {
-    let current = Driver::get().current();
-    for meter in meter::all() {
-        let is_current = meter.books().context == current;
-        collector::collect(meter, is_current.then_some(status));
+#[inline(always)]
+pub(super) fn check_for_fault(status: Status) -> Status {
+    #[cold]
+    #[inline(never)]
+    fn mark_suspects(status: Status) {
+        let current = Driver::get().current();
+        for meter in meter::all() {
+            let is_current = meter.books().context == current;
+            collector::collect(meter, is_current.then_some(status));
+        }
     }
+    if status != sys::SUCCESS && sys::FAULTS.contains(&status) {
+        guard(|| quiet(|| mark_suspects(status)));
+    }
+    status
 }

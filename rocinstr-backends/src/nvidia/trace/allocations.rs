@@ -12,6 +12,7 @@ use rocinstr_core::sync::lock;
 use super::calls::{Change, role_of};
 use super::catalog;
 use super::subscriber::{Call, quiet};
+use crate::gpu::address_slots::AddressSlots;
 use crate::nvidia::libraries;
 use crate::nvidia::sys::{self, Handle};
 use crate::process::system_heap::{self, Map};
@@ -25,6 +26,24 @@ struct Allocation {
     context: Handle,
 }
 
+impl From<Allocation> for [u64; 2] {
+    #[inline]
+    fn from(Allocation { bytes, device, .. }: Allocation) -> Self {
+        [bytes, device.map_or(u64::MAX, |it| it.0.into())]
+    }
+}
+
+impl From<[u64; 2]> for Allocation {
+    #[inline]
+    fn from([bytes, device]: [u64; 2]) -> Self {
+        Self { bytes, device: device.try_into().ok().map(Id), context: 0 }
+    }
+}
+
+/// A pool's memory and mappings, as far as they have room.
+static POOLED: LazyLock<AddressSlots<2048>> = LazyLock::new(AddressSlots::new);
+
+/// All other allocations.
 fn live() -> MutexGuard<'static, Map<u64, Allocation>> {
     static LIVE: Mutex<Map<u64, Allocation>> = Mutex::new(system_heap::map());
     lock(&LIVE)
@@ -65,21 +84,53 @@ pub(super) fn enter(call: &Call) {
     // One call may unmap several neighbours.
     let (mut address, end) = (start, start.saturating_add(bytes));
     while address < end {
-        let Some(allocation) = live().remove(&address) else { return };
-        record(true, address, allocation);
-        address = address.saturating_add(allocation.bytes);
+        let Some(bytes) = remove(address) else { return };
+        address = address.saturating_add(bytes);
     }
 }
 
-pub(super) fn exit(call: &Call, change: Change) {
-    if let Some((address, bytes @ 1..)) = call.allocated() {
-        let device = (change != Change::AllocateHost).then(|| device_of(address)).flatten();
-        let has_context = change != Change::Map && !call.name.ends_with("Async");
-        let context = if has_context { context_of(address) } else { 0 };
-        let allocation = Allocation { bytes, device, context };
-        live().insert(address, allocation);
+/// Records a free, and gives its size. `None` if the address is not known.
+#[inline(always)]
+pub(crate) fn remove(address: u64) -> Option<u64> {
+    #[cold]
+    #[inline(never)]
+    fn from_map(address: u64) -> Option<Allocation> {
+        live().remove(&address)
+    }
+    let allocation = POOLED.take(address).map(Allocation::from).or_else(|| from_map(address))?;
+    record(true, address, allocation);
+    Some(allocation.bytes)
+}
+
+/// Records device memory that no context owns.
+#[inline(always)]
+pub(crate) fn add_pooled(address: u64, bytes: u64) {
+    if bytes > 0 {
+        let allocation = Allocation { bytes, device: device_of(address), context: 0 };
+        if !POOLED.put(address, allocation.into()) {
+            keep_in_map(address, allocation);
+        }
         record(false, address, allocation);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn keep_in_map(address: u64, allocation: Allocation) {
+    // The address may have been freed with no call, as by a graph.
+    POOLED.take(address);
+    live().insert(address, allocation);
+}
+
+pub(super) fn exit(call: &Call, change: Change) {
+    let Some((address, bytes @ 1..)) = call.allocated() else { return };
+    if change == Change::Map || call.name.ends_with("Async") {
+        return add_pooled(address, bytes);
+    }
+    let device = (change != Change::AllocateHost).then(|| device_of(address)).flatten();
+    let allocation = Allocation { bytes, device, context: context_of(address) };
+    keep_in_map(address, allocation);
+    record(false, address, allocation);
 }
 
 /// Records the frees of what a context takes with it.
@@ -98,12 +149,14 @@ fn context_of(address: u64) -> Handle {
     context
 }
 
+#[inline]
 fn device_of(address: u64) -> Option<Id> {
     static ONLY: LazyLock<Option<Id>> =
         LazyLock::new(|| (catalog::learn_devices().len() == 1).then(|| catalog::device(0))?);
     ONLY.or_else(|| ask_for_device_of(address))
 }
 
+#[inline(never)]
 fn ask_for_device_of(address: u64) -> Option<Id> {
     let driver = &libraries::driver().ok()?.functions;
     let mut ordinal = 0i32;
@@ -118,6 +171,7 @@ fn ask_for_device_of(address: u64) -> Option<Id> {
     catalog::device(ordinal.try_into().ok()?)
 }
 
+#[inline(always)]
 fn record(freed: bool, address: u64, Allocation { bytes, device, .. }: Allocation) {
     recorder::memory(freed, device, address, bytes);
 }

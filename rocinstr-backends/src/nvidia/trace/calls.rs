@@ -4,7 +4,7 @@
 
 use std::sync::OnceLock;
 
-use super::subscriber::{Call, FUNCTION_IDS, MOST_WRAPPED};
+use super::subscriber::{CALL_IDS, Call};
 
 /// The device records that a call gives rise to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,7 +88,7 @@ pub(crate) fn role(name: &str) -> Role {
 
 /// The same for a call, worked out once for each function.
 pub(crate) fn role_of(call: &Call) -> Role {
-    static ROLES: [OnceLock<Role>; FUNCTION_IDS + MOST_WRAPPED] = [const { OnceLock::new() }; _];
+    static ROLES: [OnceLock<Role>; CALL_IDS] = [const { OnceLock::new() }; _];
     *ROLES[call.id as usize].get_or_init(|| role(call.name))
 }
 

@@ -1,13 +1,15 @@
 //! The host's side of a driver call, however it is heard of: its span, and its change to memory.
 
 use std::cell::Cell;
+use std::ptr;
+use std::sync::OnceLock;
 
 use rocinstr_core::recorder::{self, Frame};
 use rocinstr_core::{Site, SiteInfo, SiteKind};
 
 use super::allocations;
 use super::calls::{Role, Shown, role, role_of};
-use super::subscriber::Call;
+use super::subscriber::{CALL_IDS, Call};
 
 const fn call_site(kind: SiteKind) -> Site {
     Site::new(SiteInfo { category: "cuda", ..SiteInfo::new(kind, "CUDA call") })
@@ -32,9 +34,20 @@ pub(crate) fn enter(call: &Call, records_allocations: bool) {
         allocations::enter(call);
     }
     if let Some(shown) = shown.filter(|_| SPAN.get().is_none()) {
-        let site = if shown == Shown::Wait { &WAIT } else { &API };
-        SPAN.set(recorder::enter(site.named(call.name)).map(|frame| (frame, call.id)));
+        SPAN.set(recorder::enter(site_of(call, shown)).map(|frame| (frame, call.id)));
     }
+}
+
+/// Looked up by name once for each function.
+fn site_of(call: &Call, shown: Shown) -> &'static Site {
+    static SITES: [OnceLock<&Site>; CALL_IDS] = [const { OnceLock::new() }; _];
+    let known = &SITES[call.id as usize];
+    known.get().copied().unwrap_or_else(|| {
+        let template = if shown == Shown::Wait { &WAIT } else { &API };
+        // With no recorder yet it is the template, which is not to be kept.
+        let site = template.named(call.name);
+        if ptr::eq(site, template) { site } else { known.get_or_init(|| site) }
+    })
 }
 
 pub(crate) fn exit(call: &Call, records_allocations: bool) {

@@ -47,6 +47,7 @@ pub(crate) struct Call<'a> {
 pub(crate) const FUNCTION_IDS: usize = 2048;
 /// The functions that mode `light` wraps have that many ids more. CUDA 13.0 has about 200.
 pub(crate) const MOST_WRAPPED: usize = 320;
+pub(crate) const CALL_IDS: usize = FUNCTION_IDS + MOST_WRAPPED;
 const RESOURCE_EVENTS: [u32; 5] = [
     sys::CBID_RESOURCE_CONTEXT_CREATED,
     sys::CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
@@ -146,15 +147,18 @@ pub(crate) fn is_quiet() -> bool {
 ///
 /// Inside a callback they share the correlation id of the program's call, so a kernel launched
 /// there is told apart by a name that starts with `rocinstr_`.
-#[inline]
+#[inline(always)]
 pub(crate) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
+    struct Restore<'a>(&'a Cell<bool>, bool);
+    impl Drop for Restore<'_> {
+        #[inline]
         fn drop(&mut self) {
-            QUIET.set(self.0);
+            self.0.set(self.1);
         }
     }
-    let _restore = Restore(QUIET.replace(true));
+    // SAFETY: a thread-local with no destructor lasts as long as its thread, and so this call.
+    let is_quiet = unsafe { &*QUIET.with(ptr::from_ref) };
+    let _restore = Restore(is_quiet, is_quiet.replace(true));
     calls()
 }
 
