@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rocinstr_core::recorder::Estimate;
 
-/// A sample costs the host about 10 µs. So a device gets one for this much time, times its
-/// [`thrift`], and can save up a number of them, besides those that [`Pace::claim`] always gives.
-const BUDGET: (f64, f64) = (2.5e6, 256.0);
+/// A sample costs the host about 10 µs. So a device gets one for this much time, and can save up a
+/// number of them, besides those that [`Pace::claim`] always gives.
+const BUDGET: (f64, f64) = (2.5e6, 64.0);
 const LONGEST_STRIDE: u64 = 1024;
 const RETRY_STRIDE: u64 = 16;
 /// A sample costs the device up to 5 µs, so a stratum gets one for this much of its work. Whatever
@@ -25,12 +25,6 @@ const TOLERANCE: (f64, f64) = (0.02, 400.0);
 const MOST_SAMPLES: f64 = 256.0;
 /// As far as the budget goes, a stratum's first launches are all timed.
 const FIRST_TIMED: u64 = 4;
-
-/// How many times rarer samples are for launches that are not [`WEIGHTY`]. The host is the limit
-/// there, and more samples would not remove the microsecond of doubt that each has.
-fn thrift(length_ns: f64) -> f64 {
-    (WEIGHTY.0 / length_ns).clamp(1.0, 4.0)
-}
 
 /// What the samples so far suggest of a stratum's next launches.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,10 +43,10 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// A quarter of the savings is kept for launches that are rare or weighty.
-    fn spend(&mut self, now_ns: f64, thrift: f64, is_preferred: bool) -> bool {
-        let kept_ns = if is_preferred { 0.0 } else { BUDGET.0 * BUDGET.1 / 4.0 };
-        let spent_ns = self.spent_ns.max(now_ns - BUDGET.0 * BUDGET.1) + BUDGET.0 * thrift;
+    /// Half of the savings are kept for launches that are rare or weighty.
+    fn spend(&mut self, now_ns: f64, is_preferred: bool) -> bool {
+        let kept_ns = if is_preferred { 0.0 } else { BUDGET.0 * BUDGET.1 / 2.0 };
+        let spent_ns = self.spent_ns.max(now_ns - BUDGET.0 * BUDGET.1) + BUDGET.0;
         (spent_ns + kept_ns <= now_ns).then(|| self.spent_ns = spent_ns).is_some()
     }
 }
@@ -98,9 +92,9 @@ impl Pace {
         self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
         let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
-        let is_owed = self.is_wanting || work_ns > WORK_PER_SAMPLE_NS * thrift(length_ns);
+        let is_owed = self.is_wanting || work_ns > WORK_PER_SAMPLE_NS;
         let is_preferred = self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0;
-        let is_taken = budget.spend(now_ns, thrift(length_ns), is_preferred && !is_owed) || is_owed;
+        let is_taken = budget.spend(now_ns, is_preferred && !is_owed) || is_owed;
         if is_taken {
             (self.sampled_at, self.is_wanting) = (self.launches, false);
         }
@@ -146,8 +140,7 @@ impl Pace {
         let unknown = Outlook { length_ns: 0.0, samples: FIRST_TIMED as f64 };
         let Outlook { length_ns, samples } =
             self.outlook.filter(|_| self.launches >= FIRST_TIMED).unwrap_or(unknown);
-        let stride = (self.launches as f64 / samples)
-            .min(WORK_PER_SAMPLE_NS * thrift(length_ns) / length_ns);
+        let stride = (self.launches as f64 / samples).min(WORK_PER_SAMPLE_NS / length_ns);
         (stride as u64).clamp(1, LONGEST_STRIDE)
     }
 }
@@ -333,10 +326,9 @@ mod tests {
         assert_eq!(run(1, 1000, |_, _| 1.1e6).samples, 1000);
         assert_eq!(run(1, 32, |_, _| 20e3).samples, 32);
         assert_eq!(run(1, 4, |_, _| 1e3).samples, 4);
-        assert!(run(1, 1000, |_, random| 20e3 + 60e3 * random).samples > 150);
-        // In 0.4 s the budget allows 40, beside its savings, however much the lengths differ.
-        assert!((40..=104).contains(&run(1, 100_000, |_, _| 1e3).samples));
-        assert!((40..=104).contains(&run(1, 100_000, |_, random| 4e3 * random).samples));
+        assert!((90..130).contains(&run(1, 100_000, |_, _| 1e3).samples));
+        // 0.4 s, however much the lengths differ.
+        assert!((100..230).contains(&run(1, 100_000, |_, random| 4e3 * random).samples));
     }
 
     #[test]
