@@ -25,6 +25,9 @@ const TOLERANCE: (f64, f64) = (0.02, 400.0);
 const MOST_SAMPLES: f64 = 256.0;
 /// As far as the budget goes, a stratum's first launches are all timed.
 const FIRST_TIMED: u64 = 4;
+/// Whatever the budget, it gets another after this many launches, if their count has also grown by
+/// that factor. So a first sample, which is often a rough one, never stands for thousands.
+const OVERDUE: (u64, u64) = (32, 4);
 
 /// What the samples so far suggest of a stratum's next launches.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,12 +90,14 @@ impl Pace {
     }
 
     /// Whether to take the sample that is due. The first needs no budget, nor does one after much
-    /// work. The distance to the next is random, so as to meet every phase of a loop.
+    /// work or one that is [`OVERDUE`]. The distance to the next is random, so as to meet every phase of a loop.
     pub fn claim(&mut self, budget: &mut Budget, now_ns: f64) -> bool {
         self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
-        let work_ns = (self.launches - self.sampled_at).max(2) as f64 * length_ns;
-        let is_owed = self.is_wanting || work_ns > WORK_PER_SAMPLE_NS;
+        let unsampled = self.launches - self.sampled_at;
+        let work_ns = unsampled.max(2) as f64 * length_ns;
+        let is_overdue = unsampled >= OVERDUE.0 && self.launches / OVERDUE.1 >= self.sampled_at;
+        let is_owed = self.is_wanting || is_overdue || work_ns > WORK_PER_SAMPLE_NS;
         let is_preferred = self.launches <= 2 * FIRST_TIMED || length_ns >= WEIGHTY.0;
         let is_taken = budget.spend(now_ns, is_preferred && !is_owed) || is_owed;
         if is_taken {
@@ -212,17 +217,19 @@ impl Estimator {
         let (ns, shift) = (self.latest.ns + surprise, for_skipped(surprise));
         let owed_ns = ns + for_skipped(ns - self.usual_ns());
         let [_, older, old] = self.recent_ns;
-        self.recent_ns = if sample.refines(self.latest) { [ns; 3] } else { [older, old, ns] };
+        let is_refinement = sample.refines(self.latest);
+        self.recent_ns = if is_refinement { [ns; 3] } else { [older, old, ns] };
         let variance = (shift.powi(2) - skipped.powi(2) * self.spread).max(0.0);
         // Where lengths grow or shrink steadily, a sample is off by half of each shift from those
         // that it stands for, and those errors do not cancel.
         let (drift, furthest) = (self.drift_ns.0 + shift, self.drift_ns.1);
         self.drift_ns = (drift, furthest.max(drift.abs()));
         let variance = variance + (self.drift_ns.1.powi(2) - furthest.powi(2)) / 9.0;
-        if self.samples > 0 {
+        // How far a rough sample was off says nothing of how lengths differ.
+        if self.samples > 0 && !is_refinement {
             self.spread += (surprise.powi(2) - self.spread) / self.samples.min(8) as f64;
         }
-        self.samples += 1;
+        self.samples += u64::from(!is_refinement);
         self.longest_ns = ns.max(self.longest_ns * 0.9);
         if !is_no_news {
             self.latest = sample;
@@ -329,6 +336,29 @@ mod tests {
         assert!((90..130).contains(&run(1, 100_000, |_, _| 1e3).samples));
         // 0.4 s, however much the lengths differ.
         assert!((100..230).contains(&run(1, 100_000, |_, random| 4e3 * random).samples));
+    }
+
+    /// The host is a queue ahead of the device, so no length is known yet.
+    #[test]
+    fn with_the_budget_spent_a_rough_first_sample_stands_for_few() {
+        let (mut pace, now_ns) = (Pace::new(Box::leak(Box::default())), 1e12);
+        let mut budget = Budget { spent_ns: now_ns };
+        let rough = Measured { ns: 22e3, doubt_ns: 23e3 };
+        let (mut estimator, mut total) = (Estimator::new(rough), Total::default());
+        for launch in 0..8000 {
+            let sample = if launch == 0 { rough } else { Measured { ns: 11e3, doubt_ns: 1e3 } };
+            let is_due = !pace.countdown.skip();
+            let estimate = match is_due && pace.claim(&mut budget, now_ns + launch as f64) {
+                true => estimator.timed(sample, f64::MAX, 1.0),
+                false => estimator.skipped(1.0),
+            };
+            total.sum += estimate.share as f64;
+            total.variance += estimate.variance;
+            total.samples += u64::from(estimate.is_timed);
+        }
+        let (truth, bound) = (8000.0 * 11e3, 2.0 * total.variance.sqrt());
+        assert!((total.sum - truth).abs() < truth / 100.0, "{}", total.sum);
+        assert!(bound < truth / 10.0 && total.samples < 10, "{bound} {}", total.samples);
     }
 
     #[test]
