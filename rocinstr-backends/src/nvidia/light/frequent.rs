@@ -2,16 +2,16 @@
 //!
 //! Between two such calls the driver has pushed our code out of the processor's caches, so each
 //! jump costs more than the work does. These have their usual case in one straight line, and leave
-//! every other to [`dispatch`].
+//! every other to the function's general wrapper.
 
 use std::sync::OnceLock;
 
 use rocinstr_core::recorder::guard;
 
 use super::books::StreamKey;
-use super::functions::{Arguments, Layout};
+use super::fault::check_for_fault;
+use super::functions::{Arguments, Entry, Layout, Target};
 use super::shortcut::{Key, Shortcut};
-use super::wrappers::{Entry, Real, check_for_fault, dispatch};
 use crate::nvidia::sys::light::NOT_INITIALIZED;
 use crate::nvidia::sys::{self, Handle, Status};
 use crate::nvidia::trace::allocations;
@@ -47,15 +47,15 @@ static WRAPPERS: [Entry; JOBS.len()] = [
     wrapper::<0>, wrapper::<1>, wrapper::<2>, wrapper::<3>, wrapper::<4>,
     wrapper::<5>, wrapper::<6>, wrapper::<7>, wrapper::<8>, wrapper::<9>,
 ];
-/// The driver's function for each job, and its index for [`dispatch`].
-static TARGETS: [OnceLock<(Real, usize)>; JOBS.len()] = [const { OnceLock::new() }; _];
+/// The driver's function for each job, and its general wrapper.
+static TARGETS: [OnceLock<(Target, Target)>; JOBS.len()] = [const { OnceLock::new() }; _];
 /// The process that records allocations, once it does.
 static RECORDS_ALLOCATIONS: OnceLock<Birthplace> = OnceLock::new();
 
 /// `None` if the function is not one of them.
-pub(super) fn wrap(symbol: &str, real: Real, index: usize) -> Option<Entry> {
+pub(super) fn wrap(symbol: &str, real: Target, general: Target) -> Option<Entry> {
     let job = JOBS.iter().position(|it| it.0 == symbol)?;
-    TARGETS[job].set((real, index)).ok().map(|()| WRAPPERS[job])
+    TARGETS[job].set((real, general)).ok().map(|()| WRAPPERS[job])
 }
 
 pub(super) fn start_recording_allocations() {
@@ -66,19 +66,19 @@ pub(super) fn start_recording_allocations() {
 unsafe extern "C" fn wrapper<const JOB: usize>(
     a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64, k: u64,
 ) -> Status {
-    let Some(&(real, index)) = TARGETS[JOB].get() else { return NOT_INITIALIZED };
+    let Some(&(real, general)) = TARGETS[JOB].get() else { return NOT_INITIALIZED };
     match usual_case::<JOB>(real, &[a, b, c, d, e, f, g, h, i, j, k]) {
         Some(status) => check_for_fault(status),
         None => {
             std::hint::cold_path();
-            dispatch(index, &[a, b, c, d, e, f, g, h, i, j, k])
+            general.call(&[a, b, c, d, e, f, g, h, i, j, k])
         }
     }
 }
 
 /// `None` if it has not made the call.
 #[inline(always)]
-fn usual_case<const JOB: usize>(real: Real, arguments: &Arguments) -> Option<Status> {
+fn usual_case<const JOB: usize>(real: Target, arguments: &Arguments) -> Option<Status> {
     let records_allocations = || RECORDS_ALLOCATIONS.get().is_some_and(|it| it.is_here());
     match const { JOBS[JOB].1 } {
         _ if is_quiet() => None,

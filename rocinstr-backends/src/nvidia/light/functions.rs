@@ -7,13 +7,30 @@ use rustc_hash::FxBuildHasher;
 
 use crate::nvidia::sys::launch::LaunchConfig;
 use crate::nvidia::sys::light::{self, PeerVolumeCopy, PlaneCopy, VolumeCopy};
-use crate::nvidia::sys::{self, Handle};
+use crate::nvidia::sys::{self, Handle, Status};
 use crate::nvidia::trace::calls::{Role, role};
 use crate::nvidia::trace::graph_capture;
 
 /// A call's arguments. None of these functions has more, or any but integers and pointers. One
 /// that is narrower than 64 bits has anything above them.
 pub(super) type Arguments = [u64; 11];
+
+/// Any of the wrapped functions. Arguments that one does not take are passed on and never read,
+/// which the calling conventions of x86-64 and AArch64 allow.
+pub(super) type Entry =
+    unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> Status;
+
+/// What a wrapper passes its call on to: the driver's function, or another wrapper of that.
+#[derive(Clone, Copy)]
+pub(super) struct Target(pub Entry);
+
+impl Target {
+    #[inline(always)]
+    pub fn call(self, &[a, b, c, d, e, f, g, h, i, j, k]: &Arguments) -> Status {
+        // SAFETY: this is the call that the program made.
+        unsafe { self.0(a, b, c, d, e, f, g, h, i, j, k) }
+    }
+}
 
 /// Pageable memory of up to this size is copied to the device with no wait for the stream.
 const STAGED_BYTES: u64 = 64 << 10;

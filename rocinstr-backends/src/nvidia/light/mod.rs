@@ -10,6 +10,7 @@ mod books;
 mod collector;
 mod driver;
 mod epoch;
+mod fault;
 mod frequent;
 mod functions;
 pub(super) mod handover;

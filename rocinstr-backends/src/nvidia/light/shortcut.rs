@@ -12,9 +12,8 @@ use rustc_hash::FxBuildHasher;
 use super::books::{Books, Destination, Log, ROUTES, StreamKey};
 use super::driver::Driver;
 use super::epoch;
-use super::functions::{Arguments, Request, What};
+use super::functions::{Arguments, Request, Target, What};
 use super::meter::Meter;
-use super::wrappers::Real;
 use crate::gpu::estimate::Countdown;
 use crate::nvidia::sys::{self, Handle, Status};
 use crate::nvidia::trace::subscriber::quiet;
@@ -139,7 +138,7 @@ impl Shortcut {
 
     /// Makes the call, quietly so that CUPTI passes over it.
     #[inline(always)]
-    pub fn follow(self, real: Real, arguments: &Arguments) -> Status {
+    pub fn follow(self, real: Target, arguments: &Arguments) -> Status {
         let status = quiet(|| real.call(arguments));
         if status == sys::SUCCESS {
             self.log.push(self.word);

@@ -10,8 +10,9 @@ use rocinstr_core::recorder::{self, guard};
 
 use super::books::StreamKey;
 use super::driver::Driver;
-use super::functions::{self, Arguments, Kind, Layout, Request, What};
-use super::meter::{self, Meter};
+use super::fault::check_for_fault;
+use super::functions::{self, Arguments, Entry, Kind, Layout, Request, Target, What};
+use super::meter::Meter;
 use super::shortcut::{Key, Shortcut};
 use super::submit::{self, Submission, Wait};
 use super::teardown::Teardown;
@@ -25,17 +26,8 @@ use crate::nvidia::trace::trace_setting::Extent;
 use crate::nvidia::trace::{catalog, failure, graph_capture, host_side};
 use crate::process::{Error, interpose};
 
-/// Any of the wrapped functions. Arguments that one does not take are passed on and never read,
-/// which the calling conventions of x86-64 and AArch64 allow.
-pub(super) type Entry =
-    unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> Status;
-
-/// One of the driver's own functions.
-#[derive(Clone, Copy)]
-pub(super) struct Real(Entry);
-
 struct Function {
-    real: Real,
+    real: Target,
     wrapper: Entry,
     /// As [`Call::name`].
     name: &'static str,
@@ -91,23 +83,15 @@ pub(crate) fn attach() -> Result<(), Error> {
     Ok(())
 }
 
-impl Real {
-    #[inline(always)]
-    pub fn call(self, &[a, b, c, d, e, f, g, h, i, j, k]: &Arguments) -> Status {
-        // SAFETY: this is the call that the program made.
-        unsafe { self.0(a, b, c, d, e, f, g, h, i, j, k) }
-    }
-}
-
 impl Function {
     fn new(index: usize, export: &interpose::Export, kind: Kind) -> Self {
         let name = String::from(export.name.split('_').next().unwrap_or_default()).leak();
         // SAFETY: it is a function's address, and see `Entry`.
-        let real = Real(unsafe { mem::transmute::<usize, Entry>(export.address) });
-        let own_wrapper = frequent::wrap(&export.name, real, index);
+        let real = Target(unsafe { mem::transmute::<usize, Entry>(export.address) });
+        let general = WRAPPERS.as_flattened()[index];
         Self {
             real,
-            wrapper: own_wrapper.unwrap_or(WRAPPERS.as_flattened()[index]),
+            wrapper: frequent::wrap(&export.name, real, Target(general)).unwrap_or(general),
             name,
             kind,
             is_per_thread: export.name.ends_with("_ptsz") || export.name.ends_with("_ptds"),
@@ -143,7 +127,7 @@ impl Function {
 }
 
 #[inline(never)]
-pub(super) fn dispatch(index: usize, arguments: &Arguments) -> Status {
+fn dispatch(index: usize, arguments: &Arguments) -> Status {
     let Some(function) = FUNCTIONS.get().and_then(|all| all.get(index)) else {
         return NOT_INITIALIZED;
     };
@@ -366,22 +350,4 @@ fn substitute(arguments: &Arguments, status: Status) {
         }
         None => {}
     }
-}
-
-/// The program may end as soon as it hears of a fault, so the suspects are marked first.
-#[inline(always)]
-pub(super) fn check_for_fault(status: Status) -> Status {
-    #[cold]
-    #[inline(never)]
-    fn mark_suspects(status: Status) {
-        let current = Driver::get().current();
-        for meter in meter::all() {
-            let is_current = meter.books().context == current;
-            collector::collect(meter, is_current.then_some(status));
-        }
-    }
-    if status != sys::SUCCESS && sys::FAULTS.contains(&status) {
-        guard(|| quiet(|| mark_suspects(status)));
-    }
-    status
 }
