@@ -90,7 +90,8 @@ impl Pace {
     }
 
     /// Whether to take the sample that is due. The first needs no budget, nor does one after much
-    /// work or one that is [`OVERDUE`]. The distance to the next is random, so as to meet every phase of a loop.
+    /// work or one that is [`OVERDUE`]. The distance to the next is random, so as to meet every
+    /// phase of a loop.
     pub fn claim(&mut self, budget: &mut Budget, now_ns: f64) -> bool {
         self.launches += 1;
         let length_ns = self.outlook.map_or(0.0, |it| it.length_ns);
@@ -276,6 +277,15 @@ mod tests {
         samples: u64,
     }
 
+    impl Total {
+        fn add(&mut self, truth_ns: f64, estimate: Estimate) {
+            self.truth += truth_ns;
+            self.sum += estimate.share as f64;
+            self.variance += estimate.variance;
+            self.samples += u64::from(estimate.is_timed);
+        }
+    }
+
     /// `length` gives a launch's nanoseconds from its number and a random one in `0..1`.
     fn run(seed: u64, launches: u64, length: impl Fn(u64, f64) -> f64) -> Total {
         let mut state = seed.wrapping_mul(0x2545_f491_4f6c_dd1d) | 1;
@@ -301,10 +311,7 @@ mod tests {
             };
             // The host takes 4 µs to launch, and does not run far ahead.
             now_ns += ns.max(4e3) + (random() % 100) as f64;
-            total.truth += ns;
-            total.sum += estimate.share as f64;
-            total.variance += estimate.variance;
-            total.samples += u64::from(estimate.is_timed);
+            total.add(ns, estimate);
         }
         total
     }
@@ -352,11 +359,9 @@ mod tests {
                 true => estimator.timed(sample, f64::MAX, 1.0),
                 false => estimator.skipped(1.0),
             };
-            total.sum += estimate.share as f64;
-            total.variance += estimate.variance;
-            total.samples += u64::from(estimate.is_timed);
+            total.add(11e3, estimate);
         }
-        let (truth, bound) = (8000.0 * 11e3, 2.0 * total.variance.sqrt());
+        let (truth, bound) = (total.truth, 2.0 * total.variance.sqrt());
         assert!((total.sum - truth).abs() < truth / 100.0, "{}", total.sum);
         assert!(bound < truth / 10.0 && total.samples < 10, "{bound} {}", total.samples);
     }

@@ -36,7 +36,7 @@ extern "C" fn give(buffer: &mut *mut c_void, size: &mut usize) {
 /// As PyTorch's profiler, it leaves alone a buffer that is not its own.
 extern "C" fn take() {}
 
-/// Allocates 1 to 5,000 bytes, fails once, and has another thread free them all, and then nothing.
+/// Allocates 1 to 5,000 bytes and fails once. Another thread frees them all, the failed one's null too.
 fn use_pool() {
     let (_span, mut addresses) = (rocinstr::span!("allocate"), vec![0; 5001]);
     for (address, bytes) in addresses.iter_mut().zip((1..=5000).chain([1 << 60])) {

@@ -106,3 +106,27 @@ fn usual_case<const JOB: usize>(real: Target, arguments: &Arguments) -> Option<S
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nvidia::light::functions::{Kind, kind};
+    use crate::nvidia::trace::calls::{Change, Role, role};
+
+    /// The jobs must be constants, so they say again what the general wrappers work out from a name.
+    #[test]
+    fn each_job_is_what_the_general_wrapper_would_do() {
+        for (symbol, job) in JOBS {
+            let name = symbol.trim_end_matches("_ptsz");
+            let only = |change| Role { change: Some(change), ..Role::default() };
+            match job {
+                Job::Launch { layout, is_per_thread } => {
+                    assert_eq!(kind(symbol), Some(Kind::Submit(layout)), "{symbol}");
+                    assert_eq!(is_per_thread, name != symbol, "{symbol}");
+                }
+                Job::AllocateFromPool => assert_eq!(role(name), only(Change::Allocate), "{symbol}"),
+                Job::FreeToPool => assert_eq!(role(name), only(Change::Free), "{symbol}"),
+            }
+        }
+    }
+}
